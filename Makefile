@@ -1,0 +1,61 @@
+# `make help` lists the targets.
+
+BUILD ?= build
+MAKEFLAGS += -j$(shell nproc) --no-print-directory
+PYTHON := /usr/bin/python3
+
+# Folders in link order: each uses only those after it.
+FOLDERS := cli agent broker client sql cached_table topics base
+PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib
+
+OPTIMISE ?= -O3 -g
+WARNINGS := -Wall -Wextra -Wformat=2 -Wvla $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+CPPFLAGS += -I. -D_GNU_SOURCE $(if $(SANITIZE),-DWEIR_PORTABLE) \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(PACKAGES) $(MSGPACK)))
+CPPFLAGS := $(CPPFLAGS)
+COMMON := $(OPTIMISE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -fno-math-errno \
+	-ffp-contract=off -ffunction-sections -MMD -MP
+CFLAGS += -std=c17 $(COMMON) -Wstrict-prototypes -Wmissing-prototypes
+CXXFLAGS += -std=c++17 $(COMMON)
+LDFLAGS += $(SANITIZERS) -pthread -Wl,--as-needed -Wl,--gc-sections
+LDLIBS += $(shell pkg-config --silence-errors --libs $(PACKAGES) $(MSGPACK)) -lcctz -lstdc++ -lm
+
+sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+archives = $(patsubst %,$(BUILD)/lib/%.a,$(1))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.PHONY: all clean help
+
+all: $(BUILD)/weir ## build the command and the client library
+
+$(BUILD)/obj/%.c.o: %.c
+	@mkdir -p $(@D)
+	@echo "cc  $<"
+	@$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/obj/%.cc.o: %.cc
+	@mkdir -p $(@D)
+	@echo "c++ $<"
+	@$(CXX) $(CPPFLAGS) $(CXXFLAGS) -c $< -o $@
+
+$(BUILD)/lib/%.a: $$(call objects,$$(call sources,$$*))
+	@mkdir -p $(@D)
+	@rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/weir: $(call archives,$(FOLDERS))
+	@echo "ld  $@"
+	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+clean: ## remove everything that was built
+	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile */*.mk | expand -t 14
+
+include $(wildcard */*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

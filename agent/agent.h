@@ -1,0 +1,51 @@
+/* An agent: one partition, the requests that reach it, and its links to the broker and to other
+ * agents. It is a step function, driven by one thread or by a simulation. */
+#pragma once
+
+#include "base/limits.h"
+#include "base/platform.h"
+
+typedef struct agent agent;
+
+/* An agent on port P also uses these. */
+enum { PORT_PLAIN = 3, PORT_LIVE = 4 };
+
+typedef struct {
+    const char *name;
+    const char *directory;
+    const char *broker_url;
+    const char *listen;    /* the address to bind */
+    const char *advertise; /* the address at which others reach it */
+    int port;
+    bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
+    const char *host_name;
+    int64_t pid;
+    limits limits;
+    uint64_t segment_bytes;
+    uint64_t checkpoint_bytes; /* the least growth of the log between checkpoints */
+} agent_options;
+
+#define AGENT_CHECKPOINT_BYTES (64 << 20)
+
+/* Recovers from the directory, and binds. Does not need the broker. */
+agent *agent_new(const platform *host, const agent_options *options, error *err);
+/* Without agent_stop() this is as good as a crash. */
+void agent_destroy(agent **self);
+
+/* Does a bounded amount of work, without waiting, and returns its next deadline. */
+int64_t agent_step(agent *self);
+
+typedef enum {
+    AGENT_JOINING, /* has not heard from the broker since it started; serves what it has */
+    AGENT_READY,
+    AGENT_STOPPED, /* by damage or a failed write; answers every request with the cause */
+    AGENT_REFUSED, /* by the broker: its name or directory belongs elsewhere */
+} agent_state;
+
+/* For the last two, `*cause` says why. */
+agent_state agent_status(const agent *self, const error **cause);
+/* Whether it has a catalog, from the broker or from its own disk. */
+bool agent_has_catalog(const agent *self);
+
+/* Ends cleanly: syncs, and writes a checkpoint so that the next start replays nothing. */
+bool agent_stop(agent *self, error *err);

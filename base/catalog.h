@@ -1,0 +1,63 @@
+/* What a cluster holds and where. The broker has the original, and every agent a copy. */
+#pragma once
+
+#include "base/relation.h"
+
+/* System relations have fixed ids, and are in every catalog. */
+enum {
+    TOPIC_AGENTS = 1,   /* name, pid, host, state, url, error */
+    TOPIC_SHARDS = 2,   /* topic, shard, agent, events, bytes, kind, retained_events,
+                           expired_events, rejected_events, rows, watermark */
+    TOPIC_VIEWS = 3,    /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
+                           unmatched_events, failed_events, missed_events */
+    TOPIC_SOURCES = 4,  /* name, state, lag_bytes, error */
+    TOPIC_REJECTED = 5, /* at, topic, reason, raw; the first agent owns it */
+    TOPIC_FIRST_FREE = 100,
+};
+
+/* Where an agent takes requests, and where it publishes batches. */
+typedef struct {
+    char requests[128];
+    char live[128];
+} endpoints;
+
+typedef struct {
+    char name[MAX_NAME_BYTES + 1];
+    uint64_t disk_id; /* drawn when its data directory was made */
+    char host[256];
+    int64_t pid;
+    endpoints tcp;
+    endpoints ipc; /* empty strings if it has none */
+    /* The stream in which it keeps its rejected rows. For the first agent that is weir.rejected.
+     * Each other agent has its own, named weir.rejected_NAME, which the first one copies in. */
+    uint64_t rejected_id;
+} member;
+
+typedef struct {
+    uint64_t cluster_id; /* 0 until an agent has heard from the broker */
+    uint64_t version;
+    uint64_t next_id;
+    VECTOR(relation *) relations; /* by rising id */
+    VECTOR(member) members;       /* in the order they first joined */
+} catalog;
+
+/* Version 0, with the system relations; weir.rejected has no owner yet. */
+catalog *catalog_new(void);
+/* Shares the relations. */
+catalog *catalog_copy(const catalog *self);
+void catalog_destroy(catalog **self);
+
+/* These return NULL if there is none. */
+const relation *catalog_find(const catalog *self, const char *name);
+const relation *catalog_find_id(const catalog *self, uint64_t id);
+const member *catalog_find_member(const catalog *self, const char *name);
+
+/* catalog_find(), with an error that suggests a near name. */
+const relation *catalog_require(const catalog *self, const char *name, error *err);
+
+/* Takes the caller's reference, and replaces any relation with the same id. */
+void catalog_put(catalog *self, relation *definition);
+void catalog_remove(catalog *self, uint64_t id);
+/* Adds or updates a member. A new one gets its stream of rejected rows, marked with the catalog's
+ * present version. */
+void catalog_put_member(catalog *self, const member *joined);

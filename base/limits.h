@@ -1,0 +1,23 @@
+/* The limits that settings can raise. An error that one causes names its field. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+    int64_t max_event_bytes;
+    int64_t max_frame_bytes;
+    int64_t max_statement_bytes;
+    int64_t max_nesting;
+    int64_t max_cursors; /* for each connection */
+    int64_t cursor_idle_seconds;
+    int64_t max_transaction_bytes;
+} limits;
+
+#define LIMITS_DEFAULT                                                                             \
+    ((limits){.max_event_bytes = 1 << 20,                                                          \
+              .max_frame_bytes = 64 << 20,                                                         \
+              .max_statement_bytes = 16 << 20,                                                     \
+              .max_nesting = 200,                                                                  \
+              .max_cursors = 256,                                                                  \
+              .cursor_idle_seconds = 600,                                                          \
+              .max_transaction_bytes = 1 << 30})

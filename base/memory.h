@@ -1,0 +1,86 @@
+/* The heap, growable arrays and arenas.
+ *
+ * Allocation does not fail: the process stops with a message, and recovers from its log. Sizes
+ * that come from outside are checked against limits before they reach these functions. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
+#define NEVER_NULL __attribute__((returns_nonnull))
+
+/* Release with free(). */
+NEVER_NULL void *memory_alloc(size_t bytes);
+NEVER_NULL void *memory_zeroed(size_t bytes);
+NEVER_NULL void *memory_resize(void *block, size_t bytes);
+NEVER_NULL char *memory_strdup(const char *string);
+NEVER_NULL PRINTF_LIKE(1) char *memory_printf(const char *format, ...);
+
+#define NEW(type) ((type *)memory_zeroed(sizeof(type)))
+
+/* A growable array on the heap. All zeros is empty. */
+#define VECTOR(type)                                                                               \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Returns `items` with room for `needed` of them, at least doubling when it grows. */
+NEVER_NULL void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes);
+
+#define VECTOR_RESERVE(v, needed)                                                                  \
+    ((v).items = vector_grow((v).items, &(v).capacity, needed, sizeof *(v).items))
+#define VECTOR_PUSH(v, ...) (VECTOR_RESERVE(v, (v).count + 1), (v).items[(v).count++] = __VA_ARGS__)
+/* Keeps the order of the rest. */
+#define VECTOR_REMOVE(v, at)                                                                       \
+    ((v).count--,                                                                                  \
+     memmove(&(v).items[at], &(v).items[(at) + 1], ((v).count - (at)) * sizeof *(v).items))
+#define VECTOR_FREE(v) (free((v).items), (v).items = NULL, (v).count = (v).capacity = 0)
+/* `item` points at each element in turn. The vector must not change size meanwhile. */
+#define VECTOR_EACH(item, v)                                                                       \
+    for (__typeof__((v).items) item = (v).items; (item) && (item) < (v).items + (v).count; (item)++)
+
+/* Memory that is released all at once: for a statement, a plan or a batch on its way. */
+typedef struct arena arena;
+
+NEVER_NULL arena *arena_new(void);
+void arena_destroy(arena **self);
+/* Releases every block, but keeps some memory so that steady work does not call malloc. */
+void arena_reset(arena *self);
+size_t arena_bytes(const arena *self);
+
+/* Blocks are aligned to 16 bytes, and ARENA_SLACK bytes past their end may be read. */
+#define ARENA_SLACK 32
+NEVER_NULL void *arena_alloc(arena *self, size_t bytes);
+NEVER_NULL void *arena_zeroed(arena *self, size_t bytes);
+NEVER_NULL void *arena_copy(arena *self, const void *data, size_t bytes);
+NEVER_NULL char *arena_strdup(arena *self, const char *string);
+NEVER_NULL char *arena_strndup(arena *self, const char *data, size_t size);
+NEVER_NULL PRINTF_LIKE(2) char *arena_printf(arena *self, const char *format, ...);
+
+#define ARENA_NEW(self, type) ((type *)arena_zeroed(self, sizeof(type)))
+#define ARENA_ARRAY(self, type, count) ((type *)arena_alloc(self, sizeof(type) * (count)))
+
+/* VECTOR_PUSH for a vector that lives in an arena, and is never freed. */
+NEVER_NULL void *arena_vector_grow(arena *self, void *items, size_t *capacity, size_t needed,
+                                   size_t item_bytes);
+#define ARENA_PUSH(self, v, ...)                                                                   \
+    ((v).items =                                                                                   \
+         arena_vector_grow(self, (v).items, &(v).capacity, (v).count + 1, sizeof *(v).items),      \
+     (v).items[(v).count++] = __VA_ARGS__)
+
+/* Compiles a loop twice, for AVX2 and for any CPU, and picks one when the program starts. */
+#if defined(__x86_64__) && !defined(WEIR_PORTABLE) && !defined(__clang__)
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif

@@ -1,0 +1,67 @@
+/* The seam for the network: ZeroMQ's four patterns that Weir uses, none of which blocks. A net and
+ * its sockets belong to one thread. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+typedef struct net net;
+typedef struct net_socket net_socket;
+
+typedef enum {
+    NET_SERVER,     /* ROUTER: binds */
+    NET_CLIENT,     /* DEALER: connects */
+    NET_PUBLISHER,  /* XPUB: binds, and drops what a subscriber has no room for */
+    NET_SUBSCRIBER, /* SUB: connects */
+} net_role;
+
+/* A message is a label and a body. The label is:
+ *   - at a server, the opaque way back to the sender (its identity and whatever frames came before
+ *     the last), to be given with the reply;
+ *   - at a client, a tag of its choice, which comes back with the reply;
+ *   - at a publisher or subscriber, the first frame, whose prefix is subscribed to. */
+typedef struct {
+    slice label;
+    slice body;
+    slice peer; /* at a server, the part of the label that names the connection */
+} net_message;
+
+/* How a client stands with its server. */
+typedef struct {
+    bool connected;
+    uint64_t losses; /* rises whenever a connection ends, and with it all that was in flight */
+} net_link;
+
+struct net {
+    /* A peer that sends a frame over `max_frame_bytes` is disconnected; 0 for no limit. */
+    net_socket *(*open)(net *self, net_role role, int64_t max_frame_bytes, error *err);
+    void (*close)(net *self, net_socket **socket);
+    /* Binds or connects, as the role says. A socket that binds may have several endpoints. */
+    bool (*attach)(net *self, net_socket *socket, const char *endpoint, error *err);
+
+    /* Copies the message. False if it was not queued: a client that is not connected, or a server
+     * whose peer has gone or does not read. */
+    bool (*send)(net *self, net_socket *socket, slice label, slice body);
+    /* False if nothing waits. The message is valid until the next receive on this socket. */
+    bool (*receive)(net *self, net_socket *socket, net_message *message);
+
+    net_link (*link)(net *self, net_socket *client);
+    void (*subscribe)(net *self, net_socket *subscriber, slice prefix, bool wanted);
+    /* Whether any subscriber wants this label, so that a publisher can skip encoding for none. */
+    bool (*is_wanted)(net *self, net_socket *publisher, slice label);
+
+    /* Sleeps until the deadline, a signal, a change in a client's link, or a message on a socket
+     * whose last receive found nothing. So a socket that its reader has put aside wakes nobody. */
+    void (*wait)(net *self, int64_t deadline_us);
+    void (*destroy)(net *self);
+};
+
+/* Over ZeroMQ. All nets of a process share inproc:// names. */
+net *net_zmq_new(void);
+/* Makes wait() return too when this CZMQ socket or actor pipe has input. */
+void net_zmq_watch(net *self, void *czmq_socket);
+/* The same for a file descriptor, until it is called with -1. */
+void net_zmq_watch_descriptor(net *self, int descriptor);
+
+/* Whether a host name or address can be reached only from this machine. */
+bool net_is_loopback(const char *host);

@@ -1,0 +1,81 @@
+/* The definition of a stream or a CTable. Once it is in a catalog it does not change: ALTER makes
+ * a new one with the same id. References are counted by one thread. */
+#pragma once
+
+#include "base/schema.h"
+
+typedef enum { RELATION_STREAM = 1, RELATION_CTABLE = 2 } relation_kind;
+
+/* Columns by their ids. */
+typedef struct {
+    uint32_t *ids;
+    uint32_t count;
+} column_list;
+
+typedef struct {
+    const char *name;
+    column_list columns;
+} index_definition;
+
+/* Counted from arrival. A CTable's retention bounds its past changes, never its rows. */
+typedef struct {
+    bool durable; /* false for durability = 'none', and for views that such a stream drives */
+    int64_t retention_us;
+    int64_t retention_bytes; /* 0 for no limit */
+    int64_t max_future_us;
+    int64_t allowed_lateness_us;
+} relation_options;
+
+#define RELATION_DEFAULTS                                                                          \
+    ((relation_options){                                                                           \
+        .durable = true, .retention_us = 7 * DAY_US, .max_future_us = 10 * MINUTE_US})
+
+typedef struct relation relation;
+
+struct relation {
+    uint64_t id;      /* the topic's id; a view's is greater than its inputs' */
+    uint64_t version; /* of the catalog that last changed it */
+    const char *name; /* with "weir." before it for a system relation */
+    relation_kind kind;
+    const char *agent; /* the owner; NULL for a system table, of which each agent has its own */
+    relation_options options;
+
+    schema schema;
+    uint32_t schema_version;
+    uint32_t next_column_id;
+
+    /* CTables. With no key columns there is at most one row, unless the table is a bag: the
+     * result of a view that has no key, in which equal rows may repeat. */
+    column_list key;
+    bool is_bag;
+    VECTOR(index_definition) indexes;
+
+    /* Streams that are not views. The column is 0 without a WATERMARK clause. */
+    uint32_t watermark_column;
+    int64_t watermark_delay_us;
+
+    /* Views. The query is always planned against `inputs`, the relations it names as they were
+     * when it was created, so that it means the same whatever is altered or renamed later. Those
+     * copies have no `query` or `inputs` of their own. */
+    const char *query; /* NULL if this is no view */
+    bool since_now;
+    VECTOR(relation *) inputs;
+
+    arena *memory; /* holds all of the above, apart from the inputs themselves */
+    uint32_t references;
+};
+
+/* Empty but for default options, with one reference. */
+relation *relation_new(void);
+/* A copy that may be changed. */
+relation *relation_copy(const relation *self);
+relation *relation_retain(const relation *self);
+void relation_release(relation **self);
+
+/* Whether the view reads that relation. */
+bool relation_reads(const relation *self, uint64_t input_id);
+bool relation_is_system(const relation *self);
+/* "stream" or "CTable". */
+const char *relation_kind_name(relation_kind kind);
+
+bool column_list_equal(column_list a, column_list b);

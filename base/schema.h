@@ -1,0 +1,41 @@
+/* The names and types of a batch's columns. */
+#pragma once
+
+#include "base/type.h"
+
+#define MAX_COLUMNS 1600
+#define MAX_NAME_BYTES 63
+
+/* Every event has these two columns. They are not stored: the batch's header holds them. */
+#define COLUMN_ID_PRODUCER UINT32_C(0xffffff01)
+#define COLUMN_ID_ARRIVED UINT32_C(0xffffff02)
+
+typedef struct {
+    /* From 1, and never reused in a relation. Stored batches and running views find a column by
+     * its id, so adding, dropping or renaming one rewrites nothing. */
+    uint32_t id;
+    const char *name;
+    sql_type type;
+    bool not_null;
+    bool default_now;         /* DEFAULT now() */
+    const char *default_text; /* a constant DEFAULT in its text form, or NULL */
+    /* In a stream, whether the watermark bounds this column: rows that are not late have
+     * column >= watermark - time_lag_us. */
+    bool is_event_time;
+    int64_t time_lag_us;
+} field;
+
+typedef struct {
+    field *fields;
+    uint32_t count;
+} schema;
+
+extern const field field_producer, field_arrived;
+
+/* The field's position, or -1. */
+int schema_find(const schema *self, const char *name);
+int schema_find_id(const schema *self, uint32_t id);
+schema *schema_copy(const schema *self, arena *memory);
+
+/* What a row that does not give the column has in it. */
+value field_default(const field *self, int64_t now_us, arena *memory);

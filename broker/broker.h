@@ -1,0 +1,20 @@
+/* The broker: keeps the catalog on disk, knows which agents are up, runs DDL and tells every agent
+ * of the result. No event passes through it. See docs/protocol.md. */
+#pragma once
+
+#include "base/limits.h"
+#include "base/platform.h"
+
+typedef struct broker broker;
+
+typedef struct {
+    const char *directory;
+    const char *endpoints[2]; /* to bind; the second may be NULL */
+    limits limits;
+} broker_options;
+
+broker *broker_new(const platform *host, const broker_options *options, error *err);
+void broker_destroy(broker **self);
+
+/* Does what there is to do, without waiting, and returns its next deadline. */
+int64_t broker_step(broker *self);

@@ -1,0 +1,13 @@
+/* Statements about the catalog: those that change it, and SHOW. Does no I/O. */
+#pragma once
+
+#include "base/batch.h"
+#include "base/catalog.h"
+#include "sql/parse/ast.h"
+
+/* The catalog after a STATEMENT_DDL: a new one, one version on. If IF [NOT] EXISTS leaves nothing
+ * to do it is an equal copy, and `notice` says why. A view's owner is chosen here. */
+catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, error *err);
+
+/* The answer to a STATEMENT_SHOW, with its schema in `memory` too. */
+batch *ddl_show(const statement *show, const catalog *relations, arena *memory, error *err);

@@ -1,0 +1,92 @@
+/* Typed scalar expressions: built by the binder, and evaluated a column at a time.
+ *
+ * The constructors resolve overloads, add PostgreSQL's implicit casts, fold constants and prepare
+ * what a kernel can know early, such as a divisor's reciprocal, a zone or a pattern. Expressions
+ * live in an arena and do not change once they are made. */
+#pragma once
+
+#include "base/batch.h"
+
+typedef enum {
+    EXPR_COLUMN,   /* the input's column `index` */
+    EXPR_CONSTANT, /* `constant` */
+    EXPR_SLOT,     /* the value that the caller supplies at `index` */
+    EXPR_CALL,     /* a function, operator or cast of `args` */
+    EXPR_AND,
+    EXPR_OR,
+    EXPR_CASE, /* condition, result, condition, result, ..., otherwise */
+    EXPR_COALESCE,
+} expr_kind;
+
+typedef struct expr expr;
+typedef struct function function;
+
+struct expr {
+    expr_kind kind;
+    sql_type type;
+    uint32_t index;
+    value constant;
+    const expr **args;
+    uint32_t arg_count;
+    const function *function;
+    const void *prepared;
+};
+
+const expr *expr_column(uint32_t index, sql_type type, arena *memory);
+/* A quoted literal or a bare NULL has TYPE_UNKNOWN, and takes the type that its use asks for. */
+const expr *expr_constant(sql_type type, value constant, arena *memory);
+const expr *expr_slot(uint32_t index, sql_type type, arena *memory);
+
+/* A function by its lower-case name, or an operator by its symbol ("+", "<>", "||", "~~" for LIKE,
+ * "~~*", "~", "->>"; "-" with one argument negates). Syntax with no name of its own is spelled:
+ *   "not", "is null", "is not null", "is distinct from", "is true", "is false";
+ *   "in" (the value, then the list); "nullif", "greatest", "least";
+ *   "extract" (field, source); "timezone" (zone, source) for AT TIME ZONE;
+ *   "now", "current_date", "localtimestamp", with no arguments;
+ *   "substring", "position" (as strpos), "btrim", "ltrim", "rtrim", "like_escape". */
+const expr *expr_call(const char *name, const expr *const *args, uint32_t count, arena *memory,
+                      error *err);
+/* EXPR_AND, EXPR_OR, EXPR_CASE or EXPR_COALESCE. An argument that is not needed for a row cannot
+ * make that row fail. */
+const expr *expr_special(expr_kind kind, const expr *const *args, uint32_t count, arena *memory,
+                         error *err);
+
+typedef enum { CAST_IMPLICIT, CAST_ASSIGNMENT, CAST_EXPLICIT } cast_context;
+
+const expr *expr_cast(const expr *self, sql_type type, cast_context context, arena *memory,
+                      error *err);
+/* The type that PostgreSQL gives a CASE or a VALUES column with these members. `construct` is for
+ * the message. */
+bool expr_common_type(const expr *const *members, uint32_t count, const char *construct,
+                      sql_type *type, error *err);
+
+/* The name that an EXPR_CALL was made with; "cast" for a cast. */
+const char *expr_call_name(const expr *self);
+bool expr_equal(const expr *a, const expr *b);
+/* Whether the same inputs may give another result later, as with now(). */
+bool expr_is_volatile(const expr *self);
+/* Sets used[i] for each column i that it reads. */
+void expr_mark_columns(const expr *self, bool *used);
+/* A copy in which column i is replaced by columns[i], which has its type. */
+const expr *expr_substitute(const expr *self, const expr *const *columns, arena *memory);
+/* As SQL, for EXPLAIN, with the column names of `input`. */
+void expr_format(const expr *self, const schema *input, buffer *out);
+
+typedef struct {
+    uint32_t row;
+    const error *cause;
+} row_failure;
+
+typedef struct {
+    arena *memory;
+    int64_t now_us;
+    const value *slots;
+    /* Rows for which evaluation failed, as by a division by zero: in no order, and perhaps more
+     * than once. Their results mean nothing. The caller empties the list. */
+    VECTOR(row_failure) failures;
+} evaluation;
+
+/* The result may share memory with the input. */
+column expr_evaluate(const expr *self, const batch *input, evaluation *context);
+/* Lists the rows for which a condition is true and did not fail, and returns how many. */
+uint32_t expr_select(const expr *self, const batch *input, evaluation *context, uint32_t **rows);

@@ -1,0 +1,159 @@
+/* Syntax trees. Names are folded to lower case unless they were quoted. Every `position` is what
+ * an error's would be: one past the byte offset in the statement. */
+#pragma once
+
+#include "base/type.h"
+
+typedef struct {
+    const char *name; /* NULL where it is optional and absent */
+    int position;
+} identifier;
+
+typedef VECTOR(identifier) identifier_list;
+
+typedef struct ast_expr ast_expr;
+typedef struct ast_select ast_select;
+typedef struct ast_from ast_from;
+typedef VECTOR(ast_expr *) ast_expr_list;
+
+typedef enum {
+    AST_NULL,
+    AST_BOOLEAN,   /* `text` is "true" or "false" */
+    AST_NUMBER,    /* `text` as written, with a leading minus if it had one */
+    AST_STRING,    /* `text`; INTERVAL '1 day' is a cast of one */
+    AST_PARAMETER, /* $`number` */
+    AST_COLUMN,    /* `qualifier`.`text` */
+    AST_STAR,      /* `qualifier`.*, in a select list */
+    AST_DEFAULT,   /* in VALUES or SET */
+    AST_CALL,      /* a function that was written as one: `text`(`args`) */
+    /* An operator or special syntax, under the name that expr_call() knows. The parser writes NOT
+     * IN, NOT LIKE, IS NOT TRUE and the like with "not", and BETWEEN as two comparisons. */
+    AST_OPERATOR,
+    AST_AND, /* two or more `args` */
+    AST_OR,
+    AST_CASE, /* condition, result, ..., otherwise; CASE x WHEN is written with "=" */
+    AST_CAST, /* args[0] to `type` */
+} ast_expr_kind;
+
+struct ast_expr {
+    ast_expr_kind kind;
+    int position;
+    const char *text;
+    const char *qualifier; /* or NULL */
+    const char *label;     /* what PostgreSQL names a column of special syntax, or NULL */
+    uint32_t number;
+    sql_type type;
+    ast_expr_list args;
+    /* For calls. */
+    bool star, distinct;
+    ast_expr *filter;
+};
+
+typedef enum { FROM_RELATION, FROM_FUNCTION, FROM_SUBQUERY, FROM_JOIN } ast_from_kind;
+typedef enum { AST_INNER, AST_LEFT, AST_RIGHT, AST_FULL, AST_CROSS } ast_join_kind;
+
+typedef struct {
+    identifier name;
+    ast_expr *value;
+} ast_assignment;
+
+typedef VECTOR(ast_assignment) ast_assignment_list;
+
+struct ast_from {
+    ast_from_kind kind;
+    int position;
+    /* A relation or a function. "public." is dropped and "weir." kept as part of the name. */
+    const char *name;
+    /* For TUMBLE, HOP and retained: the first argument, a relation or another of those. */
+    ast_from *source;
+    ast_expr_list args;             /* the other arguments */
+    ast_assignment_list named_args; /* zone => '...' */
+    ast_select *subquery;
+    const char *alias;
+    identifier_list column_aliases;
+    /* Joins. A comma is AST_CROSS. */
+    ast_join_kind join;
+    ast_from *left, *right;
+    ast_expr *on;
+    identifier_list using_columns;
+    bool natural;
+};
+
+typedef struct {
+    ast_expr *value;
+    const char *alias;
+} ast_target;
+
+typedef struct {
+    ast_expr *value;
+    bool descending, nulls_first; /* with the default for NULLs filled in */
+} ast_order;
+
+typedef enum { AST_SINCE_NONE, AST_SINCE_NOW, AST_SINCE_START, AST_SINCE_TIME } ast_since;
+
+struct ast_select {
+    int position;
+    VECTOR(ast_expr_list) values; /* the rows, if this is VALUES and not SELECT */
+    bool distinct;
+    ast_expr_list distinct_on;
+    VECTOR(ast_target) targets;
+    ast_from *from;
+    ast_expr *where;
+    ast_expr_list group_by;
+    ast_expr *having;
+    VECTOR(ast_order) order_by;
+    ast_since since;
+    ast_expr *since_time;
+    bool emit_changes;
+    ast_expr *limit, *offset;
+};
+
+typedef enum { AST_CONFLICT_NONE, AST_DO_NOTHING, AST_DO_UPDATE } ast_conflict;
+
+/* INSERT, UPSERT, UPDATE and DELETE. */
+typedef struct {
+    identifier target;
+    const char *alias;
+    identifier_list columns;
+    ast_select *rows; /* NULL for DEFAULT VALUES */
+    ast_conflict on_conflict;
+    identifier_list conflict_columns;
+    ast_assignment_list assignments; /* of UPDATE or DO UPDATE */
+    ast_expr *where;                 /* of UPDATE, DELETE or DO UPDATE */
+} ast_write;
+
+typedef enum {
+    STATEMENT_SELECT,
+    STATEMENT_INSERT,
+    STATEMENT_UPSERT,
+    STATEMENT_UPDATE,
+    STATEMENT_DELETE, /* TRUNCATE too */
+    STATEMENT_DDL,    /* whatever changes the catalog */
+    STATEMENT_ADVANCE_WATERMARK,
+    STATEMENT_FLUSH,
+    STATEMENT_SHOW,
+    STATEMENT_EXPLAIN,
+} statement_kind;
+
+typedef struct ast_ddl ast_ddl;   /* see ast_ddl.h */
+typedef struct ast_show ast_show; /* the same */
+typedef struct statement statement;
+
+struct statement {
+    statement_kind kind;
+    union {
+        ast_select *select;
+        ast_write *write;
+        ast_ddl *ddl;
+        ast_show *show;
+        struct {
+            identifier stream;
+            ast_expr *to;
+        } advance;
+        struct {
+            bool analyze;
+            statement *subject; /* a SELECT or a write; NULL for EXPLAIN view_name */
+            identifier view;
+        } explain;
+    };
+};

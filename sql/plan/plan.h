@@ -1,0 +1,190 @@
+/* A query as a tree of operators: what the planner makes and agent/operators runs. Continuous and
+ * pull queries share it. A plan lives in an arena, and borrows the relations that it reads. */
+#pragma once
+
+#include "base/relation.h"
+#include "sql/expr/expr.h"
+
+typedef enum {
+    INPUT_EVENTS,    /* a stream's events, without end */
+    INPUT_RETAINED,  /* the events that a stream holds now */
+    INPUT_ROWS,      /* a CTable's rows; in a continuous plan, then its changes */
+    INPUT_LOOKUP,    /* a CTable that a PLAN_LOOKUP probes; nothing is pushed */
+    INPUT_WATERMARK, /* a stream's watermark, as the slot with this input's number */
+} input_mode;
+
+typedef struct {
+    const relation *relation;
+    input_mode mode;
+    schema schema; /* only the columns that the plan reads, with the relation's column ids */
+} plan_input;
+
+typedef enum {
+    PLAN_SCAN,
+    PLAN_VALUES,
+    PLAN_FILTER,
+    PLAN_PROJECT,
+    PLAN_LOOKUP,
+    PLAN_JOIN,
+    PLAN_WINDOW,
+    PLAN_AGGREGATE,
+    PLAN_FIRST,
+    PLAN_SORT,
+    PLAN_LIMIT,
+    PLAN_UPDATE,
+} plan_kind;
+
+typedef VECTOR(const expr *) expr_list;
+
+typedef enum { JOIN_INNER, JOIN_LEFT } join_kind;
+
+/* Windows of `size_us` that start every `slide_us` from the epoch; equal for TUMBLE. A row whose
+ * time is NULL or infinite is in no window. */
+typedef struct {
+    uint32_t time_column; /* of the input */
+    int64_t time_lag_us;  /* that column's: subtracted from every watermark before it is used */
+    int64_t size_us, slide_us;
+} window_spec;
+
+typedef enum {
+    AGGREGATE_COUNT_ROWS,
+    AGGREGATE_COUNT,
+    AGGREGATE_SUM,
+    AGGREGATE_AVG,
+    AGGREGATE_MIN,
+    AGGREGATE_MAX,
+    AGGREGATE_BOOL_AND,
+    AGGREGATE_BOOL_OR,
+} aggregate_kind;
+
+typedef struct {
+    aggregate_kind kind;
+    const expr *argument; /* NULL for count(*) */
+    const expr *filter;   /* or NULL */
+    bool distinct;
+    sql_type type; /* of the result, as in PostgreSQL: sum(bigint) and avg(integer) are numeric */
+} aggregate_call;
+
+typedef enum {
+    EMIT_AT_END,  /* once, when the input ends */
+    EMIT_CHANGES, /* after each batch, as inserts, updates and deletes */
+    EMIT_CLOSED,  /* each window once, when the watermark reaches its end */
+} emit_mode;
+
+typedef struct {
+    uint32_t column;
+    bool descending, nulls_first;
+} sort_key;
+
+typedef VECTOR(sort_key) sort_key_list;
+
+typedef struct plan_node plan_node;
+
+struct plan_node {
+    plan_kind kind;
+    schema schema;    /* of the output; column ids are 1, 2, 3... */
+    plan_node *input; /* the left one of a join */
+    bool retracts;    /* whether the output can hold deletes */
+    union {
+        /* The columns of plan->inputs[input]. Each input has at most one scan. */
+        struct {
+            uint32_t input;
+        } scan;
+
+        /* Row after row of expressions that read no column. There may be no columns. */
+        struct {
+            expr_list cells;
+            uint32_t rows;
+        } values;
+
+        struct {
+            const expr *condition;
+        } filter;
+
+        struct {
+            expr_list columns;
+        } project;
+
+        /* Joins each row to the rows that a CTable has at that moment. The joined row is the
+         * input's columns and then plan->inputs[input]'s; `output` picks from it. */
+        struct {
+            join_kind kind;
+            uint32_t input;
+            column_list index;     /* the table's columns */
+            expr_list keys;        /* for each of those, over the input, in that column's layout */
+            const expr *condition; /* the rest, over the joined row; or NULL */
+            uint32_t *output;
+        } lookup;
+
+        /* A hash join. With no keys every pair is tried. In a continuous plan either side may
+         * change; otherwise all of the right side is pushed before the left. */
+        struct {
+            join_kind kind;
+            plan_node *right;
+            expr_list left_keys, right_keys; /* pairwise in one layout */
+            const expr *condition;           /* the rest, over left then right columns; or NULL */
+            uint32_t *output;                /* picks from the same */
+        } join;
+
+        /* Each row once for each of its windows, earliest first, with window_start and window_end
+         * after its columns. Only where no aggregate takes the windows over. */
+        window_spec window;
+
+        /* Gives the keys, then window_start and window_end if `windowed`, then the calls. Groups
+         * come in an order that does not depend on batching or restarts. With no keys and no
+         * window there is always one row.
+         *
+         * A windowed aggregate under EMIT_CHANGES takes rows until the watermark passes a window's
+         * end by `allowed_lateness_us`, then forgets the window without deleting its rows. Under
+         * EMIT_AT_END nothing is late. Under EMIT_CLOSED the output's watermark is the input's,
+         * less the lag, rounded down to the latest window end. */
+        struct {
+            expr_list keys;
+            VECTOR(aggregate_call) calls;
+            emit_mode emit;
+            bool windowed;
+            window_spec window;
+            int64_t allowed_lateness_us;
+        } aggregate;
+
+        /* DISTINCT ON: for each key, the row that sorts first; of equals, the last to arrive. */
+        struct {
+            VECTOR(uint32_t) key_columns;
+            sort_key_list order;
+            emit_mode emit;
+        } first;
+
+        /* Stable. Finite plans only. */
+        struct {
+            sort_key_list order;
+            int64_t keep; /* how many rows a limit above can want, or -1 */
+        } sort;
+
+        /* Never over deletes. */
+        struct {
+            int64_t offset;
+            int64_t count; /* or -1 */
+        } limit;
+
+        /* For UPDATE and ON CONFLICT. The input is a row's old columns, its new columns, and a
+         * boolean: true gives an update from old to new, and false an insert of new. */
+    };
+};
+
+typedef enum { SINCE_NOW, SINCE_START, SINCE_TIME } since_kind;
+
+typedef struct {
+    plan_node *root;
+    /* In a finite plan, pushing each input whole and in this order is right for every join. */
+    VECTOR(plan_input) inputs;
+    bool continuous;
+
+    /* For a push query: where its streams start. SINCE_TIME goes by arrival, except on a stream
+     * with a watermark, where the planner turns it into SINCE_START and a filter on event time. */
+    since_kind since;
+    int64_t since_us;
+    /* EMIT CHANGES: the cursor puts `_op` before the root's columns, gives an update as its new
+     * row, and ends after `change_limit` such rows unless that is -1. */
+    bool emits_changes;
+    int64_t change_limit;
+} plan;

@@ -1,0 +1,52 @@
+/* Binds a statement's names and types against a catalog, and chooses its operators. Does no I/O.
+ * The same statement and relations always give the same plan, which stored views rely on. */
+#pragma once
+
+#include "base/catalog.h"
+#include "sql/parse/parser.h"
+#include "sql/plan/plan.h"
+
+/* The values of $1, $2... One of TYPE_UNKNOWN is treated as a quoted literal. */
+typedef struct {
+    const sql_type *types;
+    const value *values;
+    uint32_t count;
+} parameters;
+
+/* A SELECT or VALUES, pull or push. */
+plan *plan_query(const statement *query, const catalog *relations, parameters given, arena *memory,
+                 error *err);
+
+typedef enum { WRITE_FAIL, WRITE_SKIP, WRITE_REPLACE } write_conflict;
+
+/* INSERT, UPSERT, UPDATE and DELETE are all a finite plan whose signed rows, in the target's
+ * columns and types, are written in one commit. The writer checks NOT NULL. */
+typedef struct {
+    const relation *target;
+    plan *rows;
+    write_conflict on_conflict;
+    const bool *unchanged; /* for UPSERT: the columns that it does not name; or NULL */
+} write_plan;
+
+write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
+                       arena *memory, error *err);
+
+/* Completes the definition of a new view from its `query`, `kind` and `options`: its schema, its
+ * `inputs`, `since_now`, whether it is durable, and its key. `column_names` renames the first
+ * columns. `key_names` is the declared PRIMARY KEY, if any, under which the last row to arrive
+ * wins; without one the key follows from the query, or the view is a bag. A query that cannot run
+ * continuously as that kind of relation is refused, with the reason. The first of the `inputs` is
+ * the one that the view goes with by default. Error positions count within `query`. */
+bool plan_define_view(relation *view, const catalog *relations, identifier_list column_names,
+                      identifier_list key_names, error *err);
+
+/* The plan of a view that is defined. Its output has the view's columns, in order. */
+plan *plan_view(const relation *view, arena *memory, error *err);
+
+/* A constant expression, such as a DEFAULT, assigned to `type`. */
+bool plan_constant(const ast_expr *constant, sql_type type, arena *memory, value *out, error *err);
+
+/* A line for each operator, indented, parents first. `describe`, unless NULL, may append to the
+ * line of each node. */
+typedef void plan_annotator(void *context, const plan_node *node, buffer *line);
+void plan_explain(const plan *self, plan_annotator *describe, void *context, buffer *out);

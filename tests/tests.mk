@@ -1,0 +1,29 @@
+# A cmocka program for each tests/FOLDER/NAME_test.c, linked with what FOLDER may use and with the
+# helpers in tests/support/FOLDER/ of each of those folders.
+
+USES_base := base
+USES_topics := topics base
+USES_cached_table := cached_table topics base
+USES_sql := sql base
+USES_broker := broker sql topics base
+USES_client := client topics base
+USES_agent := agent client sql cached_table topics base
+USES_cli := $(FOLDERS)
+USES_simulation := $(FOLDERS)
+
+uses = $(USES_$(firstword $(subst /, ,$(1))))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(shell find tests -name '*_test.c')))
+
+$(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.c.o \
+		$$(call archives,$$(addprefix tests/support/,$$(call uses,$$*)) $$(call uses,$$*))
+	@mkdir -p $(@D)
+	@echo "ld  $@"
+	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -lcmocka -lcsv -o $@
+
+.PHONY: unit unit-sanitized
+
+unit: $(UNIT_TESTS) ## run the C tests
+	@set -e; for test in $^; do echo "== $$test"; $$test; done
+
+unit-sanitized: ## run the C tests under ASan and UBSan, with the portable kernels
+	@$(MAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=1 OPTIMISE='-O1 -g'

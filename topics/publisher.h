@@ -1,0 +1,23 @@
+/* An agent's two live outlets: frames for subscribers that can catch up, and maps for plain SUB
+ * sockets. Neither waits for anybody, and neither encodes what nobody wants. */
+#pragma once
+
+#include "base/platform.h"
+#include "base/relation.h"
+#include "topics/frame.h"
+
+/* How often an owner repeats the head of a topic that somebody follows. */
+#define HEARTBEAT_US (250 * MILLISECOND_US)
+
+typedef struct publisher publisher;
+
+publisher *publisher_new(net *network, error *err);
+void publisher_destroy(publisher **self);
+/* Each may be called for several endpoints. */
+bool publisher_bind_live(publisher *self, const char *endpoint, error *err);
+bool publisher_bind_plain(publisher *self, const char *endpoint, error *err);
+
+/* Whether either outlet has a subscriber for the topic. */
+bool publisher_is_wanted(publisher *self, const relation *topic);
+/* Sends a frame that is durable. One without events goes to the live outlet only. */
+void publisher_send(publisher *self, const relation *topic, slice frame_bytes);
