@@ -47,6 +47,10 @@ struct ast_expr {
     /* For calls. */
     bool star, distinct;
     ast_expr *filter;
+    /* For the parser's limits: the levels below this node, and the cost of walking it. Nodes may be
+     * shared, as BETWEEN shares its first operand, so a tree must not be changed in place. */
+    uint32_t height;
+    uint64_t weight;
 };
 
 typedef enum { FROM_RELATION, FROM_FUNCTION, FROM_SUBQUERY, FROM_JOIN } ast_from_kind;

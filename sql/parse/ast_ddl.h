@@ -1,0 +1,82 @@
+/* Syntax trees of the statements that change or show the catalog. */
+#pragma once
+
+#include "sql/parse/ast.h"
+
+/* The word by which a statement calls its subject. */
+typedef enum {
+    OBJECT_STREAM,
+    OBJECT_CTABLE, /* or TABLE */
+    OBJECT_VIEW,   /* a view of either kind */
+    OBJECT_MATERIALIZED_VIEW,
+    OBJECT_INDEX,
+} ast_object;
+
+typedef struct {
+    identifier name;
+    sql_type type;
+    bool not_null;
+    ast_expr *default_value; /* or NULL */
+} ast_column;
+
+typedef struct {
+    identifier name;
+    identifier setting; /* as text, however it was written; absent in RESET */
+} ast_option;
+
+typedef VECTOR(ast_option) ast_option_list;
+
+typedef enum {
+    ALTER_ADD_COLUMN,
+    ALTER_DROP_COLUMN,
+    ALTER_RENAME_COLUMN,
+    ALTER_RENAME,
+    ALTER_OPTIONS,
+} ast_alter_kind;
+
+typedef struct {
+    ast_alter_kind kind;
+    bool conditional;  /* IF [NOT] EXISTS */
+    ast_column column; /* only its name, unless it is added */
+    identifier new_name;
+    ast_option_list options;
+} ast_alter;
+
+typedef enum { DDL_CREATE, DDL_CREATE_VIEW, DDL_CREATE_INDEX, DDL_DROP, DDL_ALTER } ast_ddl_kind;
+
+struct ast_ddl {
+    ast_ddl_kind kind;
+    ast_object object;
+    bool conditional; /* IF [NOT] EXISTS */
+    identifier name;  /* of the relation; for DDL_CREATE_INDEX, the one that is indexed */
+
+    VECTOR(ast_column) columns;
+    identifier_list key;
+    ast_option_list options;
+    identifier watermark_column;
+    ast_expr *watermark;
+
+    identifier query;             /* a view's, as it was written */
+    identifier_list column_names; /* of a view or an index */
+    identifier index_name;
+
+    identifier_list dropped;
+    bool cascade;
+
+    VECTOR(ast_alter) actions;
+};
+
+typedef enum {
+    SHOW_STREAMS,
+    SHOW_CTABLES,
+    SHOW_VIEWS,
+    SHOW_INDEXES,
+    SHOW_AGENTS,
+    SHOW_COLUMNS,
+    SHOW_CREATE,
+} ast_show_kind;
+
+struct ast_show {
+    ast_show_kind kind;
+    identifier name; /* for SHOW_COLUMNS and SHOW_CREATE; optional for SHOW_INDEXES */
+};

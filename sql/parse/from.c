@@ -1,0 +1,183 @@
+/* The FROM clause. */
+#include "sql/parse/grammar.h"
+
+static const refusal refused_items[] = {
+    {"lateral", NULL, NULL},
+    {"cumulate (", "CUMULATE", "use TUMBLE or HOP"},
+    {"session (", "SESSION", "use TUMBLE or HOP"},
+    {"table (", "TABLE(...)", "write FROM TUMBLE(stream, column, size) without it"},
+    {0},
+};
+
+static const refusal refused_after_items[] = {
+    {"for system_time", NULL, "a join sees a CTable's present rows"},
+    {"for valid_time", NULL, "a join sees a CTable's present rows"},
+    {"tablesample", NULL, NULL},
+    {"match_recognize (", "MATCH_RECOGNIZE", NULL},
+    {0},
+};
+
+static const struct {
+    const char *phrase;
+    ast_join_kind kind;
+} join_phrases[] = {
+    {"join", AST_INNER},      {"inner", AST_INNER},       {"left outer", AST_LEFT},
+    {"left", AST_LEFT},       {"right outer", AST_RIGHT}, {"right", AST_RIGHT},
+    {"full outer", AST_FULL}, {"full", AST_FULL},         {"cross", AST_CROSS},
+};
+
+static ast_from *parse_joins(parser *self);
+
+static ast_from *from_new(parser *self, ast_from_kind kind)
+{
+    ast_from *item = ARENA_NEW(self->memory, ast_from);
+    item->kind = kind;
+    item->position = parser_position(self);
+    return item;
+}
+
+static void parse_argument(parser *self, ast_from *call)
+{
+    if (parser_at_name(self) && strcmp(parser_peek(self).spelling, "=>") == 0) {
+        ast_assignment named = {.name = parse_name(self, "an argument's name")};
+        parser_advance(self);
+        named.value = parse_expression(self);
+        ARENA_PUSH(self->memory, call->named_args, named);
+        return;
+    }
+    if (call->named_args.count)
+        parser_expected(self, "a named argument, since one came before");
+    ast_expr *argument = parse_expression(self);
+    ARENA_PUSH(self->memory, call->args, argument);
+}
+
+/* A relation, or a function of one. */
+static ast_from *parse_source(parser *self)
+{
+    parser_refuse(self, refused_items);
+    bool is_known =
+        parser_at(self, "tumble") || parser_at(self, "hop") || parser_at(self, "retained");
+    ast_from *item = from_new(self, FROM_RELATION);
+    item->name = parse_relation_name(self).name;
+    if (!parser_accept(self, "("))
+        return item;
+    if (!is_known)
+        parser_fail(self, item->position, SQLSTATE_UNSUPPORTED,
+                    "%s() is not supported in FROM; there are TUMBLE, HOP and retained",
+                    item->name);
+    if (parser_at(self, "("))
+        parser_unsupported(self, "a subquery as this argument", "create a stream from it first");
+    if (!parser_descend(self))
+        return item;
+    item->kind = FROM_FUNCTION;
+    parser_accept(self, "table");
+    item->source = parse_source(self);
+    while (parser_accept(self, ","))
+        parse_argument(self, item);
+    parser_expect(self, ")");
+    parser_ascend(self);
+    return item;
+}
+
+static ast_from *parse_parenthesised(parser *self)
+{
+    ast_from *item = from_new(self, FROM_SUBQUERY);
+    parser_expect(self, "(");
+    if (parser_at_query(self))
+        item->subquery = parse_query(self);
+    else
+        item = parse_joins(self);
+    parser_expect(self, ")");
+    return item;
+}
+
+static ast_from *parse_item(parser *self)
+{
+    parser_accept(self, "only");
+    ast_from *item = parser_at(self, "(") ? parse_parenthesised(self) : parse_source(self);
+    parser_refuse(self, refused_after_items);
+    int position = parser_position(self);
+    const char *alias = parse_alias(self);
+    if (!alias)
+        return item;
+    if (item->kind == FROM_JOIN || item->alias)
+        parser_fail(self, position, SQLSTATE_UNSUPPORTED,
+                    "an alias for a join is not supported in this version; use a subquery");
+    item->alias = alias;
+    if (parser_at(self, "("))
+        item->column_aliases = parse_column_names(self);
+    parser_refuse(self, refused_after_items);
+    return item;
+}
+
+/* Each join makes the tree a level taller, so those of the whole statement are counted. */
+static ast_from *join_new(parser *self, int position, ast_join_kind kind, ast_from *left)
+{
+    if (++self->joins > self->max_nesting)
+        parser_fail(self, position, SQLSTATE_LIMIT,
+                    "the statement has more joins than max_nesting (%d) allows", self->max_nesting);
+    ast_from *join = from_new(self, FROM_JOIN);
+    join->position = position;
+    join->join = kind;
+    join->left = left;
+    return join;
+}
+
+static bool accept_join(parser *self, ast_join_kind *kind)
+{
+    for (size_t i = 0; i < COUNT_OF(join_phrases); i++) {
+        if (!parser_accept(self, join_phrases[i].phrase))
+            continue;
+        if (strcmp(join_phrases[i].phrase, "join") != 0)
+            parser_expect(self, "join");
+        *kind = join_phrases[i].kind;
+        return true;
+    }
+    return false;
+}
+
+static void parse_join_condition(parser *self, ast_from *join)
+{
+    if (parser_accept(self, "on"))
+        join->on = parse_expression(self);
+    else if (parser_accept(self, "using"))
+        join->using_columns = parse_column_names(self);
+    else
+        parser_expected(self, "ON or USING");
+}
+
+static ast_from *parse_joins(parser *self)
+{
+    if (!parser_descend(self))
+        return from_new(self, FROM_RELATION);
+    ast_from *left = parse_item(self);
+    for (;;) {
+        int position = parser_position(self);
+        bool natural = parser_accept(self, "natural");
+        ast_join_kind kind;
+        if ((natural && parser_at(self, "cross")) || !accept_join(self, &kind)) {
+            if (natural)
+                parser_expected(self, "JOIN");
+            break;
+        }
+        left = join_new(self, position, kind, left);
+        left->natural = natural;
+        /* In a JOIN b JOIN c ON x ON y, the first condition belongs to the second join. */
+        bool has_condition = !natural && kind != AST_CROSS;
+        left->right = has_condition ? parse_joins(self) : parse_item(self);
+        if (has_condition)
+            parse_join_condition(self, left);
+    }
+    parser_ascend(self);
+    return left;
+}
+
+ast_from *parse_from(parser *self)
+{
+    ast_from *left = parse_joins(self);
+    while (parser_accept(self, ",")) {
+        left = join_new(self, parser_position(self), AST_CROSS, left);
+        left->right = parse_joins(self);
+    }
+    return left;
+}

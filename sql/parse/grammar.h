@@ -1,0 +1,119 @@
+/* What the parts of the parser share.
+ *
+ * The first error is kept, and from then on the input seems to have ended. So rules need not check
+ * each step: every loop stops, and every rule still returns a node, which is thrown away.
+ *
+ * A phrase is one or more tokens, in lower case with a space between them: "order by", "with (". */
+#pragma once
+
+#include "sql/parse/ast_ddl.h"
+#include "sql/parse/lexer.h"
+
+typedef struct {
+    slice source;
+    token current;
+    size_t previous_end;
+    arena *memory;
+    error *err;
+    bool failed;
+    int max_nesting;
+    int nesting;
+    int joins;
+    uint64_t repeated_weight; /* what sharing operands adds to a walk of the tree */
+} parser;
+
+void parser_advance(parser *self);
+int parser_position(const parser *self);
+/* The token after the current one. One that is malformed looks like the end. */
+token parser_peek(const parser *self);
+
+bool parser_at(const parser *self, const char *phrase);
+bool parser_accept(parser *self, const char *phrase);
+void parser_expect(parser *self, const char *phrase);
+
+PRINTF_LIKE(4)
+void parser_fail(parser *self, int position, const char *code, const char *format, ...);
+/* A syntax error at the current token. */
+void parser_expected(parser *self, const char *what);
+/* `remedy` may be NULL. */
+void parser_unsupported(parser *self, const char *feature, const char *remedy);
+
+/* Syntax that is valid elsewhere and not built here. A list ends with a row of zeros. */
+typedef struct {
+    const char *phrase;
+    const char *feature; /* NULL if the phrase names it */
+    const char *remedy;
+} refusal;
+
+void parser_refuse(parser *self, const refusal *list);
+
+/* Every cycle of rules passes between these two. The first fails at the nesting limit. */
+bool parser_descend(parser *self);
+void parser_ascend(parser *self);
+
+/* Whether the current token is a quoted name, or a word that is not reserved. */
+bool parser_at_name(const parser *self);
+/* `what` is for the error: "a column name". */
+identifier parse_name(parser *self, const char *what);
+/* Where even a reserved word is a name, as after AS or a dot. */
+identifier parse_label(parser *self, const char *what);
+identifier parse_relation_name(parser *self);
+/* (a, b, c) */
+identifier_list parse_column_names(parser *self);
+/* [AS] name, or NULL. */
+const char *parse_alias(parser *self);
+
+/* How tightly operators bind, loosest first. */
+typedef enum {
+    BINDS_NOT_AT_ALL,
+    BINDS_OR,
+    BINDS_AND,
+    BINDS_NOT,
+    BINDS_IS,
+    BINDS_COMPARISON,
+    BINDS_LIKE, /* BETWEEN and IN too */
+    BINDS_OTHER,
+    BINDS_SUM,
+    BINDS_PRODUCT,
+    BINDS_POWER,
+    BINDS_ZONE,
+    BINDS_SIGN,
+    BINDS_CAST,
+} precedence;
+
+ast_expr *parse_expression(parser *self);
+/* An expression that stops at any operator which does not bind more tightly than `floor`. */
+ast_expr *parse_operand(parser *self, precedence floor);
+ast_expr *parse_primary(parser *self);
+ast_expr *parse_expression_or_default(parser *self);
+ast_expr_list parse_expression_list(parser *self);
+/* Fails if a query starts here, where only an expression may. */
+void parser_refuse_subquery(parser *self);
+sql_type parse_type(parser *self);
+/* Whether a type's name starts here and a string follows it, as in DATE '2025-01-01'. */
+bool parser_at_typed_literal(const parser *self);
+ast_expr *parse_typed_literal(parser *self);
+
+ast_expr *node_new(parser *self, ast_expr_kind kind, int position, const char *text);
+/* Appends an argument, within the limit on height. */
+void node_add(parser *self, ast_expr *parent, ast_expr *argument);
+/* Notes one more use of a node, within the limit on the cost of a walk, and returns it. */
+ast_expr *node_share(parser *self, ast_expr *shared);
+/* `second` may be NULL. */
+ast_expr *node_operator(parser *self, int position, const char *name, ast_expr *first,
+                        ast_expr *second);
+ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type);
+
+bool parser_at_query(const parser *self);
+ast_select *parse_query(parser *self);
+ast_from *parse_from(parser *self);
+
+/* Each starts after the statement's first word or words. */
+ast_write *parse_insert(parser *self, bool is_upsert);
+ast_write *parse_update(parser *self);
+ast_write *parse_delete(parser *self);
+ast_write *parse_truncate(parser *self);
+ast_ddl *parse_create(parser *self);
+ast_ddl *parse_drop(parser *self);
+void parse_alter(parser *self, statement *out);
+ast_show *parse_show(parser *self);

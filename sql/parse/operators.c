@@ -1,0 +1,243 @@
+/* Expressions with operators, by precedence climbing. */
+#include "sql/parse/grammar.h"
+
+typedef struct infix infix;
+
+/* Parses what follows the operator, which was at `position`. */
+typedef ast_expr *infix_rule(parser *self, const infix *op, int position, ast_expr *left);
+
+struct infix {
+    const char *phrase;
+    precedence binds;
+    infix_rule *rule;
+    const char *name;
+    bool negated;
+};
+
+static ast_expr *binary(parser *self, const infix *op, int position, ast_expr *left)
+{
+    return node_operator(self, position, op->name, left, parse_operand(self, op->binds));
+}
+
+static ast_expr *postfix(parser *self, const infix *op, int position, ast_expr *left)
+{
+    return node_operator(self, position, op->name, left, NULL);
+}
+
+/* A run of ANDs or ORs is one node, so that its length is not limited. */
+static ast_expr *junction(parser *self, const infix *op, int position, ast_expr *left)
+{
+    ast_expr *node = node_new(self, op->binds == BINDS_AND ? AST_AND : AST_OR, position, NULL);
+    node_add(self, node, left);
+    do
+        node_add(self, node, parse_operand(self, op->binds));
+    while (parser_accept(self, op->phrase));
+    return node;
+}
+
+static ast_expr *within(parser *self, int position, ast_expr *tested, ast_expr *low, ast_expr *high)
+{
+    ast_expr *both = node_new(self, AST_AND, position, NULL);
+    node_add(self, both, node_operator(self, position, ">=", tested, low));
+    node_add(self, both, node_operator(self, position, "<=", node_share(self, tested), high));
+    return both;
+}
+
+static ast_expr *between(parser *self, const infix *op, int position, ast_expr *left)
+{
+    bool symmetric = !parser_accept(self, "asymmetric") && parser_accept(self, "symmetric");
+    ast_expr *low = parse_operand(self, op->binds);
+    parser_expect(self, "and");
+    ast_expr *high = parse_operand(self, op->binds);
+    ast_expr *rising = within(self, position, left, low, high);
+    if (!symmetric)
+        return rising;
+    ast_expr *either = node_new(self, AST_OR, position, NULL);
+    node_add(self, either, rising);
+    node_add(self, either,
+             within(self, position, node_share(self, left), node_share(self, high),
+                    node_share(self, low)));
+    return either;
+}
+
+static ast_expr *in_list(parser *self, const infix *op, int position, ast_expr *left)
+{
+    ast_expr *node = node_operator(self, position, op->name, left, NULL);
+    parser_expect(self, "(");
+    parser_refuse_subquery(self);
+    do
+        node_add(self, node, parse_expression(self));
+    while (parser_accept(self, ","));
+    parser_expect(self, ")");
+    return node;
+}
+
+static ast_expr *like(parser *self, const infix *op, int position, ast_expr *left)
+{
+    ast_expr *pattern = parse_operand(self, op->binds);
+    if (parser_accept(self, "escape"))
+        pattern =
+            node_operator(self, position, "like_escape", pattern, parse_operand(self, op->binds));
+    return node_operator(self, position, op->name, left, pattern);
+}
+
+static ast_expr *at_time_zone(parser *self, const infix *op, int position, ast_expr *left)
+{
+    ast_expr *node = node_operator(self, position, op->name, parse_operand(self, op->binds), left);
+    node->label = op->name;
+    return node;
+}
+
+static ast_expr *cast(parser *self, const infix *op, int position, ast_expr *left)
+{
+    (void)op;
+    return node_cast(self, position, left, parse_type(self));
+}
+
+static ast_expr *unknown_test(parser *self, const infix *op, int position, ast_expr *left)
+{
+    (void)op, (void)position;
+    parser_expected(self, "NULL, TRUE, FALSE, UNKNOWN or DISTINCT FROM");
+    return left;
+}
+
+/* The first row that matches is taken. */
+static const infix infixes[] = {
+    {"or", BINDS_OR, junction, NULL, false},
+    {"and", BINDS_AND, junction, NULL, false},
+    {"is null", BINDS_IS, postfix, "is null", false},
+    {"is not null", BINDS_IS, postfix, "is not null", false},
+    {"isnull", BINDS_IS, postfix, "is null", false},
+    {"notnull", BINDS_IS, postfix, "is not null", false},
+    {"is unknown", BINDS_IS, postfix, "is null", false},
+    {"is not unknown", BINDS_IS, postfix, "is not null", false},
+    {"is true", BINDS_IS, postfix, "is true", false},
+    {"is not true", BINDS_IS, postfix, "is true", true},
+    {"is false", BINDS_IS, postfix, "is false", false},
+    {"is not false", BINDS_IS, postfix, "is false", true},
+    {"is distinct from", BINDS_IS, binary, "is distinct from", false},
+    {"is not distinct from", BINDS_IS, binary, "is distinct from", true},
+    {"is not", BINDS_IS, unknown_test, NULL, false},
+    {"is", BINDS_IS, unknown_test, NULL, false},
+    {"=", BINDS_COMPARISON, binary, "=", false},
+    {"<>", BINDS_COMPARISON, binary, "<>", false},
+    {"!=", BINDS_COMPARISON, binary, "<>", false},
+    {"<", BINDS_COMPARISON, binary, "<", false},
+    {"<=", BINDS_COMPARISON, binary, "<=", false},
+    {">", BINDS_COMPARISON, binary, ">", false},
+    {">=", BINDS_COMPARISON, binary, ">=", false},
+    {"between", BINDS_LIKE, between, NULL, false},
+    {"not between", BINDS_LIKE, between, NULL, true},
+    {"in", BINDS_LIKE, in_list, "in", false},
+    {"not in", BINDS_LIKE, in_list, "in", true},
+    {"like", BINDS_LIKE, like, "~~", false},
+    {"not like", BINDS_LIKE, like, "~~", true},
+    {"ilike", BINDS_LIKE, like, "~~*", false},
+    {"not ilike", BINDS_LIKE, like, "~~*", true},
+    {"!~~", BINDS_OTHER, binary, "~~", true},
+    {"!~~*", BINDS_OTHER, binary, "~~*", true},
+    {"!~", BINDS_OTHER, binary, "~", true},
+    {"!~*", BINDS_OTHER, binary, "~*", true},
+    {"+", BINDS_SUM, binary, "+", false},
+    {"-", BINDS_SUM, binary, "-", false},
+    {"*", BINDS_PRODUCT, binary, "*", false},
+    {"/", BINDS_PRODUCT, binary, "/", false},
+    {"%", BINDS_PRODUCT, binary, "%", false},
+    {"^", BINDS_POWER, binary, "^", false},
+    {"at time zone", BINDS_ZONE, at_time_zone, "timezone", false},
+    {"::", BINDS_CAST, cast, NULL, false},
+};
+
+static const refusal refused_infixes[] = {
+    {"[", "an array subscript", NULL},
+    {"collate", NULL, "text sorts by bytes"},
+    {"similar to", NULL, "use LIKE or ~"},
+    {"not similar to", NULL, "use NOT LIKE or !~"},
+    {"overlaps", NULL, "compare the ends of the periods"},
+    {"=>", "a named argument", "give the arguments in order"},
+    {0},
+};
+
+static infix find_infix(parser *self)
+{
+    parser_refuse(self, refused_infixes);
+    for (size_t i = 0; i < COUNT_OF(infixes); i++)
+        if (parser_at(self, infixes[i].phrase))
+            return infixes[i];
+    if (self->current.kind != TOKEN_OPERATOR)
+        return (infix){.binds = BINDS_NOT_AT_ALL};
+    const char *symbol = arena_strdup(self->memory, self->current.spelling);
+    return (infix){symbol, BINDS_OTHER, binary, symbol, false};
+}
+
+/* The sign is part of a number, so that the least bigint can be written. */
+static ast_expr *parse_signed(parser *self, int position, const char *sign)
+{
+    ast_expr *operand = parse_operand(self, BINDS_SIGN);
+    if (operand->kind != AST_NUMBER)
+        return node_operator(self, position, sign, operand, NULL);
+    const char *digits = operand->text;
+    if (*sign == '-')
+        digits = *digits == '-' ? digits + 1 : arena_printf(self->memory, "-%s", digits);
+    return node_new(self, AST_NUMBER, position, digits);
+}
+
+static ast_expr *parse_prefixed(parser *self)
+{
+    static const char *const prefixes[] = {"~", "@", "|/", "||/"};
+    int position = parser_position(self);
+    if (parser_accept(self, "not"))
+        return node_operator(self, position, "not", parse_operand(self, BINDS_NOT), NULL);
+    if (parser_accept(self, "-"))
+        return parse_signed(self, position, "-");
+    if (parser_accept(self, "+"))
+        return parse_signed(self, position, "+");
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (parser_accept(self, prefixes[i]))
+            return node_operator(self, position, prefixes[i], parse_operand(self, BINDS_OTHER),
+                                 NULL);
+    return parse_primary(self);
+}
+
+ast_expr *parse_operand(parser *self, precedence floor)
+{
+    if (!parser_descend(self))
+        return node_new(self, AST_NULL, 0, NULL);
+    ast_expr *left = parse_prefixed(self);
+    precedence previous = BINDS_NOT_AT_ALL;
+    for (infix op = find_infix(self); op.binds > floor; op = find_infix(self)) {
+        int position = parser_position(self);
+        if (op.binds == BINDS_COMPARISON && previous == BINDS_COMPARISON)
+            parser_expected(self, "AND or OR between two comparisons");
+        parser_accept(self, op.phrase);
+        left = op.rule(self, &op, position, left);
+        if (op.negated)
+            left = node_operator(self, position, "not", left, NULL);
+        previous = op.binds;
+    }
+    parser_ascend(self);
+    return left;
+}
+
+ast_expr *parse_expression(parser *self)
+{
+    return parse_operand(self, BINDS_NOT_AT_ALL);
+}
+
+ast_expr *parse_expression_or_default(parser *self)
+{
+    int position = parser_position(self);
+    if (parser_accept(self, "default"))
+        return node_new(self, AST_DEFAULT, position, NULL);
+    return parse_expression(self);
+}
+
+ast_expr_list parse_expression_list(parser *self)
+{
+    ast_expr_list list = {0};
+    do {
+        ast_expr *item = parse_expression(self);
+        ARENA_PUSH(self->memory, list, item);
+    } while (parser_accept(self, ","));
+    return list;
+}

@@ -1,0 +1,136 @@
+#include "sql/parse/parser.h"
+
+#include <limits.h>
+
+#include "sql/parse/grammar.h"
+
+static const char each_commits[] = "each statement commits by itself";
+
+static const refusal refused_statements[] = {
+    {"begin", NULL, each_commits},
+    {"start transaction", NULL, each_commits},
+    {"commit", NULL, each_commits},
+    {"end", NULL, each_commits},
+    {"rollback", NULL, each_commits},
+    {"abort", NULL, each_commits},
+    {"savepoint", NULL, each_commits},
+    {"copy", NULL, "load files with weir pub"},
+    {"merge", NULL, "use UPSERT or INSERT ... ON CONFLICT"},
+    {"refresh", NULL, "views keep themselves up to date"},
+    {"declare", NULL, "open a cursor with the open request"},
+    {"listen", NULL, "subscribe to a stream"},
+    {"notify", NULL, "insert into a stream"},
+    {"call", NULL, NULL},
+    {"do", NULL, NULL},
+    {"set", NULL, NULL},
+    {"reset", NULL, NULL},
+    {"prepare", NULL, NULL},
+    {"execute", NULL, NULL},
+    {"deallocate", NULL, NULL},
+    {"grant", NULL, NULL},
+    {"revoke", NULL, NULL},
+    {"comment on", NULL, NULL},
+    {"vacuum", NULL, NULL},
+    {"analyze", NULL, NULL},
+    {"lock", NULL, NULL},
+    {0},
+};
+
+/* The statements that have a plan. False if none starts here. */
+static bool parse_planned(parser *self, statement *out)
+{
+    if (parser_at_query(self) || parser_at(self, "("))
+        *out = (statement){STATEMENT_SELECT, .select = parse_query(self)};
+    else if (parser_accept(self, "insert"))
+        *out = (statement){STATEMENT_INSERT, .write = parse_insert(self, false)};
+    else if (parser_accept(self, "upsert"))
+        *out = (statement){STATEMENT_UPSERT, .write = parse_insert(self, true)};
+    else if (parser_accept(self, "update"))
+        *out = (statement){STATEMENT_UPDATE, .write = parse_update(self)};
+    else if (parser_accept(self, "delete"))
+        *out = (statement){STATEMENT_DELETE, .write = parse_delete(self)};
+    else if (parser_accept(self, "truncate"))
+        *out = (statement){STATEMENT_DELETE, .write = parse_truncate(self)};
+    else
+        return false;
+    return true;
+}
+
+static void parse_explain(parser *self, statement *out)
+{
+    static const refusal refused[] = {
+        {"create", "EXPLAIN CREATE", "explain the query, or the view once it exists"},
+        {"verbose", "EXPLAIN VERBOSE", NULL},
+        {"( verbose", "EXPLAIN VERBOSE", NULL},
+        {"( format", "EXPLAIN (FORMAT ...)", NULL},
+        {"( costs", "EXPLAIN (COSTS ...)", NULL},
+        {"( analyze", "an EXPLAIN option other than ANALYZE", NULL},
+        {0},
+    };
+    out->kind = STATEMENT_EXPLAIN;
+    out->explain.analyze = parser_accept(self, "analyze") || parser_accept(self, "analyse") ||
+                           parser_accept(self, "( analyze )");
+    parser_refuse(self, refused);
+    statement *subject = ARENA_NEW(self->memory, statement);
+    if (parse_planned(self, subject))
+        out->explain.subject = subject;
+    else if (parser_at_name(self))
+        out->explain.view = parse_relation_name(self);
+    else
+        parser_expected(self, "a query, a write or the name of a view");
+}
+
+static ast_show *parse_describe(parser *self)
+{
+    ast_show *show = ARENA_NEW(self->memory, ast_show);
+    *show = (ast_show){SHOW_COLUMNS, parse_relation_name(self)};
+    return show;
+}
+
+static void parse_statement(parser *self, statement *out)
+{
+    parser_refuse(self, refused_statements);
+    if (parser_accept(self, "create"))
+        *out = (statement){STATEMENT_DDL, .ddl = parse_create(self)};
+    else if (parser_accept(self, "drop"))
+        *out = (statement){STATEMENT_DDL, .ddl = parse_drop(self)};
+    else if (parser_accept(self, "alter"))
+        parse_alter(self, out);
+    else if (parser_accept(self, "show"))
+        *out = (statement){STATEMENT_SHOW, .show = parse_show(self)};
+    else if (parser_accept(self, "describe") || parser_accept(self, "desc"))
+        *out = (statement){STATEMENT_SHOW, .show = parse_describe(self)};
+    else if (parser_accept(self, "explain"))
+        parse_explain(self, out);
+    else if (parser_accept(self, "flush"))
+        out->kind = STATEMENT_FLUSH;
+    else if (!parse_planned(self, out))
+        parser_expected(self, "a statement, such as SELECT, INSERT or CREATE");
+}
+
+static bool skip_semicolons(parser *self)
+{
+    bool found = false;
+    while (parser_accept(self, ";"))
+        found = true;
+    return found;
+}
+
+statement *sql_parse(slice text, int max_nesting, arena *memory, error *err)
+{
+    if (text.size >= INT_MAX) {
+        error_fill(err, SQLSTATE_LIMIT, "a statement of %zu bytes is too long", text.size);
+        return NULL;
+    }
+    if (!lexer_check_encoding(text, err))
+        return NULL;
+    parser self = {.source = text, .memory = memory, .err = err, .max_nesting = max_nesting};
+    statement *result = ARENA_NEW(memory, statement);
+    parser_advance(&self);
+    skip_semicolons(&self);
+    parse_statement(&self, result);
+    bool ended = skip_semicolons(&self);
+    if (self.current.kind != TOKEN_END)
+        parser_expected(&self, ended ? "one statement at a time" : "the end of the statement");
+    return self.failed ? NULL : result;
+}
