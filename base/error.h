@@ -79,7 +79,7 @@ static inline bool error_failed(void)
 #define error_set(...) (error_fill(__VA_ARGS__), error_failed())
 #define error_context(...) (error_prepend(__VA_ARGS__), error_failed())
 
-_Noreturn void assertion_failed(const char *condition, const char *file, int line);
+__attribute__((noreturn)) void assertion_failed(const char *condition, const char *file, int line);
 
 /* Stays on in release builds. Never used on outside input. */
 #define ASSERT(condition) ((condition) ? (void)0 : assertion_failed(#condition, __FILE__, __LINE__))
