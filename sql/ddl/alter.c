@@ -1,0 +1,168 @@
+/* ALTER. Stored rows and running views know columns by id, so nothing here rewrites either. */
+#include "sql/ddl/change.h"
+#include "sql/plan/planner.h"
+
+static bool check_not_view(change *self, const relation *owner, identifier name)
+{
+    if (owner->query)
+        return change_fail(self, name, SQLSTATE_WRONG_KIND,
+                           "\"%s\" is a view, whose query gives its columns; drop it and create it "
+                           "again",
+                           owner->name);
+    return true;
+}
+
+static bool add_column(change *self, relation *owner, const ast_alter *action)
+{
+    identifier name = action->column.name;
+    schema *columns = &owner->schema;
+    if (!check_not_view(self, owner, name))
+        return false;
+    if (action->conditional && schema_find(columns, name.name) >= 0)
+        return change_note(self, "column \"%s\" already exists, skipping", name.name);
+    field *wider = ARENA_ARRAY(owner->memory, field, columns->count + 1);
+    columns->fields = memcpy(wider, columns->fields, columns->count * sizeof *wider);
+    if (!columns_add(self, owner, &action->column))
+        return false;
+    const field *added = &columns->fields[columns->count - 1];
+    if (added->default_now)
+        return change_fail(self, name, SQLSTATE_UNSUPPORTED,
+                           "an added column cannot have DEFAULT now(), because rows that exist "
+                           "take the default too; use a constant");
+    if (added->not_null && !added->default_text)
+        return change_fail(self, name, SQLSTATE_NOT_NULL,
+                           "an added column that is NOT NULL needs a DEFAULT for rows that exist");
+    self->changed = true;
+    return true;
+}
+
+typedef struct {
+    const plan *operators;
+    uint64_t relation_id;
+    uint32_t column_id;
+} column_use;
+
+static bool probes_column(const plan_node *node, const void *context)
+{
+    const column_use *use = context;
+    return node->kind == PLAN_LOOKUP &&
+           use->operators->inputs.items[node->lookup.input].relation->id == use->relation_id &&
+           columns_include(node->lookup.index, use->column_id);
+}
+
+static bool is_used(const column_use *use)
+{
+    VECTOR_EACH (input, use->operators->inputs)
+        if (input->relation->id == use->relation_id &&
+            schema_find_id(&input->schema, use->column_id) >= 0)
+            return true;
+    return plan_has_node(use->operators->root, probes_column, use);
+}
+
+static bool check_unused(change *self, const relation *owner, identifier name, uint32_t id)
+{
+    if (columns_include(owner->key, id) || owner->watermark_column == id)
+        return change_fail(self, name, SQLSTATE_DEPENDENTS,
+                           "cannot drop column \"%s\" because the %s of \"%s\" needs it", name.name,
+                           owner->watermark_column == id ? "watermark" : "primary key",
+                           owner->name);
+    VECTOR_EACH (view, self->next->relations) {
+        if (!relation_reads(*view, owner->id))
+            continue;
+        column_use use = {plan_view(*view, self->scratch, self->err), owner->id, id};
+        if (!use.operators)
+            return error_context(self->err, "view \"%s\"", (*view)->name);
+        if (is_used(&use))
+            return change_fail(self, name, SQLSTATE_DEPENDENTS,
+                               "cannot drop column \"%s\" because view \"%s\" reads it; drop the "
+                               "view first",
+                               name.name, (*view)->name);
+    }
+    return true;
+}
+
+static bool drop_column(change *self, relation *owner, const ast_alter *action)
+{
+    identifier name = action->column.name;
+    schema *columns = &owner->schema;
+    if (!check_not_view(self, owner, name))
+        return false;
+    if (action->conditional && schema_find(columns, name.name) < 0)
+        return change_note(self, "column \"%s\" does not exist, skipping", name.name);
+    int at = columns_require(self, owner, name);
+    if (at < 0 || !check_unused(self, owner, name, columns->fields[at].id))
+        return false;
+    if (columns->count == 1)
+        return change_fail(self, name, SQLSTATE_BAD_DEFINITION,
+                           "cannot drop the only column of \"%s\"", owner->name);
+    for (size_t i = owner->indexes.count; i-- > 0;) {
+        if (!columns_include(owner->indexes.items[i].columns, columns->fields[at].id))
+            continue;
+        change_note(self, "drop cascades to index \"%s\"", owner->indexes.items[i].name);
+        VECTOR_REMOVE(owner->indexes, i);
+    }
+    columns->count--;
+    memmove(&columns->fields[at], &columns->fields[at + 1], (columns->count - at) * sizeof(field));
+    self->changed = true;
+    return true;
+}
+
+static bool rename_column(change *self, relation *owner, const ast_alter *action)
+{
+    int at = columns_require(self, owner, action->column.name);
+    if (at < 0 || !columns_check_new_name(self, owner, action->new_name))
+        return false;
+    owner->schema.fields[at].name = arena_strdup(owner->memory, action->new_name.name);
+    self->changed = true;
+    return true;
+}
+
+static bool rename_relation(change *self, relation *owner, const ast_alter *action)
+{
+    if (!change_check_new_name(self, action->new_name))
+        return false;
+    owner->name = arena_strdup(owner->memory, action->new_name.name);
+    self->changed = true;
+    return true;
+}
+
+static bool set_options(change *self, relation *owner, const ast_alter *action)
+{
+    self->changed = true;
+    return options_apply(self, owner, action->options);
+}
+
+/* Each sets `changed` unless IF [NOT] EXISTS leaves it nothing to do. */
+static const struct {
+    bool (*apply)(change *self, relation *owner, const ast_alter *action);
+    bool affects_columns;
+} alterations[] = {
+    [ALTER_ADD_COLUMN] = {add_column, true},       [ALTER_DROP_COLUMN] = {drop_column, true},
+    [ALTER_RENAME_COLUMN] = {rename_column, true}, [ALTER_RENAME] = {rename_relation, false},
+    [ALTER_OPTIONS] = {set_options, false},
+};
+
+bool alter_relation(change *self)
+{
+    const ast_ddl *ddl = self->ddl;
+    if (ddl->conditional && !catalog_find(self->next, ddl->name.name))
+        return change_note(self, "relation \"%s\" does not exist, skipping", ddl->name.name);
+    const relation *found = change_find(self, ddl->name, ddl->object);
+    if (!found)
+        return false;
+    relation *altered = relation_copy(found);
+    bool ok = true, any_changed = false;
+    for (size_t i = 0; ok && i < ddl->actions.count; i++) {
+        const ast_alter *action = &ddl->actions.items[i];
+        self->changed = false;
+        ok = alterations[action->kind].apply(self, altered, action);
+        any_changed |= self->changed;
+        if (self->changed && alterations[action->kind].affects_columns)
+            altered->schema_version = found->schema_version + 1;
+    }
+    if (ok && any_changed)
+        change_put(self, altered);
+    else
+        relation_release(&altered);
+    return ok;
+}

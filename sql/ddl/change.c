@@ -1,0 +1,145 @@
+#include "sql/ddl/change.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "sql/ddl.h"
+#include "sql/plan/plan.h"
+
+bool change_locate(change *self, int position)
+{
+    if (!self->err->position)
+        self->err->position = position;
+    return false;
+}
+
+bool change_note(change *self, const char *format, ...)
+{
+    char line[sizeof self->err->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    buffer_printf(self->notice, "%s%s", self->notice->size ? "; " : "", line);
+    return true;
+}
+
+void change_put(change *self, relation *definition)
+{
+    definition->version = self->next->version;
+    catalog_put(self->next, definition);
+    self->changed = true;
+}
+
+static bool is_called(const relation *found, ast_object called)
+{
+    switch (called) {
+    case OBJECT_STREAM:
+        return found->kind == RELATION_STREAM;
+    case OBJECT_VIEW:
+        return found->query;
+    case OBJECT_MATERIALIZED_VIEW:
+        return found->query && found->kind == RELATION_CTABLE;
+    default:
+        return found->kind == RELATION_CTABLE;
+    }
+}
+
+static bool check_subject(change *self, const relation *found, identifier name, ast_object called)
+{
+    static const char *const words[] = {
+        [OBJECT_STREAM] = "a stream",
+        [OBJECT_CTABLE] = "a CTable",
+        [OBJECT_VIEW] = "a view",
+        [OBJECT_MATERIALIZED_VIEW] = "a materialized view",
+        [OBJECT_INDEX] = "a CTable; only CTables have indexes",
+    };
+    if (!found)
+        return change_locate(self, name.position);
+    if (relation_is_system(found))
+        return change_fail(self, name, SQLSTATE_READ_ONLY,
+                           "\"%s\" is a system relation and cannot be changed", name.name);
+    if (!is_called(found, called))
+        return change_fail(self, name, SQLSTATE_WRONG_KIND, "\"%s\" is a %s, not %s", name.name,
+                           relation_kind_name(found->kind), words[called]);
+    return true;
+}
+
+const relation *change_find(change *self, identifier name, ast_object called)
+{
+    const relation *found = catalog_require(self->next, name.name, self->err);
+    return check_subject(self, found, name, called) ? found : NULL;
+}
+
+const relation *change_find_index(const change *self, const char *name, size_t *at)
+{
+    VECTOR_EACH (table, self->next->relations)
+        for (*at = 0; *at < (*table)->indexes.count; ++*at)
+            if (strcmp((*table)->indexes.items[*at].name, name) == 0)
+                return *table;
+    return NULL;
+}
+
+bool change_name_is_taken(const change *self, const char *name)
+{
+    size_t at;
+    return catalog_find(self->next, name) || change_find_index(self, name, &at);
+}
+
+bool change_check_new_name(change *self, identifier name)
+{
+    if (strncmp(name.name, "weir.", strlen("weir.")) == 0)
+        return change_fail(self, name, SQLSTATE_READ_ONLY,
+                           "the schema weir holds only system relations; leave \"weir.\" out");
+    for (const char *c = name.name; *c; c++)
+        if ((unsigned char)*c < ' ')
+            return change_fail(self, name, SQLSTATE_BAD_DEFINITION,
+                               "the name of a relation cannot hold control characters");
+    if (change_name_is_taken(self, name.name))
+        return change_fail(self, name, SQLSTATE_DUPLICATE_RELATION,
+                           "relation \"%s\" already exists", name.name);
+    return true;
+}
+
+bool plan_has_node(const plan_node *root, bool (*test)(const plan_node *, const void *),
+                   const void *context)
+{
+    for (const plan_node *node = root; node; node = node->input)
+        if (test(node, context) ||
+            (node->kind == PLAN_JOIN && plan_has_node(node->join.right, test, context)))
+            return true;
+    return false;
+}
+
+static bool apply(change *self)
+{
+    switch (self->ddl->kind) {
+    case DDL_CREATE:
+    case DDL_CREATE_VIEW:
+        return create_relation(self);
+    case DDL_CREATE_INDEX:
+        return create_index(self);
+    case DDL_DROP:
+        return self->ddl->object == OBJECT_INDEX ? drop_indexes(self) : drop_relations(self);
+    case DDL_ALTER:
+        return alter_relation(self);
+    }
+    UNREACHABLE();
+}
+
+catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, error *err)
+{
+    ASSERT(ddl->kind == STATEMENT_DDL);
+    change self = {.ddl = ddl->ddl,
+                   .next = catalog_copy(before),
+                   .notice = notice,
+                   .scratch = arena_new(),
+                   .err = err};
+    self.next->version++;
+    if (!apply(&self))
+        catalog_destroy(&self.next);
+    else if (!self.changed)
+        self.next->version = before->version;
+    arena_destroy(&self.scratch);
+    return self.next;
+}

@@ -1,0 +1,64 @@
+/* What the parts of ddl_apply() share. They work on a copy of the catalog that is thrown away if
+ * the statement fails, so none has anything to undo. */
+#pragma once
+
+#include "base/catalog.h"
+#include "sql/parse/ast_ddl.h"
+
+typedef struct {
+    const ast_ddl *ddl;
+    catalog *next; /* with its new version already */
+    bool changed;
+    buffer *notice;
+    arena *scratch;
+    error *err;
+} change;
+
+/* Fails at a name in the statement, as an expression that is false. */
+#define change_fail(self, where, ...)                                                              \
+    (error_fill((self)->err, __VA_ARGS__), (self)->err->position = (where).position, false)
+
+/* Gives the error this position, unless it has one. Returns false. */
+bool change_locate(change *self, int position);
+/* Adds to the notice. Returns true. */
+PRINTF_LIKE(2) bool change_note(change *self, const char *format, ...);
+/* Takes the reference, and marks the relation with the new version. */
+void change_put(change *self, relation *definition);
+
+/* A relation that users may change, and that is what the statement calls it. */
+const relation *change_find(change *self, identifier name, ast_object called);
+/* The CTable that has an index of this name, and where it is in its list; or NULL. */
+const relation *change_find_index(const change *self, const char *name, size_t *at);
+/* Relations and indexes share one space of names. */
+bool change_name_is_taken(const change *self, const char *name);
+bool change_check_new_name(change *self, identifier name);
+
+/* The column's position, or -1 with an error that suggests a near name. */
+int columns_require(change *self, const relation *owner, identifier name);
+/* Without an owner, only checks that the name is not reserved. */
+bool columns_check_new_name(change *self, const relation *owner, identifier name);
+/* The owner's fields must have room for one more. */
+bool columns_add(change *self, relation *owner, const ast_column *added);
+/* The list lives in the owner's memory. */
+bool columns_resolve(change *self, relation *owner, identifier_list names, column_list *out);
+bool columns_include(column_list list, uint32_t id);
+
+/* The relation's kind and query must be set. An option without a setting is reset. */
+bool options_apply(change *self, relation *owner, ast_option_list options);
+/* Appends " WITH (...)", with the owner and what differs from the defaults. */
+void options_format(const relation *owner, buffer *out);
+/* Appends a length of time as an interval's text. */
+void options_format_duration(int64_t duration_us, buffer *out);
+/* An interval's length, where a month is 30 days. False if it is negative or absurdly long. */
+bool options_duration(interval length, int64_t *duration_us);
+
+/* Whether any operator of a view's plan passes the test. */
+typedef struct plan_node plan_node;
+bool plan_has_node(const plan_node *root, bool (*test)(const plan_node *, const void *),
+                   const void *context);
+
+bool create_relation(change *self);
+bool create_index(change *self);
+bool drop_relations(change *self);
+bool drop_indexes(change *self);
+bool alter_relation(change *self);

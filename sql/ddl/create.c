@@ -1,0 +1,168 @@
+/* CREATE STREAM and CREATE CTABLE, from columns or from a query. */
+#include "sql/ddl/change.h"
+#include "sql/plan/planner.h"
+
+static bool is_column(const ast_expr *node, const char *name)
+{
+    return node->kind == AST_COLUMN && !node->qualifier && strcmp(node->text, name) == 0;
+}
+
+static bool define_delay(change *self, relation *stream, const char *name)
+{
+    const ast_expr *written = self->ddl->watermark;
+    if (is_column(written, name))
+        return true;
+    if (written->kind != AST_OPERATOR || strcmp(written->text, "-") != 0 ||
+        written->args.count != 2 || !is_column(written->args.items[0], name))
+        return change_fail(self, *written, SQLSTATE_BAD_DEFINITION,
+                           "a watermark is its column less a constant delay, as in WATERMARK FOR "
+                           "%s AS %s - INTERVAL '5 seconds'",
+                           name, name);
+    const ast_expr *delay = written->args.items[1];
+    value length;
+    if (!plan_constant(delay, TYPE(TYPE_INTERVAL), self->scratch, &length, self->err)) {
+        error_prepend(self->err, "the delay of the watermark");
+        return change_locate(self, delay->position);
+    }
+    if (length.is_null || length.as_interval.months ||
+        !options_duration(length.as_interval, &stream->watermark_delay_us))
+        return change_fail(
+            self, *delay, SQLSTATE_BAD_DEFINITION,
+            "the delay of a watermark must be zero or more, in days or smaller units");
+    return true;
+}
+
+static bool define_watermark(change *self, relation *stream)
+{
+    identifier name = self->ddl->watermark_column;
+    if (stream->kind != RELATION_STREAM)
+        return change_fail(self, name, SQLSTATE_BAD_DEFINITION,
+                           "only a stream has a WATERMARK; use CREATE STREAM");
+    int at = columns_require(self, stream, name);
+    if (at < 0)
+        return false;
+    field *event_time = &stream->schema.fields[at];
+    if (event_time->type.id != TYPE_TIMESTAMP && event_time->type.id != TYPE_TIMESTAMPTZ)
+        return change_fail(self, name, SQLSTATE_TYPE_MISMATCH,
+                           "a WATERMARK needs a timestamp or timestamptz column, and \"%s\" is %s",
+                           name.name, type_format(event_time->type, self->scratch));
+    event_time->is_event_time = true;
+    stream->watermark_column = event_time->id;
+    return define_delay(self, stream, name.name);
+}
+
+static bool define_key(change *self, relation *table)
+{
+    if (!self->ddl->key.count)
+        return change_fail(self, self->ddl->name, SQLSTATE_BAD_DEFINITION,
+                           "CTable \"%s\" needs a primary key: add PRIMARY KEY (column), or use "
+                           "CREATE STREAM for rows that are only appended",
+                           table->name);
+    if (!columns_resolve(self, table, self->ddl->key, &table->key))
+        return false;
+    for (uint32_t i = 0; i < table->schema.count; i++)
+        table->schema.fields[i].not_null |= columns_include(table->key, table->schema.fields[i].id);
+    return true;
+}
+
+static bool define_columns(change *self, relation *made)
+{
+    made->next_column_id = 1;
+    made->schema.fields = ARENA_ARRAY(made->memory, field, self->ddl->columns.count);
+    VECTOR_EACH (written, self->ddl->columns)
+        if (!columns_add(self, made, written))
+            return false;
+    if (self->ddl->watermark && !define_watermark(self, made))
+        return false;
+    return made->kind == RELATION_STREAM || define_key(self, made);
+}
+
+static bool is_windowed_aggregate(const plan_node *node, const void *unused)
+{
+    (void)unused;
+    return node->kind == PLAN_AGGREGATE && node->aggregate.windowed;
+}
+
+static bool check_lateness(change *self, const relation *view)
+{
+    if (!view->options.allowed_lateness_us)
+        return true;
+    const plan *operators = plan_view(view, self->scratch, self->err);
+    if (!operators)
+        return false;
+    if (!plan_has_node(operators->root, is_windowed_aggregate, NULL))
+        return change_fail(self, self->ddl->name, SQLSTATE_BAD_PARAMETER,
+                           "allowed_lateness needs a query that groups by a TUMBLE or HOP window");
+    return true;
+}
+
+/* The planner counts positions from the start of the query. The listed names stand before that, so
+ * they get positions of zero or less, and one shift brings every error back into the statement. */
+static identifier_list seen_from_query(change *self, identifier_list names)
+{
+    identifier_list shifted = {0};
+    VECTOR_EACH (name, names)
+        ARENA_PUSH(self->scratch, shifted,
+                   (identifier){name->name, name->position - self->ddl->query.position + 1});
+    return shifted;
+}
+
+static bool define_query(change *self, relation *view)
+{
+    const ast_ddl *ddl = self->ddl;
+    if (!plan_define_view(view, self->next, seen_from_query(self, ddl->column_names),
+                          seen_from_query(self, ddl->key), self->err)) {
+        if (self->err->position)
+            self->err->position += ddl->query.position - 1;
+        return false;
+    }
+    for (uint32_t i = 0; i < view->schema.count; i++) {
+        const field *output = &view->schema.fields[i];
+        if (!columns_check_new_name(self, NULL, (identifier){output->name, ddl->query.position}))
+            return false;
+        view->next_column_id = MAX(view->next_column_id, output->id + 1);
+    }
+    return check_lateness(self, view);
+}
+
+static bool place(change *self, relation *made)
+{
+    const char *owner = made->agent;
+    if (!owner && made->inputs.count) {
+        const relation *first = catalog_find_id(self->next, made->inputs.items[0]->id);
+        owner = first ? first->agent : NULL;
+    }
+    if (!owner && !self->next->members.count)
+        return error_set(self->err, SQLSTATE_UNAVAILABLE,
+                         "no agent has joined the cluster yet, so \"%s\" has nowhere to go",
+                         made->name);
+    made->agent = arena_strdup(made->memory, owner ? owner : self->next->members.items[0].name);
+    return true;
+}
+
+bool create_relation(change *self)
+{
+    const ast_ddl *ddl = self->ddl;
+    if (ddl->conditional && change_name_is_taken(self, ddl->name.name))
+        return change_note(self, "relation \"%s\" already exists, skipping", ddl->name.name);
+    if (!change_check_new_name(self, ddl->name))
+        return false;
+    if (ddl->object == OBJECT_STREAM && ddl->key.count)
+        return change_fail(self, ddl->key.items[0], SQLSTATE_BAD_DEFINITION,
+                           "a stream has no primary key; use CREATE CTABLE for a row per key");
+    relation *made = relation_new();
+    made->id = self->next->next_id++;
+    made->name = arena_strdup(made->memory, ddl->name.name);
+    made->kind = ddl->object == OBJECT_STREAM ? RELATION_STREAM : RELATION_CTABLE;
+    made->schema_version = 1;
+    if (ddl->kind == DDL_CREATE_VIEW)
+        made->query = arena_strdup(made->memory, ddl->query.name);
+    bool ok = options_apply(self, made, ddl->options) &&
+              (made->query ? define_query(self, made) : define_columns(self, made)) &&
+              place(self, made);
+    if (ok)
+        change_put(self, made);
+    else
+        relation_release(&made);
+    return ok;
+}

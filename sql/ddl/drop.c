@@ -1,0 +1,73 @@
+/* DROP of streams, CTables and views. */
+#include "sql/ddl/change.h"
+
+typedef VECTOR(uint64_t) id_list;
+
+static bool is_listed(const id_list *ids, uint64_t id)
+{
+    VECTOR_EACH (listed, *ids)
+        if (*listed == id)
+            return true;
+    return false;
+}
+
+static bool reads_any(const relation *view, const id_list *ids)
+{
+    VECTOR_EACH (input, view->inputs)
+        if (is_listed(ids, (*input)->id))
+            return true;
+    return false;
+}
+
+static bool list_named(change *self, id_list *doomed)
+{
+    VECTOR_EACH (name, self->ddl->dropped) {
+        if (self->ddl->conditional && !catalog_find(self->next, name->name)) {
+            change_note(self, "relation \"%s\" does not exist, skipping", name->name);
+            continue;
+        }
+        const relation *found = change_find(self, *name, self->ddl->object);
+        if (!found)
+            return false;
+        if (!is_listed(doomed, found->id))
+            ARENA_PUSH(self->scratch, *doomed, found->id);
+    }
+    return true;
+}
+
+/* A view comes after its inputs in the catalog, so one pass finds the views of views too. */
+static void list_dependants(change *self, id_list *doomed, buffer *names)
+{
+    VECTOR_EACH (view, self->next->relations) {
+        if (!reads_any(*view, doomed) || is_listed(doomed, (*view)->id))
+            continue;
+        ARENA_PUSH(self->scratch, *doomed, (*view)->id);
+        buffer_printf(names, "%s\"%s\"", names->size ? ", " : "", (*view)->name);
+    }
+}
+
+bool drop_relations(change *self)
+{
+    id_list doomed = {0};
+    if (!list_named(self, &doomed))
+        return false;
+    buffer dependants = {0};
+    list_dependants(self, &doomed, &dependants);
+    bool ok = self->ddl->cascade || !dependants.size;
+    if (!ok) {
+        error_fill(self->err, SQLSTATE_DEPENDENTS,
+                   "cannot drop \"%s\"%s because views depend on it; drop them first or add "
+                   "CASCADE: %s",
+                   self->ddl->dropped.items[0].name,
+                   self->ddl->dropped.count > 1 ? " and the rest" : "", buffer_string(&dependants));
+    } else if (dependants.size) {
+        change_note(self, "drop cascades to ");
+        buffer_append(self->notice, dependants.data, dependants.size);
+    }
+    buffer_free(&dependants);
+    for (size_t i = 0; ok && i < doomed.count; i++) {
+        catalog_remove(self->next, doomed.items[i]);
+        self->changed = true;
+    }
+    return ok;
+}

@@ -1,0 +1,222 @@
+/* The options of WITH (...), SET (...) and RESET (...). */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/calendar.h"
+#include "base/suggest.h"
+#include "base/value_text.h"
+#include "sql/ddl/change.h"
+#include "sql/parse/parser.h"
+
+/* Far from where adding one to a time would overflow. */
+#define MAX_DURATION_US (1000 * 366 * DAY_US)
+#define MAX_SIZE_BYTES 0x1p60
+
+typedef enum { FOR_ALL, FOR_SOURCE_STREAMS, FOR_CTABLE_VIEWS } option_scope;
+
+typedef struct option option;
+
+struct option {
+    const char *name;
+    bool (*read)(change *self, const option *which, relation *owner, identifier setting);
+    option_scope scope;
+    bool alterable;
+    bool positive;
+    size_t offset;    /* of an int64_t in relation_options */
+    const char *only; /* for a feature that is not built: the setting that does without it */
+};
+
+static int64_t *number_in(relation_options *options, const option *which)
+{
+    return (int64_t *)((char *)options + which->offset);
+}
+
+bool options_duration(interval length, int64_t *duration_us)
+{
+    int128 total_us = interval_length_us(length);
+    *duration_us = (int64_t)total_us;
+    return total_us >= 0 && total_us <= MAX_DURATION_US;
+}
+
+static bool read_duration(change *self, const option *which, relation *owner, identifier setting)
+{
+    const char *text = setting.name;
+    int64_t *duration_us = number_in(&owner->options, which);
+    bool lacks_unit = !text[strspn(text, " .0123456789")] && strcmp(text, "0") != 0;
+    value length;
+    if (lacks_unit ||
+        !value_parse(TYPE(TYPE_INTERVAL), slice_of(text), self->scratch, &length, self->err))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s takes a length of time such as '2 hours', not '%s'", which->name,
+                           text);
+    if (!options_duration(length.as_interval, duration_us) || (which->positive && !*duration_us))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s must be %s, and at most 1000 years", which->name,
+                           which->positive ? "more than zero" : "zero or more");
+    return true;
+}
+
+/* As in PostgreSQL, a kB is 1,024 bytes. */
+static bool read_size(change *self, const option *which, relation *owner, identifier setting)
+{
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},         {"B", 1},       {"kB", 0x1p10},  {"MB", 0x1p20},
+                 {"GB", 0x1p30},  {"TB", 0x1p40}, {"KiB", 0x1p10}, {"MiB", 0x1p20},
+                 {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    char *end;
+    double number = strtod(setting.name, &end);
+    for (size_t i = 0; end != setting.name && i < COUNT_OF(units); i++) {
+        double bytes = number * units[i].bytes;
+        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 &&
+            (bytes == 0 || (bytes >= 1 && bytes <= MAX_SIZE_BYTES))) {
+            *number_in(&owner->options, which) = (int64_t)bytes;
+            return true;
+        }
+    }
+    return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                       "%s takes a number of bytes or a size such as '64MB', not '%s'", which->name,
+                       setting.name);
+}
+
+static bool read_agent(change *self, const option *which, relation *owner, identifier setting)
+{
+    (void)which;
+    if (catalog_find_member(self->next, setting.name)) {
+        owner->agent = arena_strdup(owner->memory, setting.name);
+        return true;
+    }
+    buffer names = {0};
+    VECTOR_EACH (agent, self->next->members)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", agent->name);
+    error_fill(self->err, SQLSTATE_NO_OBJECT, "agent \"%s\" has not joined; the agents are: %s",
+               setting.name, names.size ? buffer_string(&names) : "none yet");
+    buffer_free(&names);
+    return change_locate(self, setting.position);
+}
+
+static bool read_durability(change *self, const option *which, relation *owner, identifier setting)
+{
+    owner->options.durable = strcasecmp(setting.name, "disk") == 0;
+    if (!owner->options.durable && strcasecmp(setting.name, "none") != 0)
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s is 'disk' or 'none', not '%s'", which->name, setting.name);
+    return true;
+}
+
+static bool read_only_choice(change *self, const option *which, relation *owner, identifier setting)
+{
+    (void)owner;
+    const char *text = strcasecmp(setting.name, "off") == 0 ? "false" : setting.name;
+    if (strcasecmp(text, which->only) != 0)
+        return change_fail(self, setting, SQLSTATE_UNSUPPORTED,
+                           "%s = %s is not available in this version, which has only %s = %s",
+                           which->name, setting.name, which->name, which->only);
+    return true;
+}
+
+#define AT(member) .offset = offsetof(relation_options, member)
+
+/* One without `read` is not built. */
+static const option known_options[] = {
+    {"agent", .read = read_agent},
+    {"durability", read_durability, .scope = FOR_SOURCE_STREAMS},
+    {"retention", read_duration, .alterable = true, .positive = true, AT(retention_us)},
+    {"retention_bytes", read_size, .alterable = true, AT(retention_bytes)},
+    {"max_future", read_duration, FOR_SOURCE_STREAMS, .alterable = true, AT(max_future_us)},
+    {"allowed_lateness", read_duration, FOR_CTABLE_VIEWS, AT(allowed_lateness_us)},
+    {"shards", read_only_choice, .alterable = true, .only = "1"},
+    {"replicas", read_only_choice, .alterable = true, .only = "1"},
+    {"history", read_only_choice, .alterable = true, .only = "false"},
+    {"transport", read_only_choice, .alterable = true, .only = "tcp"},
+    {.name = "shard_by"},
+    {.name = "ttl"},
+    {.name = "idle_timeout"},
+    {.name = "valid_from"},
+    {.name = "valid_to"},
+    {.name = "valid_for"},
+    {.name = "qos_delay"},
+    {.name = "qos_drop"},
+    {.name = "qos_value"},
+};
+
+static const option *find_option(change *self, identifier name)
+{
+    suggestion near = {.typed = name.name};
+    for (size_t i = 0; i < COUNT_OF(known_options); i++) {
+        if (strcmp(known_options[i].name, name.name) == 0)
+            return &known_options[i];
+        suggestion_offer(&near, known_options[i].name);
+    }
+    error_fill(self->err, SQLSTATE_BAD_PARAMETER, "there is no option \"%s\"%s", name.name,
+               near.best ? arena_printf(self->scratch, "; did you mean %s?", near.best) : "");
+    self->err->position = name.position;
+    return NULL;
+}
+
+static bool check_applies(change *self, const option *which, const relation *owner, identifier name)
+{
+    if (!which->read)
+        return change_fail(self, name, SQLSTATE_UNSUPPORTED,
+                           "the option %s is not available in this version", name.name);
+    if (which->scope == FOR_SOURCE_STREAMS && (owner->kind != RELATION_STREAM || owner->query))
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "%s applies only to streams that are not views", name.name);
+    if (which->scope == FOR_CTABLE_VIEWS && (owner->kind != RELATION_CTABLE || !owner->query))
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "%s applies only to CREATE CTABLE ... AS with a window", name.name);
+    if (self->ddl->kind == DDL_ALTER && !which->alterable)
+        return change_fail(self, name, SQLSTATE_UNSUPPORTED,
+                           "%s cannot be changed in this version; drop \"%s\" and create it again",
+                           name.name, owner->name);
+    return true;
+}
+
+bool options_apply(change *self, relation *owner, ast_option_list options)
+{
+    relation_options defaults = RELATION_DEFAULTS;
+    bool seen[COUNT_OF(known_options)] = {false};
+    VECTOR_EACH (written, options) {
+        const option *which = find_option(self, written->name);
+        if (!which || !check_applies(self, which, owner, written->name))
+            return false;
+        if (seen[which - known_options])
+            return change_fail(self, written->name, SQLSTATE_BAD_PARAMETER,
+                               "the option %s is given twice", which->name);
+        seen[which - known_options] = true;
+        if (written->setting.name && !which->read(self, which, owner, written->setting))
+            return false;
+        if (!written->setting.name && !which->only)
+            *number_in(&owner->options, which) = *number_in(&defaults, which);
+    }
+    return true;
+}
+
+void options_format_duration(int64_t duration_us, buffer *out)
+{
+    value length = {.as_interval = {.micros = duration_us % DAY_US, .days = duration_us / DAY_US}};
+    value_format(TYPE_INTERVAL, &length, out);
+}
+
+void options_format(const relation *owner, buffer *out)
+{
+    relation_options defaults = RELATION_DEFAULTS, actual = owner->options;
+    buffer_append_string(out, " WITH (agent = ");
+    sql_quote_literal(slice_of(owner->agent), out);
+    if (!actual.durable && !owner->query)
+        buffer_append_string(out, ", durability = 'none'");
+    for (size_t i = 0; i < COUNT_OF(known_options); i++) {
+        const option *which = &known_options[i];
+        if ((which->read != read_duration && which->read != read_size) ||
+            *number_in(&actual, which) == *number_in(&defaults, which))
+            continue;
+        buffer_printf(out, ", %s = '", which->name);
+        if (which->read == read_duration)
+            options_format_duration(*number_in(&actual, which), out);
+        else
+            buffer_printf(out, "%" PRId64, *number_in(&actual, which));
+        buffer_append_char(out, '\'');
+    }
+    buffer_append_char(out, ')');
+}

@@ -1,0 +1,145 @@
+#include "sql/ddl/recreate.h"
+
+#include "sql/ddl/change.h"
+#include "sql/plan/planner.h"
+
+static const char *column_name(const relation *owner, uint32_t id)
+{
+    return owner->schema.fields[schema_find_id(&owner->schema, id)].name;
+}
+
+void recreate_columns(const relation *owner, column_list columns, buffer *out)
+{
+    for (uint32_t i = 0; i < columns.count; i++) {
+        buffer_append_string(out, i ? ", " : "");
+        sql_quote_name(column_name(owner, columns.ids[i]), out);
+    }
+}
+
+void recreate_default(const field *source, buffer *out)
+{
+    if (source->default_now)
+        buffer_append_string(out, "now()");
+    else if (source->default_text)
+        sql_quote_literal(slice_of(source->default_text), out);
+}
+
+static void write_key(const relation *table, const char *before, buffer *out)
+{
+    buffer_printf(out, "%sPRIMARY KEY (", before);
+    recreate_columns(table, table->key, out);
+    buffer_append_char(out, ')');
+}
+
+static void write_watermark(const relation *stream, buffer *out)
+{
+    const char *name = column_name(stream, stream->watermark_column);
+    buffer_append_string(out, ",\n    WATERMARK FOR ");
+    sql_quote_name(name, out);
+    buffer_append_string(out, " AS ");
+    sql_quote_name(name, out);
+    if (stream->watermark_delay_us) {
+        buffer_append_string(out, " - INTERVAL '");
+        options_format_duration(stream->watermark_delay_us, out);
+        buffer_append_char(out, '\'');
+    }
+}
+
+static void write_columns(const relation *definition, arena *scratch, buffer *out)
+{
+    for (uint32_t i = 0; i < definition->schema.count; i++) {
+        const field *source = &definition->schema.fields[i];
+        buffer_append_string(out, i ? ",\n    " : " (\n    ");
+        sql_quote_name(source->name, out);
+        buffer_printf(out, " %s%s%s", type_format(source->type, scratch),
+                      source->not_null ? " NOT NULL" : "",
+                      source->default_now || source->default_text ? " DEFAULT " : "");
+        recreate_default(source, out);
+    }
+    if (definition->key.count)
+        write_key(definition, ",\n    ", out);
+    if (definition->watermark_column)
+        write_watermark(definition, out);
+    buffer_append_string(out, "\n)");
+}
+
+/* The view as its query alone defines it, or NULL if the query needs the lists to be valid. */
+static relation *define_bare(const relation *view)
+{
+    catalog *inputs = catalog_new();
+    VECTOR_EACH (input, view->inputs)
+        catalog_put(inputs, relation_retain(*input));
+    relation *bare = relation_new();
+    bare->name = view->name;
+    bare->kind = view->kind;
+    bare->query = view->query;
+    bare->options = view->options;
+    error ignored;
+    if (!plan_define_view(bare, inputs, (identifier_list){0}, (identifier_list){0}, &ignored))
+        relation_release(&bare);
+    catalog_destroy(&inputs);
+    return bare;
+}
+
+static bool same_names(const schema *a, const schema *b)
+{
+    for (uint32_t i = 0; a->count == b->count && i < a->count; i++)
+        if (strcmp(a->fields[i].name, b->fields[i].name) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+/* The names and the key, where the query does not imply them. */
+static void write_view_lists(const relation *view, buffer *out)
+{
+    relation *bare = define_bare(view);
+    if (!bare || !same_names(&bare->schema, &view->schema)) {
+        for (uint32_t i = 0; i < view->schema.count; i++) {
+            buffer_append_string(out, i ? ", " : " (");
+            sql_quote_name(view->schema.fields[i].name, out);
+        }
+        buffer_append_char(out, ')');
+    }
+    if (view->key.count && (!bare || !column_list_equal(bare->key, view->key)))
+        write_key(view, " ", out);
+    relation_release(&bare);
+}
+
+/* A view keeps the text it was created with, which may no longer mean the same. */
+static void write_caveats(const relation *view, const catalog *relations, buffer *out)
+{
+    VECTOR_EACH (input, view->inputs) {
+        const relation *now = catalog_find_id(relations, (*input)->id);
+        if (now && strcmp(now->name, (*input)->name) != 0)
+            buffer_printf(out, "-- \"%s\" has since been renamed to \"%s\".\n", (*input)->name,
+                          now->name);
+        if (now && now->schema_version != (*input)->schema_version)
+            buffer_printf(out, "-- The columns of \"%s\" have since been altered.\n", now->name);
+    }
+}
+
+void recreate_relation(const relation *definition, const catalog *relations, buffer *out)
+{
+    arena *scratch = arena_new();
+    write_caveats(definition, relations, out);
+    buffer_printf(out, "CREATE %s ", definition->kind == RELATION_STREAM ? "STREAM" : "CTABLE");
+    sql_quote_name(definition->name, out);
+    if (definition->query)
+        write_view_lists(definition, out);
+    else
+        write_columns(definition, scratch, out);
+    options_format(definition, out);
+    if (definition->query)
+        buffer_printf(out, " AS\n%s", definition->query);
+    buffer_append_char(out, ';');
+    VECTOR_EACH (secondary, definition->indexes) {
+        buffer_append_string(out, "\nCREATE INDEX ");
+        sql_quote_name(secondary->name, out);
+        buffer_append_string(out, " ON ");
+        sql_quote_name(definition->name, out);
+        buffer_append_string(out, " (");
+        recreate_columns(definition, secondary->columns, out);
+        buffer_append_string(out, ");");
+    }
+    arena_destroy(&scratch);
+}

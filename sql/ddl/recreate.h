@@ -1,0 +1,12 @@
+/* Definitions back to SQL, for SHOW. */
+#pragma once
+
+#include "base/catalog.h"
+
+/* Appends the statements that make the relation and its indexes. It is no system relation. */
+void recreate_relation(const relation *definition, const catalog *relations, buffer *out);
+
+/* Appends what follows DEFAULT, or nothing if the column has none. */
+void recreate_default(const field *source, buffer *out);
+/* Appends the columns' names, with commas between them. */
+void recreate_columns(const relation *owner, column_list columns, buffer *out);

@@ -1,0 +1,210 @@
+/* SHOW and DESCRIBE. */
+#include "sql/ddl.h"
+#include "sql/ddl/change.h"
+#include "sql/ddl/recreate.h"
+
+#define MAX_SHOWN_COLUMNS 5
+
+typedef struct {
+    const ast_show *request;
+    const catalog *relations;
+    const relation *subject; /* if the statement names one */
+    arena *memory;
+    VECTOR(value) cells; /* row after row */
+    buffer text;         /* the next cell, for add_written() */
+} listing;
+
+static void add_text(listing *self, const char *text)
+{
+    value cell = VALUE_NULL;
+    if (text)
+        cell = (value){.as_string = string_copy(text, strlen(text), self->memory)};
+    ARENA_PUSH(self->memory, self->cells, cell);
+}
+
+/* NULL if nothing was written. */
+static void add_written(listing *self)
+{
+    add_text(self, self->text.size ? buffer_string(&self->text) : NULL);
+    self->text.size = 0;
+}
+
+static void add_flag(listing *self, bool flag)
+{
+    ARENA_PUSH(self->memory, self->cells, (value){.as_bool = flag});
+}
+
+static void add_stream(listing *self, const relation *each)
+{
+    if (each->kind != RELATION_STREAM)
+        return;
+    add_text(self, each->name);
+    add_text(self, each->agent);
+    add_flag(self, each->query);
+    options_format_duration(each->options.retention_us, &self->text);
+    add_written(self);
+}
+
+static void add_ctable(listing *self, const relation *each)
+{
+    if (each->kind != RELATION_CTABLE)
+        return;
+    add_text(self, each->name);
+    add_text(self, each->agent);
+    add_flag(self, each->query);
+    recreate_columns(each, each->key, &self->text);
+    add_written(self);
+}
+
+static void add_view(listing *self, const relation *each)
+{
+    if (!each->query)
+        return;
+    add_text(self, each->name);
+    add_text(self, relation_kind_name(each->kind));
+    add_text(self, each->agent);
+    add_text(self, each->query);
+}
+
+static void add_indexes(listing *self, const relation *each)
+{
+    VECTOR_EACH (secondary, each->indexes) {
+        add_text(self, secondary->name);
+        add_text(self, each->name);
+        recreate_columns(each, secondary->columns, &self->text);
+        add_written(self);
+    }
+}
+
+static void add_columns(listing *self, const relation *each)
+{
+    for (uint32_t i = 0; i < each->schema.count; i++) {
+        const field *source = &each->schema.fields[i];
+        add_text(self, source->name);
+        add_text(self, type_format(source->type, self->memory));
+        add_flag(self, !source->not_null);
+        recreate_default(source, &self->text);
+        add_written(self);
+        add_text(self, columns_include(each->key, source->id) ? "key"
+                       : source->is_event_time                ? "event time"
+                                                              : NULL);
+    }
+}
+
+static void add_statement(listing *self, const relation *each)
+{
+    recreate_relation(each, self->relations, &self->text);
+    add_written(self);
+}
+
+static void add_agents(listing *self)
+{
+    VECTOR_EACH (agent, self->relations->members) {
+        add_text(self, agent->name);
+        add_text(self, agent->host);
+        ARENA_PUSH(self->memory, self->cells, (value){.as_int = agent->pid});
+        add_text(self, agent->tcp.requests);
+    }
+}
+
+typedef struct {
+    const char *name;
+    type_id type;
+} heading;
+
+static const struct {
+    void (*add)(listing *self, const relation *each); /* NULL for agents */
+    heading headings[MAX_SHOWN_COLUMNS + 1];
+} subjects[] = {
+    [SHOW_STREAMS] = {add_stream,
+                      {{"name", TYPE_TEXT},
+                       {"agent", TYPE_TEXT},
+                       {"is_view", TYPE_BOOLEAN},
+                       {"retention", TYPE_TEXT}}},
+    [SHOW_CTABLES] = {add_ctable,
+                      {{"name", TYPE_TEXT},
+                       {"agent", TYPE_TEXT},
+                       {"is_view", TYPE_BOOLEAN},
+                       {"key", TYPE_TEXT}}},
+    [SHOW_VIEWS] =
+        {add_view,
+         {{"name", TYPE_TEXT}, {"kind", TYPE_TEXT}, {"agent", TYPE_TEXT}, {"query", TYPE_TEXT}}},
+    [SHOW_INDEXES] = {add_indexes,
+                      {{"name", TYPE_TEXT}, {"ctable", TYPE_TEXT}, {"columns", TYPE_TEXT}}},
+    [SHOW_AGENTS] =
+        {NULL,
+         {{"name", TYPE_TEXT}, {"host", TYPE_TEXT}, {"pid", TYPE_BIGINT}, {"url", TYPE_TEXT}}},
+    [SHOW_COLUMNS] = {add_columns,
+                      {{"name", TYPE_TEXT},
+                       {"type", TYPE_TEXT},
+                       {"nullable", TYPE_BOOLEAN},
+                       {"default", TYPE_TEXT},
+                       {"role", TYPE_TEXT}}},
+    [SHOW_CREATE] = {add_statement, {{"statement", TYPE_TEXT}}},
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(const relation *const *)a)->name, (*(const relation *const *)b)->name);
+}
+
+/* The users' relations, by name. */
+static void add_all(listing *self)
+{
+    size_t count = self->relations->relations.count;
+    const relation **sorted =
+        arena_copy(self->memory, self->relations->relations.items, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_names);
+    for (size_t i = 0; i < count; i++)
+        if (!relation_is_system(sorted[i]))
+            subjects[self->request->kind].add(self, sorted[i]);
+}
+
+static batch *to_batch(const listing *self)
+{
+    const heading *headings = subjects[self->request->kind].headings;
+    schema *columns = ARENA_NEW(self->memory, schema);
+    columns->fields = ARENA_ARRAY(self->memory, field, MAX_SHOWN_COLUMNS);
+    uint32_t width = 0;
+    do
+        columns->fields[width] = (field){
+            .id = width + 1, .name = headings[width].name, .type = TYPE(headings[width].type)};
+    while (headings[++width].name);
+    columns->count = width;
+    uint32_t rows = (uint32_t)(self->cells.count / width);
+    batch *result = batch_new(columns, rows, self->memory);
+    for (uint32_t i = 0; i < self->cells.count; i++)
+        column_set(&result->columns[i % width], i / width, &self->cells.items[i], rows,
+                   self->memory);
+    return result;
+}
+
+static bool find_subject(listing *self, error *err)
+{
+    identifier name = self->request->name;
+    self->subject = catalog_require(self->relations, name.name, err);
+    if (self->subject && self->request->kind == SHOW_CREATE && relation_is_system(self->subject)) {
+        error_fill(err, SQLSTATE_WRONG_KIND, "\"%s\" is built in; DESCRIBE gives its columns",
+                   name.name);
+        self->subject = NULL;
+    }
+    if (!self->subject)
+        err->position = name.position;
+    return self->subject;
+}
+
+batch *ddl_show(const statement *show, const catalog *relations, arena *memory, error *err)
+{
+    ASSERT(show->kind == STATEMENT_SHOW);
+    listing self = {.request = show->show, .relations = relations, .memory = memory};
+    if (self.request->name.name && !find_subject(&self, err))
+        return NULL;
+    if (self.request->kind == SHOW_AGENTS)
+        add_agents(&self);
+    else if (self.subject)
+        subjects[self.request->kind].add(&self, self.subject);
+    else
+        add_all(&self);
+    buffer_free(&self.text);
+    return to_batch(&self);
+}
