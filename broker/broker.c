@@ -1,0 +1,348 @@
+#include "broker/broker.h"
+
+#include "broker/catalog_store.h"
+#include "broker/membership.h"
+#include "sql/ddl.h"
+#include "sql/parse/parser.h"
+#include "topics/directory.h"
+
+#define JOIN_WAIT_US SECOND_US
+#define DOWN_AFTER_US (3 * SECOND_US)
+/* An agent that keeps joining but cannot store the catalog must not hold DDL up for good. */
+#define DDL_WAIT_US (10 * SECOND_US)
+#define SETTLE_RETRY_US SECOND_US
+#define MAX_WAITING_DDL 1024
+#define REQUESTS_PER_STEP 64
+
+/* What is known of a member since the broker started. */
+typedef struct {
+    int64_t up_until_us;
+    uint64_t version; /* on its disk */
+    bool parked;      /* a join awaits its reply */
+    buffer label;
+    int64_t parked_until_us;
+} presence;
+
+/* A statement that is durable here, and whose reply waits for the agents. */
+typedef struct {
+    buffer label, notice;
+    uint64_t version;
+    int64_t give_up_us;
+} waiting_ddl;
+
+struct broker {
+    platform host;
+    limits limits;
+    catalog_store *store;
+    net_socket *socket;
+    VECTOR(presence) agents; /* one for each member, in the catalog's order */
+    VECTOR(waiting_ddl) waiting;
+    int64_t settle_at_us;
+    arena *scratch;
+    buffer reply;
+};
+
+static int64_t now_us(const broker *self)
+{
+    return clock_steady_us(self->host.clock);
+}
+
+static bool send_reply(broker *self, slice label)
+{
+    bool sent =
+        self->host.net->send(self->host.net, self->socket, label, buffer_slice(&self->reply));
+    self->reply.size = 0;
+    return sent;
+}
+
+static bool commit(broker *self, catalog **changed, error *err)
+{
+    if (catalog_store_commit(self->store, changed, err))
+        return true;
+    platform_report(&self->host, "broker", "%s", err->message);
+    self->settle_at_us = now_us(self) + SETTLE_RETRY_US;
+    return false;
+}
+
+static bool record_member(broker *self, const member *agent, error *err)
+{
+    catalog *next = catalog_store_draft(self->store);
+    next->version++;
+    catalog_put_member(next, agent);
+    if (!commit(self, &next, err))
+        return false;
+    if (self->agents.count < catalog_store_current(self->store)->members.count)
+        VECTOR_PUSH(self->agents, (presence){0});
+    return true;
+}
+
+static void answer_join(broker *self, presence *agent)
+{
+    const catalog *current = catalog_store_current(self->store);
+    map_writer reply = map_begin(&self->reply);
+    if (agent->version != current->version)
+        pack_catalog(map_key(&reply, "catalog"), current, agent->version);
+    agent->parked = false;
+    if (!send_reply(self, buffer_slice(&agent->label)))
+        agent->up_until_us = 0;
+}
+
+static bool read_application(map_reader *request, application *out)
+{
+    const msgpack_object *agent = map_find(request->map, "member");
+    *out = (application){.cluster_id = map_uint(request, "cluster_id"),
+                         .version = map_uint(request, "version")};
+    if (request->failed)
+        return false;
+    if (!agent)
+        return error_set(request->err, SQLSTATE_PROTOCOL, "join needs the field \"member\"");
+    if (out->version && !out->cluster_id)
+        return error_set(request->err, SQLSTATE_PROTOCOL,
+                         "a join with a version needs a cluster_id");
+    return unpack_member(agent, &out->agent, request->err);
+}
+
+static bool handle_join(broker *self, map_reader *request, slice label)
+{
+    bool wait = map_flag(request, "wait");
+    application applicant;
+    if (!read_application(request, &applicant))
+        return false;
+    const catalog *current = catalog_store_current(self->store);
+    if (!membership_admits(current, &applicant, request->err))
+        return false;
+    if (!membership_is_current(current, &applicant.agent) &&
+        !record_member(self, &applicant.agent, request->err))
+        return false;
+
+    current = catalog_store_current(self->store);
+    size_t at = catalog_find_member(current, applicant.agent.name) - current->members.items;
+    presence *agent = &self->agents.items[at];
+    agent->up_until_us = now_us(self) + DOWN_AFTER_US;
+    agent->version = applicant.version;
+    /* This replaces a join that is parked: its sender has stopped waiting for it. */
+    agent->parked = true;
+    agent->parked_until_us = now_us(self) + JOIN_WAIT_US;
+    agent->label.size = 0;
+    buffer_append(&agent->label, label.data, label.size);
+    if (!wait)
+        answer_join(self, agent);
+    return true;
+}
+
+static const statement *read_ddl(broker *self, map_reader *request)
+{
+    const char *sql = map_string(request, "sql");
+    if (request->failed)
+        return NULL;
+    slice text = slice_of(sql);
+    if (text.size > (size_t)self->limits.max_statement_bytes) {
+        error_fill(request->err, SQLSTATE_LIMIT,
+                   "statement of %zu bytes is over max_statement_bytes (%zu)", text.size,
+                   (size_t)self->limits.max_statement_bytes);
+        return NULL;
+    }
+    const statement *parsed =
+        sql_parse(text, (int)self->limits.max_nesting, self->scratch, request->err);
+    if (!parsed || parsed->kind == STATEMENT_DDL)
+        return parsed;
+    error_fill(request->err, SQLSTATE_PROTOCOL,
+               "the broker runs only CREATE, ALTER and DROP; send this to an agent's port");
+    return NULL;
+}
+
+static bool run_ddl(broker *self, const statement *ddl, buffer *notice, error *err)
+{
+    catalog *draft = catalog_store_draft(self->store);
+    catalog *next = ddl_apply(ddl, draft, notice, err);
+    bool ok = next && (next->version == draft->version || commit(self, &next, err));
+    catalog_destroy(&next);
+    catalog_destroy(&draft);
+    return ok;
+}
+
+static bool handle_ddl(broker *self, map_reader *request, slice label)
+{
+    if (self->waiting.count == MAX_WAITING_DDL)
+        return error_set(request->err, SQLSTATE_UNAVAILABLE,
+                         "%d statements are waiting for agents already; try again",
+                         MAX_WAITING_DDL);
+    const statement *ddl = read_ddl(self, request);
+    waiting_ddl done = {0};
+    if (!ddl || !run_ddl(self, ddl, &done.notice, request->err)) {
+        buffer_free(&done.notice);
+        return false;
+    }
+    /* One that changed nothing waits too: it may repeat a statement whose reply was lost. */
+    done.version = catalog_store_current(self->store)->version;
+    done.give_up_us = now_us(self) + DDL_WAIT_US;
+    buffer_append(&done.label, label.data, label.size);
+    VECTOR_PUSH(self->waiting, done);
+    return true;
+}
+
+static bool refuse_request(broker *self, const char *op, error *err)
+{
+    const catalog *current = catalog_store_current(self->store);
+    return error_set(err, SQLSTATE_PROTOCOL,
+                     "this is the broker, which takes only join and ddl; send \"%s\" to an agent's "
+                     "port%s%s",
+                     slice_printable(slice_of(op), MAX_NAME_BYTES, self->scratch),
+                     current->members.count ? ", such as " : "",
+                     current->members.count ? current->members.items[0].tcp.requests : "");
+}
+
+static bool handle_request(broker *self, const net_message *message, error *err)
+{
+    const msgpack_object *body = message_parse(message->body, self->scratch, err);
+    if (!body)
+        return false;
+    map_reader request = map_read(body, self->scratch, err);
+    const char *op = map_string(&request, "op");
+    if (request.failed)
+        return false;
+    if (strcmp(op, "join") == 0)
+        return handle_join(self, &request, message->label);
+    if (strcmp(op, "ddl") == 0)
+        return handle_ddl(self, &request, message->label);
+    return refuse_request(self, op, err);
+}
+
+static int64_t take_requests(broker *self)
+{
+    for (int taken = 0; taken < REQUESTS_PER_STEP; taken++) {
+        net_message message;
+        if (!self->host.net->receive(self->host.net, self->socket, &message))
+            return DEADLINE_NEVER;
+        error failure;
+        if (!handle_request(self, &message, &failure)) {
+            pack_error(&self->reply, &failure);
+            send_reply(self, message.label);
+        }
+        arena_reset(self->scratch);
+    }
+    return DEADLINE_NOW;
+}
+
+static int64_t settle(broker *self)
+{
+    if (now_us(self) >= self->settle_at_us && !catalog_store_settle(self->store))
+        self->settle_at_us = now_us(self) + SETTLE_RETRY_US;
+    return catalog_store_is_settled(self->store) ? DEADLINE_NEVER : self->settle_at_us;
+}
+
+static int64_t answer_joins(broker *self)
+{
+    uint64_t version = catalog_store_current(self->store)->version;
+    int64_t deadline_us = DEADLINE_NEVER;
+    VECTOR_EACH (agent, self->agents) {
+        if (agent->parked && (agent->version != version || now_us(self) >= agent->parked_until_us))
+            answer_join(self, agent);
+        if (agent->parked)
+            deadline_us = MIN(deadline_us, agent->parked_until_us);
+    }
+    return deadline_us;
+}
+
+/* An agent that is up and lacks that version, or NULL. */
+static const presence *find_laggard(const broker *self, uint64_t version)
+{
+    VECTOR_EACH (agent, self->agents)
+        if (agent->version < version && now_us(self) < agent->up_until_us)
+            return agent;
+    return NULL;
+}
+
+static void answer_ddl(broker *self, waiting_ddl *done, const presence *laggard)
+{
+    if (laggard) {
+        const member *members = catalog_store_current(self->store)->members.items;
+        buffer_printf(&done->notice, "%sagent \"%s\" has not taken the change yet",
+                      done->notice.size ? "; " : "", members[laggard - self->agents.items].name);
+    }
+    map_writer reply = map_begin(&self->reply);
+    pack_uint(map_key(&reply, "version"), done->version);
+    if (done->notice.size)
+        pack_text(map_key(&reply, "notice"), buffer_slice(&done->notice));
+    send_reply(self, buffer_slice(&done->label));
+}
+
+static void waiting_ddl_free(waiting_ddl *self)
+{
+    buffer_free(&self->label);
+    buffer_free(&self->notice);
+}
+
+/* Versions and time limits both rise along the queue, so none can be ready before the first. */
+static int64_t answer_ddls(broker *self)
+{
+    while (self->waiting.count) {
+        waiting_ddl *first = &self->waiting.items[0];
+        const presence *laggard = find_laggard(self, first->version);
+        if (laggard && now_us(self) < first->give_up_us)
+            return MIN(laggard->up_until_us, first->give_up_us);
+        answer_ddl(self, first, laggard);
+        waiting_ddl_free(first);
+        VECTOR_REMOVE(self->waiting, 0);
+    }
+    return DEADLINE_NEVER;
+}
+
+int64_t broker_step(broker *self)
+{
+    static int64_t (*const duties[])(broker *) = {take_requests, settle, answer_joins, answer_ddls};
+    int64_t deadline_us = DEADLINE_NEVER;
+    for (size_t i = 0; i < COUNT_OF(duties); i++) {
+        int64_t due_us = duties[i](self);
+        deadline_us = MIN(deadline_us, due_us);
+    }
+    return deadline_us;
+}
+
+static bool bind_endpoints(broker *self, const broker_options *options, error *err)
+{
+    net *network = self->host.net;
+    self->socket = network->open(network, NET_SERVER, self->limits.max_frame_bytes, err);
+    for (size_t i = 0; self->socket && i < COUNT_OF(options->endpoints); i++)
+        if (options->endpoints[i] &&
+            !network->attach(network, self->socket, options->endpoints[i], err))
+            return false;
+    return self->socket;
+}
+
+broker *broker_new(const platform *host, const broker_options *options, error *err)
+{
+    broker *self = NEW(broker);
+    self->host = *host;
+    self->limits = options->limits;
+    self->scratch = arena_new();
+    self->store = catalog_store_open(host, options->directory, err);
+    if (!self->store || !bind_endpoints(self, options, err)) {
+        broker_destroy(&self);
+        return NULL;
+    }
+    /* Agents that outlived the last broker need a moment to find this one. */
+    for (size_t i = 0; i < catalog_store_current(self->store)->members.count; i++)
+        VECTOR_PUSH(self->agents, (presence){.up_until_us = now_us(self) + DOWN_AFTER_US});
+    return self;
+}
+
+void broker_destroy(broker **self)
+{
+    broker *ending = *self;
+    if (!ending)
+        return;
+    if (ending->socket)
+        ending->host.net->close(ending->host.net, &ending->socket);
+    catalog_store_destroy(&ending->store);
+    VECTOR_EACH (agent, ending->agents)
+        buffer_free(&agent->label);
+    VECTOR_EACH (done, ending->waiting)
+        waiting_ddl_free(done);
+    VECTOR_FREE(ending->agents);
+    VECTOR_FREE(ending->waiting);
+    arena_destroy(&ending->scratch);
+    buffer_free(&ending->reply);
+    free(ending);
+    *self = NULL;
+}

@@ -1,0 +1,61 @@
+#include "broker/membership.h"
+
+#include <inttypes.h>
+
+/* So that weir.rejected_NAME can be written in SQL. */
+#define MAX_AGENT_NAME_BYTES (MAX_NAME_BYTES - (sizeof "rejected_" - 1))
+
+static bool check_name(const char *name, error *err)
+{
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    if (size == 0 || size > MAX_AGENT_NAME_BYTES || name[size])
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent: use 1 to %zu letters, digits, dots, hyphens "
+                         "and underscores",
+                         name, MAX_AGENT_NAME_BYTES);
+    return true;
+}
+
+bool membership_admits(const catalog *cluster, const application *applicant, error *err)
+{
+    const char *name = applicant->agent.name;
+    const member *known = catalog_find_member(cluster, name);
+    if (!check_name(name, err))
+        return false;
+    if (applicant->cluster_id && applicant->cluster_id != cluster->cluster_id)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "the data directory of agent \"%s\" belongs to another cluster; give it "
+                         "that cluster's broker, or an empty directory",
+                         name);
+    if (applicant->version > cluster->version)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "agent \"%s\" has catalog version %" PRIu64
+                         ", and the broker only %" PRIu64
+                         "; start the broker on its latest directory",
+                         name, applicant->version, cluster->version);
+    if (known && known->disk_id != applicant->agent.disk_id)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "agent \"%s\" joined before with another data directory; start it on that "
+                         "one, or under a new name",
+                         name);
+    if (!known && applicant->cluster_id)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "the data directory of agent \"%s\" joined under another name; start it "
+                         "under that name, or on an empty directory",
+                         name);
+    if (!known && cluster->members.count == MAX_MEMBERS)
+        return error_set(err, SQLSTATE_LIMIT, "a cluster can have at most %d agents", MAX_MEMBERS);
+    return true;
+}
+
+static bool same_endpoints(const endpoints *a, const endpoints *b)
+{
+    return strcmp(a->requests, b->requests) == 0 && strcmp(a->live, b->live) == 0;
+}
+
+bool membership_is_current(const catalog *cluster, const member *agent)
+{
+    const member *known = catalog_find_member(cluster, agent->name);
+    return known && known->pid == agent->pid && strcmp(known->host, agent->host) == 0 &&
+           same_endpoints(&known->tcp, &agent->tcp) && same_endpoints(&known->ipc, &agent->ipc);
+}
