@@ -35,3 +35,9 @@ batch *unpack_events(msgpack_object_array events, const schema *fields, bool all
 
 /* "insert", "update" or "delete". */
 const char *sign_name(sign row_sign);
+
+/* Appends any object as JSON. False if some part has no JSON form, and is only described. */
+bool object_format_json(const msgpack_object *object, arena *memory, buffer *out);
+
+/* How much of a rejected event is kept as its `raw`. */
+#define MAX_RAW_BYTES (64 << 10)

@@ -72,3 +72,20 @@ bool map_flag(map_reader *self, const char *key);
 int64_t map_int_or(map_reader *self, const char *key, int64_t otherwise);
 const char *map_string_or(map_reader *self, const char *key, const char *otherwise);
 msgpack_object_array map_array_or_empty(map_reader *self, const char *key);
+
+/* Bounds on what one message may make its reader do. */
+#define MESSAGE_MAX_DEPTH 200
+#define MESSAGE_MAX_VALUES (16 << 20)
+
+/* Takes one token from the front of `input`: a whole scalar, or the head of an array or map, whose
+ * `ptr` is NULL. False if the input ends first or is no msgpack. */
+bool message_token(slice *input, msgpack_object *out);
+
+/* Whether it is the timestamp extension, within what microseconds can count. Rounds to those. */
+bool object_time(const msgpack_object *object, int64_t *time_us);
+/* For messages: "a string". */
+const char *object_kind_name(const msgpack_object *object);
+
+/* Starts a bin whose bytes the caller appends, and gives what pack_bytes_end() needs. */
+size_t pack_bytes_begin(buffer *out);
+void pack_bytes_end(buffer *out, size_t start);

@@ -1,0 +1,341 @@
+/* Everything is a map with named keys, and what is at its default is left out, so a later release
+ * can add fields and still read these. */
+#include "topics/directory.h"
+
+#include <inttypes.h>
+
+static void pack_flag(map_writer *map, const char *key, bool flag)
+{
+    if (flag)
+        pack_bool(map_key(map, key), true);
+}
+
+static void pack_nonzero(map_writer *map, const char *key, int64_t number)
+{
+    if (number != 0)
+        pack_int(map_key(map, key), number);
+}
+
+static void pack_optional(map_writer *map, const char *key, const char *text)
+{
+    if (text)
+        pack_string(map_key(map, key), text);
+}
+
+static void pack_field(buffer *out, const field *definition)
+{
+    map_writer map = map_begin(out);
+    pack_uint(map_key(&map, "id"), definition->id);
+    pack_string(map_key(&map, "name"), definition->name);
+    pack_uint(map_key(&map, "type"), definition->type.id);
+    pack_nonzero(&map, "precision", definition->type.precision);
+    pack_nonzero(&map, "scale", definition->type.scale);
+    pack_flag(&map, "not_null", definition->not_null);
+    pack_flag(&map, "default_now", definition->default_now);
+    pack_optional(&map, "default", definition->default_text);
+    pack_flag(&map, "event_time", definition->is_event_time);
+    pack_nonzero(&map, "time_lag_us", definition->time_lag_us);
+}
+
+static void pack_column_list(buffer *out, column_list columns)
+{
+    pack_array(out, columns.count);
+    for (uint32_t i = 0; i < columns.count; i++)
+        pack_uint(out, columns.ids[i]);
+}
+
+static void pack_options(map_writer *map, const relation_options *options)
+{
+    pack_bool(map_key(map, "durable"), options->durable);
+    pack_int(map_key(map, "retention_us"), options->retention_us);
+    pack_nonzero(map, "retention_bytes", options->retention_bytes);
+    pack_int(map_key(map, "max_future_us"), options->max_future_us);
+    pack_nonzero(map, "allowed_lateness_us", options->allowed_lateness_us);
+}
+
+static void pack_definition(buffer *out, const relation *self, bool with_columns)
+{
+    map_writer map = map_begin(out);
+    pack_uint(map_key(&map, "id"), self->id);
+    pack_uint(map_key(&map, "version"), self->version);
+    pack_string(map_key(&map, "name"), self->name);
+    pack_uint(map_key(&map, "kind"), self->kind);
+    pack_optional(&map, "agent", self->agent);
+    pack_options(&map, &self->options);
+    if (!with_columns)
+        return;
+
+    pack_array(map_key(&map, "columns"), self->schema.count);
+    for (uint32_t i = 0; i < self->schema.count; i++)
+        pack_field(out, &self->schema.fields[i]);
+    pack_uint(map_key(&map, "schema_version"), self->schema_version);
+    pack_uint(map_key(&map, "next_column_id"), self->next_column_id);
+    pack_column_list(map_key(&map, "key"), self->key);
+    pack_flag(&map, "bag", self->is_bag);
+    pack_array(map_key(&map, "indexes"), self->indexes.count);
+    VECTOR_EACH (index, self->indexes) {
+        map_writer entry = map_begin(out);
+        pack_string(map_key(&entry, "name"), index->name);
+        pack_column_list(map_key(&entry, "columns"), index->columns);
+    }
+    pack_nonzero(&map, "watermark_column", self->watermark_column);
+    pack_nonzero(&map, "watermark_delay_us", self->watermark_delay_us);
+    pack_optional(&map, "query", self->query);
+    pack_flag(&map, "since_now", self->since_now);
+    pack_array(map_key(&map, "inputs"), self->inputs.count);
+    VECTOR_EACH (input, self->inputs)
+        pack_relation(out, *input);
+}
+
+void pack_relation(buffer *out, const relation *definition)
+{
+    pack_definition(out, definition, true);
+}
+
+static int64_t map_within(map_reader *map, const char *key, int64_t min, int64_t max)
+{
+    int64_t number = map_int_or(map, key, 0);
+    if (number >= min && number <= max)
+        return number;
+    if (!map->failed)
+        error_fill(map->err, SQLSTATE_PROTOCOL,
+                   "field \"%s\" is %" PRId64 ", which this release does not know", key, number);
+    map->failed = true;
+    return min;
+}
+
+static bool unpack_field(const msgpack_object *object, arena *memory, field *out, error *err)
+{
+    map_reader map = map_read(object, memory, err);
+    *out = (field){0};
+    out->id = (uint32_t)map_within(&map, "id", 1, UINT32_MAX);
+    out->name = map_string(&map, "name");
+    out->type.id = (type_id)map_within(&map, "type", 0, TYPE_COUNT - 1);
+    bool is_numeric = out->type.id == TYPE_NUMERIC;
+    out->type.precision = (int32_t)map_within(&map, "precision", 0, is_numeric ? 1000 : INT32_MAX);
+    out->type.scale = (int32_t)map_within(&map, "scale", -1000, 1000);
+    out->not_null = map_flag(&map, "not_null");
+    out->default_now = map_flag(&map, "default_now");
+    out->default_text = map_string_or(&map, "default", NULL);
+    out->is_event_time = map_flag(&map, "event_time");
+    out->time_lag_us = map_int_or(&map, "time_lag_us", 0);
+    return !map.failed;
+}
+
+static bool require_column(const relation *self, uint64_t id, error *err)
+{
+    return (id <= UINT32_MAX && schema_find_id(&self->schema, (uint32_t)id) >= 0) ||
+           error_set(err, SQLSTATE_PROTOCOL, "it refers to a column that it does not have");
+}
+
+static bool unpack_column_list(msgpack_object_array ids, relation *self, column_list *out,
+                               error *err)
+{
+    out->ids = ARENA_ARRAY(self->memory, uint32_t, ids.size);
+    for (out->count = 0; out->count < ids.size; out->count++) {
+        const msgpack_object *id = &ids.ptr[out->count];
+        uint64_t number = id->type == MSGPACK_OBJECT_POSITIVE_INTEGER ? id->via.u64 : 0;
+        if (!require_column(self, number, err))
+            return false;
+        out->ids[out->count] = (uint32_t)number;
+    }
+    return true;
+}
+
+static bool unpack_index(const msgpack_object *object, relation *self, error *err)
+{
+    map_reader map = map_read(object, self->memory, err);
+    index_definition index = {.name = map_string_or(&map, "name", NULL)};
+    msgpack_object_array ids = map_array(&map, "columns");
+    if (map.failed || !unpack_column_list(ids, self, &index.columns, err))
+        return false;
+    ARENA_PUSH(self->memory, self->indexes, index);
+    return true;
+}
+
+/* The columns, and all that refers to them. */
+static bool unpack_structure(map_reader *map, relation *self, error *err)
+{
+    msgpack_object_array columns = map_array(map, "columns");
+    msgpack_object_array key = map_array_or_empty(map, "key");
+    msgpack_object_array indexes = map_array_or_empty(map, "indexes");
+    msgpack_object_array inputs = map_array_or_empty(map, "inputs");
+    self->schema_version = (uint32_t)map_within(map, "schema_version", 0, UINT32_MAX);
+    self->next_column_id = (uint32_t)map_within(map, "next_column_id", 0, UINT32_MAX);
+    self->is_bag = map_flag(map, "bag");
+    self->watermark_column = (uint32_t)map_within(map, "watermark_column", 0, UINT32_MAX);
+    self->watermark_delay_us = map_int_or(map, "watermark_delay_us", 0);
+    self->query = map_string_or(map, "query", NULL);
+    self->since_now = map_flag(map, "since_now");
+    if (map->failed)
+        return false;
+    if (columns.size > MAX_COLUMNS)
+        return error_set(err, SQLSTATE_LIMIT, "it has more than %d columns", MAX_COLUMNS);
+
+    self->schema = (schema){ARENA_ARRAY(self->memory, field, columns.size), columns.size};
+    for (uint32_t i = 0; i < columns.size; i++)
+        if (!unpack_field(&columns.ptr[i], self->memory, &self->schema.fields[i], err))
+            return false;
+    if (!unpack_column_list(key, self, &self->key, err) ||
+        (self->watermark_column && !require_column(self, self->watermark_column, err)))
+        return false;
+    for (uint32_t i = 0; i < indexes.size; i++)
+        if (!unpack_index(&indexes.ptr[i], self, err))
+            return false;
+    for (uint32_t i = 0; i < inputs.size; i++) {
+        relation *input = unpack_relation(&inputs.ptr[i], err);
+        if (!input)
+            return false;
+        ARENA_PUSH(self->memory, self->inputs, input);
+    }
+    return true;
+}
+
+/* Takes over `self`, which brings the structure if `with_columns` is false. */
+static relation *unpack_definition(const msgpack_object *object, relation *self, bool with_columns,
+                                   error *err)
+{
+    map_reader map = map_read(object, self->memory, err);
+    self->id = map_uint(&map, "id");
+    self->version = map_uint(&map, "version");
+    self->name = map_string(&map, "name");
+    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_CTABLE);
+    self->agent = map_string_or(&map, "agent", NULL);
+    self->options.durable = map_flag(&map, "durable");
+    self->options.retention_us = map_int(&map, "retention_us");
+    self->options.retention_bytes = map_int_or(&map, "retention_bytes", 0);
+    self->options.max_future_us = map_int(&map, "max_future_us");
+    self->options.allowed_lateness_us = map_int_or(&map, "allowed_lateness_us", 0);
+    if (map.failed || (with_columns && !unpack_structure(&map, self, err))) {
+        error_prepend(err, "definition of relation \"%s\"", self->name);
+        relation_release(&self);
+    }
+    return self;
+}
+
+relation *unpack_relation(const msgpack_object *object, error *err)
+{
+    return unpack_definition(object, relation_new(), true, err);
+}
+
+void pack_member(buffer *out, const member *agent)
+{
+    map_writer map = map_begin(out);
+    pack_string(map_key(&map, "name"), agent->name);
+    pack_uint(map_key(&map, "disk_id"), agent->disk_id);
+    pack_string(map_key(&map, "host"), agent->host);
+    pack_int(map_key(&map, "pid"), agent->pid);
+    pack_string(map_key(&map, "requests"), agent->tcp.requests);
+    pack_string(map_key(&map, "live"), agent->tcp.live);
+    pack_string(map_key(&map, "ipc_requests"), agent->ipc.requests);
+    pack_string(map_key(&map, "ipc_live"), agent->ipc.live);
+    pack_uint(map_key(&map, "rejected_id"), agent->rejected_id);
+}
+
+static void map_copy_string(map_reader *map, const char *key, char *out, size_t capacity)
+{
+    const char *text = map_string(map, key);
+    size_t size = strlen(text);
+    if (size < capacity) {
+        memcpy(out, text, size + 1);
+    } else if (!map->failed) {
+        error_fill(map->err, SQLSTATE_PROTOCOL, "field \"%s\" is longer than %zu bytes", key,
+                   capacity - 1);
+        map->failed = true;
+    }
+}
+
+bool unpack_member(const msgpack_object *object, member *out, error *err)
+{
+    arena *memory = arena_new();
+    map_reader map = map_read(object, memory, err);
+    memset(out, 0, sizeof *out);
+    map_copy_string(&map, "name", out->name, sizeof out->name);
+    out->disk_id = map_uint(&map, "disk_id");
+    map_copy_string(&map, "host", out->host, sizeof out->host);
+    out->pid = map_int(&map, "pid");
+    map_copy_string(&map, "requests", out->tcp.requests, sizeof out->tcp.requests);
+    map_copy_string(&map, "live", out->tcp.live, sizeof out->tcp.live);
+    map_copy_string(&map, "ipc_requests", out->ipc.requests, sizeof out->ipc.requests);
+    map_copy_string(&map, "ipc_live", out->ipc.live, sizeof out->ipc.live);
+    out->rejected_id = map_uint(&map, "rejected_id");
+    arena_destroy(&memory);
+    return !map.failed || error_context(err, "description of an agent");
+}
+
+void pack_catalog(buffer *out, const catalog *source, uint64_t since)
+{
+    map_writer map = map_begin(out);
+    pack_uint(map_key(&map, "cluster_id"), source->cluster_id);
+    pack_uint(map_key(&map, "version"), source->version);
+    pack_uint(map_key(&map, "next_id"), source->next_id);
+    pack_array(map_key(&map, "members"), source->members.count);
+    VECTOR_EACH (agent, source->members)
+        pack_member(out, agent);
+
+    /* Each entry is a definition, or only the id of one that has not changed. */
+    pack_array(map_key(&map, "relations"), source->relations.count);
+    VECTOR_EACH (entry, source->relations) {
+        if (since == 0 || (*entry)->version > since)
+            pack_definition(out, *entry, !relation_is_system(*entry));
+        else
+            pack_uint(out, (*entry)->id);
+    }
+}
+
+/* `out` starts with this release's system relations, which those without columns are modelled on.
+ */
+static bool unpack_entry(const msgpack_object *entry, const catalog *base, catalog *out, error *err)
+{
+    bool is_unchanged = entry->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
+    const msgpack_object *number = is_unchanged ? entry : map_find(entry, "id");
+    if (!number || number->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+        return error_set(err, SQLSTATE_PROTOCOL, "a relation has no id");
+    uint64_t id = number->via.u64;
+    const relation *model = catalog_find_id(out, id < TOPIC_FIRST_FREE ? id : TOPIC_REJECTED);
+    if (!model)
+        return true; /* a later release's system relation */
+
+    relation *definition;
+    if (is_unchanged) {
+        const relation *known = catalog_find_id(base, id);
+        if (!known)
+            return error_set(err, SQLSTATE_PROTOCOL,
+                             "relation %" PRIu64 " is not in version %" PRIu64
+                             ", to which the changes were applied",
+                             id, base->version);
+        definition = relation_retain(known);
+    } else if (id >= TOPIC_FIRST_FREE && map_find(entry, "columns")) {
+        definition = unpack_relation(entry, err);
+    } else {
+        definition = unpack_definition(entry, relation_copy(model), false, err);
+    }
+    if (definition)
+        catalog_put(out, definition);
+    return definition != NULL;
+}
+
+catalog *unpack_catalog(const msgpack_object *object, const catalog *base, error *err)
+{
+    catalog *out = catalog_new();
+    map_reader map = map_read(object, NULL, err);
+    out->cluster_id = map_uint(&map, "cluster_id");
+    out->version = map_uint(&map, "version");
+    out->next_id = map_uint(&map, "next_id");
+    msgpack_object_array members = map_array(&map, "members");
+    msgpack_object_array relations = map_array(&map, "relations");
+
+    bool ok = !map.failed;
+    for (uint32_t i = 0; ok && i < members.size; i++) {
+        member agent;
+        ok = unpack_member(&members.ptr[i], &agent, err);
+        VECTOR_PUSH(out->members, agent);
+    }
+    for (uint32_t i = 0; ok && i < relations.size; i++)
+        ok = unpack_entry(&relations.ptr[i], base, out, err);
+    if (!ok) {
+        error_prepend(err, "catalog");
+        catalog_destroy(&out);
+    }
+    return out;
+}
