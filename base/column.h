@@ -63,6 +63,8 @@ void column_set(column *self, uint32_t row, const value *item, uint32_t rows, ar
 column column_take(const column *self, const uint32_t *rows, uint32_t count, arena *memory);
 /* The same, where the list may hold ROW_NONE. */
 column column_take_or_null(const column *self, const uint32_t *rows, uint32_t count, arena *memory);
+/* Shares the values. */
+column column_slice(const column *self, uint32_t first, uint32_t count, arena *memory);
 /* A copy that borrows nothing. */
 column column_copy(const column *self, uint32_t rows, arena *memory);
 

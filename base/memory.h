@@ -57,6 +57,7 @@ NEVER_NULL arena *arena_new(void);
 void arena_destroy(arena **self);
 /* Releases every block, but keeps some memory so that steady work does not call malloc. */
 void arena_reset(arena *self);
+/* How much has been handed out since the last reset. */
 size_t arena_bytes(const arena *self);
 
 /* Blocks are aligned to 16 bytes, and ARENA_SLACK bytes past their end may be read. */

@@ -168,3 +168,5 @@ bool type_equal(sql_type a, sql_type b);
 
 /* PostgreSQL's order for values that are not NULL: NaN is greatest and equals itself. */
 int value_compare(type_id id, const value *a, const value *b);
+/* The same for two values as they lie in columns. */
+int layout_compare(layout shape, const void *a, const void *b);

@@ -1,0 +1,155 @@
+#include "base/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define ALIGNMENT 16
+#define FIRST_CHUNK_BYTES 1024
+#define MAX_GROWTH_BYTES ((size_t)1 << 20)
+#define MAX_KEPT_BYTES ((size_t)8 << 20)
+/* After this many resets in a row that found the kept chunk mostly unused, it is given back. */
+#define MAX_LEAN_RESETS 256
+
+typedef struct chunk {
+    struct chunk *older;
+    size_t bytes;
+    _Alignas(ALIGNMENT) char data[];
+} chunk;
+
+struct arena {
+    char *next;
+    size_t room_bytes; /* at `next` */
+    size_t used_bytes;
+    chunk *chunks;
+    size_t next_chunk_bytes;
+    unsigned lean_resets;
+};
+
+arena *arena_new(void)
+{
+    arena *self = NEW(arena);
+    self->next_chunk_bytes = FIRST_CHUNK_BYTES;
+    return self;
+}
+
+static void free_chunks(arena *self)
+{
+    while (self->chunks) {
+        chunk *older = self->chunks->older;
+        free(self->chunks);
+        self->chunks = older;
+    }
+    self->next = NULL;
+    self->room_bytes = 0;
+}
+
+void arena_destroy(arena **self)
+{
+    if (!*self)
+        return;
+    free_chunks(*self);
+    free(*self);
+    *self = NULL;
+}
+
+/* Work that took several chunks gets a single one the next time, so that a steady load settles on
+ * one block of memory that stays in the cache. */
+void arena_reset(arena *self)
+{
+    chunk *kept = self->chunks;
+    size_t used_bytes = self->used_bytes;
+    self->used_bytes = 0;
+    if (!kept)
+        return;
+
+    bool is_lean = kept->bytes > MAX_GROWTH_BYTES / 4 && used_bytes < kept->bytes / 8;
+    self->lean_resets = is_lean ? self->lean_resets + 1 : 0;
+    if (kept->older || kept->bytes > MAX_KEPT_BYTES || self->lean_resets > MAX_LEAN_RESETS) {
+        free_chunks(self);
+        self->next_chunk_bytes =
+            MIN(used_bytes + used_bytes / 2 + FIRST_CHUNK_BYTES, MAX_KEPT_BYTES);
+        self->lean_resets = 0;
+        return;
+    }
+    self->next = kept->data;
+    self->room_bytes = kept->bytes;
+    ASAN_POISON_MEMORY_REGION(kept->data, kept->bytes + ARENA_SLACK);
+}
+
+size_t arena_bytes(const arena *self)
+{
+    return self->used_bytes;
+}
+
+static __attribute__((noinline)) char *take_from_new_chunk(arena *self, size_t bytes)
+{
+    size_t chunk_bytes = MAX(bytes, self->next_chunk_bytes);
+    chunk *added = memory_alloc(sizeof(chunk) + chunk_bytes + ARENA_SLACK);
+    *added = (chunk){.older = self->chunks, .bytes = chunk_bytes};
+    ASAN_POISON_MEMORY_REGION(added->data, chunk_bytes + ARENA_SLACK);
+    self->chunks = added;
+    self->next_chunk_bytes = MIN(2 * self->next_chunk_bytes, MAX_GROWTH_BYTES);
+
+    if (chunk_bytes - bytes >= self->room_bytes) {
+        self->next = added->data + bytes;
+        self->room_bytes = chunk_bytes - bytes;
+    }
+    return added->data;
+}
+
+void *arena_alloc(arena *self, size_t bytes)
+{
+    ASSERT(bytes <= SIZE_MAX / 2);
+    size_t rounded = (MAX(bytes, 1) + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    char *block = self->next;
+    if (rounded <= self->room_bytes) {
+        self->next += rounded;
+        self->room_bytes -= rounded;
+    } else {
+        block = take_from_new_chunk(self, rounded);
+    }
+    self->used_bytes += rounded;
+    ASAN_UNPOISON_MEMORY_REGION(block, bytes + ARENA_SLACK);
+    return block;
+}
+
+void *arena_zeroed(arena *self, size_t bytes)
+{
+    return memset(arena_alloc(self, bytes), 0, bytes);
+}
+
+void *arena_copy(arena *self, const void *data, size_t bytes)
+{
+    void *copy = arena_alloc(self, bytes);
+    return bytes > 0 ? memcpy(copy, data, bytes) : copy;
+}
+
+char *arena_strdup(arena *self, const char *string)
+{
+    return arena_copy(self, string, strlen(string) + 1);
+}
+
+char *arena_strndup(arena *self, const char *data, size_t size)
+{
+    char *copy = arena_alloc(self, size + 1);
+    if (size > 0)
+        memcpy(copy, data, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+char *arena_printf(arena *self, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    ASSERT(size >= 0);
+
+    char *text = arena_alloc(self, (size_t)size + 1);
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
