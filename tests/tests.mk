@@ -20,10 +20,19 @@ $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.c.o \
 	@echo "ld  $@"
 	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -lcmocka -lcsv -o $@
 
-.PHONY: unit unit-sanitized
+.PHONY: test unit unit-sanitized system
+
+test: ## install what is missing, build, and run every test
+	@deploy/setup.sh build test
+	@$(MAKE) all unit
+	@$(MAKE) unit-sanitized
+	@$(MAKE) system
 
 unit: $(UNIT_TESTS) ## run the C tests
 	@set -e; for test in $^; do echo "== $$test"; $$test; done
 
 unit-sanitized: ## run the C tests under ASan and UBSan, with the portable kernels
 	@$(MAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=1 OPTIMISE='-O1 -g'
+
+system: all ## run the tests that drive whole processes and scripts
+	@$(PYTHON) -m pytest -ra tests/deploy tests/system
