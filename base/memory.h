@@ -47,7 +47,7 @@ NEVER_NULL void *vector_grow(void *items, size_t *capacity, size_t needed, size_
 #define VECTOR_FREE(v) (free((v).items), (v).items = NULL, (v).count = (v).capacity = 0)
 /* `item` points at each element in turn. The vector must not change size meanwhile. */
 #define VECTOR_EACH(item, v)                                                                       \
-    for (__typeof__(&(v).items[0]) item = (v).items; (item) && (item) < (v).items + (v).count;     \
+    for (__typeof__(*(v).items) *(item) = (v).items; (item) && (item) < (v).items + (v).count;     \
          (item)++)
 
 /* Memory that is released all at once: for a statement, a plan or a batch on its way. */
