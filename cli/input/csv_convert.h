@@ -1,0 +1,10 @@
+/* Turns a column of CSV cells into values, as long as they are written in the usual way. */
+#pragma once
+
+#include "base/column.h"
+#include "cli/input/csv_split.h"
+
+/* Converts cell number `cell` of each row, from `row` on. Returns the first row that it leaves to
+ * reader_parse_value(), or the number of rows. Both give the same value wherever this gives one. */
+uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type, uint32_t row,
+                     column *out);

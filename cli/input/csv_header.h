@@ -1,0 +1,15 @@
+/* Finds a CSV file's delimiter and header, and which column each cell belongs to. */
+#pragma once
+
+#include "cli/input/csv_split.h"
+#include "cli/input/reader.h"
+
+typedef struct {
+    char delimiter;
+    VECTOR(int) targets; /* for each cell of a row: a field, TARGET_NONE or TARGET_OP */
+    buffer header;       /* as written; empty with --no-header */
+} csv_layout;
+
+/* Consumes all up to the first row of data. Leaves `out` without targets if that takes more input.
+ * `cells` is scratch space. */
+bool csv_find_layout(reader *from, csv_cells *cells, csv_layout *out, error *err);

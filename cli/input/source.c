@@ -1,0 +1,284 @@
+#include "cli/input/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+#include <utf8proc.h>
+#include <zlib.h>
+
+/* Small enough that a piece is still in the cache when it is parsed. */
+#define READ_BYTES (512 << 10)
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+
+typedef enum { UTF16_NONE, UTF16_LITTLE, UTF16_BIG } utf16_order;
+
+struct source {
+    int descriptor, stop_descriptor;
+    uint64_t bytes_read;
+    bool started, ended, is_unicode;
+
+    bool is_gzip, inside_member, inflater_is_full;
+    z_stream inflater;
+    buffer compressed;
+
+    utf16_order utf16;
+    buffer units; /* UTF-16 that is not yet decoded */
+
+    buffer bytes;
+    size_t start; /* of the window */
+
+    size_t counted; /* bytes of the window whose line ends are counted */
+    uint64_t line_ends;
+    bool after_return;
+};
+
+source *source_open(const char *path, int stop_descriptor, error *err)
+{
+    int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        error_fill(err, SQLSTATE_NO_FILE, "cannot open %s: %s", path, strerror(errno));
+        return NULL;
+    }
+    /* A larger pipe makes larger batches. It fails harmlessly on anything else. */
+    fcntl(descriptor, F_SETPIPE_SZ, READ_BYTES);
+    source *self = NEW(source);
+    self->descriptor = descriptor;
+    self->stop_descriptor = stop_descriptor;
+    memset(buffer_reserve(&self->bytes, SOURCE_PADDING), 0, SOURCE_PADDING);
+    return self;
+}
+
+void source_close(source **self)
+{
+    if (!*self)
+        return;
+    if ((*self)->is_gzip)
+        inflateEnd(&(*self)->inflater);
+    close((*self)->descriptor);
+    buffer_free(&(*self)->compressed);
+    buffer_free(&(*self)->units);
+    buffer_free(&(*self)->bytes);
+    free(*self);
+    *self = NULL;
+}
+
+/* Each of the three stages appends at least a byte, or nothing at the end of the input. */
+static bool read_stored(source *self, buffer *out, error *err)
+{
+    for (;;) {
+        struct pollfd waits[] = {{self->descriptor, POLLIN, 0}, {self->stop_descriptor, POLLIN, 0}};
+        if (poll(waits, COUNT_OF(waits), -1) < 0 && errno == EINTR)
+            continue;
+        if (waits[1].revents)
+            return error_set(err, SQLSTATE_CANCELED, "interrupted");
+        ssize_t got =
+            read(self->descriptor, buffer_reserve(out, READ_BYTES + SOURCE_PADDING), READ_BYTES);
+        if (got >= 0) {
+            out->size += (size_t)got;
+            self->bytes_read += (size_t)got;
+            return true;
+        }
+        if (errno != EINTR && errno != EAGAIN)
+            return error_set(err, SQLSTATE_IO, "cannot read: %s", strerror(errno));
+    }
+}
+
+static bool read_inflated(source *self, buffer *out, error *err)
+{
+    z_stream *stream = &self->inflater;
+    stream->next_out = (Bytef *)buffer_reserve(out, READ_BYTES + SOURCE_PADDING);
+    stream->avail_out = READ_BYTES;
+    while (stream->avail_out == READ_BYTES) {
+        if (stream->avail_in == 0 && !self->inflater_is_full) {
+            self->compressed.size = 0;
+            if (!read_stored(self, &self->compressed, err))
+                return false;
+            if (self->compressed.size == 0)
+                return !self->inside_member ||
+                       error_set(err, SQLSTATE_DATA, "the gzip data is cut short");
+            stream->next_in = (Bytef *)self->compressed.data;
+            stream->avail_in = (uInt)self->compressed.size;
+        }
+        int status = inflate(stream, Z_NO_FLUSH);
+        self->inside_member = status != Z_STREAM_END;
+        self->inflater_is_full = self->inside_member && stream->avail_out == 0;
+        if (status == Z_STREAM_END)
+            inflateReset(stream);
+        else if (status != Z_OK && status != Z_BUF_ERROR)
+            return error_set(err, SQLSTATE_DATA, "the gzip data is damaged: %s",
+                             stream->msg ? stream->msg : zError(status));
+    }
+    out->size += READ_BYTES - stream->avail_out;
+    return true;
+}
+
+/* The first read, which looks for gzip's two opening bytes. */
+static bool read_first(source *self, buffer *out, error *err)
+{
+    self->started = true;
+    if (!read_stored(self, out, err) ||
+        (out->size == 1 && out->data[0] == 0x1f && !read_stored(self, out, err)))
+        return false;
+    if (out->size < 2 || memcmp(out->data, "\x1f\x8b", 2) != 0)
+        return true;
+    if (inflateInit2(&self->inflater, GZIP_WINDOW_BITS) != Z_OK)
+        return error_set(err, SQLSTATE_IO, "cannot start zlib");
+    self->is_gzip = true;
+    buffer_append(&self->compressed, out->data, out->size);
+    out->size = 0;
+    self->inflater.next_in = (Bytef *)self->compressed.data;
+    self->inflater.avail_in = (uInt)self->compressed.size;
+    return read_inflated(self, out, err);
+}
+
+static bool read_plain(source *self, buffer *out, error *err)
+{
+    return (!self->started  ? read_first
+            : self->is_gzip ? read_inflated
+                            : read_stored)(self, out, err);
+}
+
+static int32_t unit_at(const source *self, size_t at)
+{
+    const uint8_t *pair = (const uint8_t *)self->units.data + at;
+    return self->utf16 == UTF16_BIG ? pair[0] << 8 | pair[1] : pair[1] << 8 | pair[0];
+}
+
+/* Half a surrogate pair comes out as bad UTF-8, so that only its own row is rejected. */
+static void decode_units(source *self, buffer *out)
+{
+    size_t at = 0, size = self->units.size;
+    uint8_t *to = (uint8_t *)buffer_reserve(out, size * 2);
+    while (at + 2 <= size) {
+        int32_t point = unit_at(self, at);
+        bool leads = (point & 0xfc00) == 0xd800;
+        if (leads && at + 4 > size)
+            break;
+        at += 2;
+        if (leads && (unit_at(self, at) & 0xfc00) == 0xdc00) {
+            point = 0x10000 + ((point & 0x3ff) << 10 | (unit_at(self, at) & 0x3ff));
+            at += 2;
+        }
+        to += utf8proc_encode_char(point, to);
+    }
+    out->size = (size_t)((char *)to - out->data);
+    memmove(self->units.data, self->units.data + at, self->units.size = size - at);
+}
+
+static bool read_utf16(source *self, buffer *out, error *err)
+{
+    for (size_t before = out->size; out->size == before; decode_units(self, out)) {
+        size_t held = self->units.size;
+        if (!read_plain(self, &self->units, err))
+            return false;
+        if (self->units.size == held)
+            return held == 0 || error_set(err, SQLSTATE_BAD_ENCODING,
+                                          "the UTF-16 text ends in the middle of a character");
+    }
+    return true;
+}
+
+static void pad(source *self)
+{
+    memset(buffer_reserve(&self->bytes, SOURCE_PADDING), 0, SOURCE_PADDING);
+}
+
+bool source_fill(source *self, error *err)
+{
+    if (self->ended)
+        return true;
+    size_t held = self->bytes.size -= self->start;
+    memmove(self->bytes.data, self->bytes.data + self->start, held);
+    self->start = 0;
+    bool ok = (self->utf16 ? read_utf16 : read_plain)(self, &self->bytes, err);
+    self->ended = ok && self->bytes.size == held;
+    pad(self);
+    return ok;
+}
+
+slice source_window(const source *self)
+{
+    return (slice){self->bytes.data + self->start, self->bytes.size - self->start};
+}
+
+bool source_ended(const source *self)
+{
+    return self->ended;
+}
+
+static bool starts_with(const source *self, const char *mark, size_t size)
+{
+    return self->bytes.size >= size && memcmp(self->bytes.data, mark, size) == 0;
+}
+
+bool source_expect_text(source *self, error *err)
+{
+    while (!self->ended &&
+           (self->bytes.size < 2 || (self->bytes.size < 3 && self->bytes.data[0] == '\xef')))
+        if (!source_fill(self, err))
+            return false;
+    if (starts_with(self, "\xff\xfe\0\0", 4) || starts_with(self, "\0\0\xfe\xff", 4))
+        return error_set(err, SQLSTATE_BAD_ENCODING, "UTF-32 is not supported; save it as UTF-8");
+
+    const char *first = self->bytes.data;
+    bool two = self->bytes.size >= 2;
+    if (starts_with(self, "\xff\xfe", 2) || (two && first[0] && !first[1]))
+        self->utf16 = UTF16_LITTLE;
+    else if (starts_with(self, "\xfe\xff", 2) || (two && !first[0] && first[1]))
+        self->utf16 = UTF16_BIG;
+    if (self->utf16) {
+        buffer_append(&self->units, first, self->bytes.size);
+        self->bytes.size = 0;
+        decode_units(self, &self->bytes);
+        pad(self);
+    }
+    self->start = starts_with(self, "\xef\xbb\xbf", 3) ? 3 : 0;
+    self->is_unicode = self->utf16 || self->start > 0;
+    return true;
+}
+
+bool source_is_unicode(const source *self)
+{
+    return self->is_unicode;
+}
+
+/* Of the bytes after the first. Sums of one byte keep the vectors full. */
+VECTORISED static uint64_t count_line_ends(const char *text, size_t size)
+{
+    enum { RUN = 224 };
+    uint64_t total = 0;
+    for (size_t at = 1; at < size; at += RUN) {
+        uint8_t count = 0;
+        for (size_t i = at, end = MIN(size, at + RUN); i < end; i++)
+            count += (text[i] == '\r') | ((text[i] == '\n') & (text[i - 1] != '\r'));
+        total += count;
+    }
+    return total;
+}
+
+uint64_t source_line_at(source *self, size_t offset)
+{
+    if (offset > self->counted) {
+        const char *text = self->bytes.data + self->start + self->counted;
+        size_t size = offset - self->counted;
+        self->line_ends += text[0] == '\r' || (text[0] == '\n' && !self->after_return);
+        self->line_ends += count_line_ends(text, size);
+        self->after_return = text[size - 1] == '\r';
+        self->counted = offset;
+    }
+    return self->line_ends + 1;
+}
+
+void source_consume(source *self, size_t bytes)
+{
+    ASSERT(bytes >= self->counted && bytes <= source_window(self).size);
+    source_line_at(self, bytes);
+    self->start += bytes;
+    self->counted = 0;
+}
+
+uint64_t source_bytes_read(const source *self)
+{
+    return self->bytes_read;
+}

@@ -1,0 +1,289 @@
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/scan.h"
+#include "cli/command.h"
+#include "cli/pub/load.h"
+#include "cli/pub/sorter.h"
+
+typedef struct {
+    const char *url, *order_by, *producer, *delimiter;
+    int format, date_order, epoch; /* -1 if not given */
+    double speed;
+    bool close_windows, atomic, no_header;
+    int64_t max_event_bytes, sort_memory_bytes, give_up_seconds;
+} pub_settings;
+
+static const pub_settings defaults = {.url = DEFAULT_URL,
+                                      .format = -1,
+                                      .date_order = -1,
+                                      .epoch = -1,
+                                      .max_event_bytes = 1 << 20,
+                                      .give_up_seconds = 60};
+
+static const option options[] = {
+    OPTION_URL(pub_settings),
+    OPTION("format", "csv|json|msgpack", OPTION_CHOICE, pub_settings, format,
+           "the input's format (default: by extension, else by content)"),
+    OPTION("delimiter", "CHAR", OPTION_TEXT, pub_settings, delimiter,
+           "between CSV cells, or \"tab\" (default: from the header)"),
+    OPTION("no-header", NULL, OPTION_FLAG, pub_settings, no_header,
+           "the CSV has no header, and has the topic's columns in order"),
+    OPTION("date-order", "mdy|dmy|ymd", OPTION_CHOICE, pub_settings, date_order,
+           "how to read 01/02/2024"),
+    OPTION("epoch", "s|ms|us|ns", OPTION_CHOICE, pub_settings, epoch,
+           "the unit of times that are bare numbers"),
+    OPTION("order-by", "COLUMN", OPTION_TEXT, pub_settings, order_by,
+           "sort all input by this column first"),
+    OPTION("speed", "X", OPTION_REAL, pub_settings, speed,
+           "pace rows by the --order-by column, at X times real time"),
+    OPTION("close-windows", NULL, OPTION_FLAG, pub_settings, close_windows,
+           "afterwards, close the windows that the stream's events are in"),
+    OPTION("atomic", NULL, OPTION_FLAG, pub_settings, atomic,
+           "write all rows in one transaction, or none"),
+    OPTION("producer", "ID", OPTION_TEXT, pub_settings, producer,
+           "name the load, so that a rerun sends only what is missing"),
+    OPTION("max-event-bytes", "SIZE", OPTION_BYTES, pub_settings, max_event_bytes,
+           "reject larger rows (default 1M)", .min = 1, .max = 64 << 20),
+    OPTION("sort-memory", "SIZE", OPTION_BYTES, pub_settings, sort_memory_bytes,
+           "the most that --order-by holds (default: half of the machine's memory)", .min = 1,
+           .max = INT64_MAX),
+    OPTION("give-up", "SECONDS", OPTION_INTEGER, pub_settings, give_up_seconds,
+           "how long to wait for an agent that has gone away (default 60)", .min = 1,
+           .max = INT32_MAX),
+    {0},
+};
+
+typedef struct {
+    const pub_settings *settings;
+    operands files;
+    input_options reading;
+    load_options loading;
+    weir_client *client;
+    weir_publisher *publisher;
+    const relation *topic;
+    load *load;
+    sorter *sorter; /* with --order-by */
+    /* A sorted load mixes rows of all parts, so they get one time for DEFAULT now(). */
+    clock_source stopped_clock;
+    int64_t started_us;
+} pub;
+
+static int64_t time_of_start(clock_source *clock)
+{
+    return ((const pub *)((const char *)clock - offsetof(pub, stopped_clock)))->started_us;
+}
+
+static int read_settings(pub *self)
+{
+    static const int64_t epoch_units_ns[] = {1000000000, 1000000, 1000, 1};
+    const pub_settings *settings = self->settings;
+    const char *delimiter = settings->delimiter ? settings->delimiter : "";
+    if (strcmp(delimiter, "tab") == 0 || strcmp(delimiter, "\\t") == 0)
+        delimiter = "\t";
+    if (settings->delimiter &&
+        (strlen(delimiter) != 1 || strchr("\"\r\n", *delimiter) || *delimiter & 0x80))
+        return command_misused(
+            "--delimiter takes one ASCII character other than a quote, or \"tab\"");
+    if (settings->speed > 0 && !settings->order_by)
+        return command_misused("--speed needs --order-by, to name the column that sets the pace");
+    if (settings->speed > 0 && settings->atomic)
+        return command_misused(
+            "--speed and --atomic do not go together: a transaction shows all at once");
+
+    /* Both enumerations start with "not given", and go on in the order of the option's words. */
+    self->reading =
+        (input_options){.format = (input_format)(settings->format + 1),
+                        .date_order = (date_order)(settings->date_order + 1),
+                        .epoch_unit_ns = settings->epoch < 0 ? 0 : epoch_units_ns[settings->epoch],
+                        .delimiter = *delimiter,
+                        .no_header = settings->no_header,
+                        .max_event_bytes = (size_t)settings->max_event_bytes,
+                        .notice = load_note};
+    self->loading = (load_options){.producer = settings->producer,
+                                   .atomic = settings->atomic,
+                                   .speed = settings->speed,
+                                   .is_sorted = settings->order_by != NULL};
+    return EXIT_DONE;
+}
+
+/* A mistyped name shows before anything is published. */
+static int check_files(pub *self)
+{
+    bool all_sized = true;
+    for (int i = 0; i < self->files.count; i++) {
+        const char *path = self->files.items[i];
+        struct stat about;
+        if (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &about)
+                                   : stat(path, &about) || access(path, R_OK))
+            return command_failed("cannot open %s: %s", path, strerror(errno));
+        if (S_ISDIR(about.st_mode))
+            return command_failed("%s is a folder; name the files in it", path);
+        all_sized &= S_ISREG(about.st_mode);
+        self->loading.input_bytes =
+            all_sized ? self->loading.input_bytes + (uint64_t)about.st_size : 0;
+    }
+    return EXIT_DONE;
+}
+
+static int prepare_sort(pub *self)
+{
+    const pub_settings *settings = self->settings;
+    const schema *fields = &self->topic->schema;
+    int key = schema_find(fields, settings->order_by);
+    for (uint32_t i = 0; key < 0 && i < fields->count; i++)
+        if (strcasecmp(fields->fields[i].name, settings->order_by) == 0)
+            key = (int)i;
+    if (key < 0)
+        return command_misused("--order-by: %s has no column \"%s\"", self->topic->name,
+                               settings->order_by);
+    type_id type = fields->fields[key].type.id;
+    if (settings->speed > 0 && (type < TYPE_DATE || type > TYPE_TIMESTAMPTZ))
+        return command_misused("--speed needs a date or time to go by, but \"%s\" is %s",
+                               settings->order_by, type_table[type].name);
+    int64_t max_bytes = settings->sort_memory_bytes
+                            ? settings->sort_memory_bytes
+                            : sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
+    self->sorter = sorter_new(fields, (uint32_t)key, (size_t)max_bytes);
+    self->loading.pace_column = (uint32_t)key;
+    return EXIT_DONE;
+}
+
+static int open_topic(pub *self, const char *name)
+{
+    const pub_settings *settings = self->settings;
+    if (!(self->client = weir_connect(settings->url)) ||
+        !(self->publisher = weir_publisher_open(self->client, name, settings->producer)))
+        return command_error(client_error());
+    weir_publisher_set_give_up(self->publisher, settings->give_up_seconds * 1000);
+    self->topic = client_publisher_topic(self->publisher);
+    self->reading.fields = &self->topic->schema;
+    self->reading.allow_deletes = self->topic->kind == RELATION_CTABLE;
+    if (settings->close_windows && self->topic->watermark_column == 0)
+        return command_misused("--close-windows needs a stream with a WATERMARK, and %s has none",
+                               self->topic->name);
+    return settings->order_by ? prepare_sort(self) : EXIT_DONE;
+}
+
+/* Rejections have no place in the order, so they go ahead of all rows. */
+static bool hold_for_sorting(pub *self, input_part events, error *err)
+{
+    if (!sorter_add(self->sorter, events.rows, err))
+        return false;
+    events.rows->rows = 0;
+    for (uint32_t i = 0; i < events.rejected.count; i++)
+        events.rejected.items[i].index = i;
+    return load_send(self->load, events, err);
+}
+
+static bool read_file(pub *self, const char *path, error *err)
+{
+    input *file = input_open(path, &self->reading, err);
+    clock_source *clock = self->sorter ? &self->stopped_clock : clock_system();
+    uint64_t bytes_read = 0;
+    input_part events;
+    bool ok = file != NULL;
+    while (ok && (ok = input_next(file, clock, &events, err)) && input_part_events(&events) > 0) {
+        ok =
+            self->sorter ? hold_for_sorting(self, events, err) : load_send(self->load, events, err);
+        load_advance(self->load, input_bytes_read(file) - bytes_read);
+        bytes_read = input_bytes_read(file);
+    }
+    input_close(&file);
+    return ok;
+}
+
+static bool send_sorted(pub *self, error *err)
+{
+    arena *memory = arena_new();
+    bool ok = true;
+    for (batch *rows; ok && (rows = sorter_next(self->sorter, memory)); arena_reset(memory))
+        ok = load_send(self->load, (input_part){.rows = rows, .now_us = self->started_us}, err);
+    arena_destroy(&memory);
+    return ok;
+}
+
+static bool send_all(pub *self, error *err)
+{
+    for (int i = 0; i < self->files.count; i++)
+        if (!read_file(self, self->files.items[i], err))
+            return false;
+    return (!self->sorter || send_sorted(self, err)) && load_complete(self->load, err);
+}
+
+static bool close_windows(pub *self)
+{
+    buffer sql = {0};
+    buffer_append_string(&sql, "ALTER STREAM \"");
+    for (const char *at = self->topic->name; *at; at++)
+        buffer_append(&sql, *at == '"' ? "\"\"" : at, 1 + (*at == '"'));
+    buffer_append_string(&sql, "\" CLOSE WINDOWS");
+    weir_status status = weir_exec(self->client, buffer_string(&sql), NULL, 0, NULL);
+    buffer_free(&sql);
+    return status == WEIR_OK;
+}
+
+/* What was read before a failure is still seen through, unless the load is atomic. */
+static int publish(pub *self)
+{
+    error err, flush_err;
+    if (!(self->load = load_start(self->publisher, &self->loading, &err)))
+        return command_error(&err);
+    stop_signals_catch();
+    self->reading.stop_descriptor = stop_descriptor();
+    self->reading.context = self->load;
+
+    uint64_t first_seq = client_publisher_next_seq(self->publisher);
+    bool sent = send_all(self, &err);
+    if (!sent && self->settings->atomic) {
+        load_note(self->load, err.message);
+        return command_failed("nothing was written, because of --atomic");
+    }
+    bool flushed = load_flush(self->load, &flush_err);
+    if (!sent && client_publisher_next_seq(self->publisher) == first_seq)
+        return command_error(&err);
+    int64_t rejected = load_summarise(self->load);
+    if (!sent || !flushed)
+        return command_error(sent ? &flush_err : &err);
+    if (self->settings->close_windows && !close_windows(self))
+        return command_failed("cannot close the windows: %s", weir_error_message());
+    return rejected > 0 ? EXIT_REJECTED : EXIT_DONE;
+}
+
+static int run(const void *settings, operands rest)
+{
+    char dash[] = "-", *standard_input[] = {dash};
+    pub self = {.settings = settings,
+                .files = rest.count > 1 ? (operands){rest.items + 1, rest.count - 1}
+                                        : (operands){standard_input, 1},
+                .stopped_clock = {.wall_us = time_of_start},
+                .started_us = clock_wall_us(clock_system())};
+    int status = read_settings(&self);
+    if (status == EXIT_DONE)
+        status = check_files(&self);
+    if (status == EXIT_DONE)
+        status = open_topic(&self, rest.items[0]);
+    if (status == EXIT_DONE)
+        status = publish(&self);
+    load_destroy(&self.load);
+    sorter_destroy(&self.sorter);
+    weir_publisher_abandon(&self.publisher);
+    weir_disconnect(&self.client);
+    return status;
+}
+
+const command command_pub = {
+    .name = "pub",
+    .summary = "publish files or standard input to a stream or CTable",
+    .usage = "TOPIC [FILE...] [OPTION...]",
+    .details = "Reads CSV, JSON or msgpack, also with gzip. No FILE, or -, means standard input.\n"
+               "Rows of a CTable are upserted, or deleted if their _op is \"delete\".\n"
+               "Bad rows go to weir.rejected, the rest are published, and the exit status is 3.\n",
+    .options = options,
+    .min_operands = 1,
+    .max_operands = OPERANDS_ANY,
+    .defaults = &defaults,
+    .settings_bytes = sizeof defaults,
+    .run = run,
+};
