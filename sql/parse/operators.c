@@ -8,9 +8,9 @@ typedef ast_expr *infix_rule(parser *self, const infix *op, int position, ast_ex
 
 struct infix {
     const char *phrase;
-    precedence binds;
     infix_rule *rule;
     const char *name;
+    precedence binds;
     bool negated;
 };
 
@@ -103,49 +103,49 @@ static ast_expr *unknown_test(parser *self, const infix *op, int position, ast_e
 
 /* The first row that matches is taken. */
 static const infix infixes[] = {
-    {"or", BINDS_OR, junction, NULL, false},
-    {"and", BINDS_AND, junction, NULL, false},
-    {"is null", BINDS_IS, postfix, "is null", false},
-    {"is not null", BINDS_IS, postfix, "is not null", false},
-    {"isnull", BINDS_IS, postfix, "is null", false},
-    {"notnull", BINDS_IS, postfix, "is not null", false},
-    {"is unknown", BINDS_IS, postfix, "is null", false},
-    {"is not unknown", BINDS_IS, postfix, "is not null", false},
-    {"is true", BINDS_IS, postfix, "is true", false},
-    {"is not true", BINDS_IS, postfix, "is true", true},
-    {"is false", BINDS_IS, postfix, "is false", false},
-    {"is not false", BINDS_IS, postfix, "is false", true},
-    {"is distinct from", BINDS_IS, binary, "is distinct from", false},
-    {"is not distinct from", BINDS_IS, binary, "is distinct from", true},
-    {"is not", BINDS_IS, unknown_test, NULL, false},
-    {"is", BINDS_IS, unknown_test, NULL, false},
-    {"=", BINDS_COMPARISON, binary, "=", false},
-    {"<>", BINDS_COMPARISON, binary, "<>", false},
-    {"!=", BINDS_COMPARISON, binary, "<>", false},
-    {"<", BINDS_COMPARISON, binary, "<", false},
-    {"<=", BINDS_COMPARISON, binary, "<=", false},
-    {">", BINDS_COMPARISON, binary, ">", false},
-    {">=", BINDS_COMPARISON, binary, ">=", false},
-    {"between", BINDS_LIKE, between, NULL, false},
-    {"not between", BINDS_LIKE, between, NULL, true},
-    {"in", BINDS_LIKE, in_list, "in", false},
-    {"not in", BINDS_LIKE, in_list, "in", true},
-    {"like", BINDS_LIKE, like, "~~", false},
-    {"not like", BINDS_LIKE, like, "~~", true},
-    {"ilike", BINDS_LIKE, like, "~~*", false},
-    {"not ilike", BINDS_LIKE, like, "~~*", true},
-    {"!~~", BINDS_OTHER, binary, "~~", true},
-    {"!~~*", BINDS_OTHER, binary, "~~*", true},
-    {"!~", BINDS_OTHER, binary, "~", true},
-    {"!~*", BINDS_OTHER, binary, "~*", true},
-    {"+", BINDS_SUM, binary, "+", false},
-    {"-", BINDS_SUM, binary, "-", false},
-    {"*", BINDS_PRODUCT, binary, "*", false},
-    {"/", BINDS_PRODUCT, binary, "/", false},
-    {"%", BINDS_PRODUCT, binary, "%", false},
-    {"^", BINDS_POWER, binary, "^", false},
-    {"at time zone", BINDS_ZONE, at_time_zone, "timezone", false},
-    {"::", BINDS_CAST, cast, NULL, false},
+    {"or", junction, NULL, BINDS_OR, false},
+    {"and", junction, NULL, BINDS_AND, false},
+    {"is null", postfix, "is null", BINDS_IS, false},
+    {"is not null", postfix, "is not null", BINDS_IS, false},
+    {"isnull", postfix, "is null", BINDS_IS, false},
+    {"notnull", postfix, "is not null", BINDS_IS, false},
+    {"is unknown", postfix, "is null", BINDS_IS, false},
+    {"is not unknown", postfix, "is not null", BINDS_IS, false},
+    {"is true", postfix, "is true", BINDS_IS, false},
+    {"is not true", postfix, "is true", BINDS_IS, true},
+    {"is false", postfix, "is false", BINDS_IS, false},
+    {"is not false", postfix, "is false", BINDS_IS, true},
+    {"is distinct from", binary, "is distinct from", BINDS_IS, false},
+    {"is not distinct from", binary, "is distinct from", BINDS_IS, true},
+    {"is not", unknown_test, NULL, BINDS_IS, false},
+    {"is", unknown_test, NULL, BINDS_IS, false},
+    {"=", binary, "=", BINDS_COMPARISON, false},
+    {"<>", binary, "<>", BINDS_COMPARISON, false},
+    {"!=", binary, "<>", BINDS_COMPARISON, false},
+    {"<", binary, "<", BINDS_COMPARISON, false},
+    {"<=", binary, "<=", BINDS_COMPARISON, false},
+    {">", binary, ">", BINDS_COMPARISON, false},
+    {">=", binary, ">=", BINDS_COMPARISON, false},
+    {"between", between, NULL, BINDS_LIKE, false},
+    {"not between", between, NULL, BINDS_LIKE, true},
+    {"in", in_list, "in", BINDS_LIKE, false},
+    {"not in", in_list, "in", BINDS_LIKE, true},
+    {"like", like, "~~", BINDS_LIKE, false},
+    {"not like", like, "~~", BINDS_LIKE, true},
+    {"ilike", like, "~~*", BINDS_LIKE, false},
+    {"not ilike", like, "~~*", BINDS_LIKE, true},
+    {"!~~", binary, "~~", BINDS_OTHER, true},
+    {"!~~*", binary, "~~*", BINDS_OTHER, true},
+    {"!~", binary, "~", BINDS_OTHER, true},
+    {"!~*", binary, "~*", BINDS_OTHER, true},
+    {"+", binary, "+", BINDS_SUM, false},
+    {"-", binary, "-", BINDS_SUM, false},
+    {"*", binary, "*", BINDS_PRODUCT, false},
+    {"/", binary, "/", BINDS_PRODUCT, false},
+    {"%", binary, "%", BINDS_PRODUCT, false},
+    {"^", binary, "^", BINDS_POWER, false},
+    {"at time zone", at_time_zone, "timezone", BINDS_ZONE, false},
+    {"::", cast, NULL, BINDS_CAST, false},
 };
 
 static const refusal refused_infixes[] = {
@@ -167,7 +167,7 @@ static infix find_infix(parser *self)
     if (self->current.kind != TOKEN_OPERATOR)
         return (infix){.binds = BINDS_NOT_AT_ALL};
     const char *symbol = arena_strdup(self->memory, self->current.spelling);
-    return (infix){symbol, BINDS_OTHER, binary, symbol, false};
+    return (infix){symbol, binary, symbol, BINDS_OTHER, false};
 }
 
 /* The sign is part of a number, so that the least bigint can be written. */
