@@ -40,3 +40,8 @@ bool channel_redirect(channel *self, const char *endpoint, error *err);
 
 /* Sends, receives and times out. Returns its next deadline: DEADLINE_NOW if it ran a handler. */
 int64_t channel_step(channel *self);
+
+/* Whether the same request may succeed later, or at the agent that a new look-up names. */
+bool failure_is_transient(const error *failure);
+/* The pause before the next attempt, given the last one, or 0 after a success. */
+int64_t next_backoff_us(int64_t last_us);

@@ -21,3 +21,8 @@ bool publisher_bind_plain(publisher *self, const char *endpoint, error *err);
 bool publisher_is_wanted(publisher *self, const relation *topic);
 /* Sends a frame that is durable. One without events goes to the live outlet only. */
 void publisher_send(publisher *self, const relation *topic, slice frame_bytes);
+
+#define LIVE_LABEL_BYTES 12
+
+/* What a shard's frames are published under. The result points into `room`. */
+slice live_label(uint64_t topic_id, uint32_t shard, char room[LIVE_LABEL_BYTES]);

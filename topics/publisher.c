@@ -1,0 +1,106 @@
+#include "topics/publisher.h"
+
+#include <endian.h>
+
+#include "topics/events.h"
+
+/* Subscribers send only the prefixes that they want. */
+#define MAX_SUBSCRIPTION_BYTES 4096
+
+struct publisher {
+    net *network;
+    net_socket *live, *plain;
+    arena *memory;
+    buffer message;
+};
+
+slice live_label(uint64_t topic_id, uint32_t shard, char room[LIVE_LABEL_BYTES])
+{
+    topic_id = htobe64(topic_id);
+    shard = htobe32(shard);
+    memcpy(room, &topic_id, sizeof topic_id);
+    memcpy(room + sizeof topic_id, &shard, sizeof shard);
+    return (slice){room, LIVE_LABEL_BYTES};
+}
+
+static slice plain_label(const relation *topic)
+{
+    return (slice){topic->name, strlen(topic->name) + 1};
+}
+
+publisher *publisher_new(net *network, error *err)
+{
+    publisher *self = NEW(publisher);
+    self->network = network;
+    self->memory = arena_new();
+    self->live = network->open(network, NET_PUBLISHER, MAX_SUBSCRIPTION_BYTES, err);
+    if (self->live)
+        self->plain = network->open(network, NET_PUBLISHER, MAX_SUBSCRIPTION_BYTES, err);
+    if (!self->plain)
+        publisher_destroy(&self);
+    return self;
+}
+
+void publisher_destroy(publisher **self_pointer)
+{
+    publisher *self = *self_pointer;
+    if (!self)
+        return;
+    if (self->live)
+        self->network->close(self->network, &self->live);
+    if (self->plain)
+        self->network->close(self->network, &self->plain);
+    arena_destroy(&self->memory);
+    buffer_free(&self->message);
+    free(self);
+    *self_pointer = NULL;
+}
+
+bool publisher_bind_live(publisher *self, const char *endpoint, error *err)
+{
+    return self->network->attach(self->network, self->live, endpoint, err);
+}
+
+bool publisher_bind_plain(publisher *self, const char *endpoint, error *err)
+{
+    return self->network->attach(self->network, self->plain, endpoint, err);
+}
+
+bool publisher_is_wanted(publisher *self, const relation *topic)
+{
+    char room[LIVE_LABEL_BYTES];
+    return self->network->is_wanted(self->network, self->live, live_label(topic->id, 0, room)) ||
+           self->network->is_wanted(self->network, self->plain, plain_label(topic));
+}
+
+/* A frame that cannot be read is left out, which its readers see as a gap in `seq`. */
+static void send_maps(publisher *self, const relation *topic, slice frame_bytes)
+{
+    error err;
+    frame opened;
+    if (!frame_open(frame_bytes, &opened, &err) || opened.header.events == 0)
+        return;
+    const batch *rows =
+        frame_decode(&opened, &topic->schema, FRAME_TRUSTED, FRAME_NO_LIMIT, self->memory, &err);
+    if (rows) {
+        self->message.size = 0;
+        map_writer map = map_begin(&self->message);
+        pack_uint(map_key(&map, "shard"), opened.header.shard);
+        pack_uint(map_key(&map, "epoch"), opened.header.epoch);
+        pack_uint(map_key(&map, "seq"), opened.header.seq);
+        pack_event_maps(map_key(&map, "events"), rows, topic->kind == RELATION_CTABLE);
+        self->network->send(self->network, self->plain, plain_label(topic),
+                            buffer_slice(&self->message));
+    }
+    arena_reset(self->memory);
+}
+
+void publisher_send(publisher *self, const relation *topic, slice frame_bytes)
+{
+    char room[LIVE_LABEL_BYTES];
+    slice label = live_label(topic->id, 0, room);
+    if (self->network->is_wanted(self->network, self->live, label))
+        self->network->send(self->network, self->live, label, frame_bytes);
+    if (self->network->is_wanted(self->network, self->plain, plain_label(topic)))
+        send_maps(self, topic, frame_bytes);
+}
