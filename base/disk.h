@@ -38,3 +38,7 @@ struct disk {
 
 /* The machine's. Any thread may use it. */
 disk *disk_system(void);
+
+/* The directory that holds a path. Release with free(). */
+char *disk_parent(const char *path);
+void name_list_sort(name_list *names);

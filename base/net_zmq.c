@@ -1,0 +1,470 @@
+/* The net over ZeroMQ.
+ *
+ * zmq_poll() asks every socket for its state, at a system call each. Here wait() polls the sockets'
+ * descriptors instead. Those signal only changes, and any call on a socket may swallow the signal,
+ * so a socket is asked again if it has been used since it was last found empty. */
+#include <czmq.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "base/net.h"
+#include "base/net_address.h"
+
+#define MAX_SOCKETS 16384
+#define MAX_QUEUED_LIVE 256      /* messages, for each subscriber and at each end */
+#define MAX_QUEUED_REQUESTS 4096 /* messages, for each connection and direction */
+#define MAX_LABEL_BYTES 1024
+#define MAX_PREFIXES 4096
+#define MAX_PREFIX_BYTES 128
+#define LISTEN_BACKLOG 1024
+#define SERVER_LINGER_MS 200
+#define RECONNECT_MS 50
+#define HEARTBEAT_MS 1000
+#define HEARTBEAT_TIMEOUT_MS 5000
+#define SUBSCRIPTION_CHECK_US 1000
+
+typedef struct {
+    zsock_t *socket;
+    void *handle;
+    int descriptor;
+    bool is_settled; /* found empty and not used since, so the descriptor tells of any input */
+    bool was_idle;   /* in the last wait(), which spares the next read its system call */
+} inbox;
+
+typedef struct {
+    uint32_t size;
+    char bytes[MAX_PREFIX_BYTES];
+} prefix;
+
+struct net_socket {
+    net_role role;
+    inbox main;
+    bool is_awaited; /* the last receive found nothing */
+    buffer label;    /* at a server, each frame with its size before it */
+    zmq_msg_t body;
+
+    inbox monitor;
+    net_link link;
+
+    VECTOR(prefix) prefixes;
+    size_t untracked_prefixes; /* past MAX_PREFIXES; while there are any, all is wanted */
+    int64_t prefixes_checked_us;
+};
+
+typedef struct {
+    net face;
+    VECTOR(net_socket *) sockets;
+    VECTOR(void *) watched;
+    int watched_descriptor;
+    bool link_changed; /* since wait() last returned */
+    VECTOR(struct pollfd) polled;
+    VECTOR(inbox *) polled_inboxes;
+} zmq_net;
+
+static void silence_czmq(void)
+{
+    zsys_set_logstream(NULL);
+}
+
+static void start_czmq(void)
+{
+    zsys_handler_set(NULL);
+    /* zsys_set_max_sockets() aborts in a program that already has CZMQ sockets. */
+    zmq_ctx_set(zsys_init(), ZMQ_MAX_SOCKETS, MAX_SOCKETS);
+    /* This runs before CZMQ's own handler, which complains of sockets that are still open. */
+    atexit(silence_czmq);
+}
+
+/* CZMQ aborts when it cannot make a socket. A client takes three descriptors, and one to connect.
+ */
+static bool has_spare_descriptors(void)
+{
+    int probes[4];
+    size_t opened = 0;
+    while (opened < COUNT_OF(probes) && (probes[opened] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        opened++;
+    for (size_t i = 0; i < opened; i++)
+        close(probes[i]);
+    return opened == COUNT_OF(probes);
+}
+
+static inbox inbox_open(int type)
+{
+    /* Without a file name CZMQ does not close the socket at exit, under a thread that uses it. */
+    zsock_t *socket = zsock_new_checked(type, NULL, 0);
+    ASSERT(socket);
+    zsock_set_linger(socket, 0);
+    return (inbox){
+        .socket = socket, .handle = zsock_resolve(socket), .descriptor = zsock_fd(socket)};
+}
+
+static bool has_input(void *handle)
+{
+    int events = 0;
+    size_t size = sizeof events;
+    return zmq_getsockopt(handle, ZMQ_EVENTS, &events, &size) != 0 || events & ZMQ_POLLIN;
+}
+
+static bool inbox_has_input(inbox *self)
+{
+    self->is_settled = self->is_settled || !has_input(self->handle);
+    return !self->is_settled;
+}
+
+static bool inbox_read(inbox *self, zmq_msg_t *frame)
+{
+    bool is_known_empty = self->was_idle && self->is_settled;
+    self->was_idle = false;
+    if (is_known_empty)
+        return false;
+    int size;
+    while ((size = zmq_msg_recv(frame, self->handle, ZMQ_DONTWAIT)) < 0 && errno == EINTR)
+        continue;
+    self->is_settled = size < 0;
+    return size >= 0;
+}
+
+static slice frame_bytes(zmq_msg_t *frame)
+{
+    return (slice){zmq_msg_data(frame), zmq_msg_size(frame)};
+}
+
+static void start_monitor(net_socket *client)
+{
+    static atomic_ulong monitors;
+    char name[64];
+    snprintf(name, sizeof name, "inproc://weir-monitor-%lu", atomic_fetch_add(&monitors, 1));
+    int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+    ASSERT(zmq_socket_monitor(client->main.handle, name, events) == 0);
+    client->monitor = inbox_open(ZMQ_PAIR);
+    /* A full monitor would block the I/O thread of the whole process. */
+    zsock_set_rcvhwm(client->monitor.socket, 0);
+    ASSERT(zmq_connect(client->monitor.handle, name) == 0);
+}
+
+static void configure(net_socket *self, int64_t max_frame_bytes)
+{
+    zsock_t *socket = self->main.socket;
+    bool is_live = self->role == NET_PUBLISHER || self->role == NET_SUBSCRIBER;
+    /* A subscriber sends only subscriptions, and none may be dropped. */
+    zsock_set_sndhwm(socket, self->role == NET_SUBSCRIBER ? 0
+                             : is_live                    ? MAX_QUEUED_LIVE
+                                                          : MAX_QUEUED_REQUESTS);
+    zsock_set_rcvhwm(socket, self->role == NET_SUBSCRIBER ? MAX_QUEUED_LIVE : MAX_QUEUED_REQUESTS);
+    zsock_set_reconnect_ivl(socket, RECONNECT_MS);
+    zsock_set_backlog(socket, LISTEN_BACKLOG);
+    zsock_set_tcp_keepalive(socket, 1);
+    if (max_frame_bytes > 0)
+        zmq_setsockopt(self->main.handle, ZMQ_MAXMSGSIZE, &max_frame_bytes, sizeof max_frame_bytes);
+
+    if (self->role == NET_SERVER) {
+        zsock_set_router_mandatory(socket, 1);
+        zsock_set_router_handover(socket, 1);
+        zsock_set_linger(socket, SERVER_LINGER_MS);
+    } else if (self->role == NET_CLIENT) {
+        zsock_set_immediate(socket, 1);
+        /* Its requests bound its replies, and a full queue would hold up the heartbeats. */
+        zsock_set_rcvhwm(socket, 0);
+        zsock_set_heartbeat_ivl(socket, HEARTBEAT_MS);
+        zsock_set_heartbeat_timeout(socket, HEARTBEAT_TIMEOUT_MS);
+        start_monitor(self);
+    }
+}
+
+static net_socket *open_socket(net *face, net_role role, int64_t max_frame_bytes, error *err)
+{
+    static const int types[] = {[NET_SERVER] = ZMQ_ROUTER,
+                                [NET_CLIENT] = ZMQ_DEALER,
+                                [NET_PUBLISHER] = ZMQ_XPUB,
+                                [NET_SUBSCRIBER] = ZMQ_SUB};
+    if (!has_spare_descriptors()) {
+        error_fill(err, SQLSTATE_LIMIT,
+                   "cannot open a socket: too many open files; raise ulimit -n");
+        return NULL;
+    }
+    net_socket *socket = NEW(net_socket);
+    socket->role = role;
+    socket->main = inbox_open(types[role]);
+    socket->is_awaited = role != NET_PUBLISHER;
+    zmq_msg_init(&socket->body);
+    configure(socket, max_frame_bytes);
+    VECTOR_PUSH(((zmq_net *)face)->sockets, socket);
+    return socket;
+}
+
+static void close_socket(net *face, net_socket **closed)
+{
+    zmq_net *self = (zmq_net *)face;
+    net_socket *socket = *closed;
+    if (!socket)
+        return;
+    *closed = NULL;
+    for (size_t i = 0; i < self->sockets.count; i++)
+        if (self->sockets.items[i] == socket)
+            VECTOR_REMOVE(self->sockets, i);
+    if (socket->monitor.socket) {
+        zmq_socket_monitor(socket->main.handle, NULL, 0);
+        zsock_destroy(&socket->monitor.socket);
+    }
+    zsock_destroy(&socket->main.socket);
+    zmq_msg_close(&socket->body);
+    buffer_free(&socket->label);
+    VECTOR_FREE(socket->prefixes);
+    free(socket);
+}
+
+static void set_connected(zmq_net *self, net_socket *client, bool connected)
+{
+    if (client->link.connected == connected)
+        return;
+    client->link.connected = connected;
+    client->link.losses += !connected;
+    self->link_changed = true;
+}
+
+static bool attach(net *face, net_socket *socket, const char *endpoint, error *err)
+{
+    bool binds = socket->role == NET_SERVER || socket->role == NET_PUBLISHER;
+    socket->main.is_settled = false;
+    if (!net_address_attach(socket->main.handle, binds, endpoint, err))
+        return false;
+    /* inproc has no handshake, and queues for a server that has yet to bind. */
+    if (socket->role == NET_CLIENT && strncmp(endpoint, "inproc:", strlen("inproc:")) == 0)
+        set_connected((zmq_net *)face, socket, true);
+    return true;
+}
+
+static net_link read_link(net *face, net_socket *client)
+{
+    zmq_msg_t frame;
+    zmq_msg_init(&frame);
+    while (client->monitor.socket && inbox_read(&client->monitor, &frame)) {
+        uint16_t event;
+        if (zmq_msg_more(&frame)) {
+            memcpy(&event, zmq_msg_data(&frame), sizeof event);
+            set_connected((zmq_net *)face, client, event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED);
+        }
+    }
+    zmq_msg_close(&frame);
+    return client->link;
+}
+
+static bool send_frame(net_socket *socket, slice frame, int flags)
+{
+    socket->main.is_settled = false;
+    bool is_refreshed = false;
+    while (zmq_send(socket->main.handle, frame.data, frame.size, flags | ZMQ_DONTWAIT) < 0) {
+        if (errno == EINTR)
+            continue;
+        if (is_refreshed)
+            return false;
+        /* A send learns of new connections and free room only now and then; asking forces it. */
+        has_input(socket->main.handle);
+        is_refreshed = true;
+    }
+    return true;
+}
+
+static slice next_envelope_frame(slice *label)
+{
+    uint16_t size;
+    ASSERT(label->size >= sizeof size);
+    memcpy(&size, label->data, sizeof size);
+    ASSERT(label->size - sizeof size >= size);
+    slice frame = {label->data + sizeof size, size};
+    *label = (slice){frame.data + size, label->size - sizeof size - size};
+    return frame;
+}
+
+/* Only a message's first frame can be refused. */
+static bool send_message(net *face, net_socket *socket, slice label, slice body)
+{
+    if (socket->role == NET_CLIENT && !socket->link.connected && !read_link(face, socket).connected)
+        return false;
+    if (socket->role != NET_SERVER)
+        return send_frame(socket, label, ZMQ_SNDMORE) && send_frame(socket, body, 0);
+    do {
+        if (!send_frame(socket, next_envelope_frame(&label), ZMQ_SNDMORE))
+            return false;
+    } while (label.size > 0);
+    return send_frame(socket, body, 0);
+}
+
+/* Reads up to the last frame. False if what comes before it is too large to be a label. */
+static bool read_label(net_socket *socket)
+{
+    bool fits = true;
+    socket->label.size = 0;
+    for (bool is_first = true; zmq_msg_more(&socket->body); is_first = false) {
+        slice frame = frame_bytes(&socket->body);
+        fits = fits && socket->label.size + frame.size <= MAX_LABEL_BYTES;
+        if (fits && socket->role == NET_SERVER)
+            buffer_append(&socket->label, &(uint16_t){frame.size}, sizeof(uint16_t));
+        if (fits && (is_first || socket->role == NET_SERVER))
+            buffer_append(&socket->label, frame.data, frame.size);
+        if (!inbox_read(&socket->main, &socket->body))
+            return false;
+    }
+    return fits;
+}
+
+static bool receive_message(net *face, net_socket *socket, net_message *message)
+{
+    (void)face;
+    do {
+        socket->is_awaited = !inbox_read(&socket->main, &socket->body);
+        if (socket->is_awaited)
+            return false;
+    } while (!read_label(socket));
+
+    *message = (net_message){.label = {buffer_string(&socket->label), socket->label.size},
+                             .body = frame_bytes(&socket->body)};
+    if (socket->role == NET_SERVER) {
+        slice rest = message->label;
+        message->peer = next_envelope_frame(&rest);
+    }
+    return true;
+}
+
+static void subscribe(net *face, net_socket *subscriber, slice start, bool wanted)
+{
+    (void)face;
+    subscriber->main.is_settled = false;
+    zmq_setsockopt(subscriber->main.handle, wanted ? ZMQ_SUBSCRIBE : ZMQ_UNSUBSCRIBE, start.data,
+                   start.size);
+}
+
+/* XPUB tells of a prefix's first subscriber and its last. Cutting one short only widens it. */
+static void track_prefix(net_socket *publisher, slice bytes, bool wanted)
+{
+    prefix changed = {.size = MIN(bytes.size, MAX_PREFIX_BYTES)};
+    memcpy(changed.bytes, bytes.data, changed.size);
+    if (wanted) {
+        if (publisher->prefixes.count < MAX_PREFIXES)
+            VECTOR_PUSH(publisher->prefixes, changed);
+        else
+            publisher->untracked_prefixes++;
+        return;
+    }
+    for (size_t i = 0; i < publisher->prefixes.count; i++) {
+        if (memcmp(&publisher->prefixes.items[i], &changed, sizeof changed) == 0) {
+            VECTOR_REMOVE(publisher->prefixes, i);
+            return;
+        }
+    }
+    publisher->untracked_prefixes -= publisher->untracked_prefixes > 0;
+}
+
+static void read_subscriptions(net_socket *publisher)
+{
+    while (inbox_read(&publisher->main, &publisher->body)) {
+        slice notice = frame_bytes(&publisher->body);
+        if (notice.size > 0 && (notice.data[0] == 0 || notice.data[0] == 1))
+            track_prefix(publisher, (slice){notice.data + 1, notice.size - 1}, notice.data[0]);
+    }
+}
+
+static bool is_wanted(net *face, net_socket *publisher, slice label)
+{
+    (void)face;
+    int64_t now_us = clock_steady_us(clock_system());
+    if (now_us - publisher->prefixes_checked_us >= SUBSCRIPTION_CHECK_US) {
+        publisher->prefixes_checked_us = now_us;
+        publisher->main.was_idle = false;
+        read_subscriptions(publisher);
+    }
+    VECTOR_EACH (each, publisher->prefixes)
+        if (each->size <= label.size &&
+            slice_equal((slice){each->bytes, each->size}, (slice){label.data, each->size}))
+            return true;
+    return publisher->untracked_prefixes > 0;
+}
+
+static void poll_for(zmq_net *self, int descriptor, inbox *owner)
+{
+    VECTOR_PUSH(self->polled, (struct pollfd){.fd = descriptor, .events = POLLIN});
+    VECTOR_PUSH(self->polled_inboxes, owner);
+}
+
+/* Lists the descriptors to sleep on, and returns whether there is already cause to wake. */
+static bool survey(zmq_net *self)
+{
+    bool is_ready = false;
+    self->polled.count = self->polled_inboxes.count = 0;
+    poll_for(self, self->watched_descriptor, NULL);
+    VECTOR_EACH (each, self->sockets) {
+        net_socket *socket = *each;
+        socket->main.was_idle = socket->monitor.was_idle = false;
+        if (socket->monitor.socket) {
+            if (!socket->monitor.is_settled)
+                read_link(&self->face, socket);
+            poll_for(self, socket->monitor.descriptor, &socket->monitor);
+        }
+        if (socket->role == NET_PUBLISHER && !socket->main.is_settled)
+            read_subscriptions(socket);
+        if (socket->role == NET_PUBLISHER || socket->is_awaited) {
+            is_ready |= inbox_has_input(&socket->main);
+            poll_for(self, socket->main.descriptor, &socket->main);
+        }
+    }
+    VECTOR_EACH (each, self->watched) {
+        is_ready |= has_input(zsock_resolve(*each));
+        poll_for(self, zsock_fd(*each), NULL);
+    }
+    return is_ready || self->link_changed;
+}
+
+static void wait_for_input(net *face, int64_t deadline_us)
+{
+    zmq_net *self = (zmq_net *)face;
+    for (bool is_over = false; !is_over;) {
+        int64_t left_us = survey(self) ? 0 : MAX(deadline_us, 0) - clock_steady_us(clock_system());
+        left_us = MAX(left_us, 0);
+        struct timespec timeout = {left_us / 1000000, left_us % 1000000 * 1000};
+        int woken = ppoll(self->polled.items, self->polled.count,
+                          left_us > 0 && deadline_us == DEADLINE_NEVER ? NULL : &timeout, NULL);
+        for (size_t i = 0; woken >= 0 && i < self->polled.count; i++) {
+            inbox *owner = self->polled_inboxes.items[i];
+            if (owner) {
+                owner->is_settled = owner->is_settled && !self->polled.items[i].revents;
+                owner->was_idle = owner->is_settled;
+            }
+        }
+        is_over = woken <= 0 || left_us == 0 || self->polled.items[0].revents;
+    }
+    self->link_changed = false;
+}
+
+static void destroy(net *face)
+{
+    zmq_net *self = (zmq_net *)face;
+    while (self->sockets.count > 0)
+        close_socket(face, &(net_socket *){self->sockets.items[0]});
+    VECTOR_FREE(self->sockets);
+    VECTOR_FREE(self->watched);
+    VECTOR_FREE(self->polled);
+    VECTOR_FREE(self->polled_inboxes);
+    free(self);
+}
+
+net *net_zmq_new(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_czmq);
+    zmq_net *self = NEW(zmq_net);
+    self->face = (net){open_socket, close_socket, attach,    send_message,   receive_message,
+                       read_link,   subscribe,    is_wanted, wait_for_input, destroy};
+    self->watched_descriptor = -1;
+    return &self->face;
+}
+
+void net_zmq_watch(net *self, void *czmq_socket)
+{
+    VECTOR_PUSH(((zmq_net *)self)->watched, czmq_socket);
+}
+
+void net_zmq_watch_descriptor(net *self, int descriptor)
+{
+    ((zmq_net *)self)->watched_descriptor = descriptor;
+}
