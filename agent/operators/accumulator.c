@@ -1,0 +1,71 @@
+#include "agent/operators/accumulator.h"
+
+#include "agent/operators/cells.h"
+
+#define BIT(member) (1U << (member))
+#define ANY UINT32_MAX
+#define COUNTS (BIT(AGGREGATE_COUNT_ROWS) | BIT(AGGREGATE_COUNT))
+#define BOOLEANS (BIT(AGGREGATE_BOOL_AND) | BIT(AGGREGATE_BOOL_OR))
+#define SUMS (BIT(AGGREGATE_SUM) | BIT(AGGREGATE_AVG))
+#define EXTREMES (BIT(AGGREGATE_MIN) | BIT(AGGREGATE_MAX))
+
+/* The first row that fits is taken. */
+static const struct {
+    uint32_t aggregates, layouts;
+    bool takes_deletes;
+    const accumulator_kind *kind;
+} accumulators[] = {
+    {COUNTS, ANY, true, &count_accumulator},
+    {BOOLEANS, BIT(LAYOUT_BOOL), true, &boolean_accumulator},
+    {SUMS, BIT(LAYOUT_INT), true, &integer_sum_accumulator},
+    {SUMS, BIT(LAYOUT_FLOAT), true, &float_sum_accumulator},
+    {SUMS, BIT(LAYOUT_DECIMAL), true, &decimal_sum_accumulator},
+    {SUMS, BIT(LAYOUT_INTERVAL), true, &interval_sum_accumulator},
+    {EXTREMES, BIT(LAYOUT_INT), false, &integer_extreme_accumulator},
+    {EXTREMES, ANY, false, &extreme_accumulator},
+    {EXTREMES, ANY, true, &multiset_accumulator},
+};
+
+static const accumulator_kind *kind_for(const aggregate_call *call, bool retracts)
+{
+    layout given = call->argument ? type_layout(call->argument->type.id) : LAYOUT_BOOL;
+    for (size_t i = 0; i < COUNT_OF(accumulators); i++)
+        if (accumulators[i].aggregates & BIT(call->kind) && accumulators[i].layouts & BIT(given) &&
+            (accumulators[i].takes_deletes || !retracts))
+            return accumulators[i].kind;
+    UNREACHABLE();
+}
+
+void accumulator_init(accumulator *self, const aggregate_call *call, bool retracts, arena *lasting,
+                      size_t *meter)
+{
+    *self = (accumulator){
+        .kind = kind_for(call, retracts), .call = call, .retracts = retracts, .meter = meter};
+    schema *fields = ARENA_NEW(lasting, schema);
+    *fields = (schema){ARENA_NEW(lasting, field), 1};
+    fields->fields->type = call->type;
+    sort_key_list order = {0};
+    ARENA_PUSH(lasting, order, (sort_key){.descending = call->kind == AGGREGATE_MAX});
+    row_shape_init(&self->shape, fields, order, lasting, meter);
+}
+
+column accumulator_results(accumulator *self, const void *states, const uint32_t *groups,
+                           uint32_t count, evaluation *outcome)
+{
+    arena *memory = outcome->memory;
+    column results = column_new(self->call->type.id, count, memory);
+    size_t width = type_width(results.type);
+    error cause;
+    result_target target = {.memory = memory, .err = &cause};
+    for (uint32_t i = 0; i < count; i++) {
+        target.cell = (char *)results.values + i * width;
+        const void *state = (const char *)states + groups[i] * self->kind->state_bytes;
+        result_status status = self->kind->result(self, state, &target);
+        if (status != RESULT_VALUE)
+            cell_set_null(&results, i, count, memory);
+        if (status == RESULT_FAILED)
+            ARENA_PUSH(memory, outcome->failures,
+                       (row_failure){i, arena_copy(memory, &cause, sizeof cause)});
+    }
+    return results;
+}

@@ -1,0 +1,128 @@
+/* PLAN_JOIN in a finite plan: keeps the right side, and probes it with the left. Pairs come by left
+ * row, and then in the order in which the right rows came. */
+#include "agent/operators/cells.h"
+#include "agent/operators/join_pairs.h"
+#include "agent/operators/key_table.h"
+#include "agent/operators/metered.h"
+
+/* The right rows of a key. Links are one more than a row's number, and 0 ends a chain. */
+typedef struct {
+    uint32_t first, last;
+} chain;
+
+typedef struct {
+    stage base;
+    join_spec spec;
+    key_table keys;
+    uint32_t chains; /* the array of them */
+    row_store right;
+    uint32_t *links; /* for each right row, to the next */
+    uint32_t link_capacity;
+
+    join_probe probe;
+    column heads; /* for each row of the left batch, the link to its first match */
+    uint32_t next_row, next_link;
+} hash_join;
+
+static void hash_join_init(stage *base)
+{
+    hash_join *self = (hash_join *)base;
+    const plan_node *node = base->node;
+    const schema *right = &node->join.right->schema;
+    schema keys = schema_of_expressions(&node->join.right_keys, base->context->lasting);
+    self->spec =
+        join_spec_new(base, node->join.kind, right, node->join.condition, node->join.output);
+    key_table_init(&self->keys, &keys, stage_meter(base));
+    self->chains = key_table_attach(&self->keys, sizeof(chain));
+    row_store_init(&self->right, right, stage_meter(base));
+}
+
+static void hash_join_release(stage *base)
+{
+    hash_join *self = (hash_join *)base;
+    metered_free(stage_meter(base), self->links, self->link_capacity * sizeof *self->links);
+    row_store_release(&self->right);
+    key_table_release(&self->keys);
+}
+
+static bool build(hash_join *self, const batch *rows, const column *keys)
+{
+    if (!row_store_check_room(&self->right, rows->rows, self->base.context->call.err))
+        return false;
+    uint32_t first = self->right.count;
+    row_store_append_rows(&self->right, rows->columns, NULL, rows->rows);
+    self->links = metered_resize(stage_meter(&self->base), self->links,
+                                 self->link_capacity * sizeof *self->links,
+                                 self->right.capacity * sizeof *self->links);
+    self->link_capacity = self->right.capacity;
+
+    uint32_t *groups = key_table_resolve(&self->keys, keys, rows->rows, stage_memory(&self->base));
+    chain *chains = key_table_states(&self->keys, self->chains);
+    for (uint32_t row = 0; row < rows->rows; row++) {
+        if (row_has_null(keys, self->keys.keys.width, row))
+            continue;
+        chain *extended = &chains[groups[row]];
+        *(extended->last ? &self->links[extended->last - 1] : &extended->first) = first + row + 1;
+        extended->last = first + row + 1;
+    }
+    return true;
+}
+
+static void begin_probe(hash_join *self, const batch *rows, const column *keys)
+{
+    arena *memory = stage_memory(&self->base);
+    const uint32_t *groups = key_table_find(&self->keys, keys, rows->rows, memory);
+    const chain *chains = key_table_states(&self->keys, self->chains);
+    self->heads = column_new(TYPE_BIGINT, rows->rows, memory);
+    for (uint32_t row = 0; row < rows->rows; row++)
+        self->heads.ints[row] = groups[row] == ROW_NONE ? 0 : chains[groups[row]].first;
+    self->probe = (join_probe){.left = stage_hold(&self->base, rows, &self->heads, 1)};
+    self->next_row = 0;
+    self->next_link = (uint32_t)self->heads.ints[0];
+}
+
+static bool hash_join_push(stage *base, input_side side, const batch *rows)
+{
+    hash_join *self = (hash_join *)base;
+    const plan_node *node = base->node;
+    const column *keys = stage_evaluate(
+        base, side == SIDE_LEFT ? &node->join.left_keys : &node->join.right_keys, &rows);
+    if (!keys)
+        return false;
+    if (side == SIDE_RIGHT)
+        return build(self, rows, keys);
+    if (rows->rows > 0)
+        begin_probe(self, rows, keys);
+    return true;
+}
+
+static bool hash_join_resume(stage *base)
+{
+    hash_join *self = (hash_join *)base;
+    arena *memory = stage_memory(base);
+    uint32_t *left_rows = ARENA_ARRAY(memory, uint32_t, BATCH_ROWS);
+    uint32_t *right_rows = ARENA_ARRAY(memory, uint32_t, BATCH_ROWS);
+    uint32_t rows = self->probe.left->rows, row = self->next_row, link = self->next_link, count = 0;
+    for (;;) {
+        while (link == 0 && ++row < rows)
+            link = (uint32_t)self->heads.ints[row];
+        if (link == 0 || count == BATCH_ROWS)
+            break;
+        left_rows[count] = row;
+        right_rows[count++] = link - 1;
+        link = self->links[link - 1];
+    }
+    self->next_row = row;
+    self->next_link = link;
+
+    column *right = ARENA_ARRAY(memory, column, self->right.width);
+    row_store_take(&self->right, right_rows, count, right, memory);
+    return join_emit_part(base, &self->spec, &self->probe,
+                          (join_part){left_rows, right, count, .last = link == 0});
+}
+
+const operator_kind hash_join_operator = {.size = sizeof(hash_join),
+                                          .init = hash_join_init,
+                                          .release = hash_join_release,
+                                          .push = hash_join_push,
+                                          .resume = hash_join_resume};

@@ -1,0 +1,74 @@
+/* PLAN_LOOKUP. It keeps nothing from one push to the next. */
+#include "agent/operators/join_pairs.h"
+
+typedef struct {
+    stage base;
+    join_spec spec;
+    const schema *table_fields;
+    ctable_index *index;
+    column *keys;
+    ctable_probe search;
+    join_probe probe;
+} lookup_stage;
+
+static void lookup_init(stage *base)
+{
+    lookup_stage *self = (lookup_stage *)base;
+    const plan_node *node = base->node;
+    const input_binding *binding = &base->context->bindings[node->lookup.input];
+    self->table_fields = &base->context->plan->inputs.items[node->lookup.input].schema;
+    self->spec = join_spec_new(base, node->lookup.kind, self->table_fields, node->lookup.condition,
+                               node->lookup.output);
+    self->index = ctable_index_acquire(binding->table, node->lookup.index);
+    self->keys = ARENA_ARRAY(base->context->lasting, column, node->lookup.keys.count);
+}
+
+static void lookup_release(stage *base)
+{
+    ctable_index_release(&((lookup_stage *)base)->index);
+}
+
+static bool lookup_push(stage *base, input_side side, const batch *rows)
+{
+    (void)side;
+    lookup_stage *self = (lookup_stage *)base;
+    const expr_list *expressions = &base->node->lookup.keys;
+    const column *keys = stage_evaluate(base, expressions, &rows);
+    if (!keys)
+        return false;
+    if (rows->rows == 0)
+        return stage_emit_nothing(base, &rows->header);
+    memcpy(self->keys, keys, expressions->count * sizeof *keys);
+    self->probe =
+        (join_probe){.left = stage_hold(base, rows, self->keys, (uint32_t)expressions->count)};
+    self->search =
+        (ctable_probe){.snapshot = base->context->bindings[base->node->lookup.input].snapshot,
+                       .keys = self->keys,
+                       .key_rows = rows->rows};
+    return true;
+}
+
+static bool lookup_resume(stage *base)
+{
+    lookup_stage *self = (lookup_stage *)base;
+    arena *memory = stage_memory(base);
+    ctable_matches matches;
+    bool found =
+        ctable_index_probe(self->index, &self->search, self->table_fields, memory, &matches);
+    if (!found)
+        matches = (ctable_matches){.rows = batch_new(self->table_fields, 0, memory)};
+    join_part part = {.left_rows = matches.key_rows,
+                      .right = matches.rows->columns,
+                      .count = matches.rows->rows,
+                      .last = !found || self->search.next_row >= self->search.key_rows};
+    bool ok = join_emit_part(base, &self->spec, &self->probe, part);
+    if (part.last)
+        base->context->statistics.unmatched_events += self->probe.unmatched;
+    return ok;
+}
+
+const operator_kind lookup_operator = {.size = sizeof(lookup_stage),
+                                       .init = lookup_init,
+                                       .release = lookup_release,
+                                       .push = lookup_push,
+                                       .resume = lookup_resume};
