@@ -129,7 +129,7 @@ ROW_KERNEL(from_jsonb)
 ROW_KERNEL(date_to_timestamp)
 {
     int64_t days = arg_int(self, 0, row);
-    if (days == TIME_MIN || days == TIME_MAX)
+    if (time_is_infinite(days))
         return put_int(self, row, days);
     return put_checked_int(self, row, (int128)days * DAY_US) ||
            error_set(self->err, SQLSTATE_DATETIME_RANGE, "date out of range for timestamp");
@@ -138,21 +138,15 @@ ROW_KERNEL(date_to_timestamp)
 ROW_KERNEL(timestamp_to_date)
 {
     int64_t time = arg_int(self, 0, row);
-    return put_int(self, row,
-                   time == TIME_MIN || time == TIME_MAX ? time : floor_divide(time, DAY_US));
-}
-
-static int64_t time_of_day(int64_t micros)
-{
-    return (micros % DAY_US + DAY_US) % DAY_US;
+    return put_int(self, row, time_is_infinite(time) ? time : floor_divide(time, DAY_US));
 }
 
 ROW_KERNEL(timestamp_to_time)
 {
     int64_t time = arg_int(self, 0, row);
-    if (time == TIME_MIN || time == TIME_MAX)
+    if (time_is_infinite(time))
         return put_null(self, row);
-    return put_int(self, row, time_of_day(time));
+    return put_int(self, row, floor_modulo(time, DAY_US));
 }
 
 ROW_KERNEL(time_to_interval)
@@ -162,7 +156,7 @@ ROW_KERNEL(time_to_interval)
 
 ROW_KERNEL(interval_to_time)
 {
-    return put_int(self, row, time_of_day(arg_interval(self, 0, row).micros));
+    return put_int(self, row, floor_modulo(arg_interval(self, 0, row).micros, DAY_US));
 }
 
 ROW_KERNEL(to_text)

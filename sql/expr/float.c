@@ -4,9 +4,6 @@
 
 #include "sql/expr/function.h"
 
-#define SQLSTATE_BAD_LOGARITHM "2201E"
-#define SQLSTATE_BAD_POWER "2201F"
-
 #define RADIANS_PER_DEGREE (M_PI / 180)
 /* The mean radius of the WGS 84 ellipsoid. */
 #define EARTH_RADIUS_M 6371008.8

@@ -7,6 +7,11 @@
 
 #include "sql/expr/expr.h"
 
+#define SQLSTATE_BAD_SUBSTRING "22011"
+#define SQLSTATE_BAD_REGEX "2201B"
+#define SQLSTATE_BAD_LOGARITHM "2201E"
+#define SQLSTATE_BAD_POWER "2201F"
+#define SQLSTATE_BAD_ESCAPE "22025"
 #define SQLSTATE_AMBIGUOUS_FUNCTION "42725"
 
 #define MAX_PARAMETERS 7
@@ -62,6 +67,7 @@ typedef struct {
     arena *memory;
     error *err;
     workspace *shared;
+    void *state; /* the kernel's own, from row to row */
 } call;
 
 struct function {
@@ -84,9 +90,9 @@ struct function {
 
 /* Each ends with a row that has no name. */
 extern const function integer_functions[], float_functions[], numeric_functions[],
-    comparison_functions[], predicate_functions[], time_arithmetic_functions[],
-    time_field_functions[], time_making_functions[], time_format_functions[], text_functions[],
-    like_functions[], regex_functions[];
+    numeric_math_functions[], comparison_functions[], predicate_functions[],
+    time_arithmetic_functions[], time_field_functions[], time_making_functions[],
+    time_format_functions[], text_functions[], like_functions[], regex_functions[];
 
 /* The overload that PostgreSQL would choose. */
 const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
@@ -210,6 +216,16 @@ static inline buffer *call_scratch(call *self)
 bool call_string_fits(call *self, size_t bytes);
 /* Records self->err against the row, and makes its result NULL so that no other error follows. */
 void call_fail(call *self, uint32_t row);
+
+static inline bool time_is_infinite(int64_t time)
+{
+    return time == TIME_MIN || time == TIME_MAX;
+}
+
+static inline int64_t floor_modulo(int64_t number, int64_t divisor)
+{
+    return (number % divisor + divisor) % divisor;
+}
 
 bool fail_out_of_range(type_id type, error *err);
 bool fail_division_by_zero(error *err);

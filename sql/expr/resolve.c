@@ -6,8 +6,11 @@
 #define MAX_OVERLOADS 32
 
 static const function *const families[] = {
-    comparison_functions, integer_functions,   float_functions,
-    numeric_functions,    predicate_functions,
+    comparison_functions,      integer_functions,    float_functions,
+    numeric_functions,         predicate_functions,  numeric_math_functions,
+    time_arithmetic_functions, time_field_functions, time_making_functions,
+    time_format_functions,     text_functions,       like_functions,
+    regex_functions,
 };
 
 /* PostgreSQL has these, so "does not exist" would mislead. */

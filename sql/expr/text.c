@@ -1,0 +1,278 @@
+/* String functions. Positions count characters from 1. A result that is part of an argument
+ * borrows its bytes. */
+#include "base/value_text.h"
+#include "sql/expr/function.h"
+#include "sql/expr/utf8.h"
+
+enum { AT_START = 1, AT_END = 2 };
+
+static slice skip_bytes(slice text, size_t bytes)
+{
+    return (slice){text.data + bytes, text.size - bytes};
+}
+
+static slice first_characters(slice text, int64_t count)
+{
+    return (slice){text.data, utf8_offset(text, count)};
+}
+
+static const char *find(slice text, slice part)
+{
+    return memmem(text.data, text.size, part.data, part.size);
+}
+
+static void append(buffer *out, slice text)
+{
+    buffer_append(out, text.data, text.size);
+}
+
+ROW_KERNEL(join_two)
+{
+    buffer *out = call_scratch(self);
+    append(out, arg_text(self, 0, row));
+    append(out, arg_text(self, 1, row));
+    return put_scratch(self, row);
+}
+
+static const expr *bind_as_text(const function *self, const expr *const *args, uint32_t count,
+                                arena *memory, error *err)
+{
+    const expr *texts[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        texts[i] = expr_cast(args[i], TYPE(TEXT), CAST_EXPLICIT, memory, err);
+        if (!texts[i])
+            return NULL;
+    }
+    return expr_apply(self, TYPE(TEXT), texts, count, memory, err);
+}
+
+/* With `variant` 1, the first argument is a separator. */
+ROW_KERNEL(join_all)
+{
+    if (self->variant && arg_is_null(self, 0, row))
+        return put_null(self, row);
+    buffer *out = call_scratch(self);
+    slice separator = slice_of("");
+    for (uint32_t i = self->variant; has_arg(self, i) && out->size <= MAX_STRING_BYTES; i++) {
+        value item = arg_value(self, i, row);
+        if (item.is_null)
+            continue;
+        append(out, separator);
+        value_format(self->node->args[i]->type.id, &item, out);
+        if (self->variant)
+            separator = arg_text(self, 0, row);
+    }
+    return put_scratch(self, row);
+}
+
+ROW_KERNEL(count_characters)
+{
+    return put_int(self, row, utf8_length(arg_text(self, 0, row)));
+}
+
+ROW_KERNEL(count_bytes)
+{
+    return put_int(self, row, arg_text(self, 0, row).size);
+}
+
+ROW_KERNEL(change_case)
+{
+    utf8_append_cased(arg_text(self, 0, row), self->variant, call_scratch(self));
+    return put_scratch(self, row);
+}
+
+ROW_KERNEL(substring)
+{
+    slice text = arg_text(self, 0, row);
+    int64_t start = arg_int(self, 1, row) - 1;
+    int64_t count = has_arg(self, 2) ? arg_int(self, 2, row) : INT64_MAX;
+    if (count < 0)
+        return error_set(self->err, SQLSTATE_BAD_SUBSTRING,
+                         "negative substring length not allowed");
+    count = MAX(count + MIN(start, 0), 0);
+    if (self->out.type == BYTEA) {
+        text = skip_bytes(text, MIN((size_t)MAX(start, 0), text.size));
+        return put_slice(self, row, (slice){text.data, MIN((size_t)count, text.size)});
+    }
+    text = skip_bytes(text, utf8_offset(text, start));
+    return put_slice(self, row, has_arg(self, 2) ? first_characters(text, count) : text);
+}
+
+/* A negative count is of the characters to leave out at the other end. */
+ROW_KERNEL(left)
+{
+    slice text = arg_text(self, 0, row);
+    int64_t count = arg_int(self, 1, row);
+    return put_slice(
+        self, row, first_characters(text, count < 0 ? (int64_t)utf8_length(text) + count : count));
+}
+
+ROW_KERNEL(right)
+{
+    slice text = arg_text(self, 0, row);
+    int64_t count = arg_int(self, 1, row);
+    int64_t skipped = count < 0 ? -count : (int64_t)utf8_length(text) - count;
+    return put_slice(self, row, skip_bytes(text, utf8_offset(text, skipped)));
+}
+
+ROW_KERNEL(position)
+{
+    slice text = arg_text(self, 0, row);
+    const char *found = find(text, arg_text(self, 1, row));
+    return put_int(self, row, found ? utf8_length((slice){text.data, found - text.data}) + 1 : 0);
+}
+
+ROW_KERNEL(starts_with)
+{
+    slice text = arg_text(self, 0, row), prefix = arg_text(self, 1, row);
+    return put_bool(self, row,
+                    text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0);
+}
+
+/* No character's bytes occur inside another's, so a byte search tells whether a set has one. */
+ROW_KERNEL(trim)
+{
+    slice text = arg_text(self, 0, row);
+    slice set = has_arg(self, 1) ? arg_text(self, 1, row) : slice_of(" ");
+    while (self->variant & AT_START && text.size > 0 && find(set, first_characters(text, 1)))
+        text = skip_bytes(text, utf8_next(text, 0));
+    while (self->variant & AT_END && text.size > 0) {
+        size_t last = text.size - 1;
+        while (last > 0 && utf8_continues(text.data[last]))
+            last--;
+        if (!find(set, skip_bytes(text, last)))
+            break;
+        text.size = last;
+    }
+    return put_slice(self, row, text);
+}
+
+ROW_KERNEL(replace)
+{
+    slice text = arg_text(self, 0, row), from = arg_text(self, 1, row);
+    const char *found = from.size > 0 ? find(text, from) : NULL;
+    if (!found)
+        return put_slice(self, row, text);
+    buffer *out = call_scratch(self);
+    for (; found && out->size <= MAX_STRING_BYTES; found = find(text, from)) {
+        buffer_append(out, text.data, found - text.data);
+        append(out, arg_text(self, 2, row));
+        text = skip_bytes(text, found - text.data + from.size);
+    }
+    append(out, text);
+    return put_scratch(self, row);
+}
+
+/* Removes the first part and its delimiter, if there is a delimiter. */
+static bool skip_part(slice *text, slice delimiter)
+{
+    const char *found = delimiter.size > 0 ? find(*text, delimiter) : NULL;
+    if (found)
+        *text = skip_bytes(*text, found - text->data + delimiter.size);
+    return found != NULL;
+}
+
+ROW_KERNEL(split_part)
+{
+    slice text = arg_text(self, 0, row), delimiter = arg_text(self, 1, row), rest = text;
+    int64_t number = arg_int(self, 2, row);
+    if (number == 0)
+        return error_set(self->err, SQLSTATE_BAD_PARAMETER, "field position must not be zero");
+    if (number < 0)
+        for (number += 2; skip_part(&rest, delimiter);)
+            number++;
+    while (number > 1 && skip_part(&text, delimiter))
+        number--;
+    rest = text;
+    if (skip_part(&rest, delimiter))
+        text.size -= rest.size + delimiter.size;
+    return put_slice(self, row, (slice){text.data, number == 1 ? text.size : 0});
+}
+
+static bool append_repeated(call *self, slice text, int64_t times, buffer *out)
+{
+    if (times > 0 && !call_string_fits(self, out->size + text.size * times))
+        return false;
+    for (; times > 0 && text.size > 0; times--)
+        append(out, text);
+    return true;
+}
+
+ROW_KERNEL(repeat)
+{
+    return append_repeated(self, arg_text(self, 0, row), arg_int(self, 1, row),
+                           call_scratch(self)) &&
+           put_scratch(self, row);
+}
+
+ROW_KERNEL(pad)
+{
+    int64_t length = arg_int(self, 1, row);
+    slice text = first_characters(arg_text(self, 0, row), length);
+    slice fill = has_arg(self, 2) ? arg_text(self, 2, row) : slice_of(" ");
+    int64_t missing = length - (int64_t)utf8_length(text), fill_length = utf8_length(fill);
+    if (missing <= 0 || fill_length == 0)
+        return put_slice(self, row, text);
+    buffer *out = call_scratch(self);
+    if (self->variant == AT_END)
+        append(out, text);
+    if (!append_repeated(self, fill, missing / fill_length, out))
+        return false;
+    append(out, first_characters(fill, missing % fill_length));
+    if (self->variant == AT_START)
+        append(out, text);
+    return put_scratch(self, row);
+}
+
+ROW_KERNEL(reverse)
+{
+    slice text = arg_text(self, 0, row);
+    buffer *out = call_scratch(self);
+    char *to = buffer_reserve(out, text.size);
+    for (size_t at = 0, next; at < text.size; at = next) {
+        next = utf8_next(text, at);
+        memcpy(to + text.size - next, text.data + at, next - at);
+    }
+    out->size = text.size;
+    return put_scratch(self, row);
+}
+
+/* clang-format off */
+const function text_functions[] = {
+    {"||", TEXT, {TEXT, TEXT}, .run = join_two},
+    {"||", TEXT, {TEXT, ANY}, .run = join_two, .bind = bind_as_text},
+    {"||", TEXT, {ANY, TEXT}, .run = join_two, .bind = bind_as_text},
+    {"||", BYTEA, {BYTEA, BYTEA}, .run = join_two},
+    {"concat", TEXT, {ANY}, .run = join_all, .variadic = true, .sees_nulls = true},
+    {"concat_ws", TEXT, {TEXT, ANY}, .run = join_all, .variant = 1, .variadic = true,
+     .sees_nulls = true},
+    {"length", INT4, {TEXT}, .run = count_characters},
+    {"char_length", INT4, {TEXT}, .run = count_characters},
+    {"character_length", INT4, {TEXT}, .run = count_characters},
+    {"length", INT4, {BYTEA}, .run = count_bytes},
+    {"octet_length", INT4, {TEXT}, .run = count_bytes},
+    {"octet_length", INT4, {BYTEA}, .run = count_bytes},
+    {"lower", TEXT, {TEXT}, .run = change_case, .variant = false},
+    {"upper", TEXT, {TEXT}, .run = change_case, .variant = true},
+    {"substring", TEXT, {TEXT, INT4, INT4}, .run = substring, .optional = 1},
+    {"substring", BYTEA, {BYTEA, INT4, INT4}, .run = substring, .optional = 1},
+    {"substr", TEXT, {TEXT, INT4, INT4}, .run = substring, .optional = 1},
+    {"substr", BYTEA, {BYTEA, INT4, INT4}, .run = substring, .optional = 1},
+    {"left", TEXT, {TEXT, INT4}, .run = left},
+    {"right", TEXT, {TEXT, INT4}, .run = right},
+    {"strpos", INT4, {TEXT, TEXT}, .run = position},
+    {"position", INT4, {TEXT, TEXT}, .run = position},
+    {"starts_with", BOOL, {TEXT, TEXT}, .run = starts_with},
+    {"^@", BOOL, {TEXT, TEXT}, .run = starts_with},
+    {"btrim", TEXT, {TEXT, TEXT}, .run = trim, .variant = AT_START | AT_END, .optional = 1},
+    {"ltrim", TEXT, {TEXT, TEXT}, .run = trim, .variant = AT_START, .optional = 1},
+    {"rtrim", TEXT, {TEXT, TEXT}, .run = trim, .variant = AT_END, .optional = 1},
+    {"replace", TEXT, {TEXT, TEXT, TEXT}, .run = replace},
+    {"split_part", TEXT, {TEXT, TEXT, INT4}, .run = split_part},
+    {"repeat", TEXT, {TEXT, INT4}, .run = repeat},
+    {"lpad", TEXT, {TEXT, INT4, TEXT}, .run = pad, .variant = AT_START, .optional = 1},
+    {"rpad", TEXT, {TEXT, INT4, TEXT}, .run = pad, .variant = AT_END, .optional = 1},
+    {"reverse", TEXT, {TEXT}, .run = reverse},
+    {0},
+};
+/* clang-format on */
