@@ -85,6 +85,7 @@ struct plan_node {
     schema schema;    /* of the output; column ids are 1, 2, 3... */
     plan_node *input; /* the left one of a join */
     bool retracts;    /* whether the output can hold deletes */
+    int position;     /* of the clause that it comes from, for the planner's errors; or 0 */
     union {
         /* The columns of plan->inputs[input]. Each input has at most one scan. */
         struct {

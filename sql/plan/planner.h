@@ -26,6 +26,7 @@ typedef struct {
     plan *rows;
     write_conflict on_conflict;
     const bool *unchanged; /* for UPSERT: the columns that it does not name; or NULL */
+    bool deletes;          /* for DELETE: the rows come as inserts, and the writer deletes them */
 } write_plan;
 
 write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
