@@ -76,7 +76,8 @@ static outcome read_number(parts *self, scanner *in, bool time_only)
     slice digits = scan_while(in, is_digit);
     bool first = self->number_count == 0 && !self->named_month;
     char next = scan_peek(in, 0);
-    if (next == ':' || has_date(self) || (time_only && first && next != '-' && digits.size < 8))
+    bool starts_date = next == '-' || next == '/' || digits.size == 8;
+    if (next == ':' || has_date(self) || (time_only && first && !starts_date))
         return read_time(self, in, digits);
     if (first && (digits.size == 8 || digits.size == 6) && next != '-') {
         self->numbers[0] = cut(digits, 0, digits.size - 4);
@@ -89,7 +90,8 @@ static outcome read_number(parts *self, scanner *in, bool time_only)
     self->numbers[self->number_count++] = digits;
     if (!has_date(self) && (next == '-' || next == '/' || next == '.'))
         in->at++;
-    return READ_OK;
+    /* In 2024-03-01-08, the last part is as likely an hour as an offset. */
+    return has_date(self) && next == '-' ? READ_SYNTAX : READ_OK;
 }
 
 static outcome read_offset(parts *self, scanner *in)

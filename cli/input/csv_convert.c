@@ -88,16 +88,17 @@ ALWAYS_INLINE size_t count_leading_digits(const char *at)
     return others ? (size_t)__builtin_ctzll(others) / 8 : 8;
 }
 
-ALWAYS_INLINE bool convert_integer(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_integer(converter *self, slice cell, size_t row)
 {
     int64_t number;
-    if (!read_digits(cell.data, cell.size, &number)) {
-        if (*cell.data != '-' || !read_digits(cell.data + 1, cell.size - 1, &number))
-            return false;
-        number = -number;
+    if (__builtin_expect(read_digits(cell.data, cell.size, &number), 1)) {
+        ((int64_t *)self->values)[row] = number;
+        return number <= self->max;
     }
-    ((int64_t *)self->values)[row] = number;
-    return number >= self->min && number <= self->max;
+    if (*cell.data != '-' || !read_digits(cell.data + 1, cell.size - 1, &number))
+        return false;
+    ((int64_t *)self->values)[row] = -number;
+    return -number >= self->min;
 }
 
 /* Digits with or without a point, as digits / 10^scale. */
@@ -121,7 +122,7 @@ ALWAYS_INLINE bool read_fixed(slice cell, bool *negative, int64_t *digits, int *
 }
 
 /* Both sides of the division are exact, so the quotient is correctly rounded. */
-ALWAYS_INLINE bool convert_float(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_float(converter *self, slice cell, size_t row)
 {
     bool negative, real = self->type.id == TYPE_REAL;
     int64_t digits;
@@ -135,7 +136,7 @@ ALWAYS_INLINE bool convert_float(converter *self, slice cell, uint32_t row)
     return true;
 }
 
-ALWAYS_INLINE bool convert_decimal(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_decimal(converter *self, slice cell, size_t row)
 {
     bool negative;
     int64_t digits;
@@ -155,12 +156,13 @@ ALWAYS_INLINE bool convert_decimal(converter *self, slice cell, uint32_t row)
     return true;
 }
 
-ALWAYS_INLINE bool convert_text(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_text(converter *self, slice cell, size_t row)
 {
     /* Read from n bytes before its zeros, this is a mask for n bytes. */
     static const uint8_t keep[32] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
-    if (cell.size == 0 || *cell.data == ' ' || cell.size > (size_t)self->max ||
-        (!self->is_ascii && !slice_is_text(cell)))
+    /* An empty cell may be a NULL, and spaces may stand before a quote. */
+    if (cell.size - 1 >= (size_t)self->max || *cell.data == ' ' ||
+        (__builtin_expect(!self->is_ascii, 0) && !slice_is_text(cell)))
         return false;
     const char *mask = (const char *)keep + STRING_INLINE - MIN(cell.size, STRING_INLINE);
     string *out = (string *)self->values + row;
@@ -170,7 +172,7 @@ ALWAYS_INLINE bool convert_text(converter *self, slice cell, uint32_t row)
     return true;
 }
 
-static bool parse_date(const char *at, int64_t *days)
+__attribute__((cold)) static bool parse_date(const char *at, int64_t *days)
 {
     int64_t year, month, day;
     if (at[4] != '-' || at[7] != '-' || !read_short_digits(at, 4, &year) ||
@@ -195,7 +197,7 @@ ALWAYS_INLINE bool read_date(converter *self, const char *at)
     return true;
 }
 
-ALWAYS_INLINE bool convert_date(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_date(converter *self, slice cell, size_t row)
 {
     if (cell.size != 10 || !read_date(self, cell.data))
         return false;
@@ -230,7 +232,7 @@ ALWAYS_INLINE bool read_offset(const char *at, size_t size, int64_t *seconds)
     return true;
 }
 
-ALWAYS_INLINE bool convert_timestamp(converter *self, slice cell, uint32_t row)
+ALWAYS_INLINE bool convert_timestamp(converter *self, slice cell, size_t row)
 {
     const char *at = cell.data;
     int64_t seconds, micros = 0, offset = 0;
@@ -253,23 +255,30 @@ ALWAYS_INLINE bool convert_timestamp(converter *self, slice cell, uint32_t row)
 }
 
 ALWAYS_INLINE uint32_t convert_all(converter state, const csv_cells *cells, uint32_t cell_at,
-                                   uint32_t row, bool (*convert)(converter *, slice, uint32_t))
+                                   uint32_t row, bool (*convert)(converter *, slice, size_t))
 {
     const char *text = cells->text;
     const uint32_t *starts = cells->starts.items + cell_at;
     const csv_row *rows = cells->rows.items;
-    for (uint32_t count = (uint32_t)cells->rows.count; row < count; row++) {
-        const uint32_t *start = starts + rows[row].first;
+    size_t at = row, count = cells->rows.count;
+    /* The usual case has a loop of its own, with no call in it to spill the registers. */
+    for (size_t end = cells->has_quotes ? 0 : count; at < end; at++) {
+        const uint32_t *start = starts + rows[at].first;
+        if (!convert(&state, (slice){text + start[0], start[1] - start[0] - 1}, at))
+            return (uint32_t)at;
+    }
+    for (; at < count; at++) {
+        const uint32_t *start = starts + rows[at].first;
         slice cell = {text + start[0], start[1] - start[0] - 1};
-        if (__builtin_expect(*cell.data == '"', 0)) {
+        if (*cell.data == '"') {
             cell = (slice){cell.data + 1, cell.size - 2};
             if (memchr(cell.data, '"', cell.size))
                 break;
         }
-        if (!convert(&state, cell, row))
+        if (!convert(&state, cell, at))
             break;
     }
-    return row;
+    return (uint32_t)at;
 }
 
 VECTORISED uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type, uint32_t row,

@@ -3,6 +3,8 @@
 #include "base/scan.h"
 
 #define MAX_TITLE_ROWS 30
+/* A title may hold one column's name by chance, so such a row yields to a better one this near. */
+#define RIVAL_ROWS 5
 #define SHOWN_NAME_BYTES 60
 
 static const char usual_delimiters[] = ",;\t|";
@@ -173,6 +175,11 @@ static void adopt_positions(reader *from, candidate row, csv_layout *out)
     source_consume(from->source, row.at);
 }
 
+static bool is_convincing(const reader *from, candidate row)
+{
+    return row.matches > 1 || row.cells == 1 || from->options->fields->count == 1;
+}
+
 bool csv_find_layout(reader *from, csv_cells *cells, csv_layout *out, error *err)
 {
     slice window = source_window(from->source);
@@ -186,23 +193,23 @@ bool csv_find_layout(reader *from, csv_cells *cells, csv_layout *out, error *err
         return true;
     }
 
-    /* A title may hold one column's name by chance, so such a row yields to a better one. */
-    uint32_t convincing = MIN(2, from->options->fields->count);
     candidate best = {0};
-    int rows = 0;
-    for (; rows <= MAX_TITLE_ROWS && best.matches < convincing; rows++) {
+    int rows = 0, last_row = MAX_TITLE_ROWS;
+    for (; rows <= last_row; rows++) {
         candidate row = try_delimiters(from, cells, at, given);
         row.rows_above = rows;
-        if (row.matches > best.matches)
+        if (row.matches > best.matches) {
             best = row;
+            last_row = rows + (is_convincing(from, row) ? 0 : RIVAL_ROWS);
+        }
         if (row.cells == 0 && cells->quote_is_open && !no_more)
             break;
         if ((at = row.cells ? row.end : next_line(from, at)) == 0)
             break;
     }
-    if (best.matches > 0)
-        return adopt_header(from, cells, best, out, err);
-    if (slice_trim(window).size == 0 && source_ended(from->source))
+    if ((rows <= last_row && !no_more) ||
+        (slice_trim(window).size == 0 && source_ended(from->source)))
         return true;
-    return (rows <= MAX_TITLE_ROWS && !no_more) || no_header_found(from, err);
+    return best.matches > 0 ? adopt_header(from, cells, best, out, err)
+                            : no_header_found(from, err);
 }

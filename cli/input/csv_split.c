@@ -79,8 +79,10 @@ static uint64_t find_quoted(quote_state *state, size_t block_at, uint64_t quotes
 ALWAYS_INLINE void write_starts(uint32_t *out, uint32_t base, uint64_t separators)
 {
     do {
+        /* Volatile, or the compiler gathers the eight into a vector, which costs more. */
         for (int i = 0; i < 8; i++, separators &= separators - 1)
-            *out++ = base + (uint32_t)__builtin_ctzll(separators | UINT64_C(1) << 63);
+            *(volatile uint32_t *)out++ =
+                base + (uint32_t)(separators ? __builtin_ctzll(separators) : 64);
     } while (separators);
 }
 
@@ -174,6 +176,7 @@ void csv_split(csv_cells *self, slice text, char delimiter, bool is_last, uint32
     quote_state state = {.text = text, .delimiter = delimiter};
     split_any(self, &state, is_last, max_rows);
     self->size_bytes = MIN(self->starts.items[self->starts.count - 1], text.size);
+    self->has_quotes = state.doubled_at > 0;
     self->text_follows_quote = state.faulty && self->rows.count < max_rows;
     self->quote_is_open = state.inside && !state.faulty && self->rows.count < max_rows;
 }

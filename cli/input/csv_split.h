@@ -18,6 +18,7 @@ typedef struct {
     VECTOR(csv_row) rows;
     size_t size_bytes; /* of the whole rows, with their line ends */
     bool is_ascii;     /* if so, the rows have no zero byte either */
+    bool has_quotes;
     /* What is wrong with the row after the whole ones, if it was reached. */
     bool quote_is_open, text_follows_quote;
 } csv_cells;
