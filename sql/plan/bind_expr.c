@@ -1,0 +1,269 @@
+#include <errno.h>
+
+#include "base/value_text.h"
+#include "sql/plan/aggregates.h"
+#include "sql/plan/bind.h"
+#include "sql/plan/grouping.h"
+
+static const expr *placed(planner *self, const expr *made, int position)
+{
+    return made ? made : planner_failed_at(self, position);
+}
+
+const expr *bind_cast(planner *self, const expr *item, sql_type type, cast_context context,
+                      int position)
+{
+    if (!item || type_equal(item->type, type))
+        return item;
+    return placed(self, expr_cast(item, type, context, self->memory, self->err), position);
+}
+
+const expr *bind_settle(planner *self, const expr *item, sql_type type, int position)
+{
+    if (!item || item->type.id != TYPE_UNKNOWN)
+        return item;
+    return bind_cast(self, item, type, CAST_ASSIGNMENT, position);
+}
+
+/* The narrowest of integer, bigint and numeric that holds it. */
+static const expr *bind_number(planner *self, const ast_expr *syntax)
+{
+    char *end;
+    errno = 0;
+    value number = {.as_int = strtoll(syntax->text, &end, 10)};
+    if (errno == 0 && *end == '\0') {
+        bool is_small = number.as_int >= INT32_MIN && number.as_int <= INT32_MAX;
+        return expr_constant(TYPE(is_small ? TYPE_INTEGER : TYPE_BIGINT), number, self->memory);
+    }
+    if (value_parse(TYPE(TYPE_NUMERIC), slice_of(syntax->text), self->memory, &number, self->err))
+        return expr_constant(TYPE(TYPE_NUMERIC), number, self->memory);
+    /* Such as 1e300, which has more digits than a numeric holds. */
+    if (value_parse(TYPE(TYPE_DOUBLE), slice_of(syntax->text), self->memory, &number, self->err) &&
+        strpbrk(syntax->text, ".eE"))
+        return expr_constant(TYPE(TYPE_DOUBLE), number, self->memory);
+    return planner_failed_at(self, syntax->position);
+}
+
+static const expr *constant_copy(planner *self, sql_type type, value item)
+{
+    if (!item.is_null && type_layout(type.id) == LAYOUT_STRING) {
+        slice text = string_slice(&item.as_string);
+        item.as_string = string_copy(text.data, text.size, self->memory);
+    }
+    return expr_constant(type, item, self->memory);
+}
+
+static const expr *bind_parameter(planner *self, const ast_expr *syntax)
+{
+    if (syntax->number == 0 || syntax->number > self->given.count)
+        return refuse(self, syntax->position, SQLSTATE_NO_PARAMETER, "there is no parameter $%u",
+                      syntax->number);
+    uint32_t at = syntax->number - 1;
+    return constant_copy(self, self->given.types[at], self->given.values[at]);
+}
+
+static const expr *bind_column(planner *self, const clause *within, const ast_expr *syntax)
+{
+    const scope_column *found =
+        scope_resolve(self, within->names, syntax->qualifier, syntax->text, syntax->position);
+    if (!found)
+        return NULL;
+    if (within->groups)
+        grouping_note_column(self, within->groups, found, syntax->position);
+    return found->value;
+}
+
+static const expr *bind_watermark(planner *self, const ast_expr *syntax)
+{
+    value name = VALUE_NULL;
+    if (syntax->args.count == 1 && syntax->args.items[0]->kind != AST_COLUMN &&
+        !bind_constant(self, "watermark()", syntax->args.items[0], TYPE(TYPE_TEXT), &name))
+        return NULL;
+    if (name.is_null)
+        return refuse(self, syntax->position, SQLSTATE_NO_FUNCTION,
+                      "watermark() takes the name of a stream in quotes: watermark('trades')");
+    slice text = string_slice(&name.as_string);
+    int position = syntax->args.items[0]->position;
+    const relation *stream =
+        bind_relation(self, arena_strndup(self->memory, text.data, text.size), position);
+    if (!stream)
+        return NULL;
+    if (stream->kind != RELATION_STREAM)
+        return refuse(self, position, SQLSTATE_WRONG_KIND,
+                      "\"%s\" is a CTable, and only a stream has a watermark", stream->name);
+    uint32_t slot = 0;
+    while (slot < self->watermarks.count && self->watermarks.items[slot].input.relation != stream)
+        slot++;
+    if (slot == self->watermarks.count) {
+        source made = {{.relation = stream, .mode = INPUT_WATERMARK}, syntax->position};
+        ARENA_PUSH(self->memory, self->watermarks, made);
+    }
+    return expr_slot(slot, TYPE(TYPE_TIMESTAMPTZ), self->memory);
+}
+
+static bool is_condition_argument(const ast_expr *syntax, size_t at)
+{
+    if (syntax->kind == AST_CASE)
+        return at % 2 == 0 && at + 1 < syntax->args.count;
+    return syntax->kind == AST_AND || syntax->kind == AST_OR;
+}
+
+static const expr *require_boolean(planner *self, const expr *item, const char *construct,
+                                   int position)
+{
+    item = bind_settle(self, item, TYPE(TYPE_BOOLEAN), position);
+    if (item && item->type.id != TYPE_BOOLEAN)
+        return refuse(self, position, SQLSTATE_TYPE_MISMATCH,
+                      "argument of %s must be type boolean, not type %s", construct,
+                      type_table[item->type.id].name);
+    return item;
+}
+
+/* Anything that is made of its `args`. */
+static const expr *bind_compound(planner *self, const clause *within, const ast_expr *syntax)
+{
+    uint32_t count = syntax->args.count;
+    const expr **args = ARENA_ARRAY(self->memory, const expr *, count);
+    expr_kind kind = syntax->kind == AST_AND                 ? EXPR_AND
+                     : syntax->kind == AST_OR                ? EXPR_OR
+                     : syntax->kind == AST_CASE              ? EXPR_CASE
+                     : strcmp(syntax->text, "coalesce") == 0 ? EXPR_COALESCE
+                                                             : EXPR_CALL;
+    for (uint32_t i = 0; i < count; i++) {
+        args[i] = bind_expr(self, within, syntax->args.items[i]);
+        if (is_condition_argument(syntax, i))
+            args[i] = require_boolean(self, args[i],
+                                      kind == EXPR_AND  ? "AND"
+                                      : kind == EXPR_OR ? "OR"
+                                                        : "CASE/WHEN",
+                                      syntax->args.items[i]->position);
+        if (!args[i])
+            return NULL;
+    }
+    if (kind == EXPR_COALESCE && count == 0)
+        return refuse(self, syntax->position, SQLSTATE_SYNTAX, "coalesce() needs an argument");
+    const expr *made = kind == EXPR_CALL
+                           ? expr_call(syntax->text, args, count, self->memory, self->err)
+                           : expr_special(kind, args, count, self->memory, self->err);
+    if (made && count == 0 && !self->volatile_position && expr_is_volatile(made))
+        self->volatile_position = syntax->position;
+    return placed(self, made, syntax->position);
+}
+
+static const expr *bind_call(planner *self, const clause *within, const ast_expr *syntax)
+{
+    if (aggregate_is_known(syntax->text))
+        return grouping_bind_call(self, within, syntax);
+    if (syntax->star || syntax->distinct || syntax->filter)
+        return refuse(self, syntax->position, SQLSTATE_WRONG_KIND,
+                      "%s is given, but %s is not an aggregate function",
+                      syntax->star       ? "*"
+                      : syntax->distinct ? "DISTINCT"
+                                         : "FILTER",
+                      syntax->text);
+    if (strcmp(syntax->text, "watermark") == 0)
+        return bind_watermark(self, syntax);
+    return bind_compound(self, within, syntax);
+}
+
+const expr *bind_expr(planner *self, const clause *within, const ast_expr *syntax)
+{
+    switch (syntax->kind) {
+    case AST_NULL:
+        return expr_constant(TYPE(TYPE_UNKNOWN), VALUE_NULL, self->memory);
+    case AST_BOOLEAN:
+        return expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = syntax->text[0] == 't'},
+                             self->memory);
+    case AST_NUMBER:
+        return bind_number(self, syntax);
+    case AST_STRING:
+        return constant_copy(
+            self, TYPE(TYPE_UNKNOWN),
+            (value){.as_string = string_borrow(syntax->text, strlen(syntax->text))});
+    case AST_PARAMETER:
+        return bind_parameter(self, syntax);
+    case AST_COLUMN:
+        return bind_column(self, within, syntax);
+    case AST_STAR:
+        return refuse(self, syntax->position, SQLSTATE_SYNTAX,
+                      "* can only stand alone in a select list, or in count(*)");
+    case AST_DEFAULT:
+        return refuse(self, syntax->position, SQLSTATE_SYNTAX,
+                      "DEFAULT can only stand for a whole value in INSERT, UPSERT or SET");
+    case AST_CALL:
+        return bind_call(self, within, syntax);
+    case AST_CAST:
+        return bind_cast(self, bind_expr(self, within, syntax->args.items[0]), syntax->type,
+                         CAST_EXPLICIT, syntax->position);
+    case AST_OPERATOR:
+    case AST_AND:
+    case AST_OR:
+    case AST_CASE:
+        return bind_compound(self, within, syntax);
+    }
+    UNREACHABLE();
+}
+
+const expr *bind_condition(planner *self, const clause *within, const ast_expr *syntax)
+{
+    return require_boolean(self, bind_expr(self, within, syntax), within->clause, syntax->position);
+}
+
+static bool reads_slot(const expr *item)
+{
+    for (uint32_t i = 0; i < item->arg_count; i++)
+        if (reads_slot(item->args[i]))
+            return true;
+    return item->kind == EXPR_SLOT;
+}
+
+bool bind_constant(planner *self, const char *clause_name, const ast_expr *syntax, sql_type type,
+                   value *out)
+{
+    clause within = {.names = &scope_empty, .clause = clause_name};
+    const expr *item =
+        bind_cast(self, bind_expr(self, &within, syntax), type, CAST_ASSIGNMENT, syntax->position);
+    if (!item)
+        return false;
+    if (expr_is_volatile(item) || reads_slot(item))
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "%s needs a constant, and this value changes with time; write the value out",
+                      clause_name);
+    evaluation context = {.memory = self->memory};
+    column result = expr_evaluate(item, batch_new(&(schema){0}, 1, self->memory), &context);
+    if (context.failures.count) {
+        *self->err = *context.failures.items[0].cause;
+        return planner_failed_at(self, syntax->position);
+    }
+    *out = column_get(&result, 0);
+    return true;
+}
+
+/* A name that the user wrote, which wins over one from a cast or CASE around it; or NULL. */
+static const char *written_name(const ast_expr *syntax)
+{
+    if (syntax->kind == AST_CAST || syntax->kind == AST_CASE)
+        return written_name(syntax->args.items[syntax->args.count - 1]);
+    if (syntax->label)
+        return syntax->label;
+    return syntax->kind == AST_COLUMN || syntax->kind == AST_CALL ? syntax->text : NULL;
+}
+
+const char *bind_output_name(const ast_expr *syntax)
+{
+    static const char *const short_names[TYPE_COUNT] = {
+        [TYPE_BOOLEAN] = "bool",        [TYPE_SMALLINT] = "int2",
+        [TYPE_INTEGER] = "int4",        [TYPE_BIGINT] = "int8",
+        [TYPE_REAL] = "float4",         [TYPE_DOUBLE] = "float8",
+        [TYPE_VARCHAR] = "varchar",     [TYPE_TIME] = "time",
+        [TYPE_TIMESTAMP] = "timestamp", [TYPE_TIMESTAMPTZ] = "timestamptz",
+    };
+    const char *name = written_name(syntax);
+    if (name)
+        return name;
+    if (syntax->kind == AST_CAST) {
+        type_id id = syntax->type.id;
+        return short_names[id] ? short_names[id] : type_table[id].name;
+    }
+    return syntax->kind == AST_CASE ? "case" : "?column?";
+}

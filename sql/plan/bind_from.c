@@ -1,0 +1,181 @@
+/* The FROM clause: relations, subqueries and joins. */
+#include "sql/plan/bind.h"
+#include "sql/plan/nodes.h"
+#include "sql/plan/passes.h"
+#include "sql/plan/terms.h"
+
+const relation *bind_relation(planner *self, const char *name, int position)
+{
+    if (!self->relations)
+        return refuse(self, position, SQLSTATE_UNSUPPORTED, "a constant cannot read \"%s\"", name);
+    const relation *found = catalog_require(self->relations, name, self->err);
+    return found ? found : planner_failed_at(self, position);
+}
+
+plan_node *bind_scan(planner *self, const relation *target, input_mode mode, int position,
+                     scope *names)
+{
+    plan_node *scan = node_scan(self, target, mode, position);
+    *names = scope_of(self, &self->sources.items[scan->scan.input].input.schema,
+                      scope_range_of(target->name));
+    if (target->key.count) {
+        dependency on_key = {.count = target->schema.count};
+        for (uint32_t i = 0; i < target->key.count; i++)
+            ARENA_PUSH(self->memory, on_key.keys,
+                       schema_find_id(&target->schema, target->key.ids[i]));
+        ARENA_PUSH(self->memory, names->dependencies, on_key);
+    }
+    return scan;
+}
+
+static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
+{
+    const relation *target = bind_relation(self, from->name, from->position);
+    if (!target)
+        return NULL;
+    if (target->kind == RELATION_CTABLE)
+        return bind_scan(self, target, INPUT_ROWS, from->position, names);
+    plan_node *scan = bind_scan(self, target, INPUT_EVENTS, from->position, names);
+    int time = event_time_column(target);
+    if (!self->since_time || time < 0)
+        return scan;
+    const expr *sides[] = {names->columns.items[time].value, self->since_time};
+    const expr *recent = expr_call(">=", sides, 2, self->memory, self->err);
+    return recent ? node_filter(self, scan, terms_of(self, recent)) : NULL;
+}
+
+static plan_node *bind_retained(planner *self, const ast_from *call, scope *names)
+{
+    const ast_from *of = call->source;
+    if (!of || of->kind != FROM_RELATION || call->args.count || call->named_args.count)
+        return refuse(self, call->position, SQLSTATE_SYNTAX,
+                      "retained() takes the name of one stream");
+    const relation *target = bind_relation(self, of->name, of->position);
+    if (!target)
+        return NULL;
+    if (target->kind != RELATION_STREAM)
+        return refuse(self, of->position, SQLSTATE_WRONG_KIND,
+                      "retained() takes a stream, and \"%s\" is a CTable; select from it directly",
+                      target->name);
+    return bind_scan(self, target, INPUT_RETAINED, call->position, names);
+}
+
+static identifier_list common_names(planner *self, const scope *left, const scope *right,
+                                    int position)
+{
+    identifier_list common = {0};
+    VECTOR_EACH (each, left->columns)
+        if (scope_star_gives(each, NULL) && scope_has(right, each->name))
+            ARENA_PUSH(self->memory, common, (identifier){each->name, position});
+    return common;
+}
+
+static scope_column *using_column(planner *self, const scope *side, const char *side_name,
+                                  const identifier *name)
+{
+    scope_column *found = scope_resolve(self, side, NULL, name->name, name->position);
+    if (!found)
+        error_prepend(self->err, "on the %s of the join", side_name);
+    return found;
+}
+
+/* Adds the equality for one column of USING, and the column that stands for both sides. */
+static bool merge_column(planner *self, const ast_from *join, const identifier *name,
+                         const scope sides[2], scope *names, expr_list *terms)
+{
+    if (scope_has(names, name->name))
+        return refuse(self, name->position, SQLSTATE_DUPLICATE_COLUMN,
+                      "column \"%s\" appears more than once in USING", name->name);
+    scope_column *left = using_column(self, &sides[0], "left", name);
+    scope_column *right = left ? using_column(self, &sides[1], "right", name) : NULL;
+    if (!right)
+        return false;
+    const expr *pair[] = {left->value, right->value};
+    sql_type type;
+    if (!expr_common_type(pair, 2, "JOIN/USING", &type, self->err))
+        return planner_failed_at(self, name->position);
+    const expr *equal = expr_call("=", pair, 2, self->memory, self->err);
+    const expr *merged =
+        bind_cast(self, pair[join->join == AST_RIGHT], type, CAST_IMPLICIT, name->position);
+    if (!equal || !merged)
+        return planner_failed_at(self, name->position);
+    left->merged = right->merged = true;
+    ARENA_PUSH(self->memory, *terms, equal);
+    ARENA_PUSH(self->memory, names->columns, (scope_column){.name = name->name, .value = merged});
+    return true;
+}
+
+static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
+{
+    if (join->join == AST_FULL)
+        return refuse(self, join->position, SQLSTATE_UNSUPPORTED,
+                      "FULL JOIN is not available in this version");
+    scope sides[2];
+    plan_node *nodes[2] = {bind_from(self, join->left, &sides[0])};
+    nodes[1] = nodes[0] ? bind_from(self, join->right, &sides[1]) : NULL;
+    if (!nodes[1])
+        return NULL;
+    if (sides[0].items + sides[1].items > MAX_FROM_ITEMS)
+        return refuse(self, join->position, SQLSTATE_LIMIT,
+                      "a FROM clause can join at most %d relations", MAX_FROM_ITEMS);
+
+    /* A right join is a left join of the sides swapped. Names keep the order written. */
+    int first = join->join == AST_RIGHT, second = !first;
+    sides[second] = scope_shift(self, &sides[second], nodes[first]->schema.count);
+
+    *names = (scope){0};
+    expr_list terms = {0};
+    identifier_list shared = join->natural
+                                 ? common_names(self, &sides[0], &sides[1], join->position)
+                                 : join->using_columns;
+    VECTOR_EACH (name, shared)
+        if (!merge_column(self, join, name, sides, names, &terms))
+            return NULL;
+    if (!scope_add(self, names, &sides[0], join->position) ||
+        !scope_add(self, names, &sides[1], join->right->position))
+        return NULL;
+    if (join->on) {
+        const expr *on = bind_condition(self, &(clause){names, "JOIN/ON", NULL}, join->on);
+        if (!on)
+            return NULL;
+        terms_split(self, on, &terms);
+    }
+    bool is_outer = join->join == AST_LEFT || join->join == AST_RIGHT;
+    return node_new(self, (plan_node){.kind = PLAN_JOIN,
+                                      .input = nodes[first],
+                                      .position = join->position,
+                                      .join = {.kind = is_outer ? JOIN_LEFT : JOIN_INNER,
+                                               .right = nodes[second],
+                                               .condition = terms_join(self, terms)}});
+}
+
+plan_node *bind_from(planner *self, const ast_from *from, scope *names)
+{
+    plan_node *node = NULL;
+    switch (from->kind) {
+    case FROM_RELATION:
+        node = bind_named(self, from, names);
+        break;
+    case FROM_FUNCTION:
+        node = strcmp(from->name, "retained") == 0 ? bind_retained(self, from, names)
+                                                   : bind_window(self, from, names);
+        break;
+    case FROM_SUBQUERY:
+        node = bind_subquery(self, from->subquery, (schema){0});
+        if (node)
+            *names = scope_of(self, &node->schema, NULL);
+        break;
+    case FROM_JOIN:
+        node = bind_join(self, from, names);
+        break;
+    }
+    return node && scope_rename(self, names, from->alias, from->column_aliases) ? node : NULL;
+}
+
+plan_node *bind_where(planner *self, plan_node *input, const scope *names, const ast_expr *where)
+{
+    if (!input || !where)
+        return input;
+    const expr *condition = bind_condition(self, &(clause){names, "WHERE", NULL}, where);
+    return condition ? node_filter(self, input, terms_of(self, condition)) : NULL;
+}

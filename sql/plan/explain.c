@@ -1,0 +1,248 @@
+#include <inttypes.h>
+
+#include "base/value_text.h"
+#include "sql/plan/aggregates.h"
+#include "sql/plan/nodes.h"
+
+typedef struct {
+    const plan *source;
+    plan_annotator *describe;
+    void *context;
+    arena *memory;
+    buffer line;
+} explainer;
+
+static void say(explainer *self, const char *text)
+{
+    buffer_append_string(&self->line, text);
+}
+
+/* Goes before the item of a list with that number. */
+static void separate(explainer *self, size_t at, const char *opening)
+{
+    say(self, at == 0 ? opening : ", ");
+}
+
+static void say_expr(explainer *self, const char *before, const expr *item, const schema *input)
+{
+    if (!item)
+        return;
+    say(self, before);
+    expr_format(item, input, &self->line);
+}
+
+static void say_columns(explainer *self, const schema *fields)
+{
+    for (uint32_t i = 0; i < fields->count; i++) {
+        separate(self, i, ": ");
+        say(self, fields->fields[i].name);
+    }
+}
+
+static void say_interval(explainer *self, const char *before, int64_t length_us)
+{
+    value span = {.as_interval = {.micros = length_us % DAY_US, .days = length_us / DAY_US}};
+    say(self, before);
+    value_format(TYPE_INTERVAL, &span, &self->line);
+}
+
+static void say_window(explainer *self, const window_spec *window, const schema *input)
+{
+    bool hops = window->slide_us != window->size_us;
+    buffer_printf(&self->line, " %s(%s", hops ? "HOP" : "TUMBLE",
+                  input->fields[window->time_column].name);
+    if (hops)
+        say_interval(self, ", ", window->slide_us);
+    say_interval(self, ", ", window->size_us);
+    say(self, ")");
+}
+
+static void say_order(explainer *self, const char *opening, sort_key_list order,
+                      const schema *input)
+{
+    for (size_t i = 0; i < order.count; i++) {
+        const sort_key *key = &order.items[i];
+        separate(self, i, opening);
+        say(self, input->fields[key->column].name);
+        say(self, key->descending ? " DESC" : "");
+        if (key->nulls_first != key->descending)
+            say(self, key->nulls_first ? " NULLS FIRST" : " NULLS LAST");
+    }
+}
+
+static void say_emit(explainer *self, emit_mode emit)
+{
+    static const char *const words[] = {[EMIT_AT_END] = "",
+                                        [EMIT_CHANGES] = " emitting changes",
+                                        [EMIT_CLOSED] = " emitting closed windows"};
+    say(self, words[emit]);
+}
+
+static void say_scan(explainer *self, const plan_node *node)
+{
+    const plan_input *input = &self->source->inputs.items[node->scan.input];
+    const char *what = input->mode == INPUT_EVENTS     ? "events"
+                       : input->mode == INPUT_RETAINED ? "retained events"
+                       : self->source->continuous      ? "rows and changes"
+                                                       : "rows";
+    buffer_printf(&self->line, "Scan %s of %s", what, input->relation->name);
+    say_columns(self, &input->schema);
+}
+
+static void say_project(explainer *self, const plan_node *node)
+{
+    say(self, "Project");
+    for (size_t i = 0; i < node->project.columns.count; i++) {
+        const expr *item = node->project.columns.items[i];
+        const char *name = node->schema.fields[i].name;
+        say_expr(self, i == 0 ? ": " : ", ", item, &node->input->schema);
+        const char *plain =
+            item->kind == EXPR_COLUMN ? node->input->schema.fields[item->index].name : "?column?";
+        if (strcmp(name, plain) != 0)
+            buffer_printf(&self->line, " AS %s", name);
+    }
+}
+
+static void say_lookup(explainer *self, const plan_node *node)
+{
+    const plan_input *input = &self->source->inputs.items[node->lookup.input];
+    const relation *table = input->relation;
+    column_list index = node->lookup.index;
+    buffer_printf(&self->line, "%s %s", node->lookup.kind == JOIN_LEFT ? "Left lookup" : "Lookup",
+                  table->name);
+    for (uint32_t i = 0; i < index.count; i++) {
+        separate(self, i, column_list_equal(index, table->key) ? " by key " : " by index ");
+        say(self, table->schema.fields[schema_find_id(&table->schema, index.ids[i])].name);
+        say_expr(self, " = ", node->lookup.keys.items[i], &node->input->schema);
+    }
+    say(self, index.count == 0 ? " (every row)" : "");
+    schema row = schema_joined(&node->input->schema, &input->schema, self->memory);
+    say_expr(self, " where ", node->lookup.condition, &row);
+    say_columns(self, &node->schema);
+}
+
+static void say_join(explainer *self, const plan_node *node)
+{
+    const schema *left = &node->input->schema, *right = &node->join.right->schema;
+    say(self, node->join.kind == JOIN_LEFT ? "Left join" : "Join");
+    for (size_t i = 0; i < node->join.left_keys.count; i++) {
+        say_expr(self, i == 0 ? " on " : ", ", node->join.left_keys.items[i], left);
+        say_expr(self, " = ", node->join.right_keys.items[i], right);
+    }
+    say(self, node->join.left_keys.count == 0 ? " (every pair)" : "");
+    schema row = schema_joined(left, right, self->memory);
+    say_expr(self, " where ", node->join.condition, &row);
+    say_columns(self, &node->schema);
+}
+
+static void say_aggregate(explainer *self, const plan_node *node)
+{
+    const schema *input = &node->input->schema;
+    say(self, "Aggregate");
+    for (size_t i = 0; i < node->aggregate.keys.count; i++)
+        say_expr(self, i == 0 ? " by " : ", ", node->aggregate.keys.items[i], input);
+    if (node->aggregate.windowed) {
+        say(self, " in");
+        say_window(self, &node->aggregate.window, input);
+    }
+    say_emit(self, node->aggregate.emit);
+    if (node->aggregate.allowed_lateness_us)
+        say_interval(self, " until late by ", node->aggregate.allowed_lateness_us);
+    for (size_t i = 0; i < node->aggregate.calls.count; i++) {
+        const aggregate_call *call = &node->aggregate.calls.items[i];
+        separate(self, i, ": ");
+        buffer_printf(&self->line, "%s(%s", aggregate_name(call->kind), call->argument ? "" : "*");
+        say_expr(self, call->distinct ? "DISTINCT " : "", call->argument, input);
+        say_expr(self, ") FILTER (WHERE ", call->filter, input);
+        say(self, ")");
+    }
+}
+
+static void say_first(explainer *self, const plan_node *node)
+{
+    const schema *input = &node->input->schema;
+    say(self, "First");
+    for (size_t i = 0; i < node->first.key_columns.count; i++) {
+        separate(self, i, " of each ");
+        say(self, input->fields[node->first.key_columns.items[i]].name);
+    }
+    say_order(self, " by ", node->first.order, input);
+    say_emit(self, node->first.emit);
+}
+
+static void say_node(explainer *self, const plan_node *node)
+{
+    switch (node->kind) {
+    case PLAN_SCAN:
+        say_scan(self, node);
+        break;
+    case PLAN_VALUES:
+        buffer_printf(&self->line, "Values (%u row%s)", node->values.rows,
+                      node->values.rows == 1 ? "" : "s");
+        say_columns(self, &node->schema);
+        break;
+    case PLAN_FILTER:
+        say_expr(self, "Filter: ", node->filter.condition, &node->input->schema);
+        break;
+    case PLAN_PROJECT:
+        say_project(self, node);
+        break;
+    case PLAN_LOOKUP:
+        say_lookup(self, node);
+        break;
+    case PLAN_JOIN:
+        say_join(self, node);
+        break;
+    case PLAN_WINDOW:
+        say(self, "Window");
+        say_window(self, &node->window, &node->input->schema);
+        break;
+    case PLAN_AGGREGATE:
+        say_aggregate(self, node);
+        break;
+    case PLAN_FIRST:
+        say_first(self, node);
+        break;
+    case PLAN_SORT:
+        say_order(self, "Sort by ", node->sort.order, &node->input->schema);
+        if (node->sort.keep >= 0)
+            buffer_printf(&self->line, " keeping %" PRId64, node->sort.keep);
+        break;
+    case PLAN_LIMIT:
+        say(self, "Limit");
+        if (node->limit.count >= 0)
+            buffer_printf(&self->line, " %" PRId64, node->limit.count);
+        if (node->limit.offset > 0)
+            buffer_printf(&self->line, " offset %" PRId64, node->limit.offset);
+        break;
+    case PLAN_UPDATE:
+        say(self, "Update");
+        break;
+    }
+}
+
+static void explain_node(explainer *self, const plan_node *node, int depth, buffer *out)
+{
+    self->line.size = 0;
+    say_node(self, node);
+    if (self->describe)
+        self->describe(self->context, node, &self->line);
+    /* A name or a literal may hold a line break, and an operator still takes one line. */
+    for (size_t i = 0; i < self->line.size; i++)
+        if (self->line.data[i] == '\n')
+            self->line.data[i] = ' ';
+    buffer_printf(out, "%*s%s\n", 2 * depth, "", buffer_string(&self->line));
+    if (node->input)
+        explain_node(self, node->input, depth + 1, out);
+    if (node->kind == PLAN_JOIN)
+        explain_node(self, node->join.right, depth + 1, out);
+}
+
+void plan_explain(const plan *self, plan_annotator *describe, void *context, buffer *out)
+{
+    explainer state = {
+        .source = self, .describe = describe, .context = context, .memory = arena_new()};
+    explain_node(&state, self->root, 0, out);
+    buffer_free(&state.line);
+    arena_destroy(&state.memory);
+}

@@ -1,0 +1,180 @@
+/* An aggregate that is given its windows keeps each row once, knows when a window is over, and can
+ * forget it. So the PLAN_WINDOW beneath is taken out wherever only the grouping reads it. */
+#include "sql/plan/nodes.h"
+#include "sql/plan/passes.h"
+#include "sql/plan/terms.h"
+
+typedef struct {
+    plan_node *window; /* NULL if the column is not a window's, unchanged */
+    bool is_end;
+} origin;
+
+/* The input that a column is copied from, with its number there; or NULL. */
+static plan_node *step_down(const plan_node *node, uint32_t *index)
+{
+    if (node->kind == PLAN_FILTER)
+        return node->input;
+    if (node->kind == PLAN_PROJECT && node->project.columns.items[*index]->kind == EXPR_COLUMN) {
+        *index = node->project.columns.items[*index]->index;
+        return node->input;
+    }
+    if (node->kind != PLAN_JOIN)
+        return NULL;
+    if (*index < node->input->schema.count)
+        return node->input;
+    *index -= node->input->schema.count;
+    return node->join.kind == JOIN_INNER ? node->join.right : NULL;
+}
+
+static origin trace(plan_node *node, uint32_t index)
+{
+    while (node && node->kind != PLAN_WINDOW)
+        node = step_down(node, &index);
+    if (!node || index < node->input->schema.count)
+        return (origin){0};
+    return (origin){node, index == node->schema.count - 1};
+}
+
+static origin key_origin(const plan_node *aggregate, const expr *key)
+{
+    return key->kind == EXPR_COLUMN ? trace(aggregate->input, key->index) : (origin){0};
+}
+
+static bool reads_window(const expr *item, plan_node *over, const plan_node *window)
+{
+    if (!item)
+        return false;
+    if (item->kind == EXPR_COLUMN)
+        return trace(over, item->index).window == window;
+    for (uint32_t i = 0; i < item->arg_count; i++)
+        if (reads_window(item->args[i], over, window))
+            return true;
+    return false;
+}
+
+static bool computes_from_window(expr_list items, plan_node *over, const plan_node *window)
+{
+    VECTOR_EACH (item, items)
+        if ((*item)->kind != EXPR_COLUMN && reads_window(*item, over, window))
+            return true;
+    return false;
+}
+
+/* Whether anything but the grouping reads the window that column `index` comes from. */
+static bool window_is_read(const plan_node *aggregate, uint32_t index, const plan_node *window)
+{
+    plan_node *node = aggregate->input;
+    bool read = computes_from_window(aggregate->aggregate.keys, node, window);
+    VECTOR_EACH (call, aggregate->aggregate.calls)
+        read |=
+            reads_window(call->argument, node, window) || reads_window(call->filter, node, window);
+    for (; node && node != window; node = step_down(node, &index)) {
+        if (node->kind == PLAN_PROJECT)
+            read |= computes_from_window(node->project.columns, node->input, window);
+        else
+            read |= reads_window(node->kind == PLAN_JOIN ? node->join.condition
+                                                         : node->filter.condition,
+                                 node, window);
+    }
+    return read;
+}
+
+static bool find_start(plan_node *node, const plan_node *window, uint32_t *index)
+{
+    for (*index = 0; *index < node->schema.count; ++*index) {
+        origin from = trace(node, *index);
+        if (from.window == window && !from.is_end)
+            return true;
+    }
+    return false;
+}
+
+/* Both window columns now carry the row's own time up to the aggregate. */
+static void pass_time_through(planner *self, plan_node *window)
+{
+    expr_list columns = node_columns(self, window->input);
+    const expr *time = columns.items[window->window.time_column];
+    ARENA_PUSH(self->memory, columns, time);
+    ARENA_PUSH(self->memory, columns, time);
+    *window = *node_project(self, window->input, columns);
+}
+
+/* The windowed aggregate, under a projection that gives the columns of the plain one. */
+static plan_node *windowed_copy(planner *self, const plan_node *plain, const plan_node *window,
+                                uint32_t time_column)
+{
+    plan_node shape = *plain;
+    shape.aggregate.keys = (expr_list){0};
+    shape.aggregate.windowed = true;
+    shape.aggregate.window = window->window;
+    shape.aggregate.window.time_column = time_column;
+    VECTOR_EACH (key, plain->aggregate.keys)
+        if (key_origin(plain, *key).window != window)
+            ARENA_PUSH(self->memory, shape.aggregate.keys, *key);
+    plan_node *fused = node_new(self, shape);
+
+    expr_list given = node_columns(self, fused), columns = {0};
+    size_t start = shape.aggregate.keys.count, next_key = 0;
+    VECTOR_EACH (key, plain->aggregate.keys) {
+        origin from = key_origin(plain, *key);
+        size_t at = from.window == window ? start + from.is_end : next_key++;
+        ARENA_PUSH(self->memory, columns, given.items[at]);
+    }
+    for (size_t i = start + 2; i < given.count; i++)
+        ARENA_PUSH(self->memory, columns, given.items[i]);
+    return node_project(self, fused, columns);
+}
+
+static plan_node *refuse_unbounded(planner *self, const plan_node *window, const char *time)
+{
+    return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
+                  "these windows would never close, because \"%s\" is not an event-time column; "
+                  "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "
+                  "comes from, or follow the open windows with a CTable or EMIT CHANGES",
+                  time, time, time);
+}
+
+static plan_node *fuse(planner *self, plan_node *aggregate)
+{
+    plan_node *window = NULL;
+    uint32_t time_column = 0;
+    VECTOR_EACH (key, aggregate->aggregate.keys) {
+        window = key_origin(aggregate, *key).window;
+        time_column = (*key)->index;
+        if (window)
+            break;
+    }
+    if (!window)
+        return aggregate;
+    const field *time = &window->input->schema.fields[window->window.time_column];
+    if (self->mode != RUN_ONCE && !time->is_event_time) {
+        bool must_close = self->mode == RUN_INSERTS && node_is_stream(self, window);
+        return must_close ? refuse_unbounded(self, window, time->name) : aggregate;
+    }
+    if (window_is_read(aggregate, time_column, window)) {
+        /* The PLAN_WINDOW stays. A tumbling window's start lies in that window and no other, so it
+         * can stand for the row's time. */
+        bool tumbles = window->window.size_us == window->window.slide_us;
+        return tumbles && find_start(aggregate->input, window, &time_column)
+                   ? windowed_copy(self, aggregate, window, time_column)
+                   : aggregate;
+    }
+    plan_node *fused = windowed_copy(self, aggregate, window, time_column);
+    pass_time_through(self, window);
+    return fused;
+}
+
+plan_node *fuse_windows(planner *self, plan_node *node)
+{
+    if (node->input) {
+        node->input = fuse_windows(self, node->input);
+        if (!node->input)
+            return NULL;
+    }
+    if (node->kind == PLAN_JOIN) {
+        node->join.right = fuse_windows(self, node->join.right);
+        if (!node->join.right)
+            return NULL;
+    }
+    return node->kind == PLAN_AGGREGATE ? fuse(self, node) : node;
+}

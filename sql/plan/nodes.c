@@ -1,0 +1,198 @@
+#include "sql/plan/nodes.h"
+
+#include "sql/plan/aggregates.h"
+#include "sql/plan/terms.h"
+
+typedef VECTOR(field) field_list;
+
+schema schema_joined(const schema *left, const schema *right, arena *memory)
+{
+    schema joined = {ARENA_ARRAY(memory, field, left->count + right->count), 0};
+    for (uint32_t i = 0; i < left->count; i++)
+        joined.fields[joined.count++] = left->fields[i];
+    for (uint32_t i = 0; i < right->count; i++)
+        joined.fields[joined.count++] = right->fields[i];
+    return joined;
+}
+
+const schema *node_right_schema(const planner *self, const plan_node *node)
+{
+    return node->kind == PLAN_JOIN ? &node->join.right->schema
+                                   : &self->sources.items[node->lookup.input].input.schema;
+}
+
+static void add_fields(planner *self, field_list *fields, const field *more, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        ARENA_PUSH(self->memory, *fields, more[i]);
+}
+
+static field field_of(const expr *item, const schema *input)
+{
+    if (item->kind != EXPR_COLUMN)
+        return (field){.name = "?column?", .type = item->type};
+    field result = input->fields[item->index];
+    result.type = item->type;
+    return result;
+}
+
+static void derive_project(planner *self, const plan_node *node, field_list *fields)
+{
+    for (size_t i = 0; i < node->project.columns.count; i++) {
+        field made = field_of(node->project.columns.items[i], &node->input->schema);
+        if (i < node->schema.count)
+            made.name = node->schema.fields[i].name;
+        ARENA_PUSH(self->memory, *fields, made);
+    }
+}
+
+static void derive_join(planner *self, const plan_node *node, uint32_t width, field_list *fields)
+{
+    const uint32_t *output = node->kind == PLAN_JOIN ? node->join.output : node->lookup.output;
+    schema row = schema_joined(&node->input->schema, node_right_schema(self, node), self->memory);
+    for (uint32_t i = 0; i < (output ? width : row.count); i++)
+        ARENA_PUSH(self->memory, *fields, row.fields[output ? output[i] : i]);
+}
+
+/* A window ends at least `end_lag_us` before the watermark, if it is bounded at all. */
+static void add_window_fields(planner *self, const plan_node *node, const window_spec *window,
+                              bool bounded, int64_t end_lag_us, field_list *fields)
+{
+    sql_type type = node->input->schema.fields[window->time_column].type;
+    field start = {.name = "window_start", .type = type, .is_event_time = bounded};
+    field end = {.name = "window_end", .type = type, .is_event_time = bounded};
+    if (bounded) {
+        start.time_lag_us = end_lag_us + window->size_us;
+        end.time_lag_us = end_lag_us;
+    }
+    ARENA_PUSH(self->memory, *fields, start);
+    ARENA_PUSH(self->memory, *fields, end);
+}
+
+static void derive_aggregate(planner *self, const plan_node *node, field_list *fields)
+{
+    VECTOR_EACH (key, node->aggregate.keys) {
+        field made = field_of(*key, &node->input->schema);
+        ARENA_PUSH(self->memory, *fields, (field){.name = made.name, .type = made.type});
+    }
+    if (node->aggregate.windowed) {
+        /* The output's watermark is the end of the last window given, so the next ends a slide
+         * later. */
+        const window_spec *window = &node->aggregate.window;
+        int64_t end_lag_us = window->size_us % window->slide_us == 0 ? -window->slide_us : 0;
+        add_window_fields(self, node, window, node->aggregate.emit == EMIT_CLOSED, end_lag_us,
+                          fields);
+    }
+    VECTOR_EACH (call, node->aggregate.calls) {
+        field made = {.name = aggregate_name(call->kind), .type = call->type};
+        ARENA_PUSH(self->memory, *fields, made);
+    }
+}
+
+void node_derive(planner *self, plan_node *node, uint32_t width)
+{
+    field_list fields = {0};
+    const schema *input = node->input ? &node->input->schema : &node->schema;
+    switch (node->kind) {
+    case PLAN_SCAN:
+        input = &self->sources.items[node->scan.input].input.schema;
+        add_fields(self, &fields, input->fields, input->count);
+        break;
+    case PLAN_PROJECT:
+        derive_project(self, node, &fields);
+        break;
+    case PLAN_LOOKUP:
+    case PLAN_JOIN:
+        derive_join(self, node, width, &fields);
+        break;
+    case PLAN_WINDOW:
+        add_fields(self, &fields, input->fields, input->count);
+        add_window_fields(self, node, &node->window,
+                          input->fields[node->window.time_column].is_event_time,
+                          node->window.time_lag_us, &fields);
+        break;
+    case PLAN_AGGREGATE:
+        derive_aggregate(self, node, &fields);
+        break;
+    case PLAN_UPDATE:
+        add_fields(self, &fields, input->fields, input->count / 2);
+        break;
+    case PLAN_VALUES:
+    case PLAN_FILTER:
+    case PLAN_FIRST:
+    case PLAN_SORT:
+    case PLAN_LIMIT:
+        add_fields(self, &fields, input->fields, input->count);
+        break;
+    }
+    node->schema = (schema){ARENA_ARRAY(self->memory, field, fields.count), fields.count};
+    for (uint32_t i = 0; i < fields.count; i++)
+        node->schema.fields[i] = (field){.id = i + 1,
+                                         .name = fields.items[i].name,
+                                         .type = fields.items[i].type,
+                                         .is_event_time = fields.items[i].is_event_time,
+                                         .time_lag_us = fields.items[i].time_lag_us};
+}
+
+plan_node *node_new(planner *self, plan_node shape)
+{
+    plan_node *node = arena_copy(self->memory, &shape, sizeof shape);
+    node->retracts |= node->input && node->input->retracts;
+    node_derive(self, node, 0);
+    return node;
+}
+
+plan_node *node_scan(planner *self, const relation *target, input_mode mode, int position)
+{
+    field of_events[] = {field_producer, field_arrived};
+    schema extra = {of_events, target->kind == RELATION_STREAM ? COUNT_OF(of_events) : 0};
+    schema columns = schema_joined(&target->schema, &extra, self->memory);
+    for (uint32_t i = 0; i < columns.count; i++)
+        columns.fields[i].is_event_time |= columns.fields[i].id == target->watermark_column;
+    ARENA_PUSH(self->memory, self->sources, (source){{target, mode, columns}, position});
+    return node_new(self, (plan_node){.kind = PLAN_SCAN,
+                                      .position = position,
+                                      .scan.input = self->sources.count - 1});
+}
+
+plan_node *node_values(planner *self, schema columns, expr_list cells, uint32_t rows)
+{
+    return node_new(self,
+                    (plan_node){.kind = PLAN_VALUES, .schema = columns, .values = {cells, rows}});
+}
+
+plan_node *node_one_row(planner *self)
+{
+    return node_values(self, (schema){0}, (expr_list){0}, 1);
+}
+
+plan_node *node_filter(planner *self, plan_node *input, expr_list conditions)
+{
+    const expr *condition = terms_join(self, conditions);
+    if (!condition)
+        return input;
+    return node_new(self, (plan_node){.kind = PLAN_FILTER, .input = input, .filter = {condition}});
+}
+
+plan_node *node_project(planner *self, plan_node *input, expr_list columns)
+{
+    return node_new(self, (plan_node){.kind = PLAN_PROJECT, .input = input, .project = {columns}});
+}
+
+expr_list node_columns(planner *self, const plan_node *node)
+{
+    return terms_columns(self, &node->schema, 0);
+}
+
+static bool reads_events(const planner *self, const plan_node *node)
+{
+    if (node->kind == PLAN_SCAN)
+        return self->sources.items[node->scan.input].input.mode == INPUT_EVENTS;
+    return (node->input && reads_events(self, node->input)) ||
+           (node->kind == PLAN_JOIN && reads_events(self, node->join.right));
+}
+
+bool node_is_stream(const planner *self, const plan_node *node)
+{
+    return !node->retracts && reads_events(self, node);
+}

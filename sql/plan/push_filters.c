@@ -1,0 +1,78 @@
+#include "sql/plan/lookups.h"
+#include "sql/plan/nodes.h"
+#include "sql/plan/passes.h"
+#include "sql/plan/terms.h"
+
+static bool is_copied(const expr *item)
+{
+    return item->kind == EXPR_COLUMN || item->kind == EXPR_CONSTANT;
+}
+
+/* For each column of the node, what a filter below it would read instead, or NULL where filtering
+ * first would change the answer or compute a value twice. NULL if no filter can pass. */
+static const expr **passage(planner *self, const plan_node *node)
+{
+    const expr **below = arena_zeroed(self->memory, node->schema.count * sizeof *below);
+    expr_list same = {0};
+    switch (node->kind) {
+    case PLAN_PROJECT:
+        same = node->project.columns;
+        break;
+    case PLAN_AGGREGATE:
+        /* Without keys there is a row even if the input has none. */
+        if (node->aggregate.keys.count == 0)
+            return NULL;
+        same = node->aggregate.keys;
+        break;
+    case PLAN_WINDOW:
+    case PLAN_SORT:
+        same = node_columns(self, node->input);
+        break;
+    case PLAN_FIRST:
+        VECTOR_EACH (key, node->first.key_columns)
+            below[*key] = expr_column(*key, node->schema.fields[*key].type, self->memory);
+        break;
+    default:
+        return NULL;
+    }
+    for (size_t i = 0; i < same.count; i++)
+        if (is_copied(same.items[i]))
+            below[i] = same.items[i];
+    return below;
+}
+
+static bool can_pass(const expr *term, const expr *const *below)
+{
+    if (term->kind == EXPR_COLUMN)
+        return below[term->index];
+    for (uint32_t i = 0; i < term->arg_count; i++)
+        if (!can_pass(term->args[i], below))
+            return false;
+    return true;
+}
+
+plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
+{
+    if (node->kind == PLAN_FILTER) {
+        expr_list all = terms_of(self, node->filter.condition);
+        terms_append(self, &all, terms);
+        return push_filters(self, node->input, all);
+    }
+    if (node->kind == PLAN_JOIN)
+        return plan_joins(self, node, terms);
+    if (!node->input) {
+        plan_node *point = lookup_point(self, node, terms);
+        return point ? point : node_filter(self, node, terms);
+    }
+    const expr **below = passage(self, node);
+    bool holds_rows = node->kind == PLAN_AGGREGATE || node->kind == PLAN_FIRST;
+    expr_list passing = {0}, staying = {0};
+    VECTOR_EACH (term, terms) {
+        if (below && can_pass(*term, below) && !(holds_rows && expr_is_volatile(*term)))
+            ARENA_PUSH(self->memory, passing, expr_substitute(*term, below, self->memory));
+        else
+            ARENA_PUSH(self->memory, staying, *term);
+    }
+    node->input = push_filters(self, node->input, passing);
+    return node->input ? node_filter(self, node, staying) : NULL;
+}
