@@ -1,0 +1,331 @@
+#include "agent/runtime/intake.h"
+
+#include "agent/runtime/copier.h"
+#include "agent/runtime/notes.h"
+#include "agent/runtime/retention.h"
+
+#define DELIVERIES_PER_STEP 16
+#define RETRY_US SECOND_US
+#define HOLD_TIMEOUT_US (2 * SECOND_US)
+
+typedef struct {
+    uint64_t topic_id;
+    topic_position at;
+    uint64_t view_id; /* while `at` is not settled, the view whose start is being asked for */
+    feed *source;
+    int64_t retry_at_us;
+} stream_feed;
+
+struct intake {
+    partition *home;
+    peers *cluster;
+    VECTOR(copier *) copiers;
+    VECTOR(stream_feed) feeds;
+    buffer bytes;
+};
+
+intake *intake_new(partition *home, peers *cluster)
+{
+    intake *self = NEW(intake);
+    self->home = home;
+    self->cluster = cluster;
+    return self;
+}
+
+void intake_destroy(intake **self)
+{
+    intake *it = *self;
+    VECTOR_EACH (each, it->copiers)
+        copier_destroy(each);
+    VECTOR_EACH (each, it->feeds)
+        feed_destroy(&each->source);
+    VECTOR_FREE(it->copiers);
+    VECTOR_FREE(it->feeds);
+    buffer_free(&it->bytes);
+    free(it);
+    *self = NULL;
+}
+
+static bool has_copier(const intake *self, uint64_t topic_id)
+{
+    VECTOR_EACH (each, self->copiers)
+        if (copier_topic_id(*each) == topic_id)
+            return true;
+    return false;
+}
+
+static int64_t step_copiers(intake *self)
+{
+    VECTOR_EACH (each, self->home->topics) {
+        const uint64_t id = (*each)->definition->id;
+        if ((*each)->table && !(*each)->owned && !has_copier(self, id))
+            VECTOR_PUSH(self->copiers, copier_new(self->home, self->cluster, id));
+    }
+    int64_t deadline_us = DEADLINE_NEVER;
+    for (size_t at = self->copiers.count; at-- > 0;) {
+        if (partition_topic(self->home, copier_topic_id(self->copiers.items[at]))) {
+            const int64_t next_us = copier_step(self->copiers.items[at]);
+            deadline_us = MIN(deadline_us, next_us);
+        } else {
+            copier_destroy(&self->copiers.items[at]);
+            VECTOR_REMOVE(self->copiers, at);
+        }
+    }
+    return deadline_us;
+}
+
+static void start_views(intake *self)
+{
+    VECTOR_EACH (each, self->home->views) {
+        if ((*each)->started || (*each)->has_failed || !view_has_tables(*each))
+            continue;
+        commit_begin(self->home, 0);
+        note_start(self->home, *each);
+        commit_end(self->home);
+    }
+}
+
+static bool needs_feed(const view_input *input)
+{
+    const topic *source = input->source;
+    return input->mode == INPUT_EVENTS &&
+           (!source->owned || input->position.seq < source->head.seq ||
+            input->watermark_us < source->watermark_us);
+}
+
+/* Whether the input stands at the feed, even if its view is waiting for a table just now. */
+static bool stands_at(const stream_feed *line, const view_input *input)
+{
+    return line->topic_id == input->source->definition->id && line->at.seq == input->position.seq &&
+           (input->source->owned || line->at.epoch == input->position.epoch) &&
+           (line->at.seq > 0 || line->view_id == input->owner->id) && !input->owner->has_failed;
+}
+
+static void open_feeds(intake *self)
+{
+    VECTOR_EACH (each, self->home->views) {
+        if (!view_is_running(*each))
+            continue;
+        VECTOR_EACH (input, (*each)->inputs) {
+            bool is_served = !needs_feed(input);
+            VECTOR_EACH (line, self->feeds)
+                is_served = is_served || stands_at(line, input);
+            if (!is_served)
+                VECTOR_PUSH(self->feeds, (stream_feed){.topic_id = input->source->definition->id,
+                                                       .at = input->position,
+                                                       .view_id = (*each)->id});
+        }
+    }
+}
+
+typedef enum { AUDIENCE_GONE, AUDIENCE_WAITING, AUDIENCE_READY } audience;
+
+static audience audience_of(intake *self, const stream_feed *line)
+{
+    const topic *source = partition_topic(self->home, line->topic_id);
+    audience result = AUDIENCE_GONE;
+    error ignored; /* the writers upstream are told, once this stream fills up in its turn */
+    if (!source)
+        return result;
+    VECTOR_EACH (each, source->consumers) {
+        if (!stands_at(line, *each) || !needs_feed(*each))
+            continue;
+        if (!view_is_running((*each)->owner))
+            result = MAX(result, AUDIENCE_WAITING);
+        else if (retention_has_room(self->home, (*each)->owner->output, &ignored))
+            result = AUDIENCE_READY;
+        else
+            return AUDIENCE_WAITING;
+    }
+    return result;
+}
+
+static void seek(intake *self, stream_feed *line, const topic *source, topic_position to,
+                 uint64_t missed_events)
+{
+    if (to.seq == 0 || (to.seq == line->at.seq && (source->owned || to.epoch == line->at.epoch)))
+        return;
+    commit_begin(self->home, 0);
+    note_seek(self->home, source, line->at.seq ? 0 : line->view_id, line->at, to, missed_events);
+    commit_end(self->home);
+    line->at = to;
+}
+
+static bool is_news(const stream_feed *line, const topic *source, const batch_header *header)
+{
+    VECTOR_EACH (each, source->consumers)
+        if (stands_at(line, *each) && (*each)->watermark_us < header->watermark_us)
+            return true;
+    return header->events > 0;
+}
+
+static bool input_row_by_row(intake *self, stream_feed *line, const topic *source,
+                             const delivery *next, error *err)
+{
+    arena *memory = arena_new();
+    const batch *rows = feed_rows(line->source, next, &source->definition->schema, memory, err);
+    for (uint32_t row = 0; rows && row < rows->rows; row++) {
+        batch *one = batch_slice(rows, row, 1, self->home->scratch);
+        one->header.seq += row;
+        if (row + 1 < rows->rows)
+            one->header.watermark_us = WATERMARK_NONE;
+        self->bytes.size = 0;
+        frame_encode(one, false, &self->bytes);
+        note_input(self->home, source, line->at.epoch, buffer_slice(&self->bytes));
+    }
+    arena_destroy(&memory);
+    return rows != NULL;
+}
+
+static void take_batch(intake *self, stream_feed *line, const topic *source, const delivery *next)
+{
+    const batch_header *header = &next->frame.header;
+    const topic_position after = feed_position(line->source);
+    error err;
+    ASSERT(next->skip == 0); /* views stop only between batches */
+    seek(self, line, source, (topic_position){after.epoch, header->seq}, 0);
+    if (!is_news(line, source, header))
+        return;
+    commit_begin(self->home, header->commit_time_us);
+    if (!source->row_at_a_time || header->events <= 1)
+        note_input(self->home, source, line->at.epoch, next->bytes);
+    else if (!input_row_by_row(self, line, source, next, &err))
+        partition_stop(self->home, &err);
+    commit_end(self->home);
+    line->at.seq = header->seq + header->events;
+}
+
+static int64_t retry_later(intake *self, stream_feed *line, const error *cause)
+{
+    if (!error_is(cause, SQLSTATE_NO_RELATION))
+        platform_report(self->home->host, self->home->name, "views must wait: %s", cause->message);
+    feed_destroy(&line->source);
+    line->retry_at_us = clock_steady_us(self->home->host->clock) + RETRY_US;
+    return line->retry_at_us;
+}
+
+/* Takes one delivery. Returns DEADLINE_NOW if there may be another. */
+static int64_t take_next(intake *self, stream_feed *line)
+{
+    partition *home = self->home;
+    const topic *source = partition_topic(home, line->topic_id);
+    error err;
+    if (!line->source) {
+        if (clock_steady_us(home->host->clock) < line->retry_at_us)
+            return line->retry_at_us;
+        topic_start start = {line->at.seq ? FROM_POSITION : FROM_VIEW, line->at, 0, line->view_id};
+        if (source->owned)
+            start.position.epoch = source->head.epoch;
+        line->source = feed_new(home, self->cluster, source->definition, start, false, &err);
+        if (!line->source)
+            return retry_later(self, line, &err);
+    }
+    const delivery next = feed_next(line->source, &err);
+    switch (next.kind) {
+    case DELIVERY_NONE:
+        return feed_deadline(line->source);
+    case DELIVERY_BATCH:
+        take_batch(self, line, source, &next);
+        return DEADLINE_NOW;
+    case DELIVERY_GAP:
+        platform_report(home->host, home->name, "views have missed events: %s", err.message);
+        seek(self, line, source, feed_position(line->source), next.missed);
+        return DEADLINE_NOW;
+    default:
+        return retry_later(self, line, &err);
+    }
+}
+
+static int64_t step_feeds(intake *self)
+{
+    int64_t deadline_us = DEADLINE_NEVER;
+    /* The newest first: those are the ones that have to catch up. */
+    for (size_t at = self->feeds.count; at-- > 0;) {
+        stream_feed *line = &self->feeds.items[at];
+        audience waiting = AUDIENCE_READY;
+        int64_t next_us = DEADLINE_NOW;
+        for (int count = 0; count < DELIVERIES_PER_STEP && next_us == DEADLINE_NOW; count++) {
+            waiting = self->home->has_stopped ? AUDIENCE_WAITING : audience_of(self, line);
+            next_us = waiting == AUDIENCE_READY ? take_next(self, line) : DEADLINE_NEVER;
+        }
+        deadline_us = MIN(deadline_us, next_us);
+        if (waiting == AUDIENCE_GONE) {
+            feed_destroy(&line->source);
+            VECTOR_REMOVE(self->feeds, at);
+        }
+    }
+    return deadline_us;
+}
+
+int64_t intake_step(intake *self)
+{
+    const int64_t copies_us = step_copiers(self);
+    start_views(self);
+    open_feeds(self);
+    const int64_t feeds_us = step_feeds(self);
+    return MIN(copies_us, feeds_us);
+}
+
+static bool is_held_at(const view_input *input, const member *owner)
+{
+    return input->mode == INPUT_EVENTS && !input->source->owned &&
+           strcmp(input->source->definition->agent, owner->name) == 0;
+}
+
+/* A view may read one stream twice, and needs it from the earlier of its places. */
+static uint64_t needed_seq(const view *reader, const topic *source)
+{
+    uint64_t needed = UINT64_MAX;
+    VECTOR_EACH (input, reader->inputs)
+        if (input->source == source)
+            needed = MIN(needed, input->position.seq);
+    return needed;
+}
+
+static void send_holds_to(intake *self, const member *owner)
+{
+    buffer holds = {0};
+    size_t count = 0;
+    VECTOR_EACH (each, self->home->views) {
+        VECTOR_EACH (input, (*each)->inputs) {
+            if (!is_held_at(input, owner))
+                continue;
+            map_writer hold = map_begin(&holds);
+            pack_uint(map_key(&hold, "topic_id"), input->source->definition->id);
+            pack_uint(map_key(&hold, "view"), (*each)->id);
+            pack_uint(map_key(&hold, "seq"), needed_seq(*each, input->source));
+            count++;
+        }
+    }
+    if (count > 0) {
+        error ignored; /* holds are sent again and again */
+        self->bytes.size = 0;
+        map_writer request = request_begin(&self->bytes, "hold");
+        pack_array(map_key(&request, "holds"), count);
+        buffer_append(&self->bytes, holds.data, holds.size);
+        peers_call(self->cluster, owner->name, buffer_slice(&self->bytes),
+                   (call_timeouts){HOLD_TIMEOUT_US, HOLD_TIMEOUT_US}, NULL, self, &ignored);
+    }
+    buffer_free(&holds);
+}
+
+void intake_send_holds(intake *self)
+{
+    VECTOR_EACH (owner, self->home->catalog->members)
+        send_holds_to(self, owner);
+}
+
+uint64_t intake_lag(const intake *self, const view *reader)
+{
+    uint64_t lag = 0;
+    VECTOR_EACH (input, reader->inputs) {
+        if (input->mode != INPUT_EVENTS || input->position.seq == 0)
+            continue;
+        uint64_t head = input->source->owned ? input->source->head.seq : 0;
+        VECTOR_EACH (line, self->feeds)
+            if (line->source && line->topic_id == input->source->definition->id)
+                head = MAX(head, feed_head(line->source));
+        lag += head - MIN(head, input->position.seq);
+    }
+    return lag;
+}

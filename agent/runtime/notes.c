@@ -1,0 +1,319 @@
+#include "agent/runtime/notes.h"
+
+#include <inttypes.h>
+
+#include "topics/directory.h"
+
+static map_writer note_about(buffer *out, const topic *subject)
+{
+    map_writer note = map_begin(out);
+    pack_uint(map_key(&note, "topic"), subject->definition->id);
+    return note;
+}
+
+static void pack_position(map_writer *note, topic_position place)
+{
+    pack_uint(map_key(note, "epoch"), place.epoch);
+    pack_uint(map_key(note, "seq"), place.seq);
+}
+
+static topic_position read_position(map_reader *note)
+{
+    const uint32_t epoch = (uint32_t)map_uint(note, "epoch");
+    return (topic_position){epoch, map_uint(note, "seq")};
+}
+
+/* Frees the note. */
+static void submit(partition *self, record_kind kind, buffer *note, bool durable)
+{
+    error err;
+    commit_record(self, kind, buffer_slice(note), durable);
+    if (!note_apply(self, kind, buffer_slice(note), &err))
+        partition_stop(self, &err);
+    buffer_free(note);
+}
+
+static void submit_about(partition *self, record_kind kind, buffer *note, const topic *subject)
+{
+    submit(self, kind, note, subject->definition->options.durable);
+}
+
+void note_open(partition *self, uint64_t disk_id, bool was_unclean)
+{
+    buffer out = {0};
+    map_writer note = map_begin(&out);
+    pack_string(map_key(&note, "name"), self->name);
+    pack_uint(map_key(&note, "disk_id"), disk_id);
+    pack_bool(map_key(&note, "unclean"), was_unclean);
+    submit(self, RECORD_OPEN, &out, true);
+}
+
+static bool apply_open(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    const char *name = map_string(note, "name");
+    if (!note->failed && strcmp(name, self->name) != 0)
+        return error_set(note->err, SQLSTATE_WRONG_STATE, "%s is the directory of agent %s, not %s",
+                         self->directory, name, self->name);
+    self->disk_id = map_uint(note, "disk_id");
+    if (!map_flag(note, "unclean"))
+        return true;
+    VECTOR_EACH (each, self->topics) {
+        topic *it = *each;
+        if (it->owned && !it->definition->options.durable) {
+            VECTOR_PUSH(it->epoch_ends, it->head.seq);
+            it->head.epoch++;
+        }
+    }
+    return true;
+}
+
+void note_catalog(partition *self, const msgpack_object *changes)
+{
+    buffer out = {0};
+    pack_object(&out, changes);
+    submit(self, RECORD_CATALOG, &out, true);
+}
+
+static bool apply_catalog(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    catalog *next = unpack_catalog(note->map, self->catalog, note->err);
+    if (next)
+        partition_adopt_catalog(self, next);
+    return next != NULL;
+}
+
+void note_start(partition *self, const view *starting)
+{
+    buffer out = {0};
+    map_writer note = map_begin(&out);
+    pack_uint(map_key(&note, "view"), starting->id);
+    submit(self, RECORD_START, &out, true);
+}
+
+static bool apply_start(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    view *starting = partition_view(self, map_uint(note, "view"));
+    if (!starting)
+        return error_set(note->err, SQLSTATE_DAMAGED, "the log starts a view that does not exist");
+    if (starting->has_failed) {
+        *note->err = starting->failure;
+        return error_context(note->err, "view %s can no longer be planned",
+                             starting->definition->name);
+    }
+    view_start(starting);
+    return true;
+}
+
+void note_seek(partition *self, const topic *source, uint64_t view_id, topic_position from,
+               topic_position to, uint64_t missed_events)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, source);
+    pack_uint(map_key(&note, "view"), view_id);
+    pack_uint(map_key(&note, "from_epoch"), from.epoch);
+    pack_uint(map_key(&note, "from_seq"), from.seq);
+    pack_position(&note, to);
+    pack_uint(map_key(&note, "missed"), missed_events);
+    submit_about(self, RECORD_SEEK, &out, source);
+}
+
+static bool apply_seek(partition *self, topic *source, map_reader *note)
+{
+    (void)self;
+    const uint64_t view_id = map_uint(note, "view"), missed = map_uint(note, "missed");
+    const uint32_t from_epoch = (uint32_t)map_uint(note, "from_epoch");
+    const topic_position from = {from_epoch, map_uint(note, "from_seq")}, to = read_position(note);
+    VECTOR_EACH (each, source->consumers) {
+        view_input *input = *each;
+        if (view_input_is_at(input, from) && (view_id == 0 || view_id == input->owner->id)) {
+            input->position = to;
+            input->owner->missed_events += missed;
+        }
+    }
+    return true;
+}
+
+static batch *read_rows(partition *self, const topic *source, map_reader *note)
+{
+    const slice bytes = map_bytes(note, "frame");
+    frame opened;
+    if (note->failed || !frame_open(bytes, &opened, note->err))
+        return NULL;
+    return frame_decode(&opened, &source->definition->schema, FRAME_TRUSTED, FRAME_NO_LIMIT,
+                        self->scratch, note->err);
+}
+
+void note_input(partition *self, const topic *source, uint32_t epoch, slice frame_bytes)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, source);
+    pack_uint(map_key(&note, "epoch"), epoch);
+    pack_bytes(map_key(&note, "frame"), frame_bytes);
+    submit_about(self, RECORD_INPUT, &out, source);
+}
+
+static bool apply_input(partition *self, topic *source, map_reader *note)
+{
+    const uint32_t epoch = (uint32_t)map_uint(note, "epoch");
+    const batch *rows = read_rows(self, source, note);
+    if (rows)
+        commit_dispatch(source, epoch, rows);
+    return rows != NULL;
+}
+
+static void pack_copy_rows(buffer *out, const topic *copy, slice frame_bytes)
+{
+    map_writer note = note_about(out, copy);
+    pack_bytes(map_key(&note, "frame"), frame_bytes);
+}
+
+void note_copy_rows(partition *self, const topic *copy, slice frame_bytes)
+{
+    buffer out = {0};
+    pack_copy_rows(&out, copy, frame_bytes);
+    submit_about(self, RECORD_COPY_ROWS, &out, copy);
+}
+
+void note_copy_changes(partition *self, topic *copy, const batch *changes)
+{
+    buffer encoded = {0}, out = {0};
+    frame_encode(changes, true, &encoded);
+    pack_copy_rows(&out, copy, buffer_slice(&encoded));
+    commit_record(self, RECORD_COPY_ROWS, buffer_slice(&out), true);
+    commit_dispatch(copy, 0, changes);
+    commit_drain(self);
+    buffer_free(&encoded);
+    buffer_free(&out);
+}
+
+static bool apply_copy_rows(partition *self, topic *copy, map_reader *note)
+{
+    const batch *changes = read_rows(self, copy, note);
+    if (!changes)
+        return false;
+    ctable_apply(commit_table(self, copy, self->commit), changes);
+    commit_dispatch(copy, 0, changes);
+    return true;
+}
+
+void note_copy_state(partition *self, const topic *copy, topic_position head, bool is_catching_up)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, copy);
+    pack_position(&note, head);
+    pack_bool(map_key(&note, "catching_up"), is_catching_up);
+    submit_about(self, RECORD_COPY_STATE, &out, copy);
+}
+
+static bool apply_copy_state(partition *self, topic *copy, map_reader *note)
+{
+    (void)self;
+    copy->head = read_position(note);
+    copy->is_catching_up = map_flag(note, "catching_up");
+    return true;
+}
+
+void note_published(partition *self, const topic *target, const char *producer, uint64_t next_seq,
+                    const uint64_t *digest, uint64_t rejected_events)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, target);
+    if (producer) {
+        pack_string(map_key(&note, "producer"), producer);
+        pack_uint(map_key(&note, "seq"), next_seq);
+    }
+    if (digest)
+        pack_uint(map_key(&note, "digest"), *digest);
+    if (rejected_events > 0)
+        pack_uint(map_key(&note, "rejected"), rejected_events);
+    submit_about(self, RECORD_PUBLISHED, &out, target);
+}
+
+static bool apply_published(partition *self, topic *target, map_reader *note)
+{
+    target->rejected_events += (uint64_t)map_int_or(note, "rejected", 0);
+    const char *producer = map_string_or(note, "producer", NULL);
+    if (!producer)
+        return true;
+    producer_mark *mark = topic_add_producer(target, producer);
+    if (mark->first_commit == 0)
+        mark->first_commit = self->commit;
+    mark->next_seq = map_uint(note, "seq");
+    mark->last_time_us = self->commit_time_us;
+    mark->has_digest = map_has(note, "digest");
+    mark->digest = mark->has_digest ? map_uint(note, "digest") : 0;
+    return true;
+}
+
+void note_bookmark(partition *self, const topic *target, const char *name, topic_position place)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, target);
+    pack_string(map_key(&note, "name"), name);
+    pack_position(&note, place);
+    submit(self, RECORD_BOOKMARK, &out, true);
+}
+
+static bool apply_bookmark(partition *self, topic *target, map_reader *note)
+{
+    (void)self;
+    const char *name = map_string(note, "name");
+    topic_set_bookmark(target, name, read_position(note));
+    return true;
+}
+
+void note_release(partition *self, const topic *target, uint64_t seq)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, target);
+    pack_uint(map_key(&note, "seq"), seq);
+    submit(self, RECORD_RELEASE, &out, false);
+}
+
+static bool apply_release(partition *self, topic *target, map_reader *note)
+{
+    target->first_seq = map_uint(note, "seq");
+    /* Recovery tells the log once, when it has read it to the end. */
+    return self->replaying ||
+           commit_log_release(self->log, target->definition->id, target->first_seq, note->err);
+}
+
+static const struct {
+    bool (*apply)(partition *self, topic *subject, map_reader *note);
+    bool has_topic;
+} note_kinds[RECORD_KIND_COUNT] = {
+    [RECORD_OPEN] = {apply_open, false},
+    [RECORD_CATALOG] = {apply_catalog, false},
+    [RECORD_START] = {apply_start, false},
+    [RECORD_SEEK] = {apply_seek, true},
+    [RECORD_INPUT] = {apply_input, true},
+    [RECORD_COPY_ROWS] = {apply_copy_rows, true},
+    [RECORD_COPY_STATE] = {apply_copy_state, true},
+    [RECORD_PUBLISHED] = {apply_published, true},
+    [RECORD_BOOKMARK] = {apply_bookmark, true},
+    [RECORD_RELEASE] = {apply_release, true},
+};
+
+bool note_apply(partition *self, record_kind kind, slice payload, error *err)
+{
+    if (kind >= RECORD_KIND_COUNT || !note_kinds[kind].apply)
+        return error_set(err, SQLSTATE_DAMAGED,
+                         "the log has a record of kind %d, from a later version of Weir", kind);
+    const msgpack_object *map = message_parse(payload, self->scratch, err);
+    if (!map)
+        return false;
+    map_reader note = map_read(map, self->scratch, err);
+    topic *subject = NULL;
+    if (note_kinds[kind].has_topic) {
+        const uint64_t id = map_uint(&note, "topic");
+        subject = partition_topic(self, id);
+        if (!subject)
+            return error_set(err, SQLSTATE_DAMAGED, "the log names an unknown topic, %" PRIu64, id);
+    }
+    const bool applied = note_kinds[kind].apply(self, subject, &note) && !note.failed;
+    commit_drain(self);
+    return applied;
+}

@@ -1,0 +1,154 @@
+#include "agent/runtime/partition.h"
+
+#include "agent/runtime/checkpointer.h"
+#include "agent/runtime/commit.h"
+#include "agent/runtime/notes.h"
+#include "agent/runtime/recovery.h"
+#include "agent/runtime/retention.h"
+#include "topics/directory.h"
+
+#define RETENTION_PERIOD_US SECOND_US
+
+static bool open_files(partition *self, error *err)
+{
+    disk *storage = self->host->disk;
+    if (!storage->make_directory(storage, self->directory, err))
+        return false;
+    self->lock = storage->lock(storage, self->directory, err);
+    if (!self->lock)
+        return false;
+    const char *path = arena_printf(self->scratch, "%s/log", self->directory);
+    self->log = commit_log_open(storage, path, self->options.segment_bytes, err);
+    return self->log != NULL;
+}
+
+partition *partition_open(const platform *host, const partition_options *options, error *err)
+{
+    partition *self = NEW(partition);
+    self->host = host;
+    self->options = *options;
+    self->name = memory_strdup(options->name);
+    self->directory = memory_strdup(options->directory);
+    self->scratch = arena_new();
+    self->open = open_commit_new();
+    self->checkpoints = checkpointer_new(self);
+    partition_adopt_catalog(self, catalog_new());
+    if (!open_files(self, err) || !partition_recover(self, err))
+        partition_destroy(&self);
+    return self;
+}
+
+void partition_destroy(partition **self)
+{
+    partition *it = *self;
+    if (!it)
+        return;
+    checkpointer_destroy(&it->checkpoints);
+    VECTOR_EACH (each, it->views)
+        view_destroy(each);
+    VECTOR_EACH (each, it->topics)
+        topic_destroy(each);
+    VECTOR_FREE(it->views);
+    VECTOR_FREE(it->topics);
+    catalog_destroy(&it->catalog);
+    open_commit_destroy(&it->open);
+    arena_destroy(&it->scratch);
+    if (it->log)
+        commit_log_destroy(&it->log);
+    if (it->lock)
+        it->host->disk->close(it->host->disk, &it->lock);
+    free(it->name);
+    free(it->directory);
+    free(it);
+    *self = NULL;
+}
+
+static int compare_topic_id(const void *id, const void *item)
+{
+    const uint64_t wanted = *(const uint64_t *)id, found = (*(topic *const *)item)->definition->id;
+    return (wanted > found) - (wanted < found);
+}
+
+static int compare_view_id(const void *id, const void *item)
+{
+    const uint64_t wanted = *(const uint64_t *)id, found = (*(view *const *)item)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+topic *partition_topic(const partition *self, uint64_t id)
+{
+    if (self->topics.count == 0)
+        return NULL;
+    topic **found =
+        bsearch(&id, self->topics.items, self->topics.count, sizeof *found, compare_topic_id);
+    return found ? *found : NULL;
+}
+
+view *partition_view(const partition *self, uint64_t id)
+{
+    if (self->views.count == 0)
+        return NULL;
+    view **found =
+        bsearch(&id, self->views.items, self->views.count, sizeof *found, compare_view_id);
+    return found ? *found : NULL;
+}
+
+bool partition_owns(const partition *self, const relation *definition)
+{
+    if (!definition->agent)
+        return definition->kind == RELATION_CTABLE;
+    return strcmp(definition->agent, self->name) == 0;
+}
+
+bool partition_change_catalog(partition *self, const msgpack_object *changes, error *err)
+{
+    /* Only what is known to apply may enter the log. */
+    catalog *trial = unpack_catalog(changes, self->catalog, err);
+    if (!trial)
+        return false;
+    catalog_destroy(&trial);
+    commit_begin(self, 0);
+    note_catalog(self, changes);
+    commit_end(self);
+    return true;
+}
+
+bool partition_flush(partition *self)
+{
+    error err;
+    if (self->has_stopped)
+        return false;
+    if (!commit_log_flush(self->log, self->needs_sync, &err)) {
+        partition_stop(self, &err);
+        return false;
+    }
+    self->needs_sync = false;
+    commit_publish(self);
+    return true;
+}
+
+int64_t partition_maintain(partition *self)
+{
+    if (self->has_stopped)
+        return DEADLINE_NEVER;
+    const int64_t now_us = clock_steady_us(self->host->clock);
+    const bool is_due = now_us >= self->next_retention_us;
+    if (is_due) {
+        self->next_retention_us = now_us + RETENTION_PERIOD_US;
+        VECTOR_EACH (each, self->topics)
+            if ((*each)->owned)
+                retention_apply(self, *each);
+    }
+    const bool is_busy = partition_flush(self) && checkpointer_step(self->checkpoints, is_due);
+    return is_busy ? DEADLINE_NOW : self->next_retention_us;
+}
+
+void partition_stop(partition *self, const error *cause)
+{
+    if (self->has_stopped)
+        return;
+    self->has_stopped = true;
+    self->failure = *cause;
+    error_prepend(&self->failure, "agent %s has stopped", self->name);
+    platform_report(self->host, self->name, "%s", self->failure.message);
+}

@@ -1,0 +1,75 @@
+/* A partition: topics and views under one thread, one log and one commit counter.
+ *
+ * Its state changes only in commits (commit.h), and each commit is logged, so the last checkpoint
+ * and the log after it rebuild the state exactly. Commits take effect in memory at once. The caller
+ * lets nothing that it read leave the process until partition_flush() has made them durable, which
+ * is how many commits share one fsync (promise 1).
+ *
+ * The fields are for agent/runtime to change, and for the gateway to read. */
+#pragma once
+
+#include "agent/runtime/view.h"
+#include "base/limits.h"
+#include "topics/commit_log.h"
+#include "topics/message.h"
+#include "topics/publisher.h"
+
+typedef struct open_commit open_commit;
+typedef struct checkpointer checkpointer;
+
+typedef struct {
+    const char *name;
+    const char *directory;
+    uint64_t segment_bytes;
+    uint64_t checkpoint_bytes;
+    limits limits;
+} partition_options;
+
+struct partition {
+    const platform *host;
+    char *name;
+    char *directory;
+    partition_options options;
+    uint64_t disk_id;
+    disk_file *lock;
+    commit_log *log;
+
+    catalog *catalog;
+    VECTOR(topic *) topics; /* by rising id */
+    VECTOR(view *) views;   /* the same */
+
+    uint64_t commit;
+    int64_t commit_time_us;
+    open_commit *open;
+    arena *scratch; /* for one batch on its way through the views */
+    bool replaying;
+
+    publisher *outlets; /* NULL until the agent has bound them */
+    bool needs_sync;
+    uint64_t logged_bytes; /* since the last checkpoint began */
+    checkpointer *checkpoints;
+    int64_t next_retention_us;
+
+    bool has_stopped; /* by damage or a failed write; it then does nothing more */
+    error failure;
+};
+
+/* Recovers what the directory holds, or starts an empty partition there. */
+partition *partition_open(const platform *host, const partition_options *options, error *err);
+void partition_destroy(partition **self);
+
+/* NULL if there is none. */
+topic *partition_topic(const partition *self, uint64_t id);
+view *partition_view(const partition *self, uint64_t id);
+bool partition_owns(const partition *self, const relation *definition);
+
+/* Commits the changes that the broker sent. */
+bool partition_change_catalog(partition *self, const msgpack_object *changes, error *err);
+/* Makes the topics and views match a catalog, which it takes. For commits and recovery. */
+void partition_adopt_catalog(partition *self, catalog *next);
+
+/* Makes all commits durable, and then publishes their batches. False if the partition stopped. */
+bool partition_flush(partition *self);
+/* After a flush: retention, checkpoints and collection, a little at a time. Returns a deadline. */
+int64_t partition_maintain(partition *self);
+void partition_stop(partition *self, const error *cause);

@@ -1,0 +1,23 @@
+/* Requests to the cluster's agents, this one included, by name. */
+#pragma once
+
+#include "agent/runtime/partition.h"
+#include "topics/channel.h"
+
+typedef struct peers peers;
+
+/* Finds the agents in the partition's catalog. */
+peers *peers_new(const partition *home, bool use_ipc);
+void peers_destroy(peers **self);
+
+/* Where an agent of the catalog is best reached. */
+const endpoints *peers_endpoints(const peers *self, const char *name);
+
+/* As channel_call(). If it returns false, the handler is not called. */
+bool peers_call(peers *self, const char *name, slice request, call_timeouts timeouts,
+                reply_handler *handle, void *context, error *err);
+void peers_cancel(peers *self, const void *context);
+
+int64_t peers_step(peers *self);
+/* Whether the last step's deadline is out of date. */
+bool peers_have_new_calls(const peers *self);

@@ -1,0 +1,381 @@
+#include "agent/runtime/query.h"
+
+#include "agent/runtime/feed.h"
+
+#define BATCHES_PER_SLICE 8
+/* How long another agent may be silent before a query that needs it fails. An endless query that
+ * has begun waits instead. */
+#define PATIENCE_US (3 * SECOND_US)
+
+typedef struct {
+    const plan_input *wanted;
+    relation *source;
+    feed *batches; /* NULL for a look-up in a table of this partition */
+    /* For a look-up: the table, or the query's own copy of another agent's. */
+    ctable *copy;
+    ctable_snapshot *snapshot;
+    uint64_t copy_commit;
+    bool is_writing_copy;
+    bool has_begun, is_loaded, has_ended;
+} query_input;
+
+struct query {
+    partition *home;
+    const plan *plan;
+    int64_t opened_at_us;
+    query_input *inputs;
+    input_binding *bindings;
+    pipeline *pipeline;
+    uint32_t next_input;
+    int64_t deadline_us;
+
+    arena *scratch;
+    VECTOR(batch) results;
+    size_t results_taken;
+
+    /* EMIT CHANGES starts with the rows as they are, not with the steps that led to them. */
+    ctable *first_rows;
+    ctable_snapshot *first_rows_left;
+};
+
+static topic_start start_of(const plan *source, const plan_input *input)
+{
+    static const start_kind since[] = {
+        [SINCE_NOW] = FROM_NOW, [SINCE_START] = FROM_START, [SINCE_TIME] = FROM_TIME};
+    switch (input->mode) {
+    case INPUT_EVENTS:
+        return (topic_start){.kind = since[source->since], .time_us = source->since_us};
+    case INPUT_RETAINED:
+        return (topic_start){.kind = FROM_START};
+    case INPUT_WATERMARK:
+        return (topic_start){.kind = FROM_NOW};
+    default:
+        return (topic_start){.kind = FROM_SNAPSHOT};
+    }
+}
+
+static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)
+{
+    query_input *input = &self->inputs[number];
+    input_binding *binding = &self->bindings[number];
+    const plan_input *wanted = input->wanted = &self->plan->inputs.items[number];
+    const bool is_local = partition_owns(self->home, wanted->relation);
+    input->source = relation_retain(wanted->relation);
+    binding->watermark_us = WATERMARK_NONE;
+
+    if (wanted->mode == INPUT_LOOKUP && is_local) {
+        binding->table = partition_topic(self->home, input->source->id)->table;
+        if (!self->plan->continuous)
+            binding->snapshot = input->snapshot = ctable_snapshot_new(binding->table);
+        input->is_loaded = input->has_ended = true;
+        return true;
+    }
+    if (wanted->mode == INPUT_LOOKUP)
+        binding->table = input->copy = ctable_new(input->source);
+    const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
+                        wanted->mode == INPUT_WATERMARK;
+    input->batches =
+        feed_new(self->home, cluster, input->source, start_of(self->plan, wanted), finite, err);
+    return input->batches != NULL;
+}
+
+static bool keeps_state(const plan_node *node)
+{
+    return node &&
+           ((node->kind != PLAN_SCAN && node->kind != PLAN_FILTER && node->kind != PLAN_PROJECT) ||
+            keeps_state(node->input));
+}
+
+static bool is_loading(const query *self)
+{
+    for (size_t at = 0; at < self->plan->inputs.count; at++)
+        if (self->inputs[at].wanted->mode == INPUT_ROWS && !self->inputs[at].is_loaded)
+            return true;
+    return false;
+}
+
+static ctable *bag_new(const schema *fields)
+{
+    relation *definition = relation_new();
+    definition->name = "result";
+    definition->kind = RELATION_CTABLE;
+    definition->is_bag = true;
+    definition->schema = *schema_copy(fields, definition->memory);
+    definition->next_column_id = fields->count + 1;
+    ctable *bag = ctable_new(definition);
+    relation_release(&definition);
+    ctable_begin(bag, 1, 1);
+    return bag;
+}
+
+query *query_new(partition *home, const peers *cluster, const plan *source, error *err)
+{
+    query *self = NEW(query);
+    self->home = home;
+    self->plan = source;
+    self->opened_at_us = MAX(clock_wall_us(home->host->clock), home->commit_time_us);
+    self->scratch = arena_new();
+    self->inputs = memory_zeroed(sizeof *self->inputs * (source->inputs.count + 1));
+    self->bindings = memory_zeroed(sizeof *self->bindings * (source->inputs.count + 1));
+    for (uint32_t at = 0; at < source->inputs.count; at++) {
+        if (!open_input(self, cluster, at, err)) {
+            query_destroy(&self);
+            return NULL;
+        }
+    }
+    if (source->continuous && is_loading(self) && keeps_state(source->root))
+        self->first_rows = bag_new(&source->root->schema);
+    return self;
+}
+
+void query_destroy(query **self)
+{
+    query *it = *self;
+    if (!it)
+        return;
+    if (it->pipeline)
+        pipeline_destroy(&it->pipeline);
+    for (query_input *input = it->inputs; input->source; input++) {
+        feed_destroy(&input->batches);
+        if (input->snapshot)
+            ctable_snapshot_destroy(&input->snapshot);
+        if (input->is_writing_copy)
+            ctable_commit(input->copy);
+        if (input->copy)
+            ctable_destroy(&input->copy);
+        relation_release(&input->source);
+    }
+    if (it->first_rows) {
+        ctable_commit(it->first_rows);
+        ctable_destroy(&it->first_rows);
+    }
+    if (it->first_rows_left)
+        ctable_snapshot_destroy(&it->first_rows_left);
+    arena_destroy(&it->scratch);
+    VECTOR_FREE(it->results);
+    free(it->inputs);
+    free(it->bindings);
+    free(it);
+    *self = NULL;
+}
+
+static query_status wait_for(query *self, const query_input *input, bool is_patient, error *err)
+{
+    if (!is_patient && feed_silence_us(input->batches) > PATIENCE_US) {
+        error_fill(err, SQLSTATE_UNAVAILABLE, "agent %s, which has %s, does not answer",
+                   input->source->agent, input->source->name);
+        return QUERY_FAILED;
+    }
+    self->deadline_us = MIN(self->deadline_us, feed_deadline(input->batches));
+    return QUERY_WAITING;
+}
+
+query_status query_settle(query *self, error *err)
+{
+    query_status status = QUERY_READY;
+    self->deadline_us = DEADLINE_NEVER;
+    for (query_input *input = self->inputs; input->source && status != QUERY_FAILED; input++)
+        if (input->batches && !feed_settle(input->batches))
+            status = wait_for(self, input, false, err);
+    return status;
+}
+
+static bool emit(void *context, const batch *rows, error *err)
+{
+    (void)err;
+    query *self = context;
+    if (self->first_rows) {
+        ctable_apply(self->first_rows, rows);
+        return true;
+    }
+    batch kept = *rows;
+    kept.columns = arena_copy(self->scratch, rows->columns, sizeof(column) * rows->schema->count);
+    VECTOR_PUSH(self->results, kept);
+    return true;
+}
+
+static pipeline_call call_for(const query *self, error *err)
+{
+    const int64_t now_us =
+        self->plan->continuous ? clock_wall_us(self->home->host->clock) : self->opened_at_us;
+    return (pipeline_call){self->scratch, now_us, err};
+}
+
+static bool copy_rows(query *self, query_input *input, const delivery *next, error *err)
+{
+    const bool is_change = next->kind == DELIVERY_BATCH;
+    if (is_change && next->frame.header.events == 0)
+        return true;
+    if (next->kind == DELIVERY_SNAPSHOT_BEGIN && input->is_writing_copy) {
+        ctable_rollback(input->copy);
+        input->is_writing_copy = false;
+    }
+    if (!input->is_writing_copy) {
+        input->copy_commit++;
+        ctable_begin(input->copy, input->copy_commit, input->copy_commit);
+        input->is_writing_copy = true;
+    }
+    if (next->kind == DELIVERY_SNAPSHOT_BEGIN) {
+        ctable_mark(input->copy);
+    } else if (next->kind == DELIVERY_SNAPSHOT_END) {
+        while (ctable_sweep(input->copy, self->scratch))
+            arena_reset(self->scratch);
+    } else {
+        const batch *rows =
+            feed_rows(input->batches, next, &input->source->schema, self->scratch, err);
+        if (!rows)
+            return false;
+        ctable_apply(input->copy, rows);
+    }
+    if (next->kind == DELIVERY_SNAPSHOT_END || (is_change && next->frame.header.end_of_commit)) {
+        ctable_commit(input->copy);
+        input->is_writing_copy = false;
+        input->is_loaded = true;
+    }
+    return true;
+}
+
+static bool push_rows(query *self, query_input *input, const delivery *next, error *err)
+{
+    if (next->kind == DELIVERY_SNAPSHOT_END) {
+        input->is_loaded = true;
+        return true;
+    }
+    if (next->kind == DELIVERY_SNAPSHOT_BEGIN) {
+        if (input->has_begun)
+            return error_set(err, SQLSTATE_GAP, "the query lost its place in %s; run it again",
+                             input->source->name);
+        input->has_begun = true;
+        return true;
+    }
+    const batch *rows = feed_rows(input->batches, next, &input->wanted->schema, self->scratch, err);
+    return rows && pipeline_push(self->pipeline, (uint32_t)(input - self->inputs), rows,
+                                 call_for(self, err));
+}
+
+static bool take(query *self, query_input *input, const delivery *next, error *err)
+{
+    const input_mode mode = input->wanted->mode;
+    const uint32_t number = (uint32_t)(input - self->inputs);
+    if (next->kind == DELIVERY_FAILED)
+        return false;
+    if (next->kind == DELIVERY_GAP)
+        return mode == INPUT_LOOKUP; /* a new snapshot follows */
+    if (next->kind == DELIVERY_END) {
+        input->is_loaded = input->has_ended = true;
+        feed_destroy(&input->batches);
+        return mode == INPUT_LOOKUP || mode == INPUT_WATERMARK || self->plan->continuous ||
+               pipeline_end_input(self->pipeline, number, call_for(self, err));
+    }
+    if (mode == INPUT_WATERMARK) {
+        self->bindings[number].watermark_us = next->frame.header.watermark_us;
+        return true;
+    }
+    return (mode == INPUT_LOOKUP ? copy_rows : push_rows)(self, input, next, err);
+}
+
+/* QUERY_READY if it took a delivery. */
+static query_status advance_input(query *self, query_input *input, error *err)
+{
+    const delivery next = feed_next(input->batches, err);
+    if (next.kind == DELIVERY_NONE)
+        return wait_for(self, input, self->plan->continuous, err);
+    return take(self, input, &next, err) ? QUERY_READY : QUERY_FAILED;
+}
+
+/* An input that is not pushed, and that the pipeline cannot run without. */
+static query_input *missing_input(query *self)
+{
+    for (query_input *input = self->inputs; input->source; input++) {
+        const input_mode mode = input->wanted->mode;
+        if ((mode == INPUT_LOOKUP || mode == INPUT_WATERMARK) &&
+            (!input->is_loaded || input->is_writing_copy))
+            return input;
+    }
+    return NULL;
+}
+
+static query_status advance_in_order(query *self, error *err)
+{
+    for (query_input *input = self->inputs; input->source; input++)
+        if (!input->has_ended)
+            return advance_input(self, input, err);
+    return QUERY_DONE;
+}
+
+static query_status advance_in_turn(query *self, error *err)
+{
+    const uint32_t count = (uint32_t)self->plan->inputs.count;
+    query_status status = QUERY_WAITING;
+    for (uint32_t tried = 0; tried < count && status == QUERY_WAITING; tried++) {
+        query_input *input = &self->inputs[self->next_input];
+        self->next_input = (self->next_input + 1) % count;
+        if (!input->has_ended)
+            status = advance_input(self, input, err);
+    }
+    return status;
+}
+
+static query_status give_first_rows(query *self)
+{
+    if (self->first_rows) {
+        ctable_commit(self->first_rows);
+        self->first_rows_left = ctable_snapshot_new(self->first_rows);
+        ctable_destroy(&self->first_rows);
+    }
+    const batch *rows =
+        ctable_snapshot_next(self->first_rows_left, &self->plan->root->schema, self->scratch);
+    if (rows)
+        VECTOR_PUSH(self->results, *rows);
+    else
+        ctable_snapshot_destroy(&self->first_rows_left);
+    return QUERY_READY;
+}
+
+/* Does one piece of work. QUERY_READY if it did. */
+static query_status advance(query *self, error *err)
+{
+    query_input *missing = missing_input(self);
+    if (missing)
+        return advance_input(self, missing, err);
+    if (!self->pipeline) {
+        self->pipeline =
+            pipeline_new(self->plan, self->bindings, (pipeline_host){self, emit, NULL});
+        return pipeline_start(self->pipeline, call_for(self, err)) ? QUERY_READY : QUERY_FAILED;
+    }
+    if (pipeline_is_pending(self->pipeline))
+        return pipeline_resume(self->pipeline, call_for(self, err)) ? QUERY_READY : QUERY_FAILED;
+    if (self->first_rows_left || (self->first_rows && !is_loading(self)))
+        return give_first_rows(self);
+    if (pipeline_is_done(self->pipeline))
+        return QUERY_DONE;
+    return self->plan->continuous ? advance_in_turn(self, err) : advance_in_order(self, err);
+}
+
+query_status query_next(query *self, const batch **rows, error *err)
+{
+    for (int work = 0; self->results_taken == self->results.count; work++) {
+        self->results.count = self->results_taken = 0;
+        arena_reset(self->scratch);
+        if (work == BATCHES_PER_SLICE) {
+            self->deadline_us = DEADLINE_NOW;
+            return QUERY_WAITING;
+        }
+        self->deadline_us = DEADLINE_NEVER;
+        const query_status status = advance(self, err);
+        if (status != QUERY_READY)
+            return status;
+    }
+    *rows = &self->results.items[self->results_taken++];
+    return QUERY_READY;
+}
+
+int64_t query_deadline(const query *self)
+{
+    return self->deadline_us;
+}
+
+uint64_t query_node_rows(const query *self, const plan_node *node)
+{
+    return self->pipeline ? pipeline_node_rows(self->pipeline, node) : 0;
+}

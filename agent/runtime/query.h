@@ -1,0 +1,29 @@
+/* A query that a client asked for: a plan running over feeds, as fast as its rows are taken.
+ *
+ * It works in slices on the partition's thread, reading snapshots and the log, so it never blocks
+ * writers and needs no queue. Nothing of it is logged. */
+#pragma once
+
+#include "agent/runtime/peers.h"
+
+typedef struct query query;
+
+typedef enum {
+    QUERY_READY,
+    QUERY_WAITING, /* ask again at query_deadline(), or after a commit */
+    QUERY_DONE,
+    QUERY_FAILED,
+} query_status;
+
+/* Takes its snapshots of this partition's tables now. The plan must outlive the query. */
+query *query_new(partition *home, const peers *cluster, const plan *source, error *err);
+void query_destroy(query **self);
+
+/* QUERY_READY once the other agents' inputs have their snapshots and starting points too. */
+query_status query_settle(query *self, error *err);
+/* With QUERY_READY, some rows, valid until the next call. */
+query_status query_next(query *self, const batch **rows, error *err);
+int64_t query_deadline(const query *self);
+
+/* For EXPLAIN ANALYZE. */
+uint64_t query_node_rows(const query *self, const plan_node *node);

@@ -1,0 +1,103 @@
+#include "agent/runtime/reads.h"
+
+#include <inttypes.h>
+
+static bool stop_on(partition *self, error *err)
+{
+    partition_stop(self, err);
+    *err = self->failure;
+    return false;
+}
+
+static bool locate_position(const topic *source, topic_position wanted, read_start *found,
+                            error *err)
+{
+    const char *name = source->definition->name;
+    if (wanted.seq == 0 || wanted.epoch == 0 || wanted.epoch > source->head.epoch ||
+        (wanted.epoch == source->head.epoch && wanted.seq > source->head.seq))
+        return error_set(err, SQLSTATE_BAD_PARAMETER,
+                         "%s has no position %" PRIu64 " in epoch %" PRIu32 ": its next is %" PRIu64
+                         " in epoch %" PRIu32,
+                         name, wanted.seq, wanted.epoch, source->head.seq, source->head.epoch);
+    found->position.seq = wanted.seq;
+    if (wanted.epoch < source->head.epoch) {
+        found->position.seq = MIN(wanted.seq, source->epoch_ends.items[wanted.epoch - 1]);
+        found->has_gap = true;
+        error_fill(&found->gap, SQLSTATE_GAP,
+                   "%s is not durable and its agent crashed, so events may be lost", name);
+    }
+    return true;
+}
+
+bool read_locate(partition *self, const topic *source, topic_start start, read_start *found,
+                 error *err)
+{
+    const uint64_t id = source->definition->id;
+    const dependant *reader;
+    found->position = source->head;
+    found->has_gap = false;
+    found->missed_events = 0;
+
+    switch (start.kind) {
+    case FROM_START:
+        found->position.seq = source->first_seq;
+        break;
+    case FROM_POSITION:
+        if (!locate_position(source, start.position, found, err))
+            return false;
+        break;
+    case FROM_TIME:
+        if (!commit_log_flush(self->log, false, err) ||
+            !commit_log_seek_time(self->log, id, start.time_us, &found->position.seq, err))
+            return stop_on(self, err);
+        found->position.seq = MAX(MIN(found->position.seq, source->head.seq), source->first_seq);
+        break;
+    case FROM_VIEW:
+        reader = topic_dependant(source, start.view_id);
+        if (!reader)
+            return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not heard of that view yet",
+                             self->name);
+        found->position.seq = reader->start_seq;
+        break;
+    case FROM_NOW:
+    case FROM_SNAPSHOT:
+        break;
+    }
+
+    if (found->position.seq < source->first_seq) {
+        found->has_gap = true;
+        found->missed_events = source->first_seq - found->position.seq;
+        found->position.seq = source->first_seq;
+        error_fill(&found->gap, SQLSTATE_GAP,
+                   "%" PRIu64 " events of %s expired before they were read; raise its retention",
+                   found->missed_events, source->definition->name);
+    }
+    return true;
+}
+
+bool read_batch(partition *self, const topic *source, uint64_t seq, log_record *found, error *err)
+{
+    ASSERT(seq >= source->first_seq && seq < source->head.seq);
+    if (!commit_log_flush(self->log, false, err) ||
+        !commit_log_read(self->log, source->definition->id, seq, found, err))
+        return stop_on(self, err);
+    if (found->events == 0 || found->seq > seq) {
+        error_fill(err, SQLSTATE_DAMAGED, "event %" PRIu64 " of %s is missing from %s/log", seq,
+                   source->definition->name, self->directory);
+        return stop_on(self, err);
+    }
+    return true;
+}
+
+void read_head(const partition *self, const topic *source, buffer *out)
+{
+    const frame head = {.header = {.topic_id = source->definition->id,
+                                   .schema_version = source->definition->schema_version,
+                                   .epoch = source->head.epoch,
+                                   .seq = source->head.seq,
+                                   .commit = self->commit,
+                                   .commit_time_us = self->commit_time_us,
+                                   .watermark_us = source->watermark_us,
+                                   .end_of_commit = true}};
+    frame_write(&head, false, out);
+}

@@ -1,0 +1,90 @@
+#include "agent/runtime/retention.h"
+
+#include <inttypes.h>
+
+#include "agent/runtime/notes.h"
+
+static uint64_t needed_by(const partition *self, const topic *target, const dependant *reader)
+{
+    const view *local = partition_view(self, reader->view_id);
+    if (!local)
+        return reader->needed_seq;
+    uint64_t needed = local->inputs.count > 0 ? UINT64_MAX : reader->start_seq;
+    VECTOR_EACH (input, local->inputs)
+        if (input->source == target)
+            needed = MIN(needed, input->position.seq);
+    return needed;
+}
+
+/* The first event that some view needs, and that view's id; or the head, and 0. */
+static uint64_t first_needed(const partition *self, const topic *target, uint64_t *view_id)
+{
+    uint64_t first = target->head.seq;
+    *view_id = 0;
+    VECTOR_EACH (reader, target->dependants) {
+        const uint64_t needed = needed_by(self, target, reader);
+        if (needed < first) {
+            first = needed;
+            *view_id = reader->view_id;
+        }
+    }
+    return first;
+}
+
+static bool first_wanted(partition *self, const topic *target, uint64_t *seq, error *err)
+{
+    const relation *definition = target->definition;
+    const int64_t oldest_us = clock_wall_us(self->host->clock) - definition->options.retention_us;
+    const uint64_t max_bytes = (uint64_t)definition->options.retention_bytes;
+    uint64_t by_size = 0;
+    if (!commit_log_flush(self->log, false, err) ||
+        !commit_log_seek_time(self->log, definition->id, oldest_us, seq, err) ||
+        (max_bytes && !commit_log_seek_size(self->log, definition->id, max_bytes, &by_size, err)))
+        return false;
+    *seq = MAX(*seq, by_size);
+    return true;
+}
+
+void retention_apply(partition *self, topic *target)
+{
+    uint64_t view_id, wanted;
+    error err;
+    const uint64_t needed = first_needed(self, target, &view_id);
+    if (needed <= target->first_seq)
+        return;
+    if (!first_wanted(self, target, &wanted, &err)) {
+        partition_stop(self, &err);
+    } else if (wanted > target->first_seq) {
+        commit_begin(self, 0);
+        note_release(self, target, MIN(wanted, needed));
+        commit_end(self);
+    }
+}
+
+static bool is_over(const partition *self, const topic *target)
+{
+    const relation *definition = target->definition;
+    const uint64_t max_bytes = (uint64_t)definition->options.retention_bytes;
+    return max_bytes && commit_log_extent(self->log, definition->id).bytes > max_bytes;
+}
+
+bool retention_has_room(partition *self, topic *target, error *err)
+{
+    if (is_over(self, target))
+        retention_apply(self, target);
+    if (is_over(self, target)) {
+        uint64_t view_id;
+        first_needed(self, target, &view_id);
+        const relation *reader = catalog_find_id(self->catalog, view_id);
+        if (reader)
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "%s is at its retention_bytes (%" PRId64 "), and view %s on agent %s "
+                             "has not read its oldest events yet",
+                             target->definition->name, target->definition->options.retention_bytes,
+                             reader->name, reader->agent);
+    }
+    VECTOR_EACH (input, target->consumers)
+        if (!retention_has_room(self, (*input)->owner->output, err))
+            return false;
+    return true;
+}

@@ -1,0 +1,11 @@
+/* Lets go of a topic's old events, but never of those that a view has yet to log (promise 4). */
+#pragma once
+
+#include "agent/runtime/partition.h"
+
+/* Between commits. */
+void retention_apply(partition *self, topic *target);
+
+/* Whether events may be written to the topic now. They may not while it, or a view of it in this
+ * partition, is over its retention_bytes because another view lags. */
+bool retention_has_room(partition *self, topic *target, error *err);

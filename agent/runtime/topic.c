@@ -1,0 +1,255 @@
+#include "agent/runtime/topic.h"
+
+static void free_item(void **item)
+{
+    free(*item);
+    *item = NULL;
+}
+
+/* Most topics never have a producer or a bookmark, so the tables are made on first use. */
+static void *named_item(zhashx_t **table, const char *name, size_t bytes)
+{
+    if (!*table) {
+        *table = zhashx_new();
+        zhashx_set_destructor(*table, free_item);
+    }
+    void *item = zhashx_lookup(*table, name);
+    if (!item) {
+        item = memory_zeroed(bytes);
+        zhashx_insert(*table, name, item);
+    }
+    return item;
+}
+
+topic *topic_new(const relation *definition, bool owned)
+{
+    topic *self = NEW(topic);
+    self->definition = relation_retain(definition);
+    self->owned = owned;
+    if (definition->kind == RELATION_CTABLE)
+        self->table = ctable_new(definition);
+    if (owned)
+        self->head = (topic_position){.epoch = 1, .seq = 1};
+    self->first_seq = 1;
+    self->watermark_us = WATERMARK_NONE;
+    self->newest_event_us = TIME_MIN;
+    return self;
+}
+
+void topic_destroy(topic **self)
+{
+    topic *it = *self;
+    if (!it)
+        return;
+    if (it->table)
+        ctable_destroy(&it->table);
+    relation_release(&it->definition);
+    zhashx_destroy(&it->producers);
+    zhashx_destroy(&it->bookmarks);
+    VECTOR_FREE(it->epoch_ends);
+    VECTOR_FREE(it->dependants);
+    VECTOR_FREE(it->consumers);
+    free(it);
+    *self = NULL;
+}
+
+void topic_redefine(topic *self, const relation *definition)
+{
+    if (definition == self->definition)
+        return;
+    if (self->table)
+        ctable_alter(self->table, definition);
+    relation_release(&self->definition);
+    self->definition = relation_retain(definition);
+}
+
+producer_mark *topic_producer(const topic *self, const char *name)
+{
+    return self->producers ? zhashx_lookup(self->producers, name) : NULL;
+}
+
+const topic_position *topic_bookmark(const topic *self, const char *name)
+{
+    return self->bookmarks ? zhashx_lookup(self->bookmarks, name) : NULL;
+}
+
+dependant *topic_dependant(const topic *self, uint64_t view_id)
+{
+    VECTOR_EACH (reader, self->dependants)
+        if (reader->view_id == view_id)
+            return reader;
+    return NULL;
+}
+
+producer_mark *topic_add_producer(topic *self, const char *name)
+{
+    return named_item(&self->producers, name, sizeof(producer_mark));
+}
+
+void topic_set_bookmark(topic *self, const char *name, topic_position place)
+{
+    *(topic_position *)named_item(&self->bookmarks, name, sizeof place) = place;
+}
+
+void topic_forget_producers(topic *self, int64_t time_us)
+{
+    if (!self->producers)
+        return;
+    zlistx_t *names = zhashx_keys(self->producers);
+    for (const char *name = zlistx_first(names); name; name = zlistx_next(names))
+        if (name[0] == '~' && topic_producer(self, name)->last_time_us < time_us)
+            zhashx_delete(self->producers, name);
+    zlistx_destroy(&names);
+}
+
+static int64_t *marks_new(uint32_t rows, arena *memory)
+{
+    int64_t *marks = ARENA_ARRAY(memory, int64_t, rows);
+    for (uint32_t row = 0; row < rows; row++)
+        marks[row] = WATERMARK_NONE;
+    return marks;
+}
+
+uint32_t topic_stamp_watermark(topic *self, batch *rows, arena *memory)
+{
+    const int64_t delay_us = self->definition->watermark_delay_us;
+    const column *times =
+        &rows->columns[schema_find_id(rows->schema, self->definition->watermark_column)];
+    int64_t newest = self->newest_event_us, watermark = self->watermark_us;
+    uint32_t behind = 0;
+
+    rows->behind = NULL;
+    for (uint32_t row = 0; row < rows->rows; row++) {
+        const int64_t time = times->ints[row];
+        if (column_is_null(times, row))
+            continue;
+        if (time < watermark) {
+            if (behind++ == 0)
+                rows->behind = marks_new(rows->rows, memory);
+            rows->behind[row] = watermark;
+        }
+        if (time > newest) {
+            int64_t trailing;
+            newest = time;
+            if (!__builtin_sub_overflow(time, delay_us, &trailing))
+                watermark = MAX(watermark, trailing);
+        }
+    }
+    self->newest_event_us = newest;
+    rows->header.watermark_us = watermark;
+    return behind;
+}
+
+static void save_position(topic_position place, state_writer *out)
+{
+    state_write_int(out, place.epoch);
+    state_write_int(out, (int64_t)place.seq);
+}
+
+static topic_position load_position(state_reader *in)
+{
+    topic_position place;
+    place.epoch = (uint32_t)state_read_int(in);
+    place.seq = (uint64_t)state_read_int(in);
+    return place;
+}
+
+static void save_producer(const void *item, state_writer *out)
+{
+    const producer_mark *mark = item;
+    state_write_int(out, (int64_t)mark->next_seq);
+    state_write_int(out, (int64_t)mark->first_commit);
+    state_write_int(out, mark->last_time_us);
+    state_write_int(out, mark->has_digest);
+    state_write_int(out, (int64_t)mark->digest);
+}
+
+static void load_producer(topic *self, const char *name, state_reader *in)
+{
+    producer_mark *mark = topic_add_producer(self, name);
+    mark->next_seq = (uint64_t)state_read_int(in);
+    mark->first_commit = (uint64_t)state_read_int(in);
+    mark->last_time_us = state_read_int(in);
+    mark->has_digest = state_read_int(in);
+    mark->digest = (uint64_t)state_read_int(in);
+}
+
+static void save_bookmark(const void *item, state_writer *out)
+{
+    save_position(*(const topic_position *)item, out);
+}
+
+static void load_bookmark(topic *self, const char *name, state_reader *in)
+{
+    topic_set_bookmark(self, name, load_position(in));
+}
+
+static void save_named(zhashx_t *table, void (*save)(const void *, state_writer *),
+                       state_writer *out)
+{
+    state_write_int(out, table ? (int64_t)zhashx_size(table) : 0);
+    for (void *item = table ? zhashx_first(table) : NULL; item; item = zhashx_next(table)) {
+        state_write_bytes(out, slice_of(zhashx_cursor(table)));
+        save(item, out);
+    }
+}
+
+static void load_named(topic *self, void (*load)(topic *, const char *, state_reader *),
+                       state_reader *in)
+{
+    for (int64_t left = state_read_int(in); left > 0; left--) {
+        const slice stored = state_read_bytes(in);
+        char *name = memory_printf("%.*s", (int)stored.size, stored.size ? stored.data : "");
+        load(self, name, in);
+        free(name);
+    }
+}
+
+void topic_save(const topic *self, state_writer *out)
+{
+    save_position(self->head, out);
+    state_write_int(out, self->is_catching_up);
+    state_write_int(out, (int64_t)self->first_seq);
+    state_write_int(out, self->watermark_us);
+    state_write_int(out, self->newest_event_us);
+    state_write_int(out, (int64_t)self->bytes);
+    state_write_int(out, (int64_t)self->rejected_events);
+
+    state_write_int(out, (int64_t)self->epoch_ends.count);
+    VECTOR_EACH (end, self->epoch_ends)
+        state_write_int(out, (int64_t)*end);
+
+    state_write_int(out, (int64_t)self->dependants.count);
+    VECTOR_EACH (reader, self->dependants) {
+        state_write_int(out, (int64_t)reader->view_id);
+        state_write_int(out, (int64_t)reader->start_seq);
+        state_write_int(out, (int64_t)reader->needed_seq);
+    }
+    save_named(self->producers, save_producer, out);
+    save_named(self->bookmarks, save_bookmark, out);
+}
+
+void topic_load(topic *self, state_reader *in)
+{
+    self->head = load_position(in);
+    self->is_catching_up = state_read_int(in);
+    self->first_seq = (uint64_t)state_read_int(in);
+    self->watermark_us = state_read_int(in);
+    self->newest_event_us = state_read_int(in);
+    self->bytes = (uint64_t)state_read_int(in);
+    self->rejected_events = (uint64_t)state_read_int(in);
+
+    for (int64_t left = state_read_int(in); left > 0; left--)
+        VECTOR_PUSH(self->epoch_ends, (uint64_t)state_read_int(in));
+
+    self->dependants.count = 0;
+    for (int64_t left = state_read_int(in); left > 0; left--) {
+        dependant reader;
+        reader.view_id = (uint64_t)state_read_int(in);
+        reader.start_seq = (uint64_t)state_read_int(in);
+        reader.needed_seq = (uint64_t)state_read_int(in);
+        VECTOR_PUSH(self->dependants, reader);
+    }
+    load_named(self, load_producer, in);
+    load_named(self, load_bookmark, in);
+}

@@ -1,0 +1,74 @@
+/* What a partition knows of one topic: its own, or another agent's that its views read. */
+#pragma once
+
+#include <czmq.h>
+
+#include "cached_table/ctable.h"
+#include "topics/state_file.h"
+#include "topics/subscriber.h"
+
+typedef struct view_input view_input;
+
+typedef struct {
+    uint64_t next_seq;
+    uint64_t first_commit;
+    int64_t last_time_us;
+    bool has_digest;
+    uint64_t digest;
+} producer_mark;
+
+/* A view, on any agent, that reads this stream. */
+typedef struct {
+    uint64_t view_id;
+    uint64_t start_seq;
+    uint64_t needed_seq; /* retention stops here */
+} dependant;
+
+typedef struct {
+    relation *definition;
+    bool owned;
+    ctable *table; /* NULL for a stream; the cached copy if it is not owned */
+
+    /* The next event. For a cached copy `seq` is 0 until it is loaded, and for another agent's
+     * stream it is unused: each view has its own place. */
+    topic_position head;
+    bool is_catching_up; /* a cached copy that is known to lag, so that joins wait for it */
+
+    /* The rest is for owned topics. */
+    uint64_t first_seq; /* the oldest retained event */
+    int64_t watermark_us;
+    int64_t newest_event_us;
+    uint64_t bytes, rejected_events;
+    VECTOR(uint64_t) epoch_ends; /* the head's `seq` when epoch i + 1 ended */
+    VECTOR(dependant) dependants;
+    zhashx_t *producers; /* name to producer_mark */
+    zhashx_t *bookmarks; /* name to topic_position */
+
+    /* Derived from the catalog, and never stored. */
+    VECTOR(view_input *) consumers;
+    bool row_at_a_time; /* see find_feedback() in wiring.c */
+    uint64_t written_in_commit;
+    uint64_t closed_in_commit;
+} topic;
+
+topic *topic_new(const relation *definition, bool owned);
+void topic_destroy(topic **self);
+void topic_redefine(topic *self, const relation *definition);
+
+/* NULL if the topic has none of that name. */
+producer_mark *topic_producer(const topic *self, const char *name);
+const topic_position *topic_bookmark(const topic *self, const char *name);
+dependant *topic_dependant(const topic *self, uint64_t view_id);
+
+producer_mark *topic_add_producer(topic *self, const char *name);
+void topic_set_bookmark(topic *self, const char *name, topic_position place);
+/* Drops the producers that named themselves with a `~` and were last heard before `time_us`. */
+void topic_forget_producers(topic *self, int64_t time_us);
+
+/* For a source stream with a watermark: moves it over these rows, and marks those behind it.
+ * Returns how many are. */
+uint32_t topic_stamp_watermark(topic *self, batch *rows, arena *memory);
+
+/* All but the table's rows. */
+void topic_save(const topic *self, state_writer *out);
+void topic_load(topic *self, state_reader *in);

@@ -1,0 +1,127 @@
+#include "agent/runtime/validation.h"
+
+#include <inttypes.h>
+
+#include "base/value_text.h"
+
+typedef struct {
+    const relation *target;
+    const batch *rows;
+    arena *memory;
+    const error **faults;
+} validation;
+
+/* Where to describe the row's fault. A later one takes the place of an earlier one. */
+static error *fault_at(validation *self, uint32_t row)
+{
+    if (!self->faults)
+        self->faults = arena_zeroed(self->memory, sizeof *self->faults * self->rows->rows);
+    error *fault = ARENA_NEW(self->memory, error);
+    self->faults[row] = fault;
+    return fault;
+}
+
+static bool is_key(const relation *target, uint32_t column_id)
+{
+    for (uint32_t at = 0; at < target->key.count; at++)
+        if (target->key.ids[at] == column_id)
+            return true;
+    return false;
+}
+
+static void check_not_null(validation *self, const field *definition, const column *values)
+{
+    const bool deletes_need_it = is_key(self->target, definition->id);
+    for (uint32_t row = 0; row < self->rows->rows; row++)
+        if (column_is_null(values, row) && (deletes_need_it || !batch_deletes(self->rows, row)))
+            error_fill(
+                fault_at(self, row), SQLSTATE_NOT_NULL,
+                "null value in column \"%s\" of relation \"%s\" violates not-null constraint",
+                definition->name, self->target->name);
+}
+
+VECTORISED static int64_t greatest(const int64_t *numbers, uint32_t count)
+{
+    int64_t result = INT64_MIN;
+    for (uint32_t at = 0; at < count; at++)
+        result = MAX(result, numbers[at]);
+    return result;
+}
+
+static void check_future(validation *self, const field *definition, const column *times,
+                         int64_t now_us)
+{
+    int64_t latest_us;
+    if (__builtin_add_overflow(now_us, self->target->options.max_future_us, &latest_us))
+        latest_us = TIME_MAX - 1;
+    if (greatest(times->ints, self->rows->rows) <= latest_us)
+        return;
+    buffer text = {0};
+    for (uint32_t row = 0; row < self->rows->rows; row++) {
+        if (times->ints[row] <= latest_us || column_is_null(times, row))
+            continue;
+        const value time = column_get(times, row);
+        text.size = 0;
+        value_format(times->type, &time, &text);
+        error_fill(fault_at(self, row), SQLSTATE_DATETIME_RANGE,
+                   "column \"%s\": %s is more than max_future (%" PRId64 " s) ahead of the clock",
+                   definition->name, buffer_string(&text),
+                   self->target->options.max_future_us / SECOND_US);
+    }
+    buffer_free(&text);
+}
+
+/* At least the size of the longest, and at most twice that. */
+VECTORISED static uint32_t size_bound(const string *strings, uint32_t count)
+{
+    uint32_t bits = 0;
+    for (uint32_t at = 0; at < count; at++)
+        bits |= strings[at].size;
+    return bits;
+}
+
+static int64_t row_bytes(const batch *rows, uint32_t row)
+{
+    int64_t bytes = 0;
+    for (uint32_t at = 0; at < rows->schema->count; at++) {
+        const column *values = &rows->columns[at];
+        if (!column_is_null(values, row))
+            bytes += type_layout(values->type) == LAYOUT_STRING ? values->strings[row].size
+                                                                : type_width(values->type);
+    }
+    return bytes;
+}
+
+static void check_sizes(validation *self, int64_t max_bytes)
+{
+    const batch *rows = self->rows;
+    int64_t bound = 0;
+    for (uint32_t at = 0; at < rows->schema->count; at++) {
+        const column *values = &rows->columns[at];
+        bound += type_layout(values->type) == LAYOUT_STRING
+                     ? size_bound(values->strings, rows->rows)
+                     : type_width(values->type);
+    }
+    for (uint32_t row = 0; bound > max_bytes && row < rows->rows; row++) {
+        const int64_t bytes = row_bytes(rows, row);
+        if (bytes > max_bytes && !batch_deletes(rows, row))
+            error_fill(fault_at(self, row), SQLSTATE_LIMIT,
+                       "event of %" PRId64 " bytes is over max_event_bytes (%" PRId64 ")", bytes,
+                       max_bytes);
+    }
+}
+
+const error **validate_rows(const relation *target, const batch *rows, const limits *bounds,
+                            int64_t now_us, arena *memory)
+{
+    validation self = {target, rows, memory, NULL};
+    check_sizes(&self, bounds->max_event_bytes);
+    for (uint32_t at = target->schema.count; at-- > 0;) {
+        const field *definition = &target->schema.fields[at];
+        if (definition->not_null && rows->columns[at].nulls)
+            check_not_null(&self, definition, &rows->columns[at]);
+        if (definition->id == target->watermark_column)
+            check_future(&self, definition, &rows->columns[at], now_us);
+    }
+    return self.faults;
+}

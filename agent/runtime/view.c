@@ -1,0 +1,209 @@
+#include "agent/runtime/view.h"
+
+#include "agent/runtime/commit.h"
+#include "sql/plan/planner.h"
+
+static bool emit(void *context, const batch *rows, error *err)
+{
+    (void)err;
+    view *self = context;
+    commit_queue(self->home, self->output, rows);
+    return true;
+}
+
+static void reject(void *context, const batch *rows, uint32_t row, const char *reason)
+{
+    view *self = context;
+    if (self->keeps_rejected)
+        commit_reject_row(self->home, self->output, rows, row, reason);
+}
+
+static view *view_allocate(partition *home, uint64_t id, topic *output)
+{
+    view *self = NEW(view);
+    self->id = id;
+    self->home = home;
+    self->output = output;
+    self->definition = relation_retain(output->definition);
+    self->memory = arena_new();
+    return self;
+}
+
+static void add_input(view *self, topic *source, input_mode mode, const schema *fields)
+{
+    view_input input = {.owner = self,
+                        .number = (uint32_t)self->inputs.count,
+                        .source = source,
+                        .mode = mode,
+                        .fields = fields,
+                        .watermark_us = WATERMARK_NONE};
+    const dependant *start = topic_dependant(source, self->id);
+    if (start)
+        input.position = (topic_position){source->head.epoch, start->start_seq};
+    VECTOR_PUSH(self->inputs, input);
+}
+
+static void fail(view *self)
+{
+    self->has_failed = true;
+    platform_report(self->home->host, self->home->name, "view %s has stopped: %s",
+                    self->output->definition->name, self->failure.message);
+}
+
+view *view_new(partition *home, topic *output)
+{
+    view *self = view_allocate(home, output->definition->id, output);
+    self->plan = plan_view(self->definition, self->memory, &self->failure);
+    if (!self->plan) {
+        fail(self);
+        return self;
+    }
+    input_binding *bindings = ARENA_ARRAY(self->memory, input_binding, self->plan->inputs.count);
+    VECTOR_EACH (input, self->plan->inputs) {
+        topic *source = partition_topic(home, input->relation->id);
+        ASSERT(source);
+        bindings[self->inputs.count] = (input_binding){.table = source->table};
+        add_input(self, source, input->mode, &input->schema);
+    }
+    self->pipeline = pipeline_new(self->plan, bindings, (pipeline_host){self, emit, reject});
+    return self;
+}
+
+view *view_new_forwarder(partition *home, topic *source, topic *output)
+{
+    view *self = view_allocate(home, source->definition->id, output);
+    add_input(self, source, INPUT_EVENTS, &self->definition->schema);
+    return self;
+}
+
+void view_destroy(view **self)
+{
+    view *it = *self;
+    if (!it)
+        return;
+    if (it->pipeline)
+        pipeline_destroy(&it->pipeline);
+    arena_destroy(&it->memory);
+    relation_release(&it->definition);
+    VECTOR_FREE(it->inputs);
+    free(it);
+    *self = NULL;
+}
+
+bool view_has_tables(const view *self)
+{
+    VECTOR_EACH (input, self->inputs)
+        if (input->source->table && (input->source->head.seq == 0 || input->source->is_catching_up))
+            return false;
+    return true;
+}
+
+bool view_is_running(const view *self)
+{
+    return self->started && !self->has_failed && view_has_tables(self);
+}
+
+bool view_input_is_at(const view_input *self, topic_position place)
+{
+    /* A topic of this partition shares its log with the view, so a crash cuts both back alike. */
+    return self->mode == INPUT_EVENTS && self->position.seq == place.seq &&
+           (self->source->owned || self->position.epoch == place.epoch) &&
+           view_is_running(self->owner);
+}
+
+static pipeline_call call_for(view *self)
+{
+    return (pipeline_call){self->home->scratch, self->home->commit_time_us, &self->failure};
+}
+
+void view_push(view_input *input, const batch *rows)
+{
+    view *self = input->owner;
+    const batch *conformed = batch_conform(rows, input->fields, self->home->scratch);
+    input->position.seq = rows->header.seq + rows->header.events;
+    input->watermark_us = MAX(input->watermark_us, rows->header.watermark_us);
+
+    if (!self->pipeline) {
+        if (rows->rows > 0)
+            commit_queue(self->home, self->output, conformed);
+    } else if (pipeline_push(self->pipeline, input->number, conformed, call_for(self))) {
+        commit_queue_watermark(self->home, self->output, pipeline_watermark(self->pipeline));
+    } else {
+        fail(self);
+    }
+}
+
+static void push_present_rows(view_input *input)
+{
+    partition *home = input->owner->home;
+    ctable_snapshot *snapshot = ctable_snapshot_new(input->source->table);
+    const batch *rows;
+    while (!input->owner->has_failed &&
+           (rows = ctable_snapshot_next(snapshot, input->fields, home->scratch))) {
+        view_push(input, rows);
+        commit_drain(home);
+    }
+    ctable_snapshot_destroy(&snapshot);
+}
+
+void view_start(view *self)
+{
+    self->started = true;
+    if (!self->pipeline)
+        return;
+    if (!pipeline_start(self->pipeline, call_for(self)))
+        fail(self);
+    commit_drain(self->home);
+    VECTOR_EACH (input, self->inputs)
+        if (input->mode == INPUT_ROWS)
+            push_present_rows(input);
+}
+
+void view_save(const view *self, state_writer *out)
+{
+    state_write_int(out, self->started);
+    if (!self->started)
+        return;
+    state_write_bytes(out, slice_of(self->has_failed ? self->failure.message : ""));
+    state_write_int(out, (int64_t)self->missed_events);
+    state_write_int(out, (int64_t)self->inputs.count);
+    VECTOR_EACH (input, self->inputs) {
+        state_write_int(out, input->position.epoch);
+        state_write_int(out, (int64_t)input->position.seq);
+        state_write_int(out, input->watermark_us);
+    }
+    if (self->pipeline && !self->has_failed)
+        pipeline_save(self->pipeline, out);
+}
+
+void view_load(view *self, state_reader *in)
+{
+    self->started = state_read_int(in);
+    if (!self->started) {
+        VECTOR_EACH (input, self->inputs) {
+            const dependant *start = topic_dependant(input->source, self->id);
+            input->position.seq = start ? start->start_seq : 0;
+        }
+        return;
+    }
+    if (self->has_failed) {
+        error_prepend(&self->failure, "view %s can no longer be planned", self->definition->name);
+        state_reader_fail(in, self->failure.message);
+        return;
+    }
+    const slice failure = state_read_bytes(in);
+    if (failure.size > 0) {
+        error_fill(&self->failure, SQLSTATE_WRONG_STATE, "%.*s", SLICE_ARGS(failure));
+        fail(self);
+    }
+    self->missed_events = (uint64_t)state_read_int(in);
+    if (state_read_int(in) != (int64_t)self->inputs.count)
+        state_reader_fail(in, "a view has other inputs than its plan");
+    VECTOR_EACH (input, self->inputs) {
+        input->position.epoch = (uint32_t)state_read_int(in);
+        input->position.seq = (uint64_t)state_read_int(in);
+        input->watermark_us = state_read_int(in);
+    }
+    if (self->pipeline && !self->has_failed)
+        pipeline_load(self->pipeline, in);
+}

@@ -1,0 +1,57 @@
+/* A view that runs in this partition: its pipeline, and its place in each input.
+ *
+ * Each stream input has its own position, and takes exactly the batch that starts there. So a view
+ * that is new, or had to wait, reads the past at its own pace and then falls in with the others. */
+#pragma once
+
+#include "agent/operators/pipeline.h"
+#include "agent/runtime/topic.h"
+
+typedef struct partition partition;
+typedef struct view view;
+
+struct view_input {
+    view *owner;
+    uint32_t number;
+    topic *source;
+    input_mode mode;
+    const schema *fields;
+    topic_position position; /* of a stream; `seq` is 0 until its owner has said where to start */
+    int64_t watermark_us;
+};
+
+struct view {
+    uint64_t id;
+    partition *home;
+    topic *output;
+    VECTOR(view_input) inputs;
+    bool started; /* its tables were loaded, and it has read their rows */
+    bool has_failed;
+    error failure;
+    uint64_t missed_events;
+    bool keeps_rejected; /* false downstream of weir.rejected, where that would never end */
+
+    relation *definition; /* as it was planned */
+    arena *memory;
+    const plan *plan;
+    pipeline *pipeline; /* NULL in a forwarder, and if planning failed */
+};
+
+/* The partition must have the topics of all its inputs. */
+view *view_new(partition *home, topic *output);
+/* Copies another agent's rejected rows into weir.rejected. It goes by the source's id. */
+view *view_new_forwarder(partition *home, topic *source, topic *output);
+void view_destroy(view **self);
+
+/* Whether every table that it reads is loaded and not catching up (promise 7). */
+bool view_has_tables(const view *self);
+bool view_is_running(const view *self);
+/* Whether this stream input would take the batch that starts at `place`. */
+bool view_input_is_at(const view_input *self, topic_position place);
+
+/* Both run in the open commit. */
+void view_start(view *self);
+void view_push(view_input *input, const batch *rows);
+
+void view_save(const view *self, state_writer *out);
+void view_load(view *self, state_reader *in);

@@ -1,0 +1,179 @@
+/* Makes a partition's topics and views, and the links between them, match the catalog. */
+#include "agent/runtime/partition.h"
+
+typedef VECTOR(topic *) topic_list;
+
+/* The first agent gathers the rows that each other agent rejects. */
+static bool is_rejected_outbox(const catalog *relations, uint64_t id)
+{
+    VECTOR_EACH (agent, relations->members)
+        if (agent->rejected_id == id)
+            return id != TOPIC_REJECTED;
+    return false;
+}
+
+static bool gathers_rejected(const partition *self)
+{
+    return partition_owns(self, catalog_find_id(self->catalog, TOPIC_REJECTED));
+}
+
+static bool is_read_here(const partition *self, uint64_t id)
+{
+    VECTOR_EACH (each, self->catalog->relations)
+        if (relation_reads(*each, id) && partition_owns(self, *each))
+            return true;
+    return is_rejected_outbox(self->catalog, id) && gathers_rejected(self);
+}
+
+static void drop_views(partition *self)
+{
+    for (size_t at = self->views.count; at-- > 0;) {
+        if (!catalog_find_id(self->catalog, self->views.items[at]->id)) {
+            view_destroy(&self->views.items[at]);
+            VECTOR_REMOVE(self->views, at);
+        }
+    }
+}
+
+static void match_topics(partition *self)
+{
+    topic_list next = {0};
+    VECTOR_EACH (each, self->catalog->relations) {
+        const bool owned = partition_owns(self, *each);
+        if (!owned && !is_read_here(self, (*each)->id))
+            continue;
+        topic *kept = partition_topic(self, (*each)->id);
+        if (kept)
+            topic_redefine(kept, *each);
+        VECTOR_PUSH(next, kept ? kept : topic_new(*each, owned));
+    }
+
+    topic_list before = {self->topics.items, self->topics.count, self->topics.capacity};
+    self->topics.items = next.items;
+    self->topics.count = next.count;
+    self->topics.capacity = next.capacity;
+    VECTOR_EACH (each, before) {
+        const uint64_t id = (*each)->definition->id;
+        error ignored; /* forgetting a topic reads nothing */
+        if (partition_topic(self, id))
+            continue;
+        if (!self->replaying)
+            commit_log_release(self->log, id, UINT64_MAX, &ignored);
+        topic_destroy(each);
+    }
+    VECTOR_FREE(before);
+}
+
+static void add_dependant(topic *source, uint64_t view_id, bool since_now)
+{
+    if (!source || !source->owned || source->table || topic_dependant(source, view_id))
+        return;
+    const uint64_t start = since_now ? source->head.seq : source->first_seq;
+    VECTOR_PUSH(source->dependants, (dependant){view_id, start, start});
+}
+
+static void match_dependants(partition *self)
+{
+    VECTOR_EACH (each, self->topics) {
+        topic *source = *each;
+        for (size_t at = source->dependants.count; at-- > 0;)
+            if (!catalog_find_id(self->catalog, source->dependants.items[at].view_id))
+                VECTOR_REMOVE(source->dependants, at);
+        if (is_rejected_outbox(self->catalog, source->definition->id))
+            add_dependant(source, source->definition->id, false);
+    }
+    VECTOR_EACH (reader, self->catalog->relations)
+        VECTOR_EACH (input, (*reader)->inputs)
+            add_dependant(partition_topic(self, (*input)->id), (*reader)->id, (*reader)->since_now);
+}
+
+static bool derives_from_rejected(const catalog *relations, const relation *definition)
+{
+    VECTOR_EACH (input, definition->inputs) {
+        const relation *source = catalog_find_id(relations, (*input)->id);
+        if ((relation_is_system(source) && source->kind == RELATION_STREAM) ||
+            derives_from_rejected(relations, source))
+            return true;
+    }
+    return false;
+}
+
+/* Ids only grow, so new views go at the end. */
+static void add_views(partition *self)
+{
+    VECTOR_EACH (each, self->topics) {
+        const relation *definition = (*each)->definition;
+        if (partition_view(self, definition->id))
+            continue;
+        if ((*each)->owned && definition->query) {
+            view *added = view_new(self, *each);
+            added->keeps_rejected = !derives_from_rejected(self->catalog, definition);
+            VECTOR_PUSH(self->views, added);
+        } else if (is_rejected_outbox(self->catalog, definition->id) && gathers_rejected(self)) {
+            topic *all = partition_topic(self, TOPIC_REJECTED);
+            VECTOR_PUSH(self->views, view_new_forwarder(self, *each, all));
+        }
+    }
+}
+
+static bool list_has(const topic_list *list, const topic *wanted)
+{
+    VECTOR_EACH (each, *list)
+        if (*each == wanted)
+            return true;
+    return false;
+}
+
+/* Adds the topic and all in this partition whose batches lead to its batches. */
+static void add_ancestors(const partition *self, topic *from, topic_list *found)
+{
+    if (list_has(found, from))
+        return;
+    VECTOR_PUSH(*found, from);
+    const view *writer = from->owned ? partition_view(self, from->definition->id) : NULL;
+    if (writer)
+        VECTOR_EACH (input, writer->inputs)
+            if (input->mode != INPUT_LOOKUP)
+                add_ancestors(self, input->source, found);
+}
+
+/* Where a stream is joined to a table that the same events also write, what an event sees would
+ * depend on the batch it came in. Such events go through the views one at a time (promise 5). */
+static void find_feedback(const partition *self, const view *joiner)
+{
+    topic_list of_tables = {0}, of_streams = {0};
+    VECTOR_EACH (input, joiner->inputs)
+        add_ancestors(self, input->source, input->mode == INPUT_LOOKUP ? &of_tables : &of_streams);
+    VECTOR_EACH (shared, of_tables)
+        if (!(*shared)->table && list_has(&of_streams, *shared))
+            (*shared)->row_at_a_time = true;
+    VECTOR_FREE(of_tables);
+    VECTOR_FREE(of_streams);
+}
+
+static void link_consumers(partition *self)
+{
+    VECTOR_EACH (each, self->topics) {
+        (*each)->consumers.count = 0;
+        (*each)->row_at_a_time = false;
+    }
+    VECTOR_EACH (each, self->views) {
+        VECTOR_EACH (input, (*each)->inputs)
+            if (input->mode != INPUT_LOOKUP)
+                VECTOR_PUSH(input->source->consumers, input);
+        if ((*each)->inputs.count > 1)
+            find_feedback(self, *each);
+    }
+}
+
+void partition_adopt_catalog(partition *self, catalog *next)
+{
+    if (self->catalog)
+        catalog_destroy(&self->catalog);
+    self->catalog = next;
+    drop_views(self);
+    match_topics(self);
+    match_dependants(self);
+    add_views(self);
+    link_consumers(self);
+}

@@ -1,0 +1,274 @@
+#include "agent/runtime/writes.h"
+
+#include <inttypes.h>
+
+#include "agent/runtime/notes.h"
+#include "agent/runtime/retention.h"
+#include "agent/runtime/validation.h"
+
+/* Returns how many of the rows were behind the watermark. */
+static uint32_t append_events(partition *self, topic *target, batch rows, const frame *encoded)
+{
+    uint32_t behind = 0;
+    if (target->row_at_a_time && rows.rows > 1) {
+        for (uint32_t row = 0; row < rows.rows; row++)
+            behind += append_events(self, target, *batch_slice(&rows, row, 1, self->scratch), NULL);
+        return behind;
+    }
+    rows.header.watermark_us = WATERMARK_NONE;
+    rows.behind = NULL;
+    if (target->definition->watermark_column)
+        behind = topic_stamp_watermark(target, &rows, self->scratch);
+    commit_append(self, target, &rows, behind > 0 ? NULL : encoded);
+    return behind;
+}
+
+/* A publication on its way in. */
+typedef struct {
+    partition *home;
+    topic *target;
+    const publication *events;
+    arena *memory;
+    publication_result *result;
+    uint64_t held;         /* how many of its first events the topic has already */
+    uint64_t index;        /* of the next event */
+    uint64_t new_rejected; /* among those not held */
+    uint64_t first_commit; /* of its producer */
+} admission;
+
+static uint64_t count_events(const publication *events)
+{
+    uint64_t count = 0;
+    for (size_t at = 0; at < events->group_count; at++)
+        count += events->groups[at].rows->rows + events->groups[at].unreadable.count;
+    return count;
+}
+
+static bool check_sequence(admission *self, error *err)
+{
+    const publication *events = self->events;
+    if (events->seq == 0)
+        return true;
+    const producer_mark *mark = topic_producer(self->target, events->producer);
+    const uint64_t expected = mark ? mark->next_seq : 1;
+    /* A stream that is not durable may have lost what it acknowledged, and says so by its epoch. */
+    if (events->seq > expected && self->target->head.epoch == 1)
+        return error_set(err, SQLSTATE_SEQUENCE,
+                         "producer \"%s\" sent event %" PRIu64 " to %s, but the next is %" PRIu64,
+                         events->producer, events->seq, self->target->definition->name, expected);
+    self->held = expected - MIN(expected, events->seq);
+    self->first_commit = mark ? mark->first_commit : 0;
+    return true;
+}
+
+static const error **validate(const admission *self, const batch *rows)
+{
+    return validate_rows(self->target->definition, rows, &self->home->options.limits,
+                         clock_wall_us(self->home->host->clock), self->memory);
+}
+
+static bool first_fault(const error **faults, uint32_t rows, error *err)
+{
+    for (uint32_t row = 0; faults && row < rows; row++) {
+        if (faults[row]) {
+            *err = *faults[row];
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool check_all_good(const admission *self, error *err)
+{
+    for (size_t at = 0; at < self->events->group_count; at++) {
+        const event_group *group = &self->events->groups[at];
+        if (group->unreadable.count > 0)
+            error_fill(err, SQLSTATE_DATA, "%s", group->unreadable.items[0].reason);
+        else if (!first_fault(validate(self, group->rows), group->rows->rows, err))
+            continue;
+        return error_context(err, "nothing was written, as the transaction has a bad event");
+    }
+    return true;
+}
+
+/* The rows that are good and new. Keeps the new bad ones in weir.rejected. Events that are held
+ * are judged again too, so that the reply to a repeat says what the first one did. */
+static const batch *sift(admission *self, const event_group *group)
+{
+    const batch *rows = group->rows;
+    const error **faults = validate(self, rows);
+    if (!faults && group->unreadable.count == 0 && self->index >= self->held) {
+        self->index += rows->rows;
+        self->result->accepted += rows->rows;
+        return rows;
+    }
+
+    uint32_t *kept = ARENA_ARRAY(self->memory, uint32_t, rows->rows), kept_count = 0, row = 0;
+    size_t skipped = 0;
+    for (; row < rows->rows || skipped < group->unreadable.count; self->index++) {
+        const bool is_new = self->index >= self->held;
+        if (skipped < group->unreadable.count &&
+            (row == rows->rows || group->unreadable.items[skipped].index == row + skipped)) {
+            const rejection *bad = &group->unreadable.items[skipped++];
+            if (is_new)
+                commit_reject(self->home, self->target, bad->reason, slice_of(bad->raw));
+            self->new_rejected += is_new;
+            continue;
+        }
+        if (faults && faults[row]) {
+            const rejection bad = {(uint32_t)self->index, faults[row]->message, NULL};
+            ARENA_PUSH(self->memory, self->result->invalid, bad);
+            if (is_new)
+                commit_reject_row(self->home, self->target, rows, row, bad.reason);
+            self->new_rejected += is_new;
+        } else {
+            self->result->accepted++;
+            if (is_new)
+                kept[kept_count++] = row;
+            else
+                self->result->duplicates++;
+        }
+        row++;
+    }
+    return batch_take(rows, kept, kept_count, self->memory);
+}
+
+/* Returns how many rows replaced one written since that commit. */
+static uint32_t upsert(partition *self, topic *target, const batch *rows, uint64_t since_commit)
+{
+    const write_rules rules = {.on_conflict = CONFLICT_REPLACE};
+    write_result result;
+    error err;
+    const bool written = ctable_write(commit_table(self, target, since_commit), rows, rules,
+                                      self->scratch, &result, &err);
+    ASSERT(written);
+    if (result.changes)
+        commit_append(self, target, result.changes, NULL);
+    return result.replaced_recent;
+}
+
+static void admit(admission *self, const event_group *group)
+{
+    batch rows = *sift(self, group);
+    if (rows.rows == 0)
+        return;
+    rows.header.producer = slice_of(self->events->producer ? self->events->producer : "");
+    if (self->target->table)
+        self->result->overwritten +=
+            upsert(self->home, self->target, &rows,
+                   self->first_commit ? self->first_commit : self->home->commit);
+    else
+        self->result->behind += append_events(
+            self->home, self->target, rows, rows.rows == group->rows->rows ? group->encoded : NULL);
+}
+
+bool write_publication(partition *self, topic *target, const publication *events, arena *memory,
+                       publication_result *result, error *err)
+{
+    admission it = {self, target, events, memory, result, 0, 0, 0, 0};
+    *result = (publication_result){0};
+    if (!check_sequence(&it, err))
+        return false;
+    const uint64_t count = count_events(events);
+    const bool has_news = count > it.held;
+    if (has_news && (!retention_has_room(self, target, err) ||
+                     (events->is_atomic && !check_all_good(&it, err))))
+        return false;
+
+    commit_begin(self, 0);
+    for (size_t at = 0; at < events->group_count; at++)
+        admit(&it, &events->groups[at]);
+    if (has_news && (events->seq > 0 || it.new_rejected > 0))
+        note_published(self, target, events->seq > 0 ? events->producer : NULL, events->seq + count,
+                       events->digest, it.new_rejected);
+    commit_end(self);
+
+    const producer_mark *mark = events->seq > 0 ? topic_producer(target, events->producer) : NULL;
+    result->commit_time_us = mark ? mark->last_time_us : self->commit_time_us;
+    return true;
+}
+
+/* A column that an UPSERT leaves alone is NULL in its rows, so the table's changes are what must
+ * be checked. */
+static bool check_rows(partition *self, const topic *target, const batch *rows, arena *memory,
+                       error *err)
+{
+    return !first_fault(validate_rows(target->definition, rows, &self->options.limits,
+                                      self->commit_time_us, memory),
+                        rows->rows, err);
+}
+
+/* Puts the changes that each batch made in its place. */
+static bool write_table(partition *self, topic *target, const write_plan *how, batch_list rows,
+                        arena *memory, uint64_t *count, error *err)
+{
+    static const conflict_rule rule_for[] = {[WRITE_FAIL] = CONFLICT_FAIL,
+                                             [WRITE_SKIP] = CONFLICT_SKIP,
+                                             [WRITE_REPLACE] = CONFLICT_REPLACE};
+    const write_rules rules = {rule_for[how->on_conflict], how->unchanged};
+    VECTOR_EACH (each, rows) {
+        write_result result;
+        if (how->deletes)
+            (*each)->signs = memset(arena_alloc(memory, (*each)->rows), SIGN_DELETE, (*each)->rows);
+        if (!ctable_write(commit_table(self, target, self->commit), *each, rules, memory, &result,
+                          err))
+            return false;
+        *count += result.written;
+        *each = result.changes;
+    }
+    return true;
+}
+
+bool write_statement(partition *self, topic *target, const write_plan *how, batch_list rows,
+                     arena *memory, uint64_t *count, error *err)
+{
+    *count = 0;
+    if (!retention_has_room(self, target, err))
+        return false;
+    VECTOR_EACH (each, rows) {
+        (*each)->schema = &target->definition->schema;
+        (*each)->header = (batch_header){.producer = slice_of("")};
+        (*each)->behind = NULL;
+    }
+
+    commit_begin(self, 0);
+    bool ok = !target->table || write_table(self, target, how, rows, memory, count, err);
+    VECTOR_EACH (each, rows)
+        ok = ok && (!*each || check_rows(self, target, *each, memory, err));
+    if (!ok) {
+        commit_abandon(self);
+        return false;
+    }
+    VECTOR_EACH (each, rows) {
+        if (!*each)
+            continue;
+        if (target->table) {
+            commit_append(self, target, *each, NULL);
+        } else {
+            append_events(self, target, **each, NULL);
+            *count += (*each)->rows;
+        }
+    }
+    commit_end(self);
+    return true;
+}
+
+void write_contents(partition *self, topic *target, const batch *rows, arena *memory)
+{
+    commit_begin(self, 0);
+    ctable *table = commit_table(self, target, self->commit);
+    ctable_mark(table);
+    upsert(self, target, rows, self->commit);
+    for (const batch *deleted; (deleted = ctable_sweep(table, memory));)
+        commit_append(self, target, deleted, NULL);
+    commit_end(self);
+}
+
+void write_watermark(partition *self, topic *target, int64_t watermark_us)
+{
+    commit_begin(self, 0);
+    batch *empty = batch_new(&target->definition->schema, 0, self->scratch);
+    empty->header.watermark_us = watermark_us;
+    commit_append(self, target, empty, NULL);
+    commit_end(self);
+}

@@ -1,0 +1,45 @@
+/* The ways in which clients write to an owned topic. Each is one commit. */
+#pragma once
+
+#include "agent/runtime/partition.h"
+#include "sql/plan/planner.h"
+#include "topics/events.h"
+
+/* Events that came together: those that could be read, and those that could not. */
+typedef struct {
+    batch *rows;
+    const frame *encoded;      /* the same rows as a plain body, or NULL */
+    rejection_list unreadable; /* by rising index, which counts the rows too */
+} event_group;
+
+typedef struct {
+    const char *producer; /* may be NULL */
+    uint64_t seq;         /* of the first event; 0 if they are not numbered */
+    const uint64_t *digest;
+    bool is_atomic; /* one bad event fails all */
+    event_group *groups;
+    size_t group_count;
+} publication;
+
+typedef struct {
+    uint64_t accepted, duplicates, behind, overwritten;
+    rejection_list invalid; /* what broke the topic's rules; by rising index */
+    int64_t commit_time_us;
+} publication_result;
+
+/* Drops what the topic already holds, and refuses a gap (promise 2). */
+bool write_publication(partition *self, topic *target, const publication *events, arena *memory,
+                       publication_result *result, error *err);
+
+typedef VECTOR(batch *) batch_list;
+
+/* The rows of a statement's plan, all or none. */
+bool write_statement(partition *self, topic *target, const write_plan *how, batch_list rows,
+                     arena *memory, uint64_t *count, error *err);
+
+/* Makes these the table's only rows. Subscribers see just the differences. */
+void write_contents(partition *self, topic *target, const batch *rows, arena *memory);
+
+void write_watermark(partition *self, topic *target, int64_t watermark_us);
+/* The least watermark at which every view's windows that hold the stream's events are closed. */
+int64_t closing_watermark(const partition *self, const topic *source, arena *memory);
