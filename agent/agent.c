@@ -1,0 +1,211 @@
+#include "agent/agent.h"
+
+#include <stdio.h>
+
+#include "agent/gateway/gateway.h"
+#include "agent/membership.h"
+#include "agent/runtime/checkpointer.h"
+#include "agent/runtime/reads.h"
+
+/* The longest path that a Unix socket may have. */
+#define MAX_SOCKET_PATH_BYTES 107
+
+struct agent {
+    const platform *host;
+    partition *home;
+    publisher *outlets;
+    channel *broker;
+    peers *cluster;
+    intake *inputs;
+    gateway *door;
+    membership *member;
+    int64_t next_tick_us;
+};
+
+static void format_tcp(char *out, size_t size, const char *address, int port)
+{
+    const bool needs_brackets = strchr(address, ':') && address[0] != '[';
+    snprintf(out, size, needs_brackets ? "tcp://[%s]:%d" : "tcp://%s:%d", address, port);
+}
+
+static endpoints tcp_endpoints(const char *address, int port)
+{
+    endpoints result;
+    format_tcp(result.requests, sizeof result.requests, address, port);
+    format_tcp(result.live, sizeof result.live, address, port + PORT_LIVE);
+    return result;
+}
+
+/* Only an agent on loopback offers these, as all that can reach it share its file system. */
+static endpoints ipc_endpoints(const agent_options *options)
+{
+    endpoints result = {"", ""};
+    char *directory = options->use_ipc && net_is_loopback(options->listen)
+                          ? realpath(options->directory, NULL)
+                          : NULL;
+    if (directory && strlen(directory) + strlen("/agent.sock") <= MAX_SOCKET_PATH_BYTES) {
+        snprintf(result.requests, sizeof result.requests, "ipc://%s/agent.sock", directory);
+        snprintf(result.live, sizeof result.live, "ipc://%s/live.sock", directory);
+    }
+    free(directory);
+    return result;
+}
+
+static bool bind_pair(agent *self, const endpoints *pair, error *err)
+{
+    return gateway_bind(self->door, pair->requests, err) &&
+           publisher_bind_live(self->outlets, pair->live, err);
+}
+
+static bool bind_all(agent *self, const agent_options *options, const endpoints *ipc, error *err)
+{
+    const endpoints tcp = tcp_endpoints(options->listen, options->port);
+    char plain[sizeof tcp.requests];
+    format_tcp(plain, sizeof plain, options->listen, options->port + PORT_PLAIN);
+    return bind_pair(self, &tcp, err) && publisher_bind_plain(self->outlets, plain, err) &&
+           (!ipc->requests[0] || bind_pair(self, ipc, err));
+}
+
+static bool connect_parts(agent *self, const agent_options *options, error *err)
+{
+    member me = {.disk_id = self->home->disk_id,
+                 .pid = options->pid,
+                 .tcp = tcp_endpoints(options->advertise ? options->advertise : options->listen,
+                                      options->port),
+                 .ipc = ipc_endpoints(options)};
+    snprintf(me.name, sizeof me.name, "%s", options->name);
+    snprintf(me.host, sizeof me.host, "%s", options->host_name);
+
+    self->cluster = peers_new(self->home, me.ipc.requests[0] != '\0');
+    self->inputs = intake_new(self->home, self->cluster);
+    self->broker = channel_new(self->host, options->broker_url, "the broker", err);
+    if (!self->broker)
+        return false;
+    self->member = membership_new(self->home, &me, self->broker);
+    self->outlets = self->home->outlets = publisher_new(self->host->net, err);
+    if (self->outlets)
+        self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
+    return self->door && bind_all(self, options, &me.ipc, err);
+}
+
+agent *agent_new(const platform *host, const agent_options *options, error *err)
+{
+    if (strlen(options->name) > MAX_NAME_BYTES) {
+        error_fill(err, SQLSTATE_LIMIT, "an agent's name has at most %d bytes", MAX_NAME_BYTES);
+        return NULL;
+    }
+    const partition_options storage = {options->name, options->directory, options->segment_bytes,
+                                       options->checkpoint_bytes, options->limits};
+    agent *self = NEW(agent);
+    self->host = host;
+    self->home = partition_open(host, &storage, err);
+    if (!self->home || !connect_parts(self, options, err))
+        agent_destroy(&self);
+    return self;
+}
+
+void agent_destroy(agent **self)
+{
+    agent *it = *self;
+    if (!it)
+        return;
+    if (it->door)
+        gateway_destroy(&it->door);
+    if (it->member)
+        membership_destroy(&it->member);
+    if (it->inputs)
+        intake_destroy(&it->inputs);
+    if (it->cluster)
+        peers_destroy(&it->cluster);
+    if (it->broker)
+        channel_destroy(&it->broker);
+    if (it->outlets)
+        publisher_destroy(&it->outlets);
+    partition_destroy(&it->home);
+    free(it);
+    *self = NULL;
+}
+
+static void send_heartbeats(agent *self)
+{
+    buffer head = {0};
+    VECTOR_EACH (each, self->home->topics) {
+        if (!(*each)->owned || !publisher_is_wanted(self->outlets, (*each)->definition))
+            continue;
+        head.size = 0;
+        read_head(self->home, *each, &head);
+        publisher_send(self->outlets, (*each)->definition, buffer_slice(&head));
+    }
+    buffer_free(&head);
+}
+
+static void lower(int64_t *deadline_us, int64_t other_us)
+{
+    *deadline_us = MIN(*deadline_us, other_us);
+}
+
+/* All that may commit. */
+static int64_t take_input(agent *self)
+{
+    int64_t deadline_us = peers_step(self->cluster);
+    /* Copies first, so that the events that follow a load find its rows. */
+    if (!self->home->has_stopped)
+        lower(&deadline_us, intake_step(self->inputs));
+    lower(&deadline_us, gateway_receive(self->door));
+    lower(&deadline_us, gateway_continue(self->door));
+    lower(&deadline_us, channel_step(self->broker));
+    return deadline_us;
+}
+
+/* All that tells others of the partition's state, which must be durable by now. */
+static int64_t give_output(agent *self)
+{
+    const int64_t now_us = clock_steady_us(self->host->clock);
+    if (now_us >= self->next_tick_us) {
+        self->next_tick_us = now_us + HEARTBEAT_US;
+        send_heartbeats(self);
+        intake_send_holds(self->inputs);
+        gateway_tick(self->door);
+    }
+    int64_t deadline_us = self->next_tick_us;
+    lower(&deadline_us, membership_step(self->member));
+    lower(&deadline_us, partition_maintain(self->home));
+    return deadline_us;
+}
+
+int64_t agent_step(agent *self)
+{
+    const uint64_t commit = self->home->commit;
+    int64_t deadline_us = take_input(self);
+    const bool is_durable = partition_flush(self->home);
+    gateway_send_replies(self->door);
+    if (is_durable)
+        lower(&deadline_us, give_output(self));
+    /* A commit may have given work to a view or a request that had its turn before it, and calls
+     * made in this step have yet to be sent and timed. */
+    if (self->home->commit != commit || peers_have_new_calls(self->cluster))
+        return DEADLINE_NOW;
+    return deadline_us;
+}
+
+agent_state agent_status(const agent *self, const error **cause)
+{
+    const error *refusal = membership_refusal(self->member);
+    if (cause)
+        *cause = refusal ? refusal : &self->home->failure;
+    if (refusal)
+        return AGENT_REFUSED;
+    if (self->home->has_stopped)
+        return AGENT_STOPPED;
+    return membership_has_joined(self->member) ? AGENT_READY : AGENT_JOINING;
+}
+
+bool agent_has_catalog(const agent *self)
+{
+    return catalog_find_member(self->home->catalog, self->home->name) != NULL;
+}
+
+bool agent_stop(agent *self, error *err)
+{
+    return checkpointer_finish(self->home->checkpoints, err);
+}

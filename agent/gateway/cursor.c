@@ -1,0 +1,183 @@
+#include "agent/gateway/cursor.h"
+
+#include <inttypes.h>
+
+#include "topics/events.h"
+
+/* Ids fit a double, for the sake of clients in JavaScript. */
+#define CURSOR_ID_BITS 53
+
+static bool has_room(request *asked, slice peer)
+{
+    const gateway *door = asked->door;
+    int64_t held = 0;
+    VECTOR_EACH (each, door->cursors)
+        held += slice_equal((*each)->peer, peer);
+    if (peer.size > 0 && held >= door->limits->max_cursors)
+        return error_set(&asked->err, SQLSTATE_LIMIT,
+                         "this connection has max_cursors (%" PRId64 ") open; close some",
+                         door->limits->max_cursors);
+    return true;
+}
+
+cursor *cursor_open(request *asked, arena *memory)
+{
+    gateway *door = asked->door;
+    /* The agent that forwards a request has counted the cursor against its own client. */
+    const slice peer = map_flag(&asked->fields, "forwarded") ? slice_of("") : asked->peer;
+    if (!has_room(asked, peer)) {
+        arena_destroy(&memory);
+        return NULL;
+    }
+    cursor *self = ARENA_NEW(memory, cursor);
+    self->door = door;
+    self->id = clock_random(door->host->clock) >> (64 - CURSOR_ID_BITS) | 1;
+    self->memory = memory;
+    self->peer = (slice){arena_copy(memory, peer.data, peer.size), peer.size};
+    self->used_at_us = clock_steady_us(door->host->clock);
+    self->rows_left = -1;
+    self->scratch = arena_new();
+    VECTOR_PUSH(door->cursors, self);
+    return self;
+}
+
+/* What a finished cursor holds can go before its client closes it. */
+static void release_source(cursor *self)
+{
+    query_destroy(&self->query);
+    if (self->snapshot)
+        ctable_snapshot_destroy(&self->snapshot);
+    self->answer = self->current = NULL;
+}
+
+void cursor_close(cursor *self)
+{
+    gateway *door = self->door;
+    arena *memory = self->memory;
+    for (size_t at = door->cursors.count; at-- > 0;) {
+        if (door->cursors.items[at] == self) {
+            VECTOR_REMOVE(door->cursors, at);
+            break;
+        }
+    }
+    release_source(self);
+    if (self->table)
+        relation_release(&self->table);
+    arena_destroy(&self->scratch);
+    arena_destroy(&memory);
+}
+
+cursor *cursor_find(const gateway *door, uint64_t id)
+{
+    VECTOR_EACH (each, door->cursors)
+        if ((*each)->id == id)
+            return *each;
+    return NULL;
+}
+
+void cursors_expire(gateway *door)
+{
+    const int64_t now_us = clock_steady_us(door->host->clock);
+    for (size_t at = door->cursors.count; at-- > 0;) {
+        cursor *each = door->cursors.items[at];
+        if (!each->is_fetching &&
+            (now_us - each->used_at_us) / SECOND_US >= door->limits->cursor_idle_seconds)
+            cursor_close(each);
+    }
+}
+
+static const schema *with_op_column(const schema *fields, arena *memory)
+{
+    schema *result = ARENA_NEW(memory, schema);
+    result->count = fields->count + 1;
+    result->fields = ARENA_ARRAY(memory, field, result->count);
+    result->fields[0] = (field){.id = 1, .name = "_op", .type = TYPE(TYPE_TEXT)};
+    for (uint32_t at = 1; at < result->count; at++) {
+        result->fields[at] = fields->fields[at - 1];
+        result->fields[at].id = at + 1;
+    }
+    return result;
+}
+
+bool cursor_run(cursor *self, const plan *source, error *err)
+{
+    self->fields = schema_copy(&source->root->schema, self->memory);
+    self->is_endless = source->continuous;
+    self->emits_changes = source->emits_changes;
+    if (source->emits_changes) {
+        self->fields = with_op_column(self->fields, self->memory);
+        self->rows_left = source->change_limit;
+    }
+    self->query = query_new(self->door->home, self->door->cluster, source, err);
+    return self->query != NULL;
+}
+
+/* One row for each event, with its sign as a first column. */
+static const batch *spell_signs(const cursor *self, const batch *changes)
+{
+    uint32_t *events = ARENA_ARRAY(self->scratch, uint32_t, changes->rows), count = 0;
+    for (uint32_t row = 0; row < changes->rows; row++)
+        if (batch_sign(changes, row) != SIGN_UPDATE_OLD)
+            events[count++] = row;
+    batch *result = batch_new(self->fields, count, self->scratch);
+    for (uint32_t row = 0; row < count; row++) {
+        const char *name = sign_name(batch_sign(changes, events[row]));
+        result->columns[0].strings[row] = string_borrow(name, strlen(name));
+    }
+    for (uint32_t at = 1; at < self->fields->count; at++)
+        result->columns[at] = column_take(&changes->columns[at - 1], events, count, self->scratch);
+    return result;
+}
+
+static query_status load_next(cursor *self)
+{
+    query_status status = QUERY_READY;
+    self->current = NULL;
+    self->next_row = 0;
+    arena_reset(self->scratch);
+    if (self->query) {
+        status = query_next(self->query, &self->current, &self->failure);
+    } else if (self->snapshot) {
+        self->current = ctable_snapshot_next(self->snapshot, self->fields, self->scratch);
+    } else {
+        self->current = self->answer;
+        self->answer = NULL;
+    }
+    if (self->current && self->emits_changes)
+        self->current = spell_signs(self, self->current);
+    return status == QUERY_READY && !self->current ? QUERY_DONE : status;
+}
+
+query_status cursor_next(cursor *self, uint32_t max_rows, const batch **rows, error *err)
+{
+    query_status status = self->has_failed ? QUERY_FAILED : QUERY_READY;
+    if (self->rows_left == 0)
+        status = QUERY_DONE;
+    while (status == QUERY_READY && (!self->current || self->next_row == self->current->rows))
+        status = load_next(self);
+    if (status == QUERY_FAILED) {
+        self->has_failed = true;
+        *err = self->failure;
+    }
+    if (status == QUERY_FAILED || status == QUERY_DONE)
+        release_source(self);
+    if (status != QUERY_READY || max_rows == 0)
+        return status;
+
+    uint32_t count = MIN(max_rows, self->current->rows - self->next_row);
+    if (self->rows_left > 0) {
+        count = (uint32_t)MIN((int64_t)count, self->rows_left);
+        self->rows_left -= count;
+    }
+    batch *part = batch_slice(self->current, self->next_row, count, self->scratch);
+    part->schema = self->fields;
+    part->behind = NULL;
+    self->next_row += count;
+    *rows = part;
+    return QUERY_READY;
+}
+
+int64_t cursor_deadline(const cursor *self)
+{
+    return self->query ? query_deadline(self->query) : DEADLINE_NOW;
+}

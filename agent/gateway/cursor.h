@@ -1,0 +1,47 @@
+/* Open cursors: each gives the rows of a query, of a ready answer or of a table's snapshot, or
+ * stands for a cursor on another agent. */
+#pragma once
+
+#include "agent/gateway/request.h"
+#include "agent/runtime/query.h"
+
+struct cursor {
+    gateway *door;
+    uint64_t id; /* random, so that one from before a restart is not taken for another */
+    arena *memory;
+    slice peer; /* the connection whose limit it counts against; empty for none */
+    int64_t used_at_us;
+    bool is_fetching;
+
+    /* One of these four. */
+    query *query;
+    const batch *answer;
+    ctable_snapshot *snapshot;
+    const char *remote_agent;
+
+    const schema *fields;
+    bool is_endless, emits_changes;
+    bool follows_census;
+    int64_t rows_left; /* or -1 */
+    relation *table;   /* of a snapshot */
+
+    arena *scratch;
+    const batch *current;
+    uint32_t next_row;
+    bool has_failed;
+    error failure;
+};
+
+/* Takes the arena. Fails if the request's connection has too many; the arena is gone then too. */
+cursor *cursor_open(request *asked, arena *memory);
+void cursor_close(cursor *self);
+cursor *cursor_find(const gateway *door, uint64_t id);
+void cursors_expire(gateway *door);
+
+/* Has the cursor give a plan's rows. */
+bool cursor_run(cursor *self, const plan *source, error *err);
+
+/* With QUERY_READY, between 1 and `max_rows` rows, valid until the next call. A `max_rows` of 0
+ * only asks whether there are any. A failure stays. */
+query_status cursor_next(cursor *self, uint32_t max_rows, const batch **rows, error *err);
+int64_t cursor_deadline(const cursor *self);

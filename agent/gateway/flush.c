@@ -1,0 +1,204 @@
+/* FLUSH, and the `await` requests that it is made of.
+ *
+ * Each round sends every agent the heads of all topics, and each answers with its own heads once
+ * its views have reached those. So a round carries what was acknowledged one view further, and
+ * FLUSH ends when the heads stand still, or after as many rounds as the longest chain has views. */
+#include "agent/gateway/handlers.h"
+
+/* An agent answers after this long even if it is not there yet, so that an agent that went down
+ * meanwhile is noticed. */
+#define AWAIT_US SECOND_US
+#define CONNECT_US (2 * SECOND_US)
+
+typedef struct {
+    uint64_t topic_id, seq;
+    int64_t watermark_us;
+} topic_head;
+
+typedef VECTOR(topic_head) head_list;
+
+static void pack_heads(buffer *out, const head_list *heads)
+{
+    pack_array(out, heads->count);
+    VECTOR_EACH (head, *heads) {
+        map_writer fields = map_begin(out);
+        pack_uint(map_key(&fields, "topic_id"), head->topic_id);
+        pack_uint(map_key(&fields, "seq"), head->seq);
+        pack_int(map_key(&fields, "watermark"), head->watermark_us);
+    }
+}
+
+static bool unpack_heads(map_reader *message, head_list *heads)
+{
+    const msgpack_object_array items = map_array(message, "heads");
+    for (uint32_t at = 0; at < items.size && !message->failed; at++) {
+        map_reader fields = map_read(&items.ptr[at], message->memory, message->err);
+        topic_head head = {.topic_id = map_uint(&fields, "topic_id")};
+        head.seq = map_uint(&fields, "seq");
+        head.watermark_us = map_int(&fields, "watermark");
+        ARENA_PUSH(message->memory, *heads, head);
+        message->failed = fields.failed;
+    }
+    return !message->failed;
+}
+
+static const topic_head *find_head(const head_list *heads, uint64_t topic_id)
+{
+    VECTOR_EACH (head, *heads)
+        if (head->topic_id == topic_id)
+            return head;
+    return NULL;
+}
+
+typedef struct {
+    head_list heads;
+    uint64_t catalog_version;
+    int64_t answer_at_us;
+} awaited;
+
+static bool has_reached(const view_input *input, const head_list *heads)
+{
+    const topic_head *head = find_head(heads, input->source->definition->id);
+    if (!head)
+        return true;
+    if (input->source->table)
+        return input->source->head.seq >= head->seq;
+    return input->position.seq > head->seq ||
+           (input->position.seq == head->seq && input->watermark_us >= head->watermark_us);
+}
+
+static bool step_await(request *asked, void *state)
+{
+    const awaited *self = state;
+    const partition *home = asked->door->home;
+    bool reached = home->catalog->version >= self->catalog_version;
+    VECTOR_EACH (each, home->views) {
+        if ((*each)->has_failed)
+            return error_set(&asked->err, SQLSTATE_WRONG_STATE, "view %s has stopped: %s",
+                             (*each)->output->definition->name, (*each)->failure.message);
+        reached = reached && (*each)->started;
+        VECTOR_EACH (input, (*each)->inputs)
+            reached = reached && has_reached(input, &self->heads);
+    }
+    asked->deadline_us = self->answer_at_us;
+    if (!reached && clock_steady_us(home->host->clock) < self->answer_at_us)
+        return true;
+
+    head_list own = {0};
+    VECTOR_EACH (each, home->topics) {
+        const topic *it = *each;
+        if (it->owned && it->definition->agent)
+            ARENA_PUSH(asked->memory, own,
+                       (topic_head){it->definition->id, it->head.seq, it->watermark_us});
+    }
+    map_writer answer = request_reply(asked);
+    pack_bool(map_key(&answer, "reached"), reached);
+    pack_heads(map_key(&answer, "heads"), &own);
+    return true;
+}
+
+bool handle_await(request *asked)
+{
+    awaited *self = ARENA_NEW(asked->memory, awaited);
+    self->catalog_version = map_uint(&asked->fields, "version");
+    self->answer_at_us = clock_steady_us(asked->door->host->clock) + AWAIT_US;
+    return unpack_heads(&asked->fields, &self->heads) &&
+           request_defer(asked, step_await, NULL, self);
+}
+
+typedef struct {
+    head_list sent, received;
+    uint64_t catalog_version;
+    size_t rounds_left, waiting;
+    bool has_begun, all_reached, has_failed;
+} flush;
+
+static void on_await(void *context, const reply *answer)
+{
+    request *asked = context;
+    flush *self = asked->state;
+    self->waiting--;
+    if (self->has_failed)
+        return;
+    if (answer->failure) {
+        const bool is_down = error_is(answer->failure, SQLSTATE_CONNECTION) ||
+                             error_is(answer->failure, SQLSTATE_OUTCOME_UNKNOWN);
+        error_fill(&asked->err, is_down ? SQLSTATE_UNAVAILABLE : answer->failure->code,
+                   "FLUSH cannot finish: %s", answer->failure->message);
+        self->has_failed = true;
+        return;
+    }
+    map_reader fields = map_read(answer->map, asked->memory, &asked->err);
+    self->all_reached = map_flag(&fields, "reached") && self->all_reached;
+    self->has_failed = !unpack_heads(&fields, &self->received);
+}
+
+static bool send_round(request *asked, flush *self)
+{
+    buffer question = {0};
+    map_writer fields = request_begin(&question, "await");
+    pack_uint(map_key(&fields, "version"), self->catalog_version);
+    pack_heads(map_key(&fields, "heads"), &self->sent);
+    self->received = (head_list){0};
+    self->has_begun = self->all_reached = true;
+    bool ok = true;
+    VECTOR_EACH (agent, asked->door->home->catalog->members) {
+        ok = ok && peers_call(asked->door->cluster, agent->name, buffer_slice(&question),
+                              (call_timeouts){CONNECT_US, 0}, on_await, asked, &asked->err);
+        self->waiting++;
+    }
+    buffer_free(&question);
+    return ok;
+}
+
+static bool have_moved(const head_list *before, const head_list *after)
+{
+    VECTOR_EACH (head, *after) {
+        const topic_head *earlier = find_head(before, head->topic_id);
+        if (!earlier || earlier->seq != head->seq || earlier->watermark_us != head->watermark_us)
+            return true;
+    }
+    return false;
+}
+
+static bool step_flush(request *asked, void *state)
+{
+    flush *self = state;
+    if (self->has_failed)
+        return false;
+    if (self->waiting > 0)
+        return true;
+    if (self->has_begun && self->all_reached) {
+        if (!have_moved(&self->sent, &self->received) || self->rounds_left-- == 0) {
+            map_writer answer = request_reply(asked);
+            pack_int(map_key(&answer, "count"), 0);
+            return true;
+        }
+        self->sent = self->received;
+    }
+    return send_round(asked, self);
+}
+
+/* Inputs have lower ids than their views, so one pass finds every depth. */
+static size_t longest_chain(const catalog *relations, arena *memory)
+{
+    size_t *depths = arena_zeroed(memory, sizeof *depths * relations->relations.count), longest = 0;
+    for (size_t at = 0; at < relations->relations.count; at++) {
+        const relation *reader = relations->relations.items[at];
+        for (size_t before = 0; reader->query && before < at; before++)
+            if (relation_reads(reader, relations->relations.items[before]->id))
+                depths[at] = MAX(depths[at], depths[before] + 1);
+        longest = MAX(longest, depths[at]);
+    }
+    return longest;
+}
+
+bool handle_flush(request *asked)
+{
+    const catalog *relations = asked->door->home->catalog;
+    flush *self = ARENA_NEW(asked->memory, flush);
+    self->catalog_version = relations->version;
+    /* The last view may reject a row, which goes to weir.rejected and then through its views. */
+    self->rounds_left = 2 * longest_chain(relations, asked->memory) + 1;
+    return request_defer(asked, step_flush, NULL, self);
+}

@@ -1,0 +1,197 @@
+#include "agent/gateway/gateway.h"
+
+#include <inttypes.h>
+
+#include "agent/gateway/census.h"
+#include "agent/gateway/cursor.h"
+#include "agent/gateway/handlers.h"
+#include "agent/gateway/staging.h"
+#include "base/suggest.h"
+
+/* What one step takes in before it flushes: the size of a group commit under load. */
+#define REQUESTS_PER_STEP 512
+#define REQUEST_BYTES_PER_STEP (4 << 20)
+#define KEPT_OUTBOX_BYTES (4 << 20)
+
+static const struct {
+    const char *op;
+    request_handler *handle;
+} handlers[] = {
+    {"publish", handle_publish},   {"fetch", handle_fetch},       {"open", handle_open},
+    {"close", handle_close},       {"exec", handle_exec},         {"read", handle_read},
+    {"describe", handle_describe}, {"snapshot", handle_snapshot}, {"producer", handle_producer},
+    {"bookmark", handle_bookmark}, {"hold", handle_hold},         {"await", handle_await},
+    {"report", handle_report},
+};
+
+gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
+                     error *err)
+{
+    net *network = home->host->net;
+    const limits *bounds = &home->options.limits;
+    /* ZeroMQ can only hang up on a frame that is too large. One that is a little over the limit is
+     * let in, so that its sender can be told why it is refused. */
+    net_socket *socket = network->open(network, NET_SERVER, 4 * bounds->max_frame_bytes, err);
+    if (!socket)
+        return NULL;
+    gateway *self = NEW(gateway);
+    *self = (gateway){.host = home->host,
+                      .home = home,
+                      .cluster = cluster,
+                      .inputs = inputs,
+                      .broker = broker,
+                      .limits = bounds,
+                      .socket = socket};
+    self->census = census_new(self);
+    self->staging = staging_new(self);
+    return self;
+}
+
+void gateway_destroy(gateway **self)
+{
+    gateway *it = *self;
+    VECTOR_EACH (each, it->deferred)
+        request_destroy(each);
+    while (it->cursors.count > 0)
+        cursor_close(it->cursors.items[it->cursors.count - 1]);
+    census_destroy(&it->census);
+    staging_destroy(&it->staging);
+    it->host->net->close(it->host->net, &it->socket);
+    if (it->spare_memory)
+        arena_destroy(&it->spare_memory);
+    VECTOR_FREE(it->deferred);
+    VECTOR_FREE(it->cursors);
+    VECTOR_FREE(it->outbox_cuts);
+    buffer_free(&it->outbox);
+    free(it);
+    *self = NULL;
+}
+
+bool gateway_bind(gateway *self, const char *endpoint, error *err)
+{
+    return self->host->net->attach(self->host->net, self->socket, endpoint, err);
+}
+
+static bool check_serving(const partition *home, error *err)
+{
+    if (home->has_stopped) {
+        *err = home->failure;
+        return false;
+    }
+    if (!catalog_find_member(home->catalog, home->name))
+        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not reached its broker yet",
+                         home->name);
+    return true;
+}
+
+static bool dispatch(request *asked)
+{
+    const limits *bounds = asked->door->limits;
+    if ((int64_t)asked->body.size > bounds->max_frame_bytes)
+        return error_set(&asked->err, SQLSTATE_LIMIT,
+                         "request of %zu bytes is over max_frame_bytes (%" PRId64 ")",
+                         asked->body.size, bounds->max_frame_bytes);
+    const msgpack_object *map = message_parse(asked->body, asked->memory, &asked->err);
+    if (!map)
+        return false;
+    if (map->type != MSGPACK_OBJECT_MAP)
+        return error_set(&asked->err, SQLSTATE_PROTOCOL, "a request must be a map with an \"op\"");
+    asked->fields = map_read(map, asked->memory, &asked->err);
+    const char *op = map_string(&asked->fields, "op");
+    if (asked->fields.failed || !check_serving(asked->door->home, &asked->err))
+        return false;
+
+    for (size_t at = 0; at < COUNT_OF(handlers); at++)
+        if (strcmp(op, handlers[at].op) == 0)
+            return handlers[at].handle(asked);
+    suggestion near = {.typed = op};
+    for (size_t at = 0; at < COUNT_OF(handlers); at++)
+        suggestion_offer(&near, handlers[at].op);
+    return error_set(&asked->err, SQLSTATE_PROTOCOL, "there is no op \"%s\"%s%s%s",
+                     slice_printable(slice_of(op), MAX_NAME_BYTES, asked->memory),
+                     near.best ? "; did you mean \"" : "", near.best ? near.best : "",
+                     near.best ? "\"?" : "");
+}
+
+static void step_request(request *asked)
+{
+    asked->deadline_us = DEADLINE_NEVER;
+    if (!check_serving(asked->door->home, &asked->err) || !asked->step(asked, asked->state))
+        request_fail(asked, &asked->err);
+}
+
+static void serve(gateway *self, const net_message *message)
+{
+    request *asked = request_new(self, message);
+    if (!dispatch(asked))
+        request_fail(asked, &asked->err);
+    /* Most deferred requests are done in their first step, and so keep their order. */
+    if (!asked->is_answered)
+        step_request(asked);
+    if (asked->is_answered)
+        request_destroy(&asked);
+    else
+        VECTOR_PUSH(self->deferred, asked);
+}
+
+int64_t gateway_receive(gateway *self)
+{
+    net *network = self->host->net;
+    net_message message;
+    size_t bytes = 0;
+    for (int count = 0; count < REQUESTS_PER_STEP && bytes < REQUEST_BYTES_PER_STEP; count++) {
+        if (!network->receive(network, self->socket, &message))
+            return DEADLINE_NEVER;
+        bytes += message.body.size;
+        serve(self, &message);
+    }
+    return DEADLINE_NOW;
+}
+
+int64_t gateway_continue(gateway *self)
+{
+    int64_t deadline_us = DEADLINE_NEVER;
+    size_t kept = 0;
+    census_step(self->census);
+    for (size_t at = 0; at < self->deferred.count; at++) {
+        request *asked = self->deferred.items[at];
+        if (!asked->is_answered)
+            step_request(asked);
+        if (asked->is_answered) {
+            request_destroy(&asked);
+        } else {
+            deadline_us = MIN(deadline_us, asked->deadline_us);
+            self->deferred.items[kept++] = asked;
+        }
+    }
+    self->deferred.count = kept;
+    return deadline_us;
+}
+
+void gateway_tick(gateway *self)
+{
+    cursors_expire(self);
+    staging_expire(self->staging);
+    census_tick(self->census);
+}
+
+void gateway_send_replies(gateway *self)
+{
+    net *network = self->host->net;
+    buffer refusal = {0};
+    if (self->home->has_stopped)
+        pack_error(&refusal, &self->home->failure);
+
+    const size_t *cuts = self->outbox_cuts.items, count = self->outbox_cuts.count;
+    for (size_t at = 0; at < count; at += 2) {
+        const size_t end = at + 2 < count ? cuts[at + 2] : self->outbox.size;
+        const slice label = {self->outbox.data + cuts[at], cuts[at + 1] - cuts[at]};
+        const slice body = {self->outbox.data + cuts[at + 1], end - cuts[at + 1]};
+        network->send(network, self->socket, label, refusal.size ? buffer_slice(&refusal) : body);
+    }
+    self->outbox_cuts.count = 0;
+    self->outbox.size = 0;
+    if (self->outbox.capacity > KEPT_OUTBOX_BYTES)
+        buffer_free(&self->outbox);
+    buffer_free(&refusal);
+}

@@ -1,0 +1,47 @@
+/* An agent's door for ZeroMQ requests (docs/protocol.md).
+ *
+ * A request is answered at once, or is deferred and then asked at every step whether it can be.
+ * Either way its reply waits in an outbox until the partition has flushed, so no reply shows what
+ * is not durable. */
+#pragma once
+
+#include "agent/runtime/intake.h"
+
+typedef struct gateway gateway;
+typedef struct request request;
+typedef struct cursor cursor;
+typedef struct census census;
+typedef struct staging staging;
+
+struct gateway {
+    const platform *host;
+    partition *home;
+    peers *cluster;
+    const intake *inputs;
+    channel *broker;
+    const limits *limits;
+
+    net_socket *socket;
+    VECTOR(request *) deferred;
+    buffer outbox;
+    VECTOR(size_t) outbox_cuts; /* where each label and each body starts */
+    arena *spare_memory;
+
+    VECTOR(cursor *) cursors;
+    census *census;
+    staging *staging;
+};
+
+gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
+                     error *err);
+void gateway_destroy(gateway **self);
+bool gateway_bind(gateway *self, const char *endpoint, error *err);
+
+/* Each does a bounded amount of work, and returns a deadline. */
+int64_t gateway_receive(gateway *self);
+int64_t gateway_continue(gateway *self);
+/* A few times a second: lets go of what clients have abandoned, and refreshes system tables. */
+void gateway_tick(gateway *self);
+
+/* After a flush. If that failed, every waiting reply becomes the partition's error. */
+void gateway_send_replies(gateway *self);

@@ -1,0 +1,22 @@
+/* The handler of each request, by the file that has it. */
+#pragma once
+
+#include "agent/gateway/request.h"
+
+/* statements.c */
+request_handler handle_open, handle_exec;
+
+/* cursor_requests.c */
+request_handler handle_fetch, handle_close, handle_snapshot;
+
+/* publish.c */
+request_handler handle_publish, handle_producer;
+
+/* topic_requests.c */
+request_handler handle_describe, handle_read, handle_bookmark, handle_hold;
+
+/* flush.c. The first is the FLUSH statement. */
+request_handler handle_flush, handle_await;
+
+/* census.c */
+request_handler handle_report;

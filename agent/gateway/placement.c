@@ -1,0 +1,74 @@
+#include "agent/gateway/placement.h"
+
+#include "agent/gateway/census.h"
+#include "agent/gateway/cursor.h"
+#include "agent/gateway/handlers.h"
+
+bool plan_reads_census(const plan *source)
+{
+    VECTOR_EACH (input, source->inputs)
+        if (!input->relation->agent)
+            return true;
+    return false;
+}
+
+/* A table that is probed stays where its indexes are. Otherwise the query goes to its last input,
+ * which streams past the joins that the others have filled. NULL if any agent will do. */
+static const char *best_agent(const plan *source)
+{
+    const char *best = NULL;
+    if (plan_reads_census(source))
+        return NULL;
+    VECTOR_EACH (input, source->inputs) {
+        if (input->mode == INPUT_LOOKUP)
+            return input->relation->agent;
+        if (!best || input->mode != INPUT_WATERMARK)
+            best = input->relation->agent;
+    }
+    return best;
+}
+
+/* The stand-in takes the id of the cursor that it stands for, so requests pass unchanged. */
+static void on_remote_open(void *context, const reply *answer)
+{
+    request *asked = context;
+    cursor *stand_in = cursor_find(asked->door, asked->cursor_id);
+    const msgpack_object *id = answer->map ? map_find(answer->map, "cursor") : NULL;
+    if (id && id->type == MSGPACK_OBJECT_POSITIVE_INTEGER) {
+        stand_in->id = id->via.u64;
+        stand_in->is_fetching = false;
+    } else {
+        cursor_close(stand_in);
+    }
+}
+
+static bool open_elsewhere(request *asked, const char *agent)
+{
+    cursor *stand_in = cursor_open(asked, arena_new());
+    if (!stand_in)
+        return false;
+    stand_in->remote_agent = arena_strdup(stand_in->memory, agent);
+    stand_in->is_fetching = true;
+    asked->cursor_id = stand_in->id;
+    if (request_forward(asked, agent, on_remote_open))
+        return true;
+    cursor_close(stand_in);
+    return false;
+}
+
+placement place_plan(request *asked, const invocation *call, const plan *source,
+                     const relation *target)
+{
+    const char *agent = target ? target->agent : best_agent(source);
+    bool ok;
+    if (agent && strcmp(agent, asked->door->home->name) != 0) {
+        ok =
+            call->wants_cursor ? open_elsewhere(asked, agent) : request_forward(asked, agent, NULL);
+    } else if (plan_reads_census(source) && !asked->has_census) {
+        asked->has_census = true;
+        ok = census_then(asked, call->wants_cursor ? handle_open : handle_exec);
+    } else {
+        return PLACED_HERE;
+    }
+    return ok ? PLACED_ELSEWHERE : PLACED_FAILED;
+}

@@ -1,0 +1,230 @@
+/* Statements that give rows: SELECT, SHOW and EXPLAIN. */
+#include <inttypes.h>
+
+#include "agent/gateway/cursor.h"
+#include "agent/gateway/placement.h"
+#include "sql/ddl.h"
+
+#define BATCHES_PER_STEP 8
+
+/* A cursor that a request is working on. Nobody else knows its id yet. */
+typedef struct {
+    cursor *source; /* NULL once it is handed to the client */
+    const plan *plan;
+    bool wants_cursor;
+    uint64_t rows;
+} opening;
+
+static void release_opening(void *state)
+{
+    opening *self = state;
+    if (self->source)
+        cursor_close(self->source);
+}
+
+static opening *begin_opening(request *asked, const invocation *call)
+{
+    cursor *source = cursor_open(asked, call->memory);
+    if (!source)
+        return NULL;
+    source->is_fetching = true;
+    opening *self = ARENA_NEW(asked->memory, opening);
+    *self = (opening){.source = source, .wants_cursor = call->wants_cursor};
+    return self;
+}
+
+static bool answer_cursor(request *asked, opening *self)
+{
+    cursor *source = self->source;
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "cursor"), source->id);
+    pack_array(map_key(&answer, "columns"), source->fields->count);
+    for (uint32_t at = 0; at < source->fields->count; at++) {
+        const field *each = &source->fields->fields[at];
+        map_writer described = map_begin(answer.out);
+        pack_string(map_key(&described, "name"), each->name);
+        pack_string(map_key(&described, "type"), type_format(each->type, asked->memory));
+    }
+    pack_bool(map_key(&answer, "endless"), source->is_endless);
+    source->is_fetching = false;
+    source->used_at_us = clock_steady_us(asked->door->host->clock);
+    self->source = NULL;
+    return true;
+}
+
+static bool step_open(request *asked, void *state)
+{
+    opening *self = state;
+    query *running = self->source->query;
+    const query_status status = running ? query_settle(running, &asked->err) : QUERY_READY;
+    if (status == QUERY_READY)
+        return answer_cursor(asked, self);
+    asked->deadline_us = query_deadline(running);
+    return status != QUERY_FAILED;
+}
+
+/* Takes a slice of the query's rows, and only counts them. */
+static query_status count_rows(request *asked, opening *self)
+{
+    query *running = self->source->query;
+    query_status status = QUERY_READY;
+    for (int taken = 0; taken < BATCHES_PER_STEP && status == QUERY_READY; taken++) {
+        const batch *rows;
+        status = query_next(running, &rows, &asked->err);
+        if (status == QUERY_READY)
+            self->rows += rows->rows;
+    }
+    asked->deadline_us = status == QUERY_WAITING ? query_deadline(running) : DEADLINE_NOW;
+    return status;
+}
+
+static bool step_count(request *asked, void *state)
+{
+    opening *self = state;
+    const query_status status = self->source->query ? count_rows(asked, self) : QUERY_DONE;
+    if (status == QUERY_DONE)
+        answer_count(asked, self->rows);
+    return status != QUERY_FAILED;
+}
+
+static bool give_answer(request *asked, opening *self, const batch *answer)
+{
+    query_destroy(&self->source->query);
+    self->source->answer = answer;
+    self->source->fields = answer->schema;
+    self->rows = answer->rows;
+    return request_defer(asked, self->wants_cursor ? step_open : step_count, release_opening, self);
+}
+
+/* Plans the query, and runs it with `step`, here or wherever it belongs. */
+static bool start_query(request *asked, invocation call, const statement *tree,
+                        request_stepper *step)
+{
+    const plan *source =
+        plan_query(tree, asked->door->home->catalog, call.given, call.memory, &asked->err);
+    placement where = PLACED_FAILED;
+    if (source && source->continuous && step != step_open)
+        error_fill(
+            &asked->err, SQLSTATE_WRONG_KIND,
+            "a push query does not end by itself, so it needs a cursor: \"open\" it as it is");
+    else if (source)
+        where = place_plan(asked, &call, source, NULL);
+    if (where != PLACED_HERE) {
+        arena_destroy(&call.memory);
+        return where == PLACED_ELSEWHERE;
+    }
+    opening *self = begin_opening(asked, &call);
+    if (!self)
+        return false;
+    self->plan = source;
+    self->source->follows_census = source->continuous && plan_reads_census(source);
+    return request_defer(asked, step, release_opening, self) &&
+           cursor_run(self->source, source, &asked->err);
+}
+
+bool run_select(request *asked, invocation call)
+{
+    return start_query(asked, call, call.tree, call.wants_cursor ? step_open : step_count);
+}
+
+static bool open_answer(request *asked, invocation call, const batch *answer)
+{
+    if (!answer) {
+        arena_destroy(&call.memory);
+        return false;
+    }
+    /* The answer may borrow names from a catalog that changes before it is fetched. */
+    batch *kept = batch_copy(answer, call.memory);
+    opening *self = begin_opening(asked, &call);
+    return self && give_answer(asked, self, kept);
+}
+
+bool run_show(request *asked, invocation call)
+{
+    return open_answer(asked, call,
+                       ddl_show(call.tree, asked->door->home->catalog, call.memory, &asked->err));
+}
+
+static batch *explain(const plan *source, plan_annotator *describe, void *context, arena *memory)
+{
+    static field line_field = {.id = 1, .name = "QUERY PLAN", .type = {.id = TYPE_TEXT}};
+    static const schema line_schema = {&line_field, 1};
+    buffer text = {0};
+    plan_explain(source, describe, context, &text);
+    VECTOR(string) lines = {0};
+    for (const char *line = buffer_string(&text); *line;) {
+        const size_t size = strcspn(line, "\n");
+        ARENA_PUSH(memory, lines, string_copy(line, size, memory));
+        line += size + (line[size] == '\n');
+    }
+    buffer_free(&text);
+    batch *result = batch_new(&line_schema, (uint32_t)lines.count, memory);
+    result->columns[0].strings = lines.items;
+    return result;
+}
+
+static void describe_query_node(void *context, const plan_node *node, buffer *line)
+{
+    buffer_printf(line, " (rows=%" PRIu64 ")", query_node_rows(context, node));
+}
+
+static void describe_view_node(void *context, const plan_node *node, buffer *line)
+{
+    buffer_printf(line, " (rows=%" PRIu64 ")", pipeline_node_rows(context, node));
+}
+
+static bool step_analyze(request *asked, void *state)
+{
+    opening *self = state;
+    const query_status status = count_rows(asked, self);
+    if (status != QUERY_DONE)
+        return status != QUERY_FAILED;
+    return give_answer(
+        asked, self,
+        explain(self->plan, describe_query_node, self->source->query, self->source->memory));
+}
+
+static bool explain_view(request *asked, invocation call)
+{
+    const partition *home = asked->door->home;
+    error *err = &asked->err;
+    const relation *named = catalog_require(home->catalog, call.tree->explain.view.name, err);
+    if (named && !named->query)
+        error_fill(err, SQLSTATE_WRONG_KIND, "%s is no view, so it has no plan", named->name);
+    const plan *source = named && named->query ? plan_view(named, call.memory, err) : NULL;
+    if (!source || !call.tree->explain.analyze)
+        return open_answer(asked, call, source ? explain(source, NULL, NULL, call.memory) : NULL);
+
+    const placement where = place_plan(asked, &call, source, named);
+    if (where != PLACED_HERE) {
+        arena_destroy(&call.memory);
+        return where == PLACED_ELSEWHERE;
+    }
+    const view *running = partition_view(home, named->id);
+    return open_answer(asked, call,
+                       running->pipeline ? explain(running->plan, describe_view_node,
+                                                   running->pipeline, call.memory)
+                                         : explain(source, NULL, NULL, call.memory));
+}
+
+bool run_explain(request *asked, invocation call)
+{
+    const catalog *relations = asked->door->home->catalog;
+    const statement *subject = call.tree->explain.subject;
+    const plan *source = NULL;
+    if (!subject)
+        return explain_view(asked, call);
+    if (subject->kind == STATEMENT_SELECT && call.tree->explain.analyze)
+        return start_query(asked, call, subject, step_analyze);
+
+    if (subject->kind == STATEMENT_SELECT) {
+        source = plan_query(subject, relations, call.given, call.memory, &asked->err);
+    } else if (call.tree->explain.analyze) {
+        error_fill(&asked->err, SQLSTATE_UNSUPPORTED, "EXPLAIN ANALYZE does not run writes");
+    } else {
+        const write_plan *write =
+            plan_write(subject, relations, call.given, call.memory, &asked->err);
+        source = write ? write->rows : NULL;
+    }
+    return open_answer(asked, call, source ? explain(source, NULL, NULL, call.memory) : NULL);
+}

@@ -1,0 +1,174 @@
+#include "agent/gateway/request.h"
+
+#include <inttypes.h>
+
+#define MAX_DEFERRED_REQUESTS 16384
+#define FORWARD_CONNECT_US (2 * SECOND_US)
+
+request *request_new(gateway *door, const net_message *message)
+{
+    arena *memory = door->spare_memory ? door->spare_memory : arena_new();
+    door->spare_memory = NULL;
+    request *self = ARENA_NEW(memory, request);
+    self->door = door;
+    self->memory = memory;
+    self->label =
+        (slice){arena_copy(memory, message->label.data, message->label.size), message->label.size};
+    self->peer =
+        (slice){arena_copy(memory, message->peer.data, message->peer.size), message->peer.size};
+    self->body = message->body;
+    return self;
+}
+
+void request_destroy(request **self)
+{
+    request *it = *self;
+    gateway *door = it->door;
+    arena *memory = it->memory;
+    if (it->step) {
+        peers_cancel(door->cluster, it);
+        channel_cancel(door->broker, it);
+    }
+    if (it->release)
+        it->release(it->state);
+    if (door->spare_memory) {
+        arena_destroy(&memory);
+    } else {
+        arena_reset(memory);
+        door->spare_memory = memory;
+    }
+    *self = NULL;
+}
+
+/* A body's end is known only when the next reply starts, or when all are sent. */
+static buffer *start_reply(request *self)
+{
+    gateway *door = self->door;
+    ASSERT(!self->is_answered);
+    self->is_answered = true;
+    VECTOR_PUSH(door->outbox_cuts, door->outbox.size);
+    buffer_append(&door->outbox, self->label.data, self->label.size);
+    VECTOR_PUSH(door->outbox_cuts, door->outbox.size);
+    return &door->outbox;
+}
+
+map_writer request_reply(request *self)
+{
+    return map_begin(start_reply(self));
+}
+
+void request_relay(request *self, slice packed)
+{
+    buffer_append(start_reply(self), packed.data, packed.size);
+}
+
+void request_fail(request *self, const error *cause)
+{
+    pack_error(start_reply(self), cause);
+}
+
+bool request_defer(request *self, request_stepper *step, void (*release)(void *state), void *state)
+{
+    const bool is_new = !self->step;
+    if (self->release && self->state != state)
+        self->release(self->state);
+    self->step = step;
+    self->release = release;
+    self->state = state;
+    self->deadline_us = DEADLINE_NOW;
+    if (is_new && self->door->deferred.count >= MAX_DEFERRED_REQUESTS)
+        return error_set(&self->err, SQLSTATE_UNAVAILABLE,
+                         "agent %s has %d requests waiting already", self->door->home->name,
+                         MAX_DEFERRED_REQUESTS);
+    return true;
+}
+
+void request_keep(request *self)
+{
+    self->body.data = arena_copy(self->memory, self->body.data, self->body.size);
+    self->fields.map = message_parse(self->body, self->memory, &self->err);
+}
+
+typedef struct {
+    reply_handler *observe;
+} forwarding;
+
+static bool await_owner(request *self, void *state)
+{
+    (void)self;
+    (void)state;
+    return true;
+}
+
+static void on_owner_reply(void *context, const reply *answer)
+{
+    request *self = context;
+    const forwarding *state = self->state;
+    if (state->observe)
+        state->observe(self, answer);
+    if (self->is_answered)
+        return;
+    if (answer->failure && error_is(answer->failure, SQLSTATE_CONNECTION)) {
+        /* The client's own connection is sound, and the request has had no effect. */
+        error_fill(&self->err, SQLSTATE_UNAVAILABLE, "%s", answer->failure->message);
+        request_fail(self, &self->err);
+    } else if (answer->failure) {
+        request_fail(self, answer->failure);
+    } else {
+        request_relay(self, answer->bytes);
+    }
+}
+
+bool request_forward(request *self, const char *agent, reply_handler *observe)
+{
+    forwarding *state = ARENA_NEW(self->memory, forwarding);
+    state->observe = observe;
+    if (!request_defer(self, await_owner, NULL, state))
+        return false;
+
+    buffer marked = {0};
+    const msgpack_object_map *fields = &self->fields.map->via.map;
+    pack_map(&marked, fields->size + 1);
+    pack_string(&marked, "forwarded");
+    pack_bool(&marked, true);
+    for (uint32_t at = 0; at < fields->size; at++) {
+        pack_object(&marked, &fields->ptr[at].key);
+        pack_object(&marked, &fields->ptr[at].val);
+    }
+    const bool is_sent =
+        peers_call(self->door->cluster, agent, buffer_slice(&marked),
+                   (call_timeouts){FORWARD_CONNECT_US, 0}, on_owner_reply, self, &self->err);
+    buffer_free(&marked);
+    return is_sent;
+}
+
+const relation *request_relation(request *self)
+{
+    const partition *home = self->door->home;
+    if (!map_has(&self->fields, "topic_id")) {
+        const char *name = map_string(&self->fields, "topic");
+        return self->fields.failed ? NULL : catalog_require(home->catalog, name, &self->err);
+    }
+    const uint64_t id = map_uint(&self->fields, "topic_id");
+    const relation *found = catalog_find_id(home->catalog, id);
+    if (self->fields.failed || found)
+        return found;
+    if (id >= home->catalog->next_id)
+        error_fill(&self->err, SQLSTATE_UNAVAILABLE, "agent %s has not heard of topic %" PRIu64,
+                   home->name, id);
+    else
+        error_fill(&self->err, SQLSTATE_NO_RELATION, "the topic has been dropped");
+    return NULL;
+}
+
+topic *request_owned_topic(request *self)
+{
+    const partition *home = self->door->home;
+    const relation *named = request_relation(self);
+    if (named && partition_owns(home, named))
+        return partition_topic(home, named->id);
+    if (named)
+        error_fill(&self->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
+                   named->name, named->agent, home->name);
+    return NULL;
+}

@@ -1,0 +1,52 @@
+/* One request, from its arrival to its reply. */
+#pragma once
+
+#include "agent/gateway/gateway.h"
+
+/* Handlers fail by returning false with `err` filled, and the error becomes the reply. */
+typedef bool request_handler(request *self);
+/* The same for a deferred request. If it has not answered, it may lower `deadline_us`. */
+typedef bool request_stepper(request *self, void *state);
+
+struct request {
+    gateway *door;
+    arena *memory; /* holds the request itself */
+    slice label, peer;
+    /* `body`, and what `fields` reads without copying, last only until the handler returns. */
+    slice body;
+    map_reader fields;
+    error err;
+    bool is_answered;
+
+    request_stepper *step;
+    void (*release)(void *state);
+    void *state;
+    uint64_t cursor_id; /* that it is about, if any */
+    bool has_census;
+    int64_t deadline_us;
+};
+
+/* Starts the reply, which must be complete before any other is started. */
+map_writer request_reply(request *self);
+/* Replies with a map that is already packed. */
+void request_relay(request *self, slice packed);
+void request_fail(request *self, const error *cause);
+
+/* Has `step` called at every step until the request is answered, and then `release`, unless it is
+ * NULL. A deferred request may be deferred again, to other functions. */
+bool request_defer(request *self, request_stepper *step, void (*release)(void *state), void *state);
+
+/* Makes `body` and `fields` last as long as the request. */
+void request_keep(request *self);
+
+/* Has the agent of that name answer. `observe`, unless NULL, sees its reply first. */
+bool request_forward(request *self, const char *agent, reply_handler *observe);
+
+/* The relation that the request names by `topic` or by `topic_id`. */
+const relation *request_relation(request *self);
+/* The same, where this agent must own it. */
+topic *request_owned_topic(request *self);
+
+/* For the gateway. */
+request *request_new(gateway *door, const net_message *message);
+void request_destroy(request **self);

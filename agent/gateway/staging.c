@@ -1,0 +1,89 @@
+#include "agent/gateway/staging.h"
+
+#include <inttypes.h>
+
+struct staging {
+    gateway *door;
+    VECTOR(staged_transaction *) open;
+};
+
+staging *staging_new(gateway *door)
+{
+    staging *self = NEW(staging);
+    self->door = door;
+    return self;
+}
+
+void staging_destroy(staging **self)
+{
+    while ((*self)->open.count > 0)
+        staging_end(*self, (*self)->open.items[0]);
+    VECTOR_FREE((*self)->open);
+    free(*self);
+    *self = NULL;
+}
+
+staged_transaction *staging_find(const staging *self, const request *asked, uint64_t topic_id,
+                                 const char *producer)
+{
+    VECTOR_EACH (each, self->open) {
+        staged_transaction *it = *each;
+        if (it->topic_id == topic_id &&
+            (producer ? it->producer && strcmp(it->producer, producer) == 0
+                      : !it->producer && slice_equal(it->peer, asked->peer))) {
+            it->used_at_us = clock_steady_us(self->door->host->clock);
+            return it;
+        }
+    }
+    return NULL;
+}
+
+staged_transaction *staging_begin(staging *self, const request *asked, const relation *target,
+                                  const char *producer, uint64_t first_seq)
+{
+    arena *memory = arena_new();
+    staged_transaction *begun = ARENA_NEW(memory, staged_transaction);
+    *begun = (staged_transaction){
+        .peer = {arena_copy(memory, asked->peer.data, asked->peer.size), asked->peer.size},
+        .topic_id = target->id,
+        .producer = producer ? arena_strdup(memory, producer) : NULL,
+        .first_seq = first_seq,
+        .schema_version = target->schema_version,
+        .memory = memory,
+        .used_at_us = clock_steady_us(self->door->host->clock)};
+    VECTOR_PUSH(self->open, begun);
+    return begun;
+}
+
+bool staging_has_room(const staging *self, error *err)
+{
+    const int64_t max_bytes = self->door->limits->max_transaction_bytes;
+    int64_t bytes = 0;
+    VECTOR_EACH (each, self->open)
+        bytes += (int64_t)arena_bytes((*each)->memory);
+    if (bytes > max_bytes)
+        return error_set(err, SQLSTATE_LIMIT,
+                         "nothing was written, as open transactions are over "
+                         "max_transaction_bytes (%" PRId64 ")",
+                         max_bytes);
+    return true;
+}
+
+void staging_end(staging *self, staged_transaction *ended)
+{
+    arena *memory = ended->memory;
+    for (size_t at = self->open.count; at-- > 0;)
+        if (self->open.items[at] == ended)
+            VECTOR_REMOVE(self->open, at);
+    arena_destroy(&memory);
+}
+
+void staging_expire(staging *self)
+{
+    const int64_t now_us = clock_steady_us(self->door->host->clock);
+    for (size_t at = self->open.count; at-- > 0;) {
+        staged_transaction *each = self->open.items[at];
+        if ((now_us - each->used_at_us) / SECOND_US >= self->door->limits->cursor_idle_seconds)
+            staging_end(self, each);
+    }
+}

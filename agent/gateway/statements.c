@@ -1,0 +1,199 @@
+/* open and exec: parses a statement, and sends it to what runs its kind. */
+#include "agent/gateway/statements.h"
+
+#include <inttypes.h>
+
+#include "agent/gateway/handlers.h"
+#include "agent/runtime/query.h"
+#include "agent/runtime/writes.h"
+
+#define BROKER_CONNECT_US (2 * SECOND_US)
+
+void answer_count(request *asked, uint64_t count)
+{
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "count"), count);
+}
+
+typedef struct {
+    bool is_done, has_failed;
+    uint64_t version;
+    const char *notice;
+} ddl_wait;
+
+static void on_ddl_reply(void *context, const reply *answer)
+{
+    request *asked = context;
+    ddl_wait *self = asked->state;
+    self->is_done = true;
+    self->has_failed = answer->failure != NULL;
+    if (answer->failure && error_is(answer->failure, SQLSTATE_CONNECTION)) {
+        error_fill(&asked->err, SQLSTATE_UNAVAILABLE, "DDL needs the broker: %s",
+                   answer->failure->message);
+    } else if (answer->failure) {
+        asked->err = *answer->failure;
+    } else {
+        map_reader fields = map_read(answer->map, asked->memory, &asked->err);
+        self->version = map_uint(&fields, "version");
+        self->notice = map_string_or(&fields, "notice", NULL);
+        self->has_failed = fields.failed;
+    }
+}
+
+static bool await_ddl(request *asked, void *state)
+{
+    const ddl_wait *self = state;
+    if (self->is_done && !self->has_failed &&
+        asked->door->home->catalog->version >= self->version) {
+        map_writer answer = request_reply(asked);
+        pack_int(map_key(&answer, "count"), 0);
+        if (self->notice)
+            pack_string(map_key(&answer, "notice"), self->notice);
+    }
+    return !self->has_failed;
+}
+
+static bool run_ddl(request *asked, const invocation *call)
+{
+    if (call->given.count > 0)
+        return error_set(&asked->err, SQLSTATE_UNSUPPORTED, "DDL takes no parameters");
+    if (!request_defer(asked, await_ddl, NULL, ARENA_NEW(asked->memory, ddl_wait)))
+        return false;
+    buffer question = {0};
+    map_writer fields = request_begin(&question, "ddl");
+    pack_object(map_key(&fields, "sql"), map_find(asked->fields.map, "sql"));
+    channel_call(asked->door->broker, buffer_slice(&question),
+                 (call_timeouts){BROKER_CONNECT_US, 0}, on_ddl_reply, asked);
+    buffer_free(&question);
+    return true;
+}
+
+/* As `SELECT expression::timestamptz`, so that it may use parameters and now(). */
+static bool evaluate_time(request *asked, const invocation *call, ast_expr *expression, value *time)
+{
+    ast_expr cast = {.kind = AST_CAST,
+                     .position = expression->position,
+                     .type = TYPE(TYPE_TIMESTAMPTZ),
+                     .args = {&expression, 1, 1}};
+    ast_select select = {.targets = {&(ast_target){.value = &cast}, 1, 1}};
+    partition *home = asked->door->home;
+    const plan *source = plan_query(&(statement){.kind = STATEMENT_SELECT, .select = &select},
+                                    home->catalog, call->given, call->memory, &asked->err);
+    if (source && source->inputs.count > 0)
+        return error_set(&asked->err, SQLSTATE_UNSUPPORTED, "this time cannot read a relation");
+    query *running = source ? query_new(home, asked->door->cluster, source, &asked->err) : NULL;
+    const batch *rows;
+    const bool ok = running && query_next(running, &rows, &asked->err) == QUERY_READY;
+    if (ok)
+        *time = column_get(&rows->columns[0], 0);
+    query_destroy(&running);
+    return ok;
+}
+
+static bool run_advance(request *asked, const invocation *call)
+{
+    partition *home = asked->door->home;
+    error *err = &asked->err;
+    const identifier name = call->tree->advance.stream;
+    const relation *stream = catalog_require(home->catalog, name.name, err);
+    if (stream && !stream->watermark_column)
+        error_fill(err, SQLSTATE_WRONG_KIND, "%s has no WATERMARK clause%s", stream->name,
+                   stream->query ? ": a view follows the watermark of its input" : "");
+    if (!stream || !stream->watermark_column) {
+        err->position = name.position;
+        return false;
+    }
+    if (!partition_owns(home, stream))
+        return request_forward(asked, stream->agent, NULL);
+
+    topic *target = partition_topic(home, stream->id);
+    value to = {0};
+    if (!call->tree->advance.to)
+        to.as_int = closing_watermark(home, target, call->memory);
+    else if (!evaluate_time(asked, call, call->tree->advance.to, &to))
+        return false;
+    if (to.is_null)
+        return error_set(err, SQLSTATE_BAD_PARAMETER, "a watermark cannot be NULL");
+    write_watermark(home, target, to.as_int);
+    answer_count(asked, 0);
+    return true;
+}
+
+static bool read_parameters(request *asked, invocation *call)
+{
+    const msgpack_object_array items = map_array_or_empty(&asked->fields, "params");
+    sql_type *types = ARENA_ARRAY(call->memory, sql_type, items.size);
+    value *values = ARENA_ARRAY(call->memory, value, items.size);
+    for (uint32_t at = 0; at < items.size; at++) {
+        value *item = &values[at];
+        if (!unpack_parameter(&items.ptr[at], call->memory, &types[at], item, &asked->err))
+            return error_context(&asked->err, "parameter $%" PRIu32, at + 1);
+        if (!item->is_null && type_layout(types[at].id) == LAYOUT_STRING) {
+            const slice text = string_slice(&item->as_string);
+            item->as_string = string_copy(text.data, text.size, call->memory);
+        }
+    }
+    call->given = (parameters){types, values, items.size};
+    return !asked->fields.failed;
+}
+
+static bool parse(request *asked, invocation *call)
+{
+    const limits *bounds = asked->door->limits;
+    const char *sql = map_string(&asked->fields, "sql");
+    if (asked->fields.failed)
+        return false;
+    const size_t size = strlen(sql);
+    if ((int64_t)size > bounds->max_statement_bytes)
+        return error_set(&asked->err, SQLSTATE_LIMIT,
+                         "statement of %zu bytes is over max_statement_bytes (%" PRId64 ")", size,
+                         bounds->max_statement_bytes);
+    call->tree = sql_parse((slice){arena_strndup(call->memory, sql, size), size},
+                           (int)bounds->max_nesting, call->memory, &asked->err);
+    return call->tree && read_parameters(asked, call);
+}
+
+/* For statements that are done with their tree once they have started. */
+static bool run_command(request *asked, invocation call)
+{
+    const statement_kind kind = call.tree->kind;
+    const bool ok = kind == STATEMENT_DDL     ? run_ddl(asked, &call)
+                    : kind == STATEMENT_FLUSH ? handle_flush(asked)
+                                              : run_advance(asked, &call);
+    arena_destroy(&call.memory);
+    return ok;
+}
+
+static const struct {
+    bool (*run)(request *asked, invocation call);
+    bool gives_rows;
+} kinds[] = {
+    [STATEMENT_SELECT] = {run_select, true},   [STATEMENT_SHOW] = {run_show, true},
+    [STATEMENT_EXPLAIN] = {run_explain, true}, [STATEMENT_INSERT] = {run_write, false},
+    [STATEMENT_UPSERT] = {run_write, false},   [STATEMENT_UPDATE] = {run_write, false},
+    [STATEMENT_DELETE] = {run_write, false},   [STATEMENT_DDL] = {run_command, false},
+    [STATEMENT_FLUSH] = {run_command, false},  [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
+};
+
+static bool run(request *asked, bool wants_cursor)
+{
+    invocation call = {.memory = arena_new(), .wants_cursor = wants_cursor};
+    if (parse(asked, &call)) {
+        if (!wants_cursor || kinds[call.tree->kind].gives_rows)
+            return kinds[call.tree->kind].run(asked, call);
+        error_fill(&asked->err, SQLSTATE_WRONG_KIND,
+                   "this statement gives no rows, so it has no cursor; send it with \"exec\"");
+    }
+    arena_destroy(&call.memory);
+    return false;
+}
+
+bool handle_open(request *asked)
+{
+    return run(asked, true);
+}
+
+bool handle_exec(request *asked)
+{
+    return run(asked, false);
+}

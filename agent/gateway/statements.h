@@ -1,0 +1,21 @@
+/* What the parts that run SQL statements share. */
+#pragma once
+
+#include "agent/gateway/request.h"
+#include "sql/plan/planner.h"
+
+/* A statement, parsed. All of it lives in `memory`, which goes to whatever runs it. */
+typedef struct {
+    const statement *tree;
+    parameters given;
+    arena *memory;
+    bool wants_cursor; /* it came by `open` */
+} invocation;
+
+/* Each answers or defers the request, and takes the arena even if it fails. */
+bool run_select(request *asked, invocation call);
+bool run_show(request *asked, invocation call);
+bool run_explain(request *asked, invocation call);
+bool run_write(request *asked, invocation call);
+
+void answer_count(request *asked, uint64_t count);
