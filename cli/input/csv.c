@@ -153,6 +153,8 @@ static value parse_cell(csv_state *self, uint32_t row, uint32_t cell_at, const f
 {
     slice cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
     type_id id = target->type.id;
+    if (self->layout.is_spaced && cell_at > 0 && cell.size > 0 && *cell.data == ' ')
+        cell = (slice){cell.data + 1, cell.size - 1};
     bool quoted = csv_unquote(&cell, self->from->memory);
     bool takes_any_text = id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_BYTEA;
     if (takes_any_text ? cell.size == 0 && !quoted : slice_trim(cell).size == 0)

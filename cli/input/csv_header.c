@@ -161,6 +161,9 @@ static bool adopt_header(reader *from, csv_cells *cells, candidate row, csv_layo
         reader_notice(from, NOTICE_TITLE, "skipping %d row%s above the header", row.rows_above,
                       row.rows_above == 1 ? "" : "s");
     notice_differences(from, cells, out);
+    out->is_spaced = row.cells > 1;
+    for (uint32_t i = 1; i < row.cells; i++)
+        out->is_spaced &= *csv_span(cells, cells->rows.items[0].first + i, 1).data == ' ';
     slice header = csv_span(cells, cells->rows.items[0].first, row.cells);
     buffer_append(&out->header, header.data, header.size);
     source_consume(from->source, row.end);

@@ -6,6 +6,7 @@
 
 typedef struct {
     char delimiter;
+    bool is_spaced;      /* in the header, a space follows each delimiter */
     VECTOR(int) targets; /* for each cell of a row: a field, TARGET_NONE or TARGET_OP */
     buffer header;       /* as written; empty with --no-header */
 } csv_layout;

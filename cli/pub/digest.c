@@ -2,22 +2,12 @@
 
 #include <xxhash.h>
 
-static void append_value(buffer *out, const field *about, const column *values, uint32_t row,
-                         int64_t now_us)
+/* `now` is what DEFAULT now() gave, which differs from run to run, or NULL. */
+static void append_value(buffer *out, const column *values, uint32_t row, const column *now)
 {
-    if (column_is_null(values, row)) {
-        buffer_append_char(out, 'N');
+    if (column_is_null(values, row) || (now && column_equal_at(values, row, now, 0))) {
+        buffer_append_char(out, column_is_null(values, row) ? 'N' : 'D');
         return;
-    }
-    /* What DEFAULT now() gave differs from run to run. */
-    if (about->default_now && type_layout(values->type) == LAYOUT_INT) {
-        int64_t time = values->ints[row], of_day = now_us % DAY_US;
-        if (time == (values->type == TYPE_DATE   ? now_us / DAY_US
-                     : values->type == TYPE_TIME ? of_day
-                                                 : now_us)) {
-            buffer_append_char(out, 'D');
-            return;
-        }
     }
     buffer_append_char(out, 'V');
     if (type_layout(values->type) == LAYOUT_STRING) {
@@ -33,6 +23,16 @@ static void append_value(buffer *out, const field *about, const column *values, 
 uint64_t digest_events(uint64_t digest, const input_part *events)
 {
     const batch *rows = events->rows;
+    arena *memory = arena_new();
+    column *nows = arena_zeroed(memory, rows->schema->count * sizeof *nows);
+    for (uint32_t i = 0; i < rows->schema->count; i++) {
+        const field *about = &rows->schema->fields[i];
+        if (about->default_now) {
+            value now = field_default(about, events->now_us, memory);
+            nows[i] = column_repeat(about->type.id, &now, 1, memory);
+        }
+    }
+
     buffer bytes = {0};
     uint32_t passed = 0;
     for (uint32_t index = 0; index < input_part_events(events); index++) {
@@ -43,11 +43,12 @@ uint64_t digest_events(uint64_t digest, const input_part *events)
         } else {
             buffer_append_char(&bytes, (char)batch_sign(rows, index - passed));
             for (uint32_t i = 0; i < rows->schema->count; i++)
-                append_value(&bytes, &rows->schema->fields[i], &rows->columns[i], index - passed,
-                             events->now_us);
+                append_value(&bytes, &rows->columns[i], index - passed,
+                             nows[i].values ? &nows[i] : NULL);
         }
         digest = XXH3_64bits_withSeed(bytes.data, bytes.size, digest);
     }
     buffer_free(&bytes);
+    arena_destroy(&memory);
     return digest;
 }

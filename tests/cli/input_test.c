@@ -125,6 +125,7 @@ static void csv_is_the_same_however_it_is_saved(void **state)
     check("id,full_name\n1,é\n2,b\n", expected, NULL);
     check("\xef\xbb\xbf\"Full Name\";ID\r\né;1\r\n\r\nb; 2.0 ", expected, NULL);
     check("id\tfull-name\r1\té\r\"2\"\t \"b\" \r", expected, NULL);
+    check("id, full_name\n1, é\n2, \"b\"\n", expected, NULL);
     check("sep=:\nid:full_name\n1:é\n2:b\n", expected, NULL);
     check("id|full_name\n1|\xe9\n2|b\n", expected, "Windows-1252");
     check("Report, \"May\"x\nID,7\n\nid,full_name\n1,é\n2,b\n", expected,
