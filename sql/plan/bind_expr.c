@@ -239,31 +239,13 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
     return true;
 }
 
-/* A name that the user wrote, which wins over one from a cast or CASE around it; or NULL. */
-static const char *written_name(const ast_expr *syntax)
-{
-    if (syntax->kind == AST_CAST || syntax->kind == AST_CASE)
-        return written_name(syntax->args.items[syntax->args.count - 1]);
-    if (syntax->label)
-        return syntax->label;
-    return syntax->kind == AST_COLUMN || syntax->kind == AST_CALL ? syntax->text : NULL;
-}
-
 const char *bind_output_name(const ast_expr *syntax)
 {
-    static const char *const short_names[TYPE_COUNT] = {
-        [TYPE_BOOLEAN] = "bool",        [TYPE_SMALLINT] = "int2",
-        [TYPE_INTEGER] = "int4",        [TYPE_BIGINT] = "int8",
-        [TYPE_REAL] = "float4",         [TYPE_DOUBLE] = "float8",
-        [TYPE_VARCHAR] = "varchar",     [TYPE_TIME] = "time",
-        [TYPE_TIMESTAMP] = "timestamp", [TYPE_TIMESTAMPTZ] = "timestamptz",
-    };
-    const char *name = written_name(syntax);
-    if (name)
-        return name;
-    if (syntax->kind == AST_CAST) {
-        type_id id = syntax->type.id;
-        return short_names[id] ? short_names[id] : type_table[id].name;
-    }
-    return syntax->kind == AST_CASE ? "case" : "?column?";
+    if (syntax->kind == AST_CASE && syntax->args.items[syntax->args.count - 1]->kind == AST_COLUMN)
+        return syntax->args.items[syntax->args.count - 1]->text;
+    if (syntax->label)
+        return syntax->label;
+    if (syntax->kind == AST_CAST)
+        return bind_output_name(syntax->args.items[0]);
+    return syntax->kind == AST_COLUMN || syntax->kind == AST_CALL ? syntax->text : "?column?";
 }

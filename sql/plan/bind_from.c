@@ -141,12 +141,12 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
         terms_split(self, on, &terms);
     }
     bool is_outer = join->join == AST_LEFT || join->join == AST_RIGHT;
-    return node_new(self, (plan_node){.kind = PLAN_JOIN,
-                                      .input = nodes[first],
-                                      .position = join->position,
-                                      .join = {.kind = is_outer ? JOIN_LEFT : JOIN_INNER,
-                                               .right = nodes[second],
-                                               .condition = terms_join(self, terms)}});
+    return node_make(self, (plan_node){.kind = PLAN_JOIN,
+                                       .input = nodes[first],
+                                       .position = join->position,
+                                       .join = {.kind = is_outer ? JOIN_LEFT : JOIN_INNER,
+                                                .right = nodes[second],
+                                                .condition = terms_join(self, terms)}});
 }
 
 plan_node *bind_from(planner *self, const ast_from *from, scope *names)

@@ -247,7 +247,7 @@ static plan_node *add_distinct(planner *self, const selection *query, plan_node 
     } else {
         return input;
     }
-    return node_new(self, shape);
+    return node_make(self, shape);
 }
 
 /* Leaves *count alone if the clause is absent or NULL. */
@@ -275,16 +275,16 @@ static plan_node *add_sort_and_limit(planner *self, const selection *query, plan
     if (count < 0 || __builtin_add_overflow(count, offset, &keep))
         keep = -1;
     if (query->order.count)
-        node = node_new(self, (plan_node){.kind = PLAN_SORT,
-                                          .input = node,
-                                          .position = syntax->order_by.items[0].value->position,
-                                          .sort = {query->order, keep}});
+        node = node_make(self, (plan_node){.kind = PLAN_SORT,
+                                           .input = node,
+                                           .position = syntax->order_by.items[0].value->position,
+                                           .sort = {query->order, keep}});
     const ast_expr *bound = count >= 0 ? syntax->limit : offset > 0 ? syntax->offset : NULL;
     if (bound)
-        node = node_new(self, (plan_node){.kind = PLAN_LIMIT,
-                                          .input = node,
-                                          .position = bound->position,
-                                          .limit = {offset, count}});
+        node = node_make(self, (plan_node){.kind = PLAN_LIMIT,
+                                           .input = node,
+                                           .position = bound->position,
+                                           .limit = {offset, count}});
     return node;
 }
 

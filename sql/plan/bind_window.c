@@ -134,7 +134,7 @@ plan_node *bind_window(planner *self, const ast_from *call, scope *names)
     shape.input = bind_from(self, call->source, names);
     if (!shape.input || !bind_spec(self, call, shape.input, names, &shape.window))
         return NULL;
-    plan_node *window = node_new(self, shape);
+    plan_node *window = node_make(self, shape);
     name_window(self, window, names);
     return window;
 }

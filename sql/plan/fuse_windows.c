@@ -111,7 +111,7 @@ static plan_node *windowed_copy(planner *self, const plan_node *plain, const pla
     VECTOR_EACH (key, plain->aggregate.keys)
         if (key_origin(plain, *key).window != window)
             ARENA_PUSH(self->memory, shape.aggregate.keys, *key);
-    plan_node *fused = node_new(self, shape);
+    plan_node *fused = node_make(self, shape);
 
     expr_list given = node_columns(self, fused), columns = {0};
     size_t start = shape.aggregate.keys.count, next_key = 0;

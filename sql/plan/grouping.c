@@ -162,5 +162,5 @@ plan_node *grouping_finish(planner *self, grouping *groups, expr_list results)
                        .aggregate.keys = groups->keys};
     VECTOR_EACH (call, groups->calls)
         ARENA_PUSH(self->memory, shape.aggregate.calls, *call);
-    return node_new(self, shape);
+    return node_make(self, shape);
 }

@@ -64,7 +64,7 @@ static plan_node *hash_join(planner *self, join_kind kind, plan_node *left, plan
     }
     shape.join.condition = terms_join(self, rest);
     shape.join.right = push_filters(self, right, of_right);
-    return shape.join.right ? node_new(self, shape) : NULL;
+    return shape.join.right ? node_make(self, shape) : NULL;
 }
 
 /* `left` is planned, and `right` is not yet. */

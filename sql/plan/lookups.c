@@ -197,7 +197,7 @@ plan_node *lookup_join(planner *self, join_kind kind, plan_node *left, const pla
 
     expr_list columns = node_columns(self, left);
     terms_append(self, &columns, found.columns);
-    return node_project(self, node_new(self, shape), columns);
+    return node_project(self, node_make(self, shape), columns);
 }
 
 plan_node *lookup_point(planner *self, const plan_node *table, expr_list terms)

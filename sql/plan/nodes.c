@@ -134,7 +134,7 @@ void node_derive(planner *self, plan_node *node, uint32_t width)
                                          .time_lag_us = fields.items[i].time_lag_us};
 }
 
-plan_node *node_new(planner *self, plan_node shape)
+plan_node *node_make(planner *self, plan_node shape)
 {
     plan_node *node = arena_copy(self->memory, &shape, sizeof shape);
     node->retracts |= node->input && node->input->retracts;
@@ -150,15 +150,15 @@ plan_node *node_scan(planner *self, const relation *target, input_mode mode, int
     for (uint32_t i = 0; i < columns.count; i++)
         columns.fields[i].is_event_time |= columns.fields[i].id == target->watermark_column;
     ARENA_PUSH(self->memory, self->sources, (source){{target, mode, columns}, position});
-    return node_new(self, (plan_node){.kind = PLAN_SCAN,
-                                      .position = position,
-                                      .scan.input = self->sources.count - 1});
+    return node_make(self, (plan_node){.kind = PLAN_SCAN,
+                                       .position = position,
+                                       .scan.input = self->sources.count - 1});
 }
 
 plan_node *node_values(planner *self, schema columns, expr_list cells, uint32_t rows)
 {
-    return node_new(self,
-                    (plan_node){.kind = PLAN_VALUES, .schema = columns, .values = {cells, rows}});
+    return node_make(self,
+                     (plan_node){.kind = PLAN_VALUES, .schema = columns, .values = {cells, rows}});
 }
 
 plan_node *node_one_row(planner *self)
@@ -171,12 +171,12 @@ plan_node *node_filter(planner *self, plan_node *input, expr_list conditions)
     const expr *condition = terms_join(self, conditions);
     if (!condition)
         return input;
-    return node_new(self, (plan_node){.kind = PLAN_FILTER, .input = input, .filter = {condition}});
+    return node_make(self, (plan_node){.kind = PLAN_FILTER, .input = input, .filter = {condition}});
 }
 
 plan_node *node_project(planner *self, plan_node *input, expr_list columns)
 {
-    return node_new(self, (plan_node){.kind = PLAN_PROJECT, .input = input, .project = {columns}});
+    return node_make(self, (plan_node){.kind = PLAN_PROJECT, .input = input, .project = {columns}});
 }
 
 expr_list node_columns(planner *self, const plan_node *node)

@@ -13,7 +13,7 @@ plan_node *node_one_row(planner *self);
 plan_node *node_filter(planner *self, plan_node *input, expr_list conditions);
 plan_node *node_project(planner *self, plan_node *input, expr_list columns);
 /* A copy of `shape`, with its schema derived. */
-plan_node *node_new(planner *self, plan_node shape);
+plan_node *node_make(planner *self, plan_node shape);
 
 /* Brings a node's schema up to date with its inputs and its own members. `width` is the length of
  * a join's or look-up's `output`; if that is NULL, the node gives the whole joined row. */

@@ -185,9 +185,9 @@ static plan_node *node_update(planner *self, plan_node *input, expr_list old_row
     terms_append(self, &columns, old_row);
     terms_append(self, &columns, new_row);
     ARENA_PUSH(self->memory, columns, is_update);
-    return node_new(self, (plan_node){.kind = PLAN_UPDATE,
-                                      .input = node_project(self, input, columns),
-                                      .retracts = true});
+    return node_make(self, (plan_node){.kind = PLAN_UPDATE,
+                                       .input = node_project(self, input, columns),
+                                       .retracts = true});
 }
 
 static plan_node *bind_target_scan(planner *self, const ast_write *write, const relation *target,
@@ -243,7 +243,7 @@ static plan_node *join_on_key(planner *self, const relation *target, plan_node *
         if (!equal.items[i] || !*matched)
             return NULL;
     }
-    return node_new(
+    return node_make(
         self, (plan_node){
                   .kind = PLAN_JOIN,
                   .input = rows,
