@@ -63,7 +63,7 @@ bool commit_log_read(commit_log *self, uint64_t topic_id, uint64_t seq, log_reco
 
 typedef struct {
     uint64_t first_seq; /* 0 if nothing is retained */
-    uint64_t bytes;
+    uint64_t bytes;     /* on disk, record headers included */
 } log_extent;
 
 log_extent commit_log_extent(const commit_log *self, uint64_t topic_id);
@@ -75,8 +75,8 @@ bool commit_log_seek_time(commit_log *self, uint64_t topic_id, int64_t time_us, 
 bool commit_log_seek_size(commit_log *self, uint64_t topic_id, uint64_t bytes, uint64_t *seq,
                           error *err);
 
-/* Lets go of the topic's records that end at or before `seq`; UINT64_MAX forgets the topic. This
- * is not stored: after opening, the owner says it again. */
+/* Lets go of the topic's records whose events all come before `seq`; UINT64_MAX forgets the topic.
+ * This is not stored: after opening, the owner says it again. */
 bool commit_log_release(commit_log *self, uint64_t topic_id, uint64_t seq, error *err);
 /* Forgets every topic for which `is_known` says no. */
 void commit_log_release_unknown(commit_log *self,
