@@ -304,7 +304,7 @@ bool decimal_round(decimal self, int scale, rounding mode, decimal *out, error *
     else if (mode == (negative ? ROUND_DOWN : ROUND_UP))
         kept += rest != 0;
     if (scale < 0 && kept != 0) {
-        if (count_digits(kept) - scale > DECIMAL_DIGITS)
+        if (-scale >= DECIMAL_DIGITS || kept >= powers[DECIMAL_DIGITS + scale])
             return decimal_overflow(err);
         kept *= powers[-scale];
     }
