@@ -42,12 +42,16 @@ typedef struct {
     uint32_t column_id;
 } column_use;
 
-static bool probes_column(const plan_node *node, const void *context)
+static bool probes_column(const plan_node *node, const column_use *use)
 {
-    const column_use *use = context;
-    return node->kind == PLAN_LOOKUP &&
-           use->operators->inputs.items[node->lookup.input].relation->id == use->relation_id &&
-           columns_include(node->lookup.index, use->column_id);
+    if (!node)
+        return false;
+    if (node->kind == PLAN_LOOKUP &&
+        use->operators->inputs.items[node->lookup.input].relation->id == use->relation_id &&
+        columns_include(node->lookup.index, use->column_id))
+        return true;
+    return probes_column(node->input, use) ||
+           (node->kind == PLAN_JOIN && probes_column(node->join.right, use));
 }
 
 static bool is_used(const column_use *use)
@@ -56,7 +60,7 @@ static bool is_used(const column_use *use)
         if (input->relation->id == use->relation_id &&
             schema_find_id(&input->schema, use->column_id) >= 0)
             return true;
-    return plan_has_node(use->operators->root, probes_column, use);
+    return probes_column(use->operators->root, use);
 }
 
 static bool check_unused(change *self, const relation *owner, identifier name, uint32_t id)

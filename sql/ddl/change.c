@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "sql/ddl.h"
-#include "sql/plan/plan.h"
 
 bool change_locate(change *self, int position)
 {
@@ -99,16 +98,6 @@ bool change_check_new_name(change *self, identifier name)
         return change_fail(self, name, SQLSTATE_DUPLICATE_RELATION,
                            "relation \"%s\" already exists", name.name);
     return true;
-}
-
-bool plan_has_node(const plan_node *root, bool (*test)(const plan_node *, const void *),
-                   const void *context)
-{
-    for (const plan_node *node = root; node; node = node->input)
-        if (test(node, context) ||
-            (node->kind == PLAN_JOIN && plan_has_node(node->join.right, test, context)))
-            return true;
-    return false;
 }
 
 static bool apply(change *self)

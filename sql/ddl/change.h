@@ -52,11 +52,6 @@ void options_format_duration(int64_t duration_us, buffer *out);
 /* An interval's length, where a month is 30 days. False if it is negative or absurdly long. */
 bool options_duration(interval length, int64_t *duration_us);
 
-/* Whether any operator of a view's plan passes the test. */
-typedef struct plan_node plan_node;
-bool plan_has_node(const plan_node *root, bool (*test)(const plan_node *, const void *),
-                   const void *context);
-
 bool create_relation(change *self);
 bool create_index(change *self);
 bool drop_relations(change *self);

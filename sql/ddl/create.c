@@ -77,44 +77,13 @@ static bool define_columns(change *self, relation *made)
     return made->kind == RELATION_STREAM || define_key(self, made);
 }
 
-static bool is_windowed_aggregate(const plan_node *node, const void *unused)
-{
-    (void)unused;
-    return node->kind == PLAN_AGGREGATE && node->aggregate.windowed;
-}
-
-static bool check_lateness(change *self, const relation *view)
-{
-    if (!view->options.allowed_lateness_us)
-        return true;
-    const plan *operators = plan_view(view, self->scratch, self->err);
-    if (!operators)
-        return false;
-    if (!plan_has_node(operators->root, is_windowed_aggregate, NULL))
-        return change_fail(self, self->ddl->name, SQLSTATE_BAD_PARAMETER,
-                           "allowed_lateness needs a query that groups by a TUMBLE or HOP window");
-    return true;
-}
-
-/* The planner counts positions from the start of the query. The listed names stand before that, so
- * they get positions of zero or less, and one shift brings every error back into the statement. */
-static identifier_list seen_from_query(change *self, identifier_list names)
-{
-    identifier_list shifted = {0};
-    VECTOR_EACH (name, names)
-        ARENA_PUSH(self->scratch, shifted,
-                   (identifier){name->name, name->position - self->ddl->query.position + 1});
-    return shifted;
-}
-
 static bool define_query(change *self, relation *view)
 {
     const ast_ddl *ddl = self->ddl;
-    if (!plan_define_view(view, self->next, seen_from_query(self, ddl->column_names),
-                          seen_from_query(self, ddl->key), self->err)) {
+    if (!plan_define_view(view, self->next, ddl->column_names, ddl->key, self->err)) {
         if (self->err->position)
             self->err->position += ddl->query.position - 1;
-        return false;
+        return change_locate(self, ddl->name.position);
     }
     for (uint32_t i = 0; i < view->schema.count; i++) {
         const field *output = &view->schema.fields[i];
@@ -122,7 +91,7 @@ static bool define_query(change *self, relation *view)
             return false;
         view->next_column_id = MAX(view->next_column_id, output->id + 1);
     }
-    return check_lateness(self, view);
+    return true;
 }
 
 static bool place(change *self, relation *made)

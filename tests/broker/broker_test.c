@@ -318,8 +318,7 @@ static void a_second_broker_cannot_use_the_directory(void **state)
 static void wrong_requests_get_errors_and_the_broker_goes_on(void **state)
 {
     static const char *const malformed[] = {"\xc1", "\x01", "\x80", "\x81\xa2op\xa4join",
-                                            "\x81\xa2op\xa3"
-                                            "ddl"};
+                                            "\x81\xa2op\243ddl"};
     for (size_t i = 0; i < COUNT_OF(malformed); i++) {
         buffer request = {0};
         buffer_append_string(&request, malformed[i]);

@@ -107,10 +107,10 @@ static void faults_are_named_and_located(void **state)
         {"CREATE STREAM s (a int) WITH (shards = 4)", "4", SQLSTATE_UNSUPPORTED, "shards"},
         {"CREATE STREAM s (a int) WITH (ttl = '1h')", "ttl", SQLSTATE_UNSUPPORTED, "ttl"},
         {"CREATE STREAM v AS SELECT nope FROM trades", "nope", SQLSTATE_NO_COLUMN, "nope"},
-        {"CREATE CTABLE v PRIMARY KEY (nope) AS SELECT size FROM trades", "nope",
-         SQLSTATE_NO_COLUMN, "nope"},
+        {"CREATE CTABLE v PRIMARY KEY (nope) AS SELECT size FROM trades", "v P", SQLSTATE_NO_COLUMN,
+         "nope"},
         {"CREATE CTABLE v WITH (allowed_lateness = '1s') AS TABLE symbols", "v W",
-         SQLSTATE_BAD_PARAMETER, "TUMBLE"},
+         SQLSTATE_BAD_DEFINITION, "allowed_lateness"},
         {"CREATE INDEX ON trades (size)", "trades", SQLSTATE_WRONG_KIND, "only CTables"},
         {"CREATE INDEX ON symbols (sectr)", "sectr", SQLSTATE_NO_COLUMN, "\"sector\""},
         {"DROP TABLE trades", "trades", SQLSTATE_WRONG_KIND, "is a stream"},
@@ -146,7 +146,7 @@ static void a_condition_that_leaves_nothing_to_do_keeps_the_version(void **state
 static void a_view_goes_with_its_first_input(void **state)
 {
     run("CREATE STREAM big AS SELECT size, sector FROM trades JOIN symbols USING (symbol) -- c");
-    run("CREATE MATERIALIZED VIEW up AS SELECT name FROM weir.agents");
+    run("CREATE MATERIALIZED VIEW up AS SELECT count(*) FROM weir.rejected");
     assert_string_equal(find("big")->agent, "a2");
     assert_string_equal(find("up")->agent, "a1");
     assert_null(strstr(find("big")->query, "--"));
