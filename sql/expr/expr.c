@@ -37,14 +37,22 @@ const expr *expr_slot(uint32_t index, sql_type type, arena *memory)
     return node;
 }
 
+static bool is_always_the_same(const expr *node)
+{
+    if (node->kind == EXPR_COLUMN || node->kind == EXPR_SLOT ||
+        (node->function && node->function->is_volatile))
+        return false;
+    for (uint32_t i = 0; i < node->arg_count; i++)
+        if (!is_always_the_same(node->args[i]))
+            return false;
+    return true;
+}
+
 /* A node that fails stays as it is, since it may be in a branch that is never taken. */
 static const expr *fold(const expr *node, arena *memory)
 {
-    if (node->function && node->function->is_volatile)
+    if (!is_always_the_same(node))
         return node;
-    for (uint32_t i = 0; i < node->arg_count; i++)
-        if (node->args[i]->kind != EXPR_CONSTANT)
-            return node;
     evaluation context = {.memory = memory};
     column result = expr_evaluate(node, &(batch){.rows = 1}, &context);
     bool failed = context.failures.count > 0;

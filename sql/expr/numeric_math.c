@@ -28,7 +28,7 @@ static bool put_rounded(call *self, uint32_t row, long double result, int weight
         return decimal_overflow(self->err);
     int scale = MIN(MAX(SIGNIFICANT_DIGITS - weight, least_scale), MAX_RESULT_SCALE);
     char text[48];
-    snprintf(text, sizeof text, "%.18Le", result);
+    snprintf(text, sizeof text, "%.21Le", result);
     return decimal_parse(slice_of(text), out, self->err) &&
            decimal_round(*out, may_be_infinite ? 0 : scale, ROUND_NEAREST, out, self->err);
 }
