@@ -60,8 +60,8 @@ WEIR_API const char *weir_url(const weir_client *self);
 /* How long a statement, or the opening of anything, waits for an agent that has gone away. The
  * default is 10 seconds. */
 WEIR_API void weir_set_give_up(weir_client *self, int64_t give_up_ms);
-/* Makes the call that waits now on this client, or else the next that does, give WEIR_INTERRUPTED
- * or NULL. Safe in a signal handler and from any thread. */
+/* Makes the call that waits now on this client, or else the next that may wait, give
+ * WEIR_INTERRUPTED or NULL. Safe in a signal handler and from any thread. */
 WEIR_API void weir_interrupt(weir_client *self);
 
 /* Runs one statement. `params` gives $1, $2... in their text form, with NULL for NULL. `count`,

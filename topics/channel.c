@@ -245,9 +245,7 @@ int64_t channel_step(channel *self)
     int64_t now_us = clock_steady_us(self->clock);
     has_answered |= fail_overdue_calls(self, link.connected, now_us);
     bool is_all_sent = send_waiting_calls(self);
-    /* Sending looks at the link again, and a change that it saw would not end the next wait. */
-    net_link latest = self->network->link(self->network, self->socket);
-    if (has_answered || latest.losses != self->losses || latest.connected != link.connected)
+    if (has_answered)
         return DEADLINE_NOW;
 
     int64_t deadline = !is_all_sent && link.connected ? now_us + FULL_RETRY_US : DEADLINE_NEVER;

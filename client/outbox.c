@@ -1,0 +1,421 @@
+#include "client/outbox.h"
+
+#include <czmq.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#define DEFAULT_GIVE_UP_US MINUTE_US
+/* Beyond the producer's window. */
+#define MAX_QUEUED_PARCELS 4
+/* One batch is on its way while the owner syncs another. More would only make them smaller. */
+#define EAGER_BATCHES 2
+#define MIN_OPEN_ROWS 16
+
+typedef struct {
+    uint64_t event;
+    char *reason;
+} refusal;
+
+typedef VECTOR(refusal) refusal_list;
+
+struct outbox {
+    /* Fixed while the sender runs. */
+    weir_client *client;
+    const route *path;
+    const char *name;
+    bool compress;
+    uint32_t open_capacity;
+    int wake_descriptor;
+    zactor_t *sender;
+
+    pthread_mutex_t lock;
+    arena *memory; /* of the open batch and its rejections */
+    batch *open;
+    rejection_list open_rejected;
+    size_t open_bytes;
+    VECTOR(parcel) queue;
+    uint64_t added, first_seq;
+    int64_t give_up_us;
+    bool sender_wants_events, sender_wants_parcels, application_sleeps;
+
+    size_t unanswered;
+    producer_totals totals;
+    refusal_list refusals; /* at most what the outbox holds, since every add reports them */
+    atomic_bool has_refusals;
+    bool has_failed;
+    error failure;
+};
+
+static void open_batch(outbox *self)
+{
+    arena_reset(self->memory);
+    self->open = batch_new(&self->path->topic->schema, self->open_capacity, self->memory);
+    self->open->header.topic_id = self->path->topic->id;
+    self->open->header.schema_version = self->path->topic->schema_version;
+    self->open->rows = 0;
+    self->open_rejected = (rejection_list){0};
+    self->open_bytes = 0;
+}
+
+static uint32_t open_events(const outbox *self)
+{
+    return self->open->rows + (uint32_t)self->open_rejected.count;
+}
+
+static void seal_batch(outbox *self)
+{
+    if (open_events(self) == 0)
+        return;
+    parcel_options options = {.rejected = &self->open_rejected};
+    VECTOR_PUSH(self->queue, parcel_pack(self->open, &options, self->compress));
+    open_batch(self);
+}
+
+static void note_refusal(void *context, uint64_t event, const char *reason)
+{
+    outbox *self = context;
+    pthread_mutex_lock(&self->lock);
+    VECTOR_PUSH(self->refusals, (refusal){event, memory_strdup(reason)});
+    atomic_store(&self->has_refusals, true);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void wake_application(outbox *self)
+{
+    if (self->application_sleeps)
+        descriptor_raise(self->client->wake_descriptor);
+    self->application_sleeps = false;
+}
+
+static void note_failure(outbox *self, const error *failure)
+{
+    pthread_mutex_lock(&self->lock);
+    self->failure = *failure;
+    self->has_failed = true;
+    wake_application(self);
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* Takes work and leaves news. True if there is more to send. */
+static bool exchange(outbox *self, producer *link, int64_t *give_up_us)
+{
+    pthread_mutex_lock(&self->lock);
+    if (self->first_seq > 0)
+        producer_start_at(link, self->first_seq);
+    self->first_seq = 0;
+    if (self->queue.count == 0 && producer_unanswered(link) < EAGER_BATCHES)
+        seal_batch(self);
+    bool has_taken = self->queue.count > 0 && producer_has_room(link);
+    while (self->queue.count > 0 && producer_has_room(link)) {
+        producer_submit(link, &self->queue.items[0]);
+        VECTOR_REMOVE(self->queue, 0);
+    }
+    self->unanswered = producer_unanswered(link);
+    self->totals = producer_get_totals(link);
+    self->sender_wants_events = self->unanswered < EAGER_BATCHES;
+    self->sender_wants_parcels = producer_has_room(link);
+    *give_up_us = self->give_up_us;
+    if (has_taken || self->unanswered == 0)
+        wake_application(self);
+    pthread_mutex_unlock(&self->lock);
+    return has_taken;
+}
+
+static bool check_progress(const outbox *self, const producer *link, int64_t give_up_us, error *err)
+{
+    if (producer_failure(link)) {
+        *err = *producer_failure(link);
+        return false;
+    }
+    if (producer_stall_us(link) <= give_up_us)
+        return true;
+    producer_totals totals = producer_get_totals(link);
+    const error *trouble = producer_last_trouble(link);
+    return error_set(err, SQLSTATE_OUTCOME_UNKNOWN,
+                     "gave up publishing to \"%s\" after %.1f s; the first %llu events are "
+                     "acknowledged, and later ones may not be stored: %s",
+                     self->path->topic->name, (double)give_up_us / SECOND_US,
+                     (unsigned long long)totals.accepted + totals.rejected,
+                     trouble ? trouble->message : "its agent does not answer");
+}
+
+/* True when told to stop, and false on failure. */
+static bool send_until_stopped(outbox *self, zsock_t *pipe, const platform *host, producer *link,
+                               locator *search, error *err)
+{
+    while (!(zsock_events(pipe) & ZMQ_POLLIN)) {
+        int64_t due = producer_step(link), give_up_us;
+        if (exchange(self, link, &give_up_us))
+            due = DEADLINE_NOW;
+        if (!check_progress(self, link, give_up_us, err))
+            return false;
+        if (due == DEADLINE_NOW)
+            continue;
+
+        endpoints owner;
+        int64_t stall_us = producer_stall_us(link), search_due = DEADLINE_NEVER;
+        if (locator_step(search, stall_us, &owner, &search_due) &&
+            !producer_redirect(link, owner.requests, err))
+            return false;
+        if (producer_unanswered(link) > 0)
+            due = MIN(due, MIN(search_due, deadline_in(give_up_us - stall_us)));
+        host->net->wait(host->net, due);
+        descriptor_clear(self->wake_descriptor);
+    }
+    return true;
+}
+
+static void run_sender(zsock_t *pipe, void *argument)
+{
+    outbox *self = argument;
+    zsock_signal(pipe, 0);
+    platform host = platform_waking_on(self->wake_descriptor);
+    net_zmq_watch(host.net, pipe);
+    producer_options options = {
+        .topic_id = self->path->topic->id,
+        .name = self->name,
+        .owner_name = self->path->owner_name,
+        .endpoint = self->path->owner.requests,
+        .on_reject = note_refusal,
+        .context = self,
+    };
+    error err;
+    producer *link = producer_new(&host, &options, &err);
+    locator *search = locator_new(&host, &self->client->urls, self->path->topic);
+    if (!link || !send_until_stopped(self, pipe, &host, link, search, &err))
+        note_failure(self, &err);
+    locator_destroy(&search);
+    producer_destroy(&link);
+    host.net->destroy(host.net);
+    char *order = zstr_recv(pipe);
+    zstr_free(&order);
+}
+
+/* The sender must not take the application's signals, and CZMQ must not be interrupted while it
+ * waits for a thread to start or end. */
+static sigset_t block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+outbox *outbox_new(weir_client *client, const route *path, const char *name)
+{
+    outbox *self = NEW(outbox);
+    self->client = client;
+    self->path = path;
+    self->name = name;
+    self->compress = endpoint_is_remote(path->owner.requests);
+    self->give_up_us = DEFAULT_GIVE_UP_US;
+    size_t row_bytes = 1;
+    for (uint32_t i = 0; i < path->topic->schema.count; i++)
+        row_bytes += type_width(path->topic->schema.fields[i].type.id);
+    self->open_capacity = MIN(BATCH_ROWS, MAX(MIN_OPEN_ROWS, BATCH_BYTES / row_bytes));
+    self->memory = arena_new();
+    open_batch(self);
+    pthread_mutex_init(&self->lock, NULL);
+
+    self->wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sigset_t signals = block_signals();
+    if (self->wake_descriptor >= 0)
+        self->sender = zactor_new(run_sender, self);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    if (!self->sender) {
+        error_fill(last_error(), SQLSTATE_IO, "cannot start a publisher: %s", strerror(errno));
+        outbox_destroy(&self);
+    }
+    return self;
+}
+
+void outbox_destroy(outbox **self_pointer)
+{
+    outbox *self = *self_pointer;
+    if (!self)
+        return;
+    sigset_t signals = block_signals();
+    zactor_destroy(&self->sender);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    if (self->wake_descriptor >= 0)
+        close(self->wake_descriptor);
+    VECTOR_EACH (item, self->queue)
+        buffer_free(&item->request);
+    VECTOR_FREE(self->queue);
+    VECTOR_EACH (item, self->refusals)
+        free(item->reason);
+    VECTOR_FREE(self->refusals);
+    arena_destroy(&self->memory);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+    *self_pointer = NULL;
+}
+
+void outbox_set_give_up(outbox *self, int64_t give_up_us)
+{
+    pthread_mutex_lock(&self->lock);
+    self->give_up_us = give_up_us;
+    pthread_mutex_unlock(&self->lock);
+    descriptor_raise(self->wake_descriptor);
+}
+
+void outbox_start_at(outbox *self, uint64_t seq)
+{
+    pthread_mutex_lock(&self->lock);
+    self->first_seq = seq;
+    pthread_mutex_unlock(&self->lock);
+}
+
+static bool is_open_batch_full(const outbox *self)
+{
+    return open_events(self) >= self->open_capacity || self->open_bytes >= BATCH_BYTES;
+}
+
+static bool has_room_for_parcel(const outbox *self)
+{
+    return self->queue.count < MAX_QUEUED_PARCELS;
+}
+
+static bool has_room_for_event(const outbox *self)
+{
+    return !is_open_batch_full(self) || has_room_for_parcel(self);
+}
+
+static bool is_all_answered(const outbox *self)
+{
+    return open_events(self) == 0 && self->queue.count == 0 && self->unanswered == 0;
+}
+
+/* Holds the lock if, and only if, it gives WEIR_OK. */
+static inline weir_status lock_when(outbox *self, bool (*is_ready)(const outbox *),
+                                    int64_t deadline_us)
+{
+    for (;;) {
+        pthread_mutex_lock(&self->lock);
+        if (!self->has_failed && is_ready(self))
+            return WEIR_OK;
+        bool has_failed = self->has_failed;
+        self->application_sleeps = true;
+        pthread_mutex_unlock(&self->lock);
+        if (has_failed) {
+            *last_error() = self->failure;
+            return WEIR_ERROR;
+        }
+        if (steady_now_us() >= deadline_us)
+            return WEIR_TIMEOUT;
+        if (!session_wait(self->client, NULL, deadline_us))
+            return WEIR_INTERRUPTED;
+    }
+}
+
+static weir_status unlock_after_adding(outbox *self, uint32_t events)
+{
+    self->added += events;
+    bool wakes = self->sender_wants_events || (self->sender_wants_parcels && self->queue.count > 0);
+    if (wakes)
+        self->sender_wants_events = self->sender_wants_parcels = false;
+    pthread_mutex_unlock(&self->lock);
+    if (wakes)
+        descriptor_raise(self->wake_descriptor);
+    return WEIR_OK;
+}
+
+static weir_status lock_open_batch(outbox *self)
+{
+    weir_status status = lock_when(self, has_room_for_event, DEADLINE_NEVER);
+    if (status == WEIR_OK && is_open_batch_full(self))
+        seal_batch(self);
+    return status;
+}
+
+static void store_value(outbox *self, column *values, uint32_t row, const value *item)
+{
+    layout shape = type_layout(values->type);
+    if (!item->is_null && (shape == LAYOUT_INT || shape == LAYOUT_FLOAT)) {
+        memcpy(&values->ints[row], &item->as_int, sizeof item->as_int);
+    } else if (!item->is_null && shape == LAYOUT_STRING) {
+        slice text = string_slice(&item->as_string);
+        values->strings[row] = text.size <= STRING_INLINE
+                                   ? item->as_string
+                                   : string_copy(text.data, text.size, self->memory);
+        self->open_bytes += text.size;
+    } else {
+        column_set(values, row, item, self->open_capacity, self->memory);
+    }
+}
+
+weir_status outbox_add_event(outbox *self, const value *const *values, sign row_sign)
+{
+    weir_status status = lock_open_batch(self);
+    if (status != WEIR_OK)
+        return status;
+    batch *open = self->open;
+    for (uint32_t i = 0; i < open->schema->count; i++)
+        store_value(self, &open->columns[i], open->rows, values[i]);
+    if (row_sign != SIGN_INSERT) {
+        if (!open->signs)
+            open->signs = arena_zeroed(self->memory, self->open_capacity);
+        open->signs[open->rows] = (uint8_t)row_sign;
+    }
+    open->rows++;
+    return unlock_after_adding(self, 1);
+}
+
+weir_status outbox_add_rejected(outbox *self, const char *reason, const char *raw)
+{
+    weir_status status = lock_open_batch(self);
+    if (status != WEIR_OK)
+        return status;
+    rejection item = {open_events(self), arena_strdup(self->memory, reason),
+                      arena_strdup(self->memory, raw)};
+    ARENA_PUSH(self->memory, self->open_rejected, item);
+    self->open_bytes += strlen(reason) + strlen(raw);
+    return unlock_after_adding(self, 1);
+}
+
+weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options)
+{
+    parcel item = parcel_pack(rows, options, self->compress);
+    weir_status status = lock_when(self, has_room_for_parcel, DEADLINE_NEVER);
+    if (status != WEIR_OK) {
+        buffer_free(&item.request);
+        return status;
+    }
+    seal_batch(self);
+    VECTOR_PUSH(self->queue, item);
+    return unlock_after_adding(self, item.events);
+}
+
+weir_status outbox_flush(outbox *self, int64_t deadline_us)
+{
+    weir_status status = lock_when(self, is_all_answered, deadline_us);
+    if (status == WEIR_OK)
+        pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+producer_totals outbox_totals(outbox *self)
+{
+    pthread_mutex_lock(&self->lock);
+    producer_totals totals = self->totals;
+    totals.submitted = self->added;
+    pthread_mutex_unlock(&self->lock);
+    return totals;
+}
+
+void outbox_report_rejections(outbox *self, rejection_handler *handle, void *context)
+{
+    if (!atomic_load(&self->has_refusals))
+        return;
+    pthread_mutex_lock(&self->lock);
+    refusal_list taken = self->refusals;
+    self->refusals = (refusal_list){0};
+    atomic_store(&self->has_refusals, false);
+    pthread_mutex_unlock(&self->lock);
+    VECTOR_EACH (item, taken) {
+        handle(context, item->event, item->reason);
+        free(item->reason);
+    }
+    VECTOR_FREE(taken);
+}

@@ -1,0 +1,296 @@
+#include <inttypes.h>
+
+#include "client/draft.h"
+#include "client/outbox.h"
+#include "client/rows.h"
+
+struct weir_publisher {
+    weir_client *client;
+    route path;
+    char *name;
+    arena *memory;
+    weir_columns columns;
+    draft event;
+    outbox *sender;
+    uint64_t next_seq;
+    bool has_published;
+
+    weir_reject_handler *on_reject;
+    void *context;
+    /* Since the last flush that reported them. */
+    uint64_t rejections;
+    error first_rejection;
+};
+
+weir_publisher *weir_publisher_open(weir_client *client, const char *topic, const char *name)
+{
+    if (name && (!*name || !slice_is_text(slice_of(name)))) {
+        error_fill(last_error(), SQLSTATE_BAD_PARAMETER,
+                   "a producer's name must be UTF-8 text, and not empty");
+        return NULL;
+    }
+    weir_publisher *self = NEW(weir_publisher);
+    self->client = client;
+    self->name = name ? memory_strdup(name) : NULL;
+    self->memory = arena_new();
+    self->next_seq = 1;
+    if (route_find(client, topic, &self->path)) {
+        const relation *found = self->path.topic;
+        self->columns = columns_describe(&found->schema, self->memory);
+        draft_init(&self->event, &found->schema, self->memory);
+        if (found->query || relation_is_system(found))
+            error_fill(
+                last_error(), SQLSTATE_WRONG_KIND, "cannot publish to \"%s\": %s", found->name,
+                found->query ? "it is a view; publish to what it reads" : "only Weir writes to it");
+        else
+            self->sender = outbox_new(client, &self->path, self->name);
+    }
+    if (!self->sender)
+        weir_publisher_abandon(&self);
+    return self;
+}
+
+void weir_publisher_abandon(weir_publisher **self_pointer)
+{
+    weir_publisher *self = *self_pointer;
+    if (!self)
+        return;
+    outbox_destroy(&self->sender);
+    draft_free(&self->event);
+    arena_destroy(&self->memory);
+    route_free(&self->path);
+    free(self->name);
+    free(self);
+    *self_pointer = NULL;
+}
+
+weir_status weir_publisher_close(weir_publisher **self)
+{
+    weir_status status = *self ? weir_publisher_flush(*self, WEIR_FOREVER) : WEIR_OK;
+    weir_publisher_abandon(self);
+    return status;
+}
+
+const weir_columns *weir_publisher_columns(const weir_publisher *self)
+{
+    return &self->columns;
+}
+
+const relation *client_publisher_topic(const weir_publisher *self)
+{
+    return self->path.topic;
+}
+
+void weir_publisher_set_give_up(weir_publisher *self, int64_t give_up_ms)
+{
+    outbox_set_give_up(self->sender, span_from_ms(give_up_ms));
+}
+
+void weir_publisher_on_reject(weir_publisher *self, weir_reject_handler *handle, void *context)
+{
+    self->on_reject = handle;
+    self->context = context;
+}
+
+weir_status client_publisher_resume(weir_publisher *self, producer_mark *out)
+{
+    *out = (producer_mark){.next_seq = 1};
+    if (self->has_published) {
+        error_fill(last_error(), SQLSTATE_WRONG_STATE,
+                   "a publisher can resume only before its first event");
+        return WEIR_ERROR;
+    }
+    if (!self->name)
+        return WEIR_OK;
+    map_writer request = session_begin(self->client, "producer");
+    pack_uint(map_key(&request, "topic_id"), self->path.topic->id);
+    pack_string(map_key(&request, "producer"), self->name);
+    const msgpack_object *answer = route_ask(&self->path, self->client, self->client->give_up_us);
+    if (!answer)
+        return last_error_status();
+
+    map_reader map = map_read(answer, NULL, last_error());
+    uint64_t seq = map_uint(&map, "seq");
+    out->next_seq = MAX(seq, 1);
+    out->has_digest = map_has(&map, "digest");
+    out->digest = out->has_digest ? map_uint(&map, "digest") : 0;
+    if (map.failed)
+        return WEIR_ERROR;
+    self->next_seq = out->next_seq;
+    outbox_start_at(self->sender, out->next_seq);
+    return WEIR_OK;
+}
+
+weir_status weir_publisher_resume(weir_publisher *self, uint64_t *held)
+{
+    producer_mark mark;
+    weir_status status = client_publisher_resume(self, &mark);
+    if (held)
+        *held = mark.next_seq - 1;
+    return status;
+}
+
+uint64_t client_publisher_next_seq(weir_publisher *self)
+{
+    return self->next_seq;
+}
+
+void weir_set_null(weir_publisher *self, size_t at)
+{
+    draft_set_object(&self->event, at, (msgpack_object){.type = MSGPACK_OBJECT_NIL});
+}
+
+void weir_set_bool(weir_publisher *self, size_t at, bool flag)
+{
+    draft_set_object(&self->event, at, (msgpack_object){MSGPACK_OBJECT_BOOLEAN, {.boolean = flag}});
+}
+
+void weir_set_int(weir_publisher *self, size_t at, int64_t number)
+{
+    draft_set_int(&self->event, at, number);
+}
+
+void weir_set_double(weir_publisher *self, size_t at, double number)
+{
+    draft_set_double(&self->event, at, number);
+}
+
+void weir_set_time(weir_publisher *self, size_t at, int64_t time_us)
+{
+    draft_set_time(&self->event, at, time_us);
+}
+
+void weir_set_text(weir_publisher *self, size_t at, const char *text)
+{
+    if (text)
+        draft_set_text(&self->event, at, slice_of(text));
+    else
+        weir_set_null(self, at);
+}
+
+void weir_set_bytes(weir_publisher *self, size_t at, const void *bytes, size_t size)
+{
+    if (bytes)
+        draft_set_bytes(&self->event, at, (slice){bytes, size});
+    else
+        weir_set_null(self, at);
+}
+
+static void count_rejections(weir_publisher *self, size_t count, uint64_t event, const char *reason)
+{
+    if (self->rejections == 0)
+        error_fill(&self->first_rejection, SQLSTATE_DATA, "event %" PRIu64 ": %s", event, reason);
+    self->rejections += count;
+}
+
+static void report_rejection(void *context, uint64_t event, const char *reason)
+{
+    weir_publisher *self = context;
+    count_rejections(self, 1, event, reason);
+    if (self->on_reject)
+        self->on_reject(self->context, event, reason);
+}
+
+static weir_status publish_draft(weir_publisher *self, sign row_sign)
+{
+    draft *event = &self->event;
+    outbox_report_rejections(self->sender, report_rejection, self);
+    draft_finish(event);
+    weir_status status = event->has_fault ? outbox_add_rejected(self->sender, event->fault.message,
+                                                                draft_to_raw(event))
+                                          : outbox_add_event(self->sender, event->values, row_sign);
+    if (status != WEIR_OK)
+        return status;
+    if (event->has_fault) {
+        report_rejection(self, self->next_seq, event->fault.message);
+        *last_error() = event->fault;
+        status = WEIR_REJECTED;
+    }
+    self->next_seq++;
+    self->has_published = true;
+    draft_clear(event);
+    return status;
+}
+
+weir_status weir_publish(weir_publisher *self)
+{
+    return publish_draft(self, SIGN_INSERT);
+}
+
+weir_status weir_publish_delete(weir_publisher *self)
+{
+    if (self->path.topic->kind != RELATION_CTABLE) {
+        error_fill(&self->event.fault, SQLSTATE_WRONG_KIND,
+                   "cannot delete from the stream \"%s\"; only a CTable has rows to delete",
+                   self->path.topic->name);
+        self->event.has_fault = true;
+    }
+    return publish_draft(self, SIGN_DELETE);
+}
+
+weir_status client_publish_batch(weir_publisher *self, const batch *rows,
+                                 const publish_options *options)
+{
+    publish_options given = options ? *options : (publish_options){0};
+    const relation *topic = self->path.topic;
+    batch sent = rows ? *rows : (batch){.schema = &topic->schema};
+    sent.header = (batch_header){.topic_id = topic->id,
+                                 .schema_version = topic->schema_version,
+                                 .watermark_us = WATERMARK_NONE};
+    sent.behind = NULL;
+    outbox_report_rejections(self->sender, report_rejection, self);
+    weir_status status = outbox_add_batch(
+        self->sender, &sent,
+        &(parcel_options){given.rejected, given.has_digest, given.digest, given.more});
+    if (status != WEIR_OK)
+        return status;
+
+    size_t rejected = given.rejected ? given.rejected->count : 0;
+    if (rejected > 0)
+        count_rejections(self, rejected, self->next_seq + given.rejected->items[0].index,
+                         given.rejected->items[0].reason);
+    self->next_seq += batch_count_events(&sent) + rejected;
+    self->has_published = true;
+    return WEIR_OK;
+}
+
+weir_status weir_publisher_flush(weir_publisher *self, int64_t timeout_ms)
+{
+    weir_status status = outbox_flush(self->sender, deadline_in(span_from_ms(timeout_ms)));
+    outbox_report_rejections(self->sender, report_rejection, self);
+    if (status != WEIR_OK || self->rejections == 0)
+        return status;
+    error_fill(last_error(), SQLSTATE_DATA, "%" PRIu64 " rejected, and kept in weir.rejected; %s",
+               self->rejections, self->first_rejection.message);
+    self->rejections = 0;
+    return WEIR_REJECTED;
+}
+
+publish_totals client_publisher_totals(weir_publisher *self)
+{
+    producer_totals totals = outbox_totals(self->sender);
+    return (publish_totals){
+        .accepted = (int64_t)totals.accepted,
+        .duplicates = (int64_t)totals.duplicates,
+        .rejected = (int64_t)totals.rejected,
+        .behind = (int64_t)totals.behind,
+        .overwritten = (int64_t)totals.overwritten,
+        .commit_time_us = totals.commit_time_us,
+        .pending = (int64_t)(totals.submitted - totals.accepted - totals.rejected),
+    };
+}
+
+int64_t weir_publisher_total(weir_publisher *self, weir_total which)
+{
+    publish_totals totals = client_publisher_totals(self);
+    const int64_t by_name[] = {
+        [WEIR_TOTAL_ACCEPTED] = totals.accepted,
+        [WEIR_TOTAL_DUPLICATES] = totals.duplicates,
+        [WEIR_TOTAL_REJECTED] = totals.rejected,
+        [WEIR_TOTAL_BEHIND] = totals.behind,
+        [WEIR_TOTAL_OVERWRITTEN] = totals.overwritten,
+        [WEIR_TOTAL_COMMIT_TIME] = totals.commit_time_us,
+        [WEIR_TOTAL_PENDING] = totals.pending,
+    };
+    return (size_t)which < COUNT_OF(by_name) ? by_name[which] : 0;
+}

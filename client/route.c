@@ -1,0 +1,195 @@
+#include "client/route.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "topics/directory.h"
+#include "topics/producer.h"
+
+/* A subscriber's own read after a silence comes first. */
+#define SEARCH_AFTER_US (3 * SECOND_US / 2)
+#define SEARCH_EVERY_US (SECOND_US / 2)
+#define TIMEOUTS ((call_timeouts){.connect_us = SECOND_US, .reply_us = 10 * SECOND_US})
+
+static bool is_on_this_host(const member *agent)
+{
+    char host[sizeof agent->host] = "";
+    gethostname(host, sizeof host - 1);
+    return !endpoint_is_remote(agent->tcp.requests) || strcmp(host, agent->host) == 0;
+}
+
+/* `url` is that of the agent that answered. */
+static bool read_route(const msgpack_object *answer, const char *url, route *out, error *err)
+{
+    map_reader map = map_read(answer, NULL, err);
+    bool is_local = map_flag(&map, "local");
+    member owner;
+    *out = (route){0};
+    if (map.failed)
+        return false;
+    if (!map_has(&map, "owner"))
+        return error_set(err, SQLSTATE_WRONG_KIND,
+                         "a system table has no events to follow or publish; query it instead");
+    if (!unpack_member(map_find(answer, "owner"), &owner, err))
+        return false;
+
+    bool takes_ipc = strncmp(url, "ipc://", 6) == 0 && *owner.ipc.requests && *owner.ipc.live &&
+                     (is_local || is_on_this_host(&owner));
+    out->owner = takes_ipc ? owner.ipc : owner.tcp;
+    /* That URL is known to work, even through a forwarded port. */
+    if (is_local && strlen(url) < sizeof out->owner.requests)
+        snprintf(out->owner.requests, sizeof out->owner.requests, "%s", url);
+    snprintf(out->owner_name, sizeof out->owner_name, "agent %s", owner.name);
+    out->topic = unpack_relation(map_find(answer, "relation"), err);
+    return out->topic != NULL;
+}
+
+static void pack_describe(buffer *out, const char *topic)
+{
+    out->size = 0;
+    map_writer map = request_begin(out, "describe");
+    pack_string(map_key(&map, "topic"), topic);
+}
+
+bool route_find(weir_client *client, const char *topic, route *out)
+{
+    if (!topic)
+        return error_set(last_error(), SQLSTATE_BAD_PARAMETER, "`topic` is NULL");
+    pack_describe(&client->request, topic);
+    const msgpack_object *answer = session_ask(client, SEND_TILL_SERVED);
+    return answer && read_route(answer, weir_url(client), out, last_error());
+}
+
+void route_free(route *self)
+{
+    relation_release(&self->topic);
+}
+
+/* Leaves `*owner` alone unless the answer is about the same topic. */
+static bool read_owner(const msgpack_object *answer, const char *url, uint64_t topic_id,
+                       endpoints *owner)
+{
+    error ignored;
+    route found;
+    if (!answer || !read_route(answer, url, &found, &ignored))
+        return false;
+    bool is_same = found.topic->id == topic_id;
+    if (is_same)
+        *owner = found.owner;
+    route_free(&found);
+    return is_same;
+}
+
+/* Asks the agents that can be reached. False only if interrupted. */
+static bool look_again(const route *self, weir_client *client, endpoints *owner)
+{
+    error trouble = *last_error();
+    buffer request = {0};
+    pack_describe(&request, self->topic->name);
+    bool is_interrupted = false, is_found = false, is_from_agent;
+    for (size_t i = 0; i < client->urls.count && !is_found && !is_interrupted; i++) {
+        if (!channel_is_connected(client->agents[i]))
+            continue;
+        const msgpack_object *answer = session_ask_once(
+            client, client->agents[i], buffer_slice(&request), TIMEOUTS, &is_from_agent);
+        is_interrupted = !answer && last_error_status() == WEIR_INTERRUPTED;
+        is_found = read_owner(answer, client->urls.items[i], self->topic->id, owner);
+    }
+    buffer_free(&request);
+    if (!is_interrupted)
+        *last_error() = trouble;
+    return !is_interrupted;
+}
+
+static channel *channel_to(weir_client *client, const char *endpoint)
+{
+    if (strcmp(endpoint, weir_url(client)) == 0)
+        return client->agents[client->current];
+    if (client->owner && strcmp(endpoint, channel_endpoint(client->owner)) != 0)
+        channel_destroy(&client->owner);
+    if (!client->owner)
+        client->owner = channel_new(&client->host, endpoint, "the topic's agent", last_error());
+    return client->owner;
+}
+
+const msgpack_object *route_ask(const route *self, weir_client *client, int64_t give_up_us)
+{
+    int64_t deadline_us = deadline_in(give_up_us), backoff_us = 0;
+    endpoints owner = self->owner;
+    for (;;) {
+        channel *agent = channel_to(client, owner.requests);
+        if (!agent)
+            return NULL;
+        bool is_from_agent;
+        const msgpack_object *answer = session_ask_once(
+            client, agent, buffer_slice(&client->request), TIMEOUTS, &is_from_agent);
+        if (answer || !failure_is_transient(last_error()) ||
+            !session_pause(client, &backoff_us, deadline_us) || !look_again(self, client, &owner))
+            return answer;
+    }
+}
+
+struct locator {
+    platform host;
+    const url_list *urls;
+    const char *topic;
+    uint64_t topic_id;
+    size_t next_url;
+    channel *asked; /* NULL between searches */
+    kept_reply answer;
+    int64_t next_search_at;
+};
+
+locator *locator_new(const platform *host, const url_list *urls, const relation *topic)
+{
+    locator *self = NEW(locator);
+    *self = (locator){.host = *host, .urls = urls, .topic = topic->name, .topic_id = topic->id};
+    self->answer.memory = arena_new();
+    return self;
+}
+
+void locator_destroy(locator **self_pointer)
+{
+    locator *self = *self_pointer;
+    if (!self)
+        return;
+    channel_destroy(&self->asked);
+    arena_destroy(&self->answer.memory);
+    free(self);
+    *self_pointer = NULL;
+}
+
+static void start_search(locator *self)
+{
+    error ignored;
+    const char *url = self->urls->items[self->next_url++ % self->urls->count];
+    self->next_search_at = deadline_in(SEARCH_EVERY_US);
+    self->asked = channel_new(&self->host, url, "the agent", &ignored);
+    if (!self->asked)
+        return;
+    buffer request = {0};
+    pack_describe(&request, self->topic);
+    self->answer.is_done = false;
+    channel_call(self->asked, buffer_slice(&request), TIMEOUTS, keep_reply, &self->answer);
+    buffer_free(&request);
+}
+
+bool locator_step(locator *self, int64_t silence_us, endpoints *owner, int64_t *deadline_us)
+{
+    int64_t now_us = steady_now_us();
+    int64_t due = MAX(self->next_search_at, now_us + SEARCH_AFTER_US - silence_us);
+    if (!self->asked && due <= now_us)
+        start_search(self);
+    if (!self->asked) {
+        *deadline_us = MIN(*deadline_us, MAX(due, self->next_search_at));
+        return false;
+    }
+    due = channel_step(self->asked);
+    *deadline_us = MIN(*deadline_us, due);
+    if (!self->answer.is_done)
+        return false;
+    bool is_found =
+        read_owner(self->answer.map, channel_endpoint(self->asked), self->topic_id, owner);
+    channel_destroy(&self->asked);
+    return is_found;
+}
