@@ -13,11 +13,9 @@ typedef struct {
     int64_t max_transaction_bytes;
 } limits;
 
-#define LIMITS_DEFAULT                                                                             \
-    ((limits){.max_event_bytes = 1 << 20,                                                          \
-              .max_frame_bytes = 64 << 20,                                                         \
-              .max_statement_bytes = 16 << 20,                                                     \
-              .max_nesting = 200,                                                                  \
-              .max_cursors = 256,                                                                  \
-              .cursor_idle_seconds = 600,                                                          \
-              .max_transaction_bytes = 1 << 30})
+/* The members apart, since a compound literal cannot stand inside a static initialiser. */
+#define LIMITS_DEFAULT_MEMBERS                                                                     \
+    .max_event_bytes = 1 << 20, .max_frame_bytes = 64 << 20, .max_statement_bytes = 16 << 20,      \
+    .max_nesting = 200, .max_cursors = 256, .cursor_idle_seconds = 600,                            \
+    .max_transaction_bytes = 1 << 30
+#define LIMITS_DEFAULT ((limits){LIMITS_DEFAULT_MEMBERS})

@@ -246,8 +246,7 @@ static int read_config(parser *self)
     const char *path = self->config_path;
     if (access(path, R_OK) != 0)
         return command_failed("cannot read %s: %s", path, strerror(errno));
-    zsys_handler_set(NULL); /* CZMQ starts up to log a syntax error, and would take the signals */
-    zsys_set_logstream(stderr);
+    zsys_set_logstream(stderr); /* where it says which line is wrong */
     self->config = zconfig_load(path);
     if (!self->config)
         return command_misused("%s is not a list of `name = value` lines", path);

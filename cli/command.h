@@ -80,10 +80,13 @@ PRINTF_LIKE(1) int command_failed(const char *format, ...);
 int command_error(const error *cause);
 
 /* From now on SIGINT and SIGTERM ask for a stop and interrupt any system call that waits. A second
- * one, while the first is unanswered, ends the process. SIGPIPE is always ignored. */
+ * one, when the first has gone unanswered for a while, ends the process. SIGPIPE is always ignored.
+ */
 void stop_signals_catch(void);
 bool stop_requested(void);
 /* Readable while a stop is requested, so that a wait that starts after the signal still ends. */
 int stop_descriptor(void);
+/* Has the signal handler also call `wake`, which must be safe there; NULL ends that. */
+void stop_signals_forward(void (*wake)(void));
 /* Forgets the request, as a shell does once it has cancelled a query. */
 void stop_clear(void);

@@ -7,21 +7,38 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Atomic because any thread may read it. */
-static atomic_int received;
+#include "base/clock.h"
+#include "base/type.h"
+
+/* Signals that come closer together than this are one request: a terminal, systemd and timeout(1)
+ * signal a whole process group, and `weir up` passes the request on to its children as well. */
+#define REPEAT_US (500 * MILLISECOND_US)
+
+static _Atomic int64_t requested_us; /* 0 if there is no request */
+static void (*_Atomic forward)(void);
 static int descriptor = -1;
 
+/* NOLINTBEGIN(bugprone-signal-handler): these calls only read a clock or write to a descriptor */
 static void note_signal(int number)
 {
-    /* Only a repeat of the same signal is impatience: Ctrl-C reaches a whole process group, and
-     * `weir up` then sends its children SIGTERM as well. */
-    if (atomic_exchange(&received, number) == number) {
+    int saved = errno;
+    int64_t now_us = clock_steady_us(clock_system()), first_us = 0;
+    if (!atomic_compare_exchange_strong(&requested_us, &first_us, now_us) &&
+        now_us - first_us > REPEAT_US) {
         signal(number, SIG_DFL);
         raise(number);
     }
-    int saved = errno;
     eventfd_write(descriptor, 1);
+    void (*wake)(void) = forward;
+    if (wake)
+        wake();
     errno = saved;
+}
+/* NOLINTEND(bugprone-signal-handler) */
+
+void stop_signals_forward(void (*wake)(void))
+{
+    forward = wake;
 }
 
 void stop_signals_catch(void)
@@ -35,7 +52,7 @@ void stop_signals_catch(void)
 
 bool stop_requested(void)
 {
-    return atomic_load(&received) != 0;
+    return requested_us != 0;
 }
 
 int stop_descriptor(void)
@@ -47,5 +64,5 @@ void stop_clear(void)
 {
     eventfd_t count;
     eventfd_read(descriptor, &count);
-    atomic_store(&received, 0);
+    requested_us = 0;
 }

@@ -1,0 +1,84 @@
+/* The `weir` command: finds the subcommand and runs it. */
+#include <czmq.h>
+#include <malloc.h>
+
+#include "base/suggest.h"
+#include "cli/command.h"
+
+#define WEIR_VERSION "0.1.0"
+
+static const command *const commands[] = {
+    &command_up,     &command_sql,    &command_pub,   &command_sub,
+    &command_status, &command_broker, &command_agent,
+};
+
+static const struct {
+    const char *name, *advice;
+} unavailable[] = {
+    {"replicate", "load the rows with 'weir pub'"},
+    {"cluster", "run 'weir broker' and 'weir agent' on the hosts"},
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: weir COMMAND [OPTION...]\n\n"
+          "Continuous SQL on streams of events, with the results kept in keyed tables.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'weir COMMAND --help' describes a command, and 'weir --version' gives the version.\n"
+          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some rows rejected.\n",
+          out);
+}
+
+static int run_command(int argc, char **argv)
+{
+    suggestion near = {.typed = argv[0]};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i]->name, argv[0]) == 0)
+            return command_main(commands[i], argc, argv);
+        suggestion_offer(&near, commands[i]->name);
+    }
+    for (size_t i = 0; i < COUNT_OF(unavailable); i++)
+        if (strcmp(unavailable[i].name, argv[0]) == 0)
+            return command_failed("'weir %s' is not available in this version; %s", argv[0],
+                                  unavailable[i].advice);
+    if (argv[0][0] == '-')
+        return command_misused("expected a command before %s", argv[0]);
+    if (near.best)
+        return command_misused("there is no command \"%s\"; did you mean \"%s\"?", argv[0],
+                               near.best);
+    return command_misused("there is no command \"%s\"", argv[0]);
+}
+
+static void prepare_process(void)
+{
+    /* Batches come and go all the time. By default their memory goes back to the kernel each time,
+     * and is faulted in again for the next. */
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported like any other */
+    zsys_handler_set(NULL);   /* or CZMQ takes SIGINT and SIGTERM for itself */
+}
+
+int main(int argc, char **argv)
+{
+    prepare_process();
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *first = argv[1];
+    if (strcmp(first, "--version") == 0 || strcmp(first, "version") == 0) {
+        puts("weir " WEIR_VERSION);
+        return EXIT_DONE;
+    }
+    if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
+        return run_command(argc - 1, argv + 1);
+    if (argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    print_overview(stdout);
+    return EXIT_DONE;
+}

@@ -1,0 +1,199 @@
+#include "cli/output/printer.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/value_text.h"
+#include "cli/command.h"
+#include "cli/output/text_table.h"
+#include "topics/events.h"
+
+enum {
+    MAX_HELD_BYTES = 64 << 10,
+    /* Up to this size, a table is aligned as a whole. */
+    MAX_TABLE_BYTES = 8 << 20,
+};
+
+struct printer {
+    print_format format;
+    schema fields; /* with `_op` */
+    bool with_op;
+    text_table *table;
+    buffer out, cell;
+    arena *memory, *scratch;
+};
+
+output_status output_write(buffer *bytes)
+{
+    slice rest = buffer_slice(bytes);
+    bytes->size = 0;
+    while (rest.size > 0) {
+        ssize_t written = write(STDOUT_FILENO, rest.data, rest.size);
+        if (written >= 0) {
+            rest = (slice){rest.data + written, rest.size - (size_t)written};
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+        } else if (errno == EPIPE) {
+            return OUTPUT_CLOSED;
+        } else if (errno != EINTR) {
+            command_note("cannot write to standard output: %s", strerror(errno));
+            return OUTPUT_FAILED;
+        }
+    }
+    return OUTPUT_WRITTEN;
+}
+
+/* Empty for NULL. Valid until the next call. */
+static slice cell_text(printer *self, const column *from, uint32_t row)
+{
+    self->cell.size = 0;
+    if (!column_is_null(from, row)) {
+        value item = column_get(from, row);
+        value_format(from->type, &item, &self->cell);
+    }
+    return (slice){buffer_string(&self->cell), self->cell.size};
+}
+
+/* Quotes where COPY does: around what would otherwise read as NULL, as more than one cell, or as
+ * the line that ends the data. `text` has a zero after it. */
+static void append_csv(printer *self, slice text)
+{
+    bool is_plain = text.size > 0 && strcspn(text.data, ",\"\r\n") == text.size &&
+                    !(self->fields.count == 1 && slice_is(text, "\\."));
+    if (is_plain) {
+        buffer_append(&self->out, text.data, text.size);
+        return;
+    }
+    buffer_append_char(&self->out, '"');
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] == '"')
+            buffer_append_char(&self->out, '"');
+        buffer_append_char(&self->out, text.data[i]);
+    }
+    buffer_append_char(&self->out, '"');
+}
+
+static void begin_csv(printer *self)
+{
+    for (uint32_t i = 0; i < self->fields.count; i++) {
+        buffer_append_string(&self->out, i > 0 ? "," : "");
+        append_csv(self, slice_of(self->fields.fields[i].name));
+    }
+    buffer_append_char(&self->out, '\n');
+}
+
+static void print_csv(printer *self, const batch *rows, uint32_t row)
+{
+    for (uint32_t i = 0; i < self->fields.count; i++) {
+        if (i > 0)
+            buffer_append_char(&self->out, ',');
+        if (!column_is_null(&rows->columns[i], row))
+            append_csv(self, cell_text(self, &rows->columns[i], row));
+    }
+    buffer_append_char(&self->out, '\n');
+}
+
+static void begin_table(printer *self)
+{
+    self->table = text_table_new();
+    for (uint32_t i = 0; i < self->fields.count; i++) {
+        const field *each = &self->fields.fields[i];
+        bool is_number = each->type.id >= TYPE_SMALLINT && each->type.id <= TYPE_NUMERIC;
+        text_table_add_column(self->table, each->name, is_number);
+    }
+}
+
+static void print_table(printer *self, const batch *rows, uint32_t row)
+{
+    for (uint32_t i = 0; i < self->fields.count; i++)
+        text_table_add_cell(self->table, cell_text(self, &rows->columns[i], row));
+}
+
+static void print_json(printer *self, const batch *rows, uint32_t row)
+{
+    batch_format_json(rows, row, &self->out);
+    buffer_append_char(&self->out, '\n');
+}
+
+static void print_msgpack(printer *self, const batch *rows, uint32_t row)
+{
+    pack_map(&self->out, self->fields.count);
+    for (uint32_t i = 0; i < self->fields.count; i++) {
+        value item = column_get(&rows->columns[i], row);
+        pack_string(&self->out, self->fields.fields[i].name);
+        pack_value(&self->out, rows->columns[i].type, &item);
+    }
+}
+
+static const struct {
+    void (*begin)(printer *self);
+    void (*print)(printer *self, const batch *rows, uint32_t row);
+} formats[] = {
+    [PRINT_TABLE] = {begin_table, print_table},
+    [PRINT_CSV] = {begin_csv, print_csv},
+    [PRINT_JSON] = {NULL, print_json},
+    [PRINT_MSGPACK] = {NULL, print_msgpack},
+};
+
+printer *printer_new(print_format format, const schema *fields, bool with_op)
+{
+    printer *self = NEW(printer);
+    *self = (printer){
+        .format = format, .with_op = with_op, .memory = arena_new(), .scratch = arena_new()};
+    schema all = {ARENA_ARRAY(self->scratch, field, fields->count + 1), 0};
+    if (with_op)
+        all.fields[all.count++] = (field){.name = "_op", .type = TYPE(TYPE_TEXT)};
+    for (uint32_t i = 0; i < fields->count; i++)
+        all.fields[all.count++] = fields->fields[i];
+    self->fields = *schema_copy(&all, self->memory);
+    if (formats[format].begin)
+        formats[format].begin(self);
+    return self;
+}
+
+void printer_destroy(printer **self)
+{
+    if (!*self)
+        return;
+    text_table_destroy(&(*self)->table);
+    buffer_free(&(*self)->out);
+    buffer_free(&(*self)->cell);
+    arena_destroy(&(*self)->memory);
+    arena_destroy(&(*self)->scratch);
+    free(*self);
+    *self = NULL;
+}
+
+static column *columns_with_op(printer *self, const batch *rows, uint32_t count)
+{
+    column *columns = ARENA_ARRAY(self->scratch, column, self->fields.count);
+    columns[0] = column_new(TYPE_TEXT, count, self->scratch);
+    for (uint32_t row = 0; row < count; row++) {
+        const char *name = sign_name(batch_sign(rows, row));
+        columns[0].strings[row] = string_borrow(name, strlen(name));
+    }
+    for (uint32_t i = 1; i < self->fields.count; i++)
+        columns[i] = rows->columns[i - 1];
+    return columns;
+}
+
+output_status printer_add(printer *self, const batch *rows, uint32_t count)
+{
+    arena_reset(self->scratch);
+    batch shown = {.schema = &self->fields,
+                   .rows = count,
+                   .columns = self->with_op ? columns_with_op(self, rows, count) : rows->columns};
+    for (uint32_t row = 0; row < count; row++)
+        formats[self->format].print(self, &shown, row);
+    bool is_full = self->table ? text_table_held_bytes(self->table) > MAX_TABLE_BYTES
+                               : self->out.size > MAX_HELD_BYTES;
+    return is_full ? printer_flush(self) : OUTPUT_WRITTEN;
+}
+
+output_status printer_flush(printer *self)
+{
+    if (self->table)
+        text_table_draw(self->table, &self->out);
+    return output_write(&self->out);
+}

@@ -1,0 +1,30 @@
+/* Rows on standard output, in the formats of `weir sql` and `weir sub`. */
+#pragma once
+
+#include "base/batch.h"
+
+/* In the order of PRINT_FORMATS. */
+typedef enum { PRINT_TABLE, PRINT_CSV, PRINT_JSON, PRINT_MSGPACK } print_format;
+
+#define PRINT_TEXT_FORMATS "table|csv|json"
+#define PRINT_FORMATS PRINT_TEXT_FORMATS "|msgpack"
+
+typedef enum {
+    OUTPUT_WRITTEN,
+    OUTPUT_CLOSED, /* the reader has gone, as `head` does, which is no failure */
+    OUTPUT_FAILED, /* and has been reported */
+} output_status;
+
+/* Writes all of it, through any signal, and empties the buffer. */
+output_status output_write(buffer *bytes);
+
+typedef struct printer printer;
+
+/* Copies the schema. With `with_op`, each row starts with `_op`. */
+printer *printer_new(print_format format, const schema *fields, bool with_op);
+/* Drops what is not flushed. */
+void printer_destroy(printer **self);
+
+/* Adds the first `count` rows. They may be held back, up to a limit, to be written together. */
+output_status printer_add(printer *self, const batch *rows, uint32_t count);
+output_status printer_flush(printer *self);

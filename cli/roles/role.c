@@ -1,0 +1,186 @@
+/* `weir broker` and `weir agent`. */
+#include "cli/roles/role.h"
+
+#include <inttypes.h>
+
+#include "broker/broker.h"
+
+/* How long an agent that has a catalog waits for the broker before it calls itself ready. */
+#define JOIN_GRACE_US SECOND_US
+
+static bool is_told_to_stop(zsock_t *pipe)
+{
+    return pipe ? zsock_events(pipe) & ZMQ_POLLIN : stop_requested();
+}
+
+static void announce(const role_settings *settings, zsock_t *pipe, const char *remark)
+{
+    if (pipe) {
+        zstr_send(pipe, ROLE_READY);
+        return;
+    }
+    printf("ready: %s%s at tcp://%s:%" PRId64 "%s\n", settings->name ? "agent " : "broker",
+           settings->name ? settings->name : "", settings->advertise, settings->port, remark);
+    fflush(stdout);
+}
+
+static bool serve_broker(const role_settings *settings, const platform *host, zsock_t *pipe,
+                         error *err)
+{
+    char *endpoint = memory_printf("tcp://%s:%" PRId64, settings->listen, settings->port);
+    broker_options options = {.directory = settings->directory,
+                              .endpoints = {endpoint, settings->inproc_url},
+                              .limits = settings->limits};
+    broker *self = broker_new(host, &options, err);
+    bool has_started = self != NULL;
+    if (has_started)
+        announce(settings, pipe, "");
+    while (has_started && !is_told_to_stop(pipe))
+        host->net->wait(host->net, broker_step(self));
+    broker_destroy(&self);
+    free(endpoint);
+    return has_started;
+}
+
+static bool drive_agent(agent *self, const role_settings *settings, const platform *host,
+                        zsock_t *pipe, error *err)
+{
+    int64_t grace_end_us = clock_steady_us(host->clock) + JOIN_GRACE_US;
+    bool is_announced = false;
+    while (!is_told_to_stop(pipe)) {
+        int64_t deadline_us = agent_step(self);
+        const error *cause;
+        agent_state state = agent_status(self, &cause);
+        if (state == AGENT_REFUSED) {
+            *err = *cause;
+            return false;
+        }
+        if (!is_announced && state != AGENT_JOINING) {
+            announce(settings, pipe,
+                     state == AGENT_STOPPED ? ", but only to report its damage" : "");
+            is_announced = true;
+        } else if (!is_announced && clock_steady_us(host->clock) >= grace_end_us) {
+            is_announced = agent_has_catalog(self);
+            if (is_announced)
+                announce(settings, pipe, ", without the broker");
+            else
+                platform_report(host, settings->name, "waiting for the broker at %s",
+                                settings->broker_url);
+            grace_end_us = DEADLINE_NEVER;
+        }
+        host->net->wait(host->net, is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
+    }
+    return agent_stop(self, err);
+}
+
+static bool serve_agent(const role_settings *settings, const platform *host, zsock_t *pipe,
+                        error *err)
+{
+    char host_name[HOST_NAME_MAX + 1] = "";
+    gethostname(host_name, HOST_NAME_MAX);
+    agent_options options = {.name = settings->name,
+                             .directory = settings->directory,
+                             .broker_url = settings->broker_url,
+                             .listen = settings->listen,
+                             .advertise = settings->advertise,
+                             .port = (int)settings->port,
+                             .use_ipc = true,
+                             .host_name = host_name,
+                             .pid = getpid(),
+                             .limits = settings->limits,
+                             .segment_bytes = (uint64_t)settings->segment_bytes,
+                             .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes};
+    agent *self = agent_new(host, &options, err);
+    bool is_well = self && drive_agent(self, settings, host, pipe, err);
+    agent_destroy(&self);
+    return is_well;
+}
+
+const role role_broker = {&command_broker, serve_broker};
+const role role_agent = {&command_agent, serve_agent};
+
+bool role_serve(const role *self, const role_settings *settings, zsock_t *pipe, error *err)
+{
+    platform host = platform_system();
+    if (pipe)
+        net_zmq_watch(host.net, pipe);
+    else
+        net_zmq_watch_descriptor(host.net, stop_descriptor());
+    bool is_well = self->serve(settings, &host, pipe, err);
+    host.net->destroy(host.net);
+    return is_well;
+}
+
+static int run_role(const role *self, role_settings settings)
+{
+    arena *memory = arena_new();
+    stop_signals_catch();
+    int status = role_settings_prepare(&settings, memory);
+    error err;
+    if (status == EXIT_DONE && !role_serve(self, &settings, NULL, &err))
+        status = command_failed("%s", err.message);
+    arena_destroy(&memory);
+    return status;
+}
+
+static int run_broker(const void *given, operands rest)
+{
+    (void)rest;
+    return run_role(&role_broker, *(const role_settings *)given);
+}
+
+static int run_agent(const void *given, operands rest)
+{
+    (void)rest;
+    const role_settings *settings = given;
+    if (!settings->name)
+        return command_misused("--name is needed: what SQL calls this agent");
+    if (!*settings->name || strlen(settings->name) > MAX_NAME_BYTES)
+        return command_misused("--name takes 1 to %d characters", MAX_NAME_BYTES);
+    if (!settings->broker_url || !strstr(settings->broker_url, "://"))
+        return command_misused("--broker needs the broker's URL, such as tcp://127.0.0.1:%d",
+                               DEFAULT_PORT + PORT_BROKER);
+    return run_role(&role_agent, *settings);
+}
+
+const command command_broker = {
+    .name = "broker",
+    .summary = "run the broker alone",
+    .usage = "--dir D [OPTION...]",
+    .details = "The broker keeps the catalog and runs DDL. No event passes through it.\n",
+    .options =
+        (const option[]){
+            ROLE_OPTION("dir", "D", OPTION_TEXT, directory, "where the catalog is kept"),
+            ROLE_OPTION("port", "P", OPTION_INTEGER, port, "the port for agents (default 7409)",
+                        .min = 1, .max = MAX_PORT),
+            ROLE_OPTIONS,
+            ETCD_OPTION,
+            {0},
+        },
+    .defaults = &(const role_settings){ROLE_DEFAULTS, .port = DEFAULT_PORT + PORT_BROKER},
+    .settings_bytes = sizeof(role_settings),
+    .run = run_broker,
+};
+
+const command command_agent = {
+    .name = "agent",
+    .summary = "run one agent",
+    .usage = "--name N --dir D --broker URL [OPTION...]",
+    .details = "The first agent to join a broker owns the relations that name no other.\n",
+    .options =
+        (const option[]){
+            ROLE_OPTION("name", "N", OPTION_TEXT, name, "its name, as in WITH (agent = 'N')"),
+            ROLE_OPTION("dir", "D", OPTION_TEXT, directory,
+                        "where its log and checkpoints are kept"),
+            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url, "such as tcp://127.0.0.1:7409"),
+            ROLE_OPTION("port", "P", OPTION_INTEGER, port,
+                        "the port for requests (default 7400); it may use those up to P+8",
+                        .min = 1, .max = MAX_PORT - PORT_BROKER + 1),
+            ROLE_OPTIONS,
+            AGENT_OPTIONS,
+            {0},
+        },
+    .defaults = &(const role_settings){ROLE_DEFAULTS, .port = DEFAULT_PORT},
+    .settings_bytes = sizeof(role_settings),
+    .run = run_agent,
+};

@@ -1,0 +1,22 @@
+/* The loops that drive a broker and an agent, as a process or as a CZMQ actor. */
+#pragma once
+
+#include <czmq.h>
+
+#include "cli/roles/settings.h"
+
+/* What an actor sends on its pipe. After ROLE_ENDED comes a frame with the cause of its failure,
+ * which is empty if there was none. */
+#define ROLE_READY "ready"
+#define ROLE_ENDED "ended"
+
+typedef struct {
+    const command *command;
+    /* Serves until it is told to stop: through `pipe` if there is one, and else by a signal. */
+    bool (*serve)(const role_settings *settings, const platform *host, zsock_t *pipe, error *err);
+} role;
+
+extern const role role_broker, role_agent;
+
+/* On a platform of its own. */
+bool role_serve(const role *self, const role_settings *settings, zsock_t *pipe, error *err);

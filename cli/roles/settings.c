@@ -1,0 +1,97 @@
+#include "cli/roles/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <netdb.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_wildcard(const char *host)
+{
+    return strcmp(host, "0.0.0.0") == 0 || strcmp(host, "*") == 0;
+}
+
+/* ZeroMQ binds only to addresses. Looking the name up once also means that the address which is
+ * checked is the one which is bound. */
+static int resolve_listen(role_settings *self, arena *memory)
+{
+    if (strchr(self->listen, ':'))
+        return command_misused("--listen takes an IPv4 address or a host name, without a port");
+    struct addrinfo wanted = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
+    int code =
+        getaddrinfo(is_wildcard(self->listen) ? "0.0.0.0" : self->listen, NULL, &wanted, &found);
+    char *address = arena_alloc(memory, NI_MAXHOST);
+    if (code == 0) {
+        code = getnameinfo(found->ai_addr, found->ai_addrlen, address, NI_MAXHOST, NULL, 0,
+                           NI_NUMERICHOST);
+        freeaddrinfo(found);
+    }
+    if (code != 0)
+        return command_failed("cannot listen on \"%s\": %s", self->listen, gai_strerror(code));
+    if (!self->is_insecure && !net_is_loopback(address))
+        return command_failed("%s is not a loopback address, and whoever can reach it could read "
+                              "and change all data; add --insecure if the network is trusted",
+                              self->listen);
+    self->listen = address;
+    return EXIT_DONE;
+}
+
+int role_settings_prepare(role_settings *self, arena *memory)
+{
+    if (self->etcd_url)
+        return command_failed("--etcd is not available in this version; the broker keeps the "
+                              "catalog in its directory");
+    if (!self->directory || !*self->directory)
+        return command_misused("--dir is needed: the directory that keeps the data");
+    if (self->advertise && (is_wildcard(self->advertise) || !*self->advertise))
+        return command_misused("--advertise needs an address that others can connect to");
+    int status = resolve_listen(self, memory);
+    if (status != EXIT_DONE)
+        return status;
+    if (!self->advertise && is_wildcard(self->listen)) {
+        char *name = arena_zeroed(memory, HOST_NAME_MAX + 1);
+        gethostname(name, HOST_NAME_MAX);
+        self->advertise = name;
+    } else if (!self->advertise) {
+        self->advertise = self->listen;
+    }
+
+    umask(S_IRWXG | S_IRWXO);
+    error err;
+    if (!disk_system()->make_directory(disk_system(), self->directory, &err))
+        return command_failed("%s", err.message);
+    const char *absolute = realpath(self->directory, arena_alloc(memory, PATH_MAX));
+    if (!absolute)
+        return command_failed("cannot use %s: %s", self->directory, strerror(errno));
+    self->directory = absolute;
+    return EXIT_DONE;
+}
+
+const char *role_url(const role_settings *self, arena *memory)
+{
+    return arena_printf(memory, "tcp://%s:%" PRId64, self->advertise, self->port);
+}
+
+char **role_arguments(const role_settings *self, const command *role, arena *memory)
+{
+    VECTOR(char *) words = {0};
+    ARENA_PUSH(memory, words, "weir");
+    ARENA_PUSH(memory, words, arena_strdup(memory, role->name));
+    for (const option *each = role->options; each->name; each++) {
+        const void *setting = (const char *)self + each->offset;
+        const void *usual = (const char *)role->defaults + each->offset;
+        const char *text = NULL;
+        if (each->kind == OPTION_TEXT)
+            text = *(const char *const *)setting;
+        else if ((each->kind == OPTION_INTEGER || each->kind == OPTION_BYTES) &&
+                 *(const int64_t *)setting != *(const int64_t *)usual)
+            text = arena_printf(memory, "%" PRId64, *(const int64_t *)setting);
+        if (text || (each->kind == OPTION_FLAG && *(const bool *)setting))
+            ARENA_PUSH(memory, words, arena_printf(memory, "--%s", each->name));
+        if (text)
+            ARENA_PUSH(memory, words, arena_strdup(memory, text));
+    }
+    ARENA_PUSH(memory, words, NULL);
+    return words.items;
+}

@@ -1,0 +1,84 @@
+/* The settings of `weir up`, `weir broker` and `weir agent`. Each has options for some of them. */
+#pragma once
+
+#include "agent/agent.h"
+#include "base/schema.h"
+#include "cli/command.h"
+#include "topics/commit_log.h"
+
+enum {
+    DEFAULT_PORT = 7400,
+    PORT_BROKER = 9,      /* under `weir up`, after the first agent's port */
+    PORTS_PER_AGENT = 10, /* of which an agent may use all but the last */
+    MAX_PORT = 65535,
+};
+
+typedef struct {
+    const char *name, *directory, *broker_url;
+    const char *listen, *advertise;
+    int64_t port;
+    bool is_insecure;
+    const char *etcd_url;
+    limits limits;
+    int64_t segment_bytes, checkpoint_bytes;
+
+    int64_t agents; /* 0 for all roles in one process */
+    const char *script_path;
+    const char *inproc_url; /* which a broker also binds */
+} role_settings;
+
+#define ROLE_DEFAULTS                                                                              \
+    .listen = "127.0.0.1", .limits = {LIMITS_DEFAULT_MEMBERS}, .segment_bytes = LOG_SEGMENT_BYTES, \
+    .checkpoint_bytes = AGENT_CHECKPOINT_BYTES
+
+#define ROLE_OPTION(name, argument, kind, ...)                                                     \
+    OPTION(name, argument, kind, role_settings, __VA_ARGS__)
+
+#define GIBIBYTE (INT64_C(1) << 30)
+
+/* For all three. */
+#define ROLE_OPTIONS                                                                               \
+    ROLE_OPTION("listen", "HOST", OPTION_TEXT, listen, "the address to bind (default 127.0.0.1)"), \
+        ROLE_OPTION("insecure", NULL, OPTION_FLAG, is_insecure,                                    \
+                    "allow an address other than loopback, open to all who can reach it"),         \
+        ROLE_OPTION("config", "FILE", OPTION_CONFIG, name,                                         \
+                    "read further options from a file of `name = value` lines"),                   \
+        ROLE_OPTION("max-event-bytes", "SIZE", OPTION_BYTES, limits.max_event_bytes,               \
+                    "the largest event (default 1M)", .min = 1, .max = GIBIBYTE),                  \
+        ROLE_OPTION("max-frame-bytes", "SIZE", OPTION_BYTES, limits.max_frame_bytes,               \
+                    "the largest request (default 64M)", .min = 1024, .max = GIBIBYTE),            \
+        ROLE_OPTION("max-statement-bytes", "SIZE", OPTION_BYTES, limits.max_statement_bytes,       \
+                    "the longest SQL statement (default 16M)", .min = 1, .max = GIBIBYTE),         \
+        ROLE_OPTION("max-nesting", "N", OPTION_INTEGER, limits.max_nesting,                        \
+                    "how deeply SQL may nest (default 200)", .min = 1, .max = 1000)
+
+/* For those that run agents. */
+#define AGENT_OPTIONS                                                                              \
+    ROLE_OPTION("max-cursors", "N", OPTION_INTEGER, limits.max_cursors,                            \
+                "open cursors for each connection (default 256)", .min = 1, .max = 1000000),       \
+        ROLE_OPTION("cursor-idle-seconds", "N", OPTION_INTEGER, limits.cursor_idle_seconds,        \
+                    "when an unused cursor is closed (default 600)", .min = 1, .max = INT32_MAX),  \
+        ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
+                    "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
+        ROLE_OPTION("segment-bytes", "SIZE", OPTION_BYTES, segment_bytes,                          \
+                    "the size of the log's files (default 32M)", .min = 1024, .max = GIBIBYTE),    \
+        ROLE_OPTION("checkpoint-bytes", "SIZE", OPTION_BYTES, checkpoint_bytes,                    \
+                    "the least growth of the log between checkpoints (default 64M)", .min = 1,     \
+                    .max = 1024 * GIBIBYTE),                                                       \
+        ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
+                    "the address at which others reach this host (default the --listen address, "  \
+                    "or the host's name if that is 0.0.0.0)")
+
+#define ETCD_OPTION                                                                                \
+    ROLE_OPTION("etcd", "URL", OPTION_TEXT, etcd_url, "not available in this version")
+
+/* Refuses what must not start, before anything is made or bound. Then settles `listen` and
+ * `advertise`, makes the directory and gives it an absolute path. Returns an exit status, having
+ * said why if that is not EXIT_DONE. */
+int role_settings_prepare(role_settings *self, arena *memory);
+
+/* "tcp://HOST:PORT", at which others reach the role. */
+const char *role_url(const role_settings *self, arena *memory);
+
+/* The command line, ended by NULL, that gives the command these settings. */
+char **role_arguments(const role_settings *self, const command *role, arena *memory);

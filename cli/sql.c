@@ -1,0 +1,78 @@
+/* `weir sql`. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/connection.h"
+#include "cli/sql/shell.h"
+
+typedef struct {
+    const char *url, *statements, *file;
+    int format;
+    bool is_quiet;
+} sql_settings;
+
+static const option options[] = {
+    OPTION("command", "SQL", OPTION_TEXT, sql_settings, statements, "run these statements",
+           .letter = 'c'),
+    OPTION("file", "FILE", OPTION_TEXT, sql_settings, file,
+           "run the statements in this file; - is standard input", .letter = 'f'),
+    OPTION("format", PRINT_TEXT_FORMATS, OPTION_CHOICE, sql_settings, format,
+           "how rows are printed (default table)"),
+    OPTION("quiet", NULL, OPTION_FLAG, sql_settings, is_quiet,
+           "print no command tags or row counts", .letter = 'q'),
+    OPTION_URL(sql_settings),
+    {0},
+};
+
+static int run_input(const sql_settings *settings, script *session, int input)
+{
+    if (!settings->statements && !settings->file && isatty(input))
+        return shell_run(session);
+    script_status status = settings->statements
+                               ? script_feed(session, slice_of(settings->statements))
+                               : script_read(session, input);
+    if (settings->statements && status == SCRIPT_GOES_ON)
+        status = script_finish(session);
+    return status == SCRIPT_FAILED ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int run(const void *given, operands rest)
+{
+    const sql_settings *settings = given;
+    if (rest.count > 0)
+        return command_misused("give statements with -c 'SQL', or a file with -f FILE");
+    if (settings->statements && settings->file)
+        return command_misused("give -c or -f, not both");
+    const char *path = settings->file && strcmp(settings->file, "-") != 0 ? settings->file : NULL;
+    int input = path ? open(path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
+    if (input < 0)
+        return command_failed("cannot read %s: %s", path, strerror(errno));
+
+    script session = {.client = connection_open(settings->url),
+                      .format = settings->format,
+                      .source = path,
+                      .is_quiet = settings->is_quiet};
+    int status =
+        session.client ? run_input(settings, &session, input) : command_error(client_error());
+    script_free(&session);
+    connection_close(&session.client);
+    if (path)
+        close(input);
+    return status;
+}
+
+const command command_sql = {
+    .name = "sql",
+    .summary = "run SQL statements, or a shell",
+    .usage = "[-c SQL | -f FILE] [OPTION...]",
+    .details = "Without -c or -f it reads standard input, which on a terminal is a shell.\n"
+               "A script stops at its first error. Only rows go to standard output.\n"
+               "A query on a stream goes on until its LIMIT, or until Ctrl-C.\n",
+    .options = options,
+    .max_operands = OPERANDS_ANY,
+    .defaults = &(const sql_settings){.url = DEFAULT_URL, .format = PRINT_TABLE},
+    .settings_bytes = sizeof(sql_settings),
+    .run = run,
+};

@@ -1,0 +1,319 @@
+#include "cli/sql/script.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/output/text_table.h"
+#include "client/batches.h"
+#include "sql/parse/lexer.h"
+#include "sql/parse/parser.h"
+
+enum {
+    READ_BYTES = 256 << 10,
+    /* How much of a long line is shown on either side of a fault. */
+    EXCERPT_BYTES = 60,
+};
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+typedef enum {
+    VERB_OTHER,
+    VERB_QUERY,  /* goes through a cursor */
+    VERB_WRITE,  /* its tag has a count */
+    VERB_DEFINE, /* its tag names the kind of object */
+} verb_kind;
+
+static const struct {
+    const char *word;
+    verb_kind kind;
+} verbs[] = {
+    {"select", VERB_QUERY},  {"with", VERB_QUERY},     {"values", VERB_QUERY},
+    {"table", VERB_QUERY},   {"(", VERB_QUERY},        {"show", VERB_QUERY},
+    {"explain", VERB_QUERY}, {"describe", VERB_QUERY}, {"insert", VERB_WRITE},
+    {"upsert", VERB_WRITE},  {"update", VERB_WRITE},   {"delete", VERB_WRITE},
+    {"create", VERB_DEFINE}, {"alter", VERB_DEFINE},   {"drop", VERB_DEFINE},
+};
+
+/* A statement, and what its first words say. */
+typedef struct {
+    const char *sql;
+    size_t offset;      /* in the script's text */
+    size_t first_token; /* in `sql` */
+    verb_kind kind;
+    char *tag;
+} statement_text;
+
+static statement_text read_statement(const script *self, size_t size, arena *memory)
+{
+    slice sql = {self->text.data + self->done_bytes, size};
+    statement_text result = {.sql = arena_strndup(memory, sql.data, size),
+                             .offset = self->done_bytes};
+    token word = {0};
+    error ignored; /* the agent reports it */
+    bool is_read = lexer_read(sql, 0, memory, &word, &ignored);
+    result.first_token = is_read ? word.start : 0;
+    result.tag = arena_strdup(memory, word.spelling);
+    for (size_t i = 0; is_read && i < COUNT_OF(verbs); i++)
+        if (strcmp(word.spelling, verbs[i].word) == 0)
+            result.kind = verbs[i].kind;
+    for (bool wants_more = result.kind == VERB_DEFINE;
+         wants_more && lexer_read(sql, word.end, memory, &word, &ignored);
+         wants_more = strcmp(word.spelling, "materialized") == 0)
+        result.tag = arena_printf(memory, "%s %s", result.tag, word.spelling);
+    for (char *letter = result.tag; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return result;
+}
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+static void append_excerpt(slice line, size_t fault, buffer *out)
+{
+    size_t from = fault - MIN(fault, EXCERPT_BYTES), to = MIN(line.size, fault + EXCERPT_BYTES);
+    while (from > 0 && continues_character(line.data[from]))
+        from--;
+    while (to < line.size && continues_character(line.data[to]))
+        to++;
+    char *plain = memcpy(memory_alloc(to - from + 1), line.data + from, to - from);
+    for (size_t i = 0; i < to - from; i++)
+        if (plain[i] == '\t' || plain[i] == '\r')
+            plain[i] = ' ';
+
+    const char *lead = from > 0 ? "  ..." : "  ";
+    buffer_append_string(out, lead);
+    size_t width = strlen(lead) + text_escape((slice){plain, fault - from}, out);
+    text_escape((slice){plain + fault - from, to - fault}, out);
+    buffer_printf(out, "%s\n%*s^\n", to < line.size ? "..." : "", (int)width, "");
+    free(plain);
+}
+
+static void report(const script *self, const statement_text *failed, const char *severity,
+                   const error *cause)
+{
+    slice text = buffer_slice(&self->text);
+    size_t within = cause->position > 0 ? (size_t)cause->position - 1 : failed->first_token;
+    size_t fault = MIN(failed->offset + within, text.size), line_start = 0, place = 1;
+    uint64_t line = self->done_lines + 1;
+    for (size_t i = 0; i < fault; i++) {
+        place += !continues_character(text.data[i]);
+        if (text.data[i] == '\n') {
+            line++;
+            line_start = i + 1;
+            place = 1;
+        }
+    }
+    const char *line_end = memchr(text.data + fault, '\n', text.size - fault);
+    size_t line_size = (line_end ? (size_t)(line_end - text.data) : text.size) - line_start;
+
+    buffer out = {0};
+    buffer_printf(&out, "%s: ", severity);
+    text_escape(slice_of(cause->message), &out);
+    buffer_printf(&out, " (SQLSTATE %s)\n  at line %" PRIu64, cause->code, line);
+    if (cause->position > 0)
+        buffer_printf(&out, ", column %zu", place);
+    buffer_printf(&out, "%s%s\n", self->source ? " of " : "", self->source ? self->source : "");
+    if (cause->position > 0)
+        append_excerpt((slice){text.data + line_start, line_size}, fault - line_start, &out);
+    fputs(buffer_string(&out), stderr);
+    buffer_free(&out);
+}
+
+static script_status fail(const script *self, const statement_text *failed)
+{
+    report(self, failed, "ERROR", client_error());
+    return SCRIPT_FAILED;
+}
+
+static script_status print_rows(const script *self, const statement_text *query,
+                                weir_cursor *cursor, printer *out)
+{
+    bool is_endless = weir_cursor_is_endless(cursor);
+    if (is_endless && !self->is_quiet)
+        fputs("waiting for events; Ctrl-C stops\n", stderr);
+    /* A table's heading waits for the first rows, which give its columns their widths. */
+    output_status written =
+        is_endless && self->format != PRINT_TABLE ? printer_flush(out) : OUTPUT_WRITTEN;
+    weir_status status = WEIR_OK;
+    uint64_t count = 0;
+    while (written == OUTPUT_WRITTEN && status == WEIR_OK) {
+        weir_rows *rows;
+        status = weir_cursor_fetch(cursor, 0, WEIR_FOREVER, &rows);
+        if (status != WEIR_OK)
+            break;
+        count += weir_row_count(rows);
+        written = printer_add(out, client_batch(rows), client_batch(rows)->rows);
+        if (is_endless && written == OUTPUT_WRITTEN)
+            written = printer_flush(out);
+    }
+    if (written == OUTPUT_WRITTEN && (status == WEIR_DONE || count > 0))
+        written = printer_flush(out);
+
+    if (written != OUTPUT_WRITTEN)
+        return written == OUTPUT_CLOSED ? SCRIPT_ENDED : SCRIPT_FAILED;
+    if (status != WEIR_DONE && !(status == WEIR_INTERRUPTED && is_endless))
+        return fail(self, query);
+    if (self->format == PRINT_TABLE && !self->is_quiet)
+        fprintf(stderr, "(%" PRIu64 " row%s)\n", count, count == 1 ? "" : "s");
+    return status == WEIR_DONE ? SCRIPT_GOES_ON : SCRIPT_ENDED;
+}
+
+static script_status run_query(const script *self, const statement_text *query)
+{
+    weir_cursor *cursor = weir_cursor_open(self->client, query->sql, NULL, 0);
+    if (!cursor)
+        return fail(self, query);
+    printer *out = printer_new(self->format, client_schema(weir_cursor_columns(cursor)), false);
+    script_status status = print_rows(self, query, cursor, out);
+    printer_destroy(&out);
+    weir_cursor_close(&cursor);
+    return status;
+}
+
+/* A taken key or column name counts only after a relation has shown that this is a second run. */
+static bool was_done_before(script *self, const statement_text *failed, const error *cause)
+{
+    if (failed->kind == VERB_DEFINE && (error_is(cause, SQLSTATE_DUPLICATE_RELATION) ||
+                                        error_is(cause, SQLSTATE_DUPLICATE_OBJECT)))
+        return self->has_repeated = true;
+    return self->has_repeated &&
+           (error_is(cause, SQLSTATE_UNIQUE) ||
+            (error_is(cause, SQLSTATE_DUPLICATE_COLUMN) && strncmp(failed->tag, "ALTER", 5) == 0));
+}
+
+static script_status run_command(script *self, const statement_text *order)
+{
+    int64_t count = 0;
+    if (weir_exec(self->client, order->sql, NULL, 0, &count) != WEIR_OK) {
+        error cause = *client_error();
+        if (!self->may_repeat || !was_done_before(self, order, &cause))
+            return fail(self, order);
+        cause.position = 0;
+        report(self, order, "SKIPPED", &cause);
+        return SCRIPT_GOES_ON;
+    }
+    if (weir_notice(self->client))
+        fprintf(stderr, "NOTICE: %s\n", weir_notice(self->client));
+    if (!self->is_quiet && order->kind == VERB_WRITE)
+        fprintf(stderr, "%s %" PRId64 "\n", order->tag, count);
+    else if (!self->is_quiet)
+        fprintf(stderr, "%s\n", order->tag);
+    return SCRIPT_GOES_ON;
+}
+
+static bool may_send(slice sql, error *err)
+{
+    if (stop_requested())
+        return error_set(err, SQLSTATE_CANCELED, "interrupted");
+    /* libweir would take a zero byte for the end, and run what stands before it. */
+    return lexer_check_encoding(sql, err);
+}
+
+static script_status run_statement(script *self, size_t size)
+{
+    slice sql = {self->text.data + self->done_bytes, size};
+    script_status status = SCRIPT_GOES_ON;
+    if (!sql_is_blank(sql)) {
+        arena *memory = arena_new();
+        statement_text next = read_statement(self, size, memory);
+        error cause;
+        if (!may_send(sql, &cause)) {
+            report(self, &next, "ERROR", &cause);
+            status = SCRIPT_FAILED;
+        } else {
+            status = next.kind == VERB_QUERY ? run_query(self, &next) : run_command(self, &next);
+        }
+        arena_destroy(&memory);
+    }
+    self->done_bytes += size;
+    return status;
+}
+
+static slice pending_text(const script *self)
+{
+    return (slice){self->text.data ? self->text.data + self->done_bytes : "",
+                   self->text.size - self->done_bytes};
+}
+
+static void drop_finished_lines(script *self)
+{
+    size_t dropped = 0;
+    for (size_t i = 0; i < self->done_bytes; i++) {
+        if (self->text.data[i] == '\n') {
+            self->done_lines++;
+            dropped = i + 1;
+        }
+    }
+    self->text.size -= dropped;
+    self->done_bytes -= dropped;
+    memmove(self->text.data, self->text.data + dropped, self->text.size);
+}
+
+script_status script_feed(script *self, slice text)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (self->text.size == 0 && text.size >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
+        text = (slice){text.data + mark, text.size - mark};
+    buffer_append(&self->text, text.data, text.size);
+    if (text.size == 0 || !memchr(text.data, ';', text.size))
+        return SCRIPT_GOES_ON;
+
+    script_status status = SCRIPT_GOES_ON;
+    for (size_t size; status == SCRIPT_GOES_ON && (size = sql_statement_size(pending_text(self)));)
+        status = run_statement(self, size);
+    drop_finished_lines(self);
+    return status;
+}
+
+script_status script_finish(script *self)
+{
+    slice rest = pending_text(self);
+    /* So that a fault at the end of the input is shown on the last line that has text. */
+    while (rest.size > 0 && isspace((unsigned char)rest.data[rest.size - 1]))
+        rest.size--;
+    return rest.size > 0 ? run_statement(self, rest.size) : SCRIPT_GOES_ON;
+}
+
+script_status script_read(script *self, int descriptor)
+{
+    char *block = memory_alloc(READ_BYTES);
+    script_status status = SCRIPT_GOES_ON;
+    for (ssize_t size = -1; status == SCRIPT_GOES_ON && size != 0;) {
+        struct pollfd watched[] = {{descriptor, POLLIN, 0}, {stop_descriptor(), POLLIN, 0}};
+        poll(watched, COUNT_OF(watched), -1);
+        if (stop_requested()) {
+            command_note("interrupted");
+            status = SCRIPT_FAILED;
+        } else if ((size = read(descriptor, block, READ_BYTES)) >= 0) {
+            status = size ? script_feed(self, (slice){block, (size_t)size}) : script_finish(self);
+        } else if (errno != EINTR && errno != EAGAIN) {
+            command_note("cannot read %s: %s", self->source ? self->source : "standard input",
+                         strerror(errno));
+            status = SCRIPT_FAILED;
+        }
+    }
+    free(block);
+    return status;
+}
+
+bool script_is_pending(const script *self)
+{
+    return !sql_is_blank(pending_text(self));
+}
+
+void script_reset(script *self)
+{
+    self->text.size = self->done_bytes = self->done_lines = 0;
+}
+
+void script_free(script *self)
+{
+    buffer_free(&self->text);
+}

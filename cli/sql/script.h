@@ -1,0 +1,40 @@
+/* Runs SQL text statement by statement. Rows go to standard output; command tags, notices and
+ * errors go to standard error. */
+#pragma once
+
+#include "cli/output/printer.h"
+#include "client/weir.h"
+
+/* Set the first group of fields, and leave the rest zero. */
+typedef struct {
+    weir_client *client;
+    print_format format;
+    const char *source; /* the file's name, for errors; may be NULL */
+    bool is_quiet;      /* no command tags or row counts */
+    /* Passes over, with a notice, what fails only because an earlier run has done it. */
+    bool may_repeat;
+
+    buffer text;         /* from the start of the line on which the next statement begins */
+    size_t done_bytes;   /* of `text` */
+    uint64_t done_lines; /* before `text` */
+    bool has_repeated;
+} script;
+
+typedef enum {
+    SCRIPT_GOES_ON,
+    SCRIPT_ENDED,  /* a signal ended a push query, or the output's reader has gone */
+    SCRIPT_FAILED, /* and has said why */
+} script_status;
+
+/* Adds text, and runs the statements that it completes. */
+script_status script_feed(script *self, slice text);
+/* Runs a last statement that has no semicolon. */
+script_status script_finish(script *self);
+/* Both, for all that can be read from the descriptor, as it comes. */
+script_status script_read(script *self, int descriptor);
+
+/* Whether a statement has begun and awaits its end. */
+bool script_is_pending(const script *self);
+/* Forgets that statement, and counts lines from 1 again. */
+void script_reset(script *self);
+void script_free(script *self);

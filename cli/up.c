@@ -1,0 +1,184 @@
+/* `weir up`: a whole cluster on this host. */
+#include <inttypes.h>
+
+#include "cli/connection.h"
+#include "cli/roles/supervisor.h"
+#include "cli/sql/script.h"
+
+#define MAX_AGENTS 64
+#define BROKER_INPROC_URL "inproc://broker"
+/* In the data directory: a copy of the last -f script that ran to its end. */
+#define APPLIED_SCRIPT "applied.sql"
+
+/* False with errno set. */
+static bool read_whole_file(const char *path, buffer *out)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    for (size_t size; (size = fread(buffer_reserve(out, BUFSIZ), 1, BUFSIZ, file)) > 0;)
+        out->size += size;
+    int cause = ferror(file) ? errno : 0;
+    fclose(file);
+    errno = cause;
+    return cause == 0;
+}
+
+static bool keep_copy(const char *directory, const char *path, slice text, error *err)
+{
+    disk *storage = disk_system();
+    disk_file *file = storage->open(storage, path, DISK_CREATE, err);
+    bool is_kept = file && storage->write(storage, file, 0, text, err) &&
+                   storage->sync(storage, file, err) &&
+                   storage->sync_directory(storage, directory, err);
+    if (file)
+        storage->close(storage, &file);
+    return is_kept;
+}
+
+/* A host's own name need not lead back to it. */
+static const char *local_url(const role_settings *settings, int64_t port, arena *memory)
+{
+    const char *host = streq(settings->listen, "0.0.0.0") ? "127.0.0.1" : settings->listen;
+    return arena_printf(memory, "tcp://%s:%" PRId64, host, port);
+}
+
+/* Running a script again would insert its events again, so one that has not changed is left out. */
+static int apply_script(const role_settings *settings, slice text, arena *memory)
+{
+    const char *copy_path = arena_printf(memory, "%s/" APPLIED_SCRIPT, settings->directory);
+    buffer applied = {0};
+    bool has_run =
+        read_whole_file(copy_path, &applied) && slice_equal(buffer_slice(&applied), text);
+    buffer_free(&applied);
+    if (has_run) {
+        command_note("%s has already run in this directory; 'weir sql -f' runs it again",
+                     settings->script_path);
+        return EXIT_DONE;
+    }
+
+    script session = {.client = connection_open(local_url(settings, settings->port, memory)),
+                      .source = settings->script_path,
+                      .is_quiet = true,
+                      .may_repeat = true};
+    if (!session.client)
+        return command_error(client_error());
+    script_status status = script_feed(&session, text);
+    if (status == SCRIPT_GOES_ON)
+        status = script_finish(&session);
+    script_free(&session);
+    connection_close(&session.client);
+    error err;
+    if (status == SCRIPT_GOES_ON && !keep_copy(settings->directory, copy_path, text, &err))
+        return command_failed("%s", err.message);
+    return status == SCRIPT_FAILED ? EXIT_FAILED : EXIT_DONE;
+}
+
+static const char *agent_directory(const role_settings *settings, int number, arena *memory)
+{
+    return arena_printf(memory, "%s/a%d", settings->directory, number);
+}
+
+static void note_absent_agents(const role_settings *settings, int started, arena *memory)
+{
+    int known = started;
+    while (known < MAX_AGENTS && access(agent_directory(settings, known + 1, memory), F_OK) == 0)
+        known++;
+    if (known > started)
+        command_note("%s holds %d agents, and this starts only %d; what the others own is "
+                     "unavailable until you run with --agents %d",
+                     settings->directory, known, started, known);
+}
+
+static bool start_roles(supervisor *roles, const role_settings *settings, arena *memory)
+{
+    role_settings broker = *settings;
+    broker.directory = arena_printf(memory, "%s/broker", settings->directory);
+    broker.port = settings->port + PORT_BROKER;
+    broker.inproc_url = settings->agents ? NULL : BROKER_INPROC_URL;
+    if (!supervisor_start(roles, &role_broker, &broker) || !supervisor_await_ready(roles))
+        return false;
+
+    int count = (int)MAX(settings->agents, 1);
+    note_absent_agents(settings, count, memory);
+    for (int number = 1; number <= count; number++) {
+        role_settings agent = *settings;
+        agent.name = arena_printf(memory, "a%d", number);
+        agent.directory = agent_directory(settings, number, memory);
+        agent.port = settings->port + PORTS_PER_AGENT * (number - 1);
+        agent.broker_url =
+            settings->agents ? local_url(settings, broker.port, memory) : BROKER_INPROC_URL;
+        /* The first to join owns whatever names no agent, and that must be a1. */
+        if (!supervisor_start(roles, &role_agent, &agent) ||
+            (number == 1 && !supervisor_await_ready(roles)))
+            return false;
+    }
+    return supervisor_await_ready(roles);
+}
+
+static int serve(const role_settings *settings, slice script_text, arena *memory)
+{
+    supervisor *roles = supervisor_new(settings->agents > 0);
+    bool has_started = start_roles(roles, settings, memory);
+    int status = has_started && settings->script_path ? apply_script(settings, script_text, memory)
+                                                      : EXIT_DONE;
+    if (has_started && status == EXIT_DONE && !stop_requested()) {
+        printf("ready: %s, with data in %s\n", role_url(settings, memory), settings->directory);
+        fflush(stdout);
+        supervisor_watch(roles);
+    }
+    return supervisor_destroy(&roles) ? status : EXIT_FAILED;
+}
+
+static int run(const void *given, operands rest)
+{
+    (void)rest;
+    role_settings settings = *(const role_settings *)given;
+    int64_t ports = PORTS_PER_AGENT * MAX(settings.agents, 1);
+    if (settings.port + ports - 1 > MAX_PORT)
+        return command_misused("--port %" PRId64 " leaves no room for the %" PRId64
+                               " ports that are needed",
+                               settings.port, ports);
+
+    stop_signals_catch();
+    arena *memory = arena_new();
+    buffer script_text = {0};
+    int status = settings.script_path && !read_whole_file(settings.script_path, &script_text)
+                     ? command_failed("cannot read %s: %s", settings.script_path, strerror(errno))
+                     : role_settings_prepare(&settings, memory);
+    if (status == EXIT_DONE)
+        status = serve(&settings, buffer_slice(&script_text), memory);
+    buffer_free(&script_text);
+    arena_destroy(&memory);
+    return status;
+}
+
+const command command_up = {
+    .name = "up",
+    .summary = "run Weir on this host, in the foreground",
+    .usage = "[OPTION...]",
+    .details = "Prints a line that starts with \"ready\" once it serves. Ctrl-C stops it cleanly.\n"
+               "The broker has port P+9, and agent aK has P+10(K-1).\n",
+    .options =
+        (const option[]){
+            ROLE_OPTION("dir", "D", OPTION_TEXT, directory,
+                        "where the data is kept (default ./weir-data)"),
+            ROLE_OPTION("port", "P", OPTION_INTEGER, port, "the port for clients (default 7400)",
+                        .min = 1, .max = MAX_PORT),
+            ROLE_OPTION("agents", "N", OPTION_INTEGER, agents,
+                        "run the broker and agents a1 to aN as processes, restarted if they die "
+                        "(default one process for all)",
+                        .min = 1, .max = MAX_AGENTS),
+            ROLE_OPTION("file", "FILE.sql", OPTION_TEXT, script_path,
+                        "run these statements first, unless they have run in this directory",
+                        .letter = 'f'),
+            ROLE_OPTIONS,
+            AGENT_OPTIONS,
+            ETCD_OPTION,
+            {0},
+        },
+    .defaults =
+        &(const role_settings){ROLE_DEFAULTS, .directory = "weir-data", .port = DEFAULT_PORT},
+    .settings_bytes = sizeof(role_settings),
+    .run = run,
+};
