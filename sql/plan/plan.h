@@ -168,7 +168,11 @@ struct plan_node {
         } limit;
 
         /* For UPDATE and ON CONFLICT. The input is a row's old columns, its new columns, and a
-         * boolean: true gives an update from old to new, and false an insert of new. */
+         * boolean: true gives an update from old to new, and false an insert of new. It fails
+         * if two updates agree in `once_by`, which are among the old columns. */
+        struct {
+            VECTOR(uint32_t) once_by; /* empty where no row can come twice */
+        } update;
     };
 };
 

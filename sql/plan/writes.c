@@ -278,7 +278,11 @@ static plan_node *bind_do_update(planner *self, const ast_write *write, const re
     }
     for (uint32_t i = 0; i < width; i++)
         new_row.items[i] = choose(self, matched, new_row.items[i], proposed.items[i]);
-    return node_update(self, node, terms_columns(self, &target->schema, width), new_row, matched);
+    node = node_update(self, node, terms_columns(self, &target->schema, width), new_row, matched);
+    for (uint32_t i = 0; i < target->key.count; i++)
+        ARENA_PUSH(self->memory, node->update.once_by,
+                   schema_find_id(&target->schema, target->key.ids[i]));
+    return node;
 }
 
 static const bool *unnamed_columns(const relation *target, bool *given)
