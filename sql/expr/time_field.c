@@ -144,6 +144,7 @@ ROW_KERNEL(field_of_timestamp)
 static int months_in(time_unit unit)
 {
     static const int months[] = {1, 3, 12, 120, 1200, 12000};
+    ASSERT(unit >= UNIT_MONTH && unit <= UNIT_MILLENNIUM);
     return months[unit - UNIT_MONTH];
 }
 
