@@ -9,7 +9,7 @@ USES_broker := broker sql topics base
 USES_client := client topics base
 USES_agent := agent client sql cached_table topics base
 USES_cli := $(FOLDERS)
-USES_simulation := $(FOLDERS)
+USES_simulation := simulation $(FOLDERS)
 
 uses = $(USES_$(firstword $(subst /, ,$(1))))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(shell find tests -name '*_test.c')))
