@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# Runs the bus example on a broker and two agents: demo.sh BUILD_DIRECTORY [DATA_DIRECTORY].
+# The data directory has stops*.csv, schedule*.csv and, in its other CSV files, the positions.
+set -euo pipefail
+shopt -s nullglob
+
+example=$(dirname "$0")
+build=$1
+data=${2:-}
+weir=$build/weir
+work=$(mktemp -d)
+
+clean_up() {
+    jobs -p | xargs -r kill 2>/dev/null || true
+    wait
+    rm -rf "$work"
+}
+trap clean_up EXIT
+
+step() {
+    printf '\n== %s\n' "$*"
+}
+
+answer() {
+    "$weir" sql --format csv -c "$1" | tail -n 1
+}
+
+# Tries the usual port first, and others if that is taken.
+start_weir() {
+    local port line
+    for port in ${WEIR_PORT:-7400 17400 18400 19400}; do
+        exec 3< <(exec "$weir" up --dir "$work/data" --port "$port" --agents 2 \
+            -f "$example/bus.sql" 2>"$work/log")
+        server=$!
+        if read -r line <&3 && [[ $line == ready* ]]; then
+            export WEIR_URL=tcp://127.0.0.1:$port
+            trap 'kill "$server" 2>/dev/null; cat <&3 >/dev/null; clean_up' EXIT
+            return
+        fi
+        rm -rf "$work/data"
+    done
+    cat "$work/log" >&2
+    exit 1
+}
+
+if [[ -n $data ]]; then
+    speed=8000
+else
+    speed=900
+    data=$work
+    /usr/bin/python3 "$example/fleet.py" "$data"
+fi
+stops=("$data"/stops*.csv*)
+schedule=("$data"/schedule*.csv*)
+positions=()
+for file in "$data"/*.csv "$data"/*.csv.gz; do
+    [[ ${file##*/} == @(stops|schedule)* ]] || positions+=("$file")
+done
+if ((!${#stops[@]} || !${#schedule[@]} || !${#positions[@]})); then
+    echo "$data must have stops*.csv, schedule*.csv and CSV files of positions" >&2
+    exit 1
+fi
+
+step "Starting a broker and two agents with $example/bus.sql"
+start_weir
+echo "Weir is at $WEIR_URL"
+
+step "Loading the stops and the timetable"
+"$weir" pub stops "${stops[@]}"
+"$weir" pub schedule "${schedule[@]}"
+"$weir" sql -c FLUSH 2>/dev/null
+stop=$(answer "SELECT stop_id FROM schedule GROUP BY stop_id ORDER BY count(*) DESC, 1 LIMIT 1")
+
+step "Replaying the positions at $speed times their speed; the busiest stop's display pulls its board"
+"$build/examples/late_buses" >"$work/late" &
+"$weir" pub positions "${positions[@]}" --order-by timestamp --speed "$speed" 2>"$work/summary" &
+replay=$!
+while sleep 2 && kill -0 "$replay" 2>/dev/null; do
+    /usr/bin/python3 "$example/stop_display.py" "$stop"
+    echo
+done
+wait "$replay" || { cat "$work/summary" >&2; exit 1; }
+tail -n 1 "$work/summary"
+"$weir" sql -c FLUSH 2>/dev/null
+
+step "The last late buses that the C subscriber heard of"
+tail -n 5 "$work/late"
+
+step "The cluster"
+"$weir" status
+
+step "The board now"
+/usr/bin/python3 "$example/stop_display.py" "$stop"
+
+if [[ -t 0 && -t 1 ]]; then
+    step "Weir is still running. In another terminal, try:"
+    cat <<EOF
+export WEIR_URL=$WEIR_URL
+$weir sql -c 'SELECT * FROM latest_positions ORDER BY vehicle_id LIMIT 10'
+$weir sub route_speeds --from start --count 5
+$example/stop_display.py $stop
+EOF
+    read -r -p $'\nPress Enter to stop. '
+fi

@@ -1,0 +1,13 @@
+.PHONY: demo examples
+
+demo: ## install what is missing, build, and run the bus example (DATA=DIR replays real days)
+	@deploy/setup.sh build demo
+	@$(MAKE) all examples
+	@examples/bus/demo.sh $(BUILD) $(DATA)
+
+examples: $(BUILD)/examples/late_buses
+
+$(BUILD)/examples/%: $(BUILD)/obj/examples/bus/%.c.o $(BUILD)/libweir.a
+	@mkdir -p $(@D)
+	@echo "ld  $@"
+	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
