@@ -213,7 +213,7 @@ static double cpu_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void write_result(const workload *self, const relation *view, const char *path)
+static void write_csv(const workload *self, const relation *view, const char *path)
 {
     FILE *csv = open_file(path, "w");
     for (uint32_t i = 0; i < view->schema.count; i++)
@@ -257,7 +257,7 @@ int main(int argc, char **argv)
     printf("], \"rows\": %llu, \"events\": %llu}\n", (unsigned long long)rows,
            (unsigned long long)events);
     if (argc == 6)
-        write_result(&self, view, argv[5]);
+        write_csv(&self, view, argv[5]);
 
     for (size_t i = 0; i < self.plan->inputs.count; i++)
         if (self.bindings[i].table)
