@@ -43,7 +43,7 @@ static void int_to_numeric(call *self)
     const int64_t *in = self->args[0].data.ints;
     decimal *out = self->out.decimals;
     for (size_t row = 0, rows = self->rows; row < rows; row++)
-        out[row] = decimal_from_int(in[row]);
+        decimal_store(&out[row], decimal_from_int(in[row]));
 }
 
 ROW_KERNEL(int_to_bool)

@@ -179,9 +179,17 @@ static inline bool put_float(call *self, uint32_t row, double result)
     return true;
 }
 
+/* GCC copies a whole decimal through the stack, and the load then waits for two narrow stores. */
+static inline void decimal_store(decimal *to, decimal from)
+{
+    to->coefficient = from.coefficient;
+    to->scale = from.scale;
+    to->kind = from.kind;
+}
+
 static inline bool put_decimal(call *self, uint32_t row, decimal result)
 {
-    self->out.decimals[row] = result;
+    decimal_store(&self->out.decimals[row], result);
     return true;
 }
 

@@ -103,6 +103,35 @@ static inline uint64_t reciprocal_divide(reciprocal self, int64_t number)
     return (high >> self.shift) - (number >> 63);
 }
 
+#define SMALL_BITS 50
+
+typedef union {
+    uint64_t bits;
+    double number;
+} double_bits;
+
+/* Vector units have no high multiply, but doubles divide small naturals exactly: (n + 1/2) / d is
+ * at least 1/(2d) from a whole number, and two roundings move it by under 1/(4d). Adding `bias`
+ * rounds a double to an integer in its low bits. False if the numbers are not all small. */
+static ALWAYS_INLINE bool divide_small(call *self, reciprocal divisor, bool wants_remainder)
+{
+    const int64_t *in = self->args[0].data.ints;
+    int64_t *restrict out = self->out.ints;
+    uint64_t seen = divisor.sign | divisor.magnitude | in[0];
+    if (seen >> SMALL_BITS)
+        return false;
+    const double_bits bias = {.number = 0x1.8p52};
+    const double d = (double)divisor.magnitude, inverse = 1 / d, centre = (1 - d) / 2;
+    for (size_t row = 0, rows = self->rows; row < rows; row++) {
+        seen |= in[row];
+        double n = (double_bits){.bits = bias.bits | in[row]}.number;
+        double quotient = (n - bias.number + centre) * inverse + bias.number;
+        double result = wants_remainder ? n - (quotient - bias.number) * d : quotient;
+        out[row] = (double_bits){.number = result}.bits - bias.bits;
+    }
+    return !(seen >> SMALL_BITS);
+}
+
 ROW_KERNEL(divide_checked)
 {
     int64_t a = arg_int(self, 0, row), b = arg_int(self, 1, row);
@@ -118,6 +147,8 @@ VECTORISED static void divide(call *self)
         return;
     }
     const reciprocal divisor = *(const reciprocal *)self->node->prepared;
+    if (divide_small(self, divisor, false))
+        return;
     const int64_t *in = self->args[0].data.ints;
     int64_t *restrict out = self->out.ints;
     for (size_t row = 0, rows = self->rows; row < rows; row++)
@@ -139,6 +170,8 @@ VECTORISED static void modulo(call *self)
         return;
     }
     const reciprocal divisor = *(const reciprocal *)self->node->prepared;
+    if (divide_small(self, divisor, true))
+        return;
     const int64_t *in = self->args[0].data.ints;
     int64_t *restrict out = self->out.ints;
     for (size_t row = 0, rows = self->rows; row < rows; row++)

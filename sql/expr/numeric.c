@@ -46,7 +46,7 @@ static void scale_integer(call *self)
     const decimal factor = arg_decimal(self, 1 - self->variant, 0);
     decimal *restrict out = self->out.decimals;
     for (size_t row = 0, rows = self->rows; row < rows; row++)
-        out[row] = small_product(in[row], factor.coefficient, factor.scale);
+        decimal_store(&out[row], small_product(in[row], factor.coefficient, factor.scale));
 }
 
 static bool is_widened_integer(const expr *node)

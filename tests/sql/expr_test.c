@@ -160,11 +160,18 @@ static void arithmetic_by_a_constant_equals_plain_arithmetic(void **state)
     rng random = {1};
     input = batch_new(schema_from_text("a bigint", memory), 70, memory);
     int64_t *in = input->columns[0].ints;
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < 4000; round++) {
         int64_t b = awkward_integer(&random);
         int narrowing = rng_chance(&random, 50) ? 0 : rng_below(&random, 64);
-        for (uint32_t row = 0; row < input->rows; row++)
+        bool natural = rng_chance(&random, 50);
+        for (uint32_t row = 0; row < input->rows; row++) {
             in[row] = awkward_integer(&random) >> narrowing;
+            if (natural && in[row] < 0)
+                in[row] = ~in[row];
+            /* A wrong quotient shows first at a multiple of the divisor, or just below one. */
+            if (natural && b > 0 && in[row] >= b && row % 2)
+                in[row] -= in[row] % b + row / 2 % 2;
+        }
         for (const char *name = "+-*/%"; *name && b != 0; name++) {
             column result = run(CALL(arena_strndup(memory, name, 1), col(0), number(b)));
             for (uint32_t row = 0; row < input->rows; row++) {
