@@ -241,6 +241,9 @@ static int publish(pub *self)
         return command_failed("nothing was written, because of --atomic");
     }
     bool flushed = load_flush(self->load, &flush_err);
+    /* An error of a class 2x is the owner's verdict on the data, so the outcome is in no doubt. */
+    if (!flushed && self->settings->atomic && flush_err.code[0] == '2')
+        return command_error(&flush_err);
     if (!sent && client_publisher_next_seq(self->publisher) == first_seq)
         return command_error(&err);
     int64_t rejected = load_summarise(self->load);

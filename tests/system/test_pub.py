@@ -87,6 +87,12 @@ def test_atomic_load_is_all_or_nothing(weir):
     assert weir.value("SELECT count(*) FROM names") == 10000
 
 
+def test_atomic_load_that_the_agent_refuses_leaves_no_doubt(weir):
+    said = weir.pub("ticks", "--atomic", text=ticks([1]) + "2,2999-01-01\n", status=1).stderr
+    assert "nothing was written" in said and "may or may not" not in said
+    assert stored(weir) == []
+
+
 def test_producer_sends_only_what_is_missing(weir):
     weir.pub("ticks", "--producer", "p", text=ticks(range(5000)))
     for held in 5000, 9000:
