@@ -150,7 +150,7 @@ static bool stage(request *asked, staged_transaction *open, const topic *target,
         return error_set(&asked->err, SQLSTATE_WRONG_STATE,
                          "nothing was written, as %s was altered during the transaction",
                          target->definition->name);
-    if (part->seq > 0 && part->seq != open->first_seq + open->events)
+    if (part->seq != open->first_seq + open->events)
         return error_set(&asked->err, SQLSTATE_SEQUENCE,
                          "the transaction's next event is %" PRIu64 ", not %" PRIu64,
                          open->first_seq + open->events, part->seq);
@@ -180,8 +180,11 @@ static bool continue_transaction(request *asked, staged_transaction *open, topic
 {
     staging *stage_room = asked->door->staging;
     const bool is_last = !map_flag(&asked->fields, "more");
-    /* A sender that has lost its connection starts again from its first event. */
-    if (open && part->seq > 0 && part->seq == open->first_seq && open->events > 0) {
+    if (part->seq == 0)
+        return error_set(&asked->err, SQLSTATE_BAD_PARAMETER,
+                         "a transaction needs a \"producer\" and a \"seq\"");
+    /* After any trouble a sender starts again from the first event that is not acknowledged. */
+    if (open && part->seq < open->first_seq + open->events) {
         staging_end(stage_room, open);
         open = NULL;
     }
@@ -215,7 +218,8 @@ bool handle_publish(request *asked)
         return false;
 
     staged_transaction *open =
-        staging_find(asked->door->staging, asked, named->id, events.producer);
+        events.producer ? staging_find(asked->door->staging, asked, named->id, events.producer)
+                        : NULL;
     if (open || map_flag(&asked->fields, "more"))
         return continue_transaction(asked, open, target, &events);
     return !asked->fields.failed &&

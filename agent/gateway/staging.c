@@ -28,9 +28,8 @@ staged_transaction *staging_find(const staging *self, const request *asked, uint
 {
     VECTOR_EACH (each, self->open) {
         staged_transaction *it = *each;
-        if (it->topic_id == topic_id &&
-            (producer ? it->producer && strcmp(it->producer, producer) == 0
-                      : !it->producer && slice_equal(it->peer, asked->peer))) {
+        if (it->topic_id == topic_id && strcmp(it->producer, producer) == 0 &&
+            slice_equal(it->peer, asked->peer)) {
             it->used_at_us = clock_steady_us(self->door->host->clock);
             return it;
         }
@@ -46,7 +45,7 @@ staged_transaction *staging_begin(staging *self, const request *asked, const rel
     *begun = (staged_transaction){
         .peer = {arena_copy(memory, asked->peer.data, asked->peer.size), asked->peer.size},
         .topic_id = target->id,
-        .producer = producer ? arena_strdup(memory, producer) : NULL,
+        .producer = arena_strdup(memory, producer),
         .first_seq = first_seq,
         .schema_version = target->schema_version,
         .memory = memory,

@@ -18,8 +18,8 @@ typedef struct {
 staging *staging_new(gateway *door);
 void staging_destroy(staging **self);
 
-/* The transaction that this producer, or with no producer this connection, has open on the topic.
- */
+/* The transaction that this producer has open on the topic, over this connection: what still comes
+ * from one that it has lost must not mix with what it sends again. */
 staged_transaction *staging_find(const staging *self, const request *asked, uint64_t topic_id,
                                  const char *producer);
 staged_transaction *staging_begin(staging *self, const request *asked, const relation *target,
