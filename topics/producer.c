@@ -190,8 +190,10 @@ static void take_failure(producer *self, entry *sent, const error *failure)
 {
     sent->state = ENTRY_WAITING;
     sent->may_be_stored |= error_is(failure, SQLSTATE_OUTCOME_UNKNOWN);
-    /* A gap is no news when a batch before this one may have been lost or refused. */
-    bool follows_trouble = error_is(failure, SQLSTATE_SEQUENCE) && !sent->was_first;
+    /* A gap is no news when a batch before this one may have been lost or refused, or when the
+     * owner may still hold part of an earlier attempt at this transaction. */
+    bool follows_trouble =
+        error_is(failure, SQLSTATE_SEQUENCE) && (!sent->was_first || sent->item.more);
     if (!follows_trouble && !failure_is_transient(failure)) {
         fail(self, failure);
         return;

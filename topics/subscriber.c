@@ -512,6 +512,13 @@ delivery subscriber_next(subscriber *self, error *err)
     return out;
 }
 
+void subscriber_pause(subscriber *self)
+{
+    hold_live_frame(self);
+    if (self->phase == PHASE_AWAIT)
+        channel_step(self->owner);
+}
+
 int64_t subscriber_deadline(const subscriber *self)
 {
     return self->deadline;
