@@ -136,6 +136,7 @@ static plan_node *refuse_unbounded(planner *self, const plan_node *window, const
 
 static plan_node *fuse(planner *self, plan_node *aggregate)
 {
+    ASSERT(aggregate->input);
     plan_node *window = NULL;
     uint32_t time_column = 0;
     VECTOR_EACH (key, aggregate->aggregate.keys) {

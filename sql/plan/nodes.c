@@ -91,6 +91,7 @@ static void derive_aggregate(planner *self, const plan_node *node, field_list *f
 
 void node_derive(planner *self, plan_node *node, uint32_t width)
 {
+    ASSERT(node->input || node->kind == PLAN_SCAN || node->kind == PLAN_VALUES);
     field_list fields = {0};
     const schema *input = node->input ? &node->input->schema : &node->schema;
     switch (node->kind) {

@@ -147,9 +147,10 @@ static plan_node *bind_new_rows(planner *self, const ast_write *write, const rel
     plan_node *rows = bind_written_rows(self, write, listed);
     if (!rows)
         return NULL;
-    expr_list values = node_columns(self, rows), columns = {0};
+    expr_list values = node_columns(self, rows);
+    expr_list columns = {ARENA_ARRAY(self->memory, const expr *, width), width, width};
     for (uint32_t i = 0; i < width; i++)
-        ARENA_PUSH(self->memory, columns, default_of(self, &target->schema.fields[i]));
+        columns.items[i] = default_of(self, &target->schema.fields[i]);
     for (uint32_t i = 0; i < values.count; i++) {
         given[places[i]] = true;
         columns.items[places[i]] =
