@@ -168,6 +168,10 @@ static bool bind_assignments(planner *self, const ast_write *write, const relati
 {
     bool *named = arena_zeroed(self->memory, target->schema.count);
     VECTOR_EACH (each, write->assignments) {
+        int known = schema_find(&target->schema, each->name.name);
+        if (known >= 0 && named[known])
+            return refuse(self, each->name.position, SQLSTATE_SYNTAX,
+                          "column \"%s\" is set more than once", each->name.name);
         uint32_t at;
         if (!claim_column(self, target, &each->name, named, &at))
             return false;
