@@ -78,6 +78,6 @@ void call_fail(call *self, uint32_t row)
     const error *cause = count ? context->failures.items[count - 1].cause : NULL;
     if (!cause || strcmp(cause->message, self->err->message) != 0)
         cause = arena_copy(self->memory, self->err, sizeof(error));
-    VECTOR_PUSH(context->failures, (row_failure){row, cause});
+    ARENA_PUSH(context->memory, context->failures, (row_failure){row, cause});
     put_null(self, row);
 }

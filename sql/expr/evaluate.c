@@ -111,7 +111,7 @@ static void spread_failure(walk *self, const uint64_t *unwanted)
     const error *cause = context->failures.items[--context->failures.count].cause;
     for (uint32_t row = 0; row < self->rows; row++)
         if (!unwanted || !bitmap_get(unwanted, row))
-            VECTOR_PUSH(context->failures, (row_failure){row, cause});
+            ARENA_PUSH(context->memory, context->failures, (row_failure){row, cause});
 }
 
 static operand evaluate_call(walk *self, const expr *node, const uint64_t *unwanted)

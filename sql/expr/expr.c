@@ -55,9 +55,9 @@ static const expr *fold(const expr *node, arena *memory)
         return node;
     evaluation context = {.memory = memory};
     column result = expr_evaluate(node, &(batch){.rows = 1}, &context);
-    bool failed = context.failures.count > 0;
-    VECTOR_FREE(context.failures);
-    return failed ? node : expr_constant(node->type, column_get(&result, 0), memory);
+    if (context.failures.count > 0)
+        return node;
+    return expr_constant(node->type, column_get(&result, 0), memory);
 }
 
 const expr *expr_apply(const function *callee, sql_type type, const expr *const *args,

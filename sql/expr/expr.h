@@ -82,8 +82,7 @@ typedef struct {
     int64_t now_us;
     const value *slots;
     /* Rows for which evaluation failed, as by a division by zero: in no order, and perhaps more
-     * than once. Their results mean nothing. The caller empties the list, and frees it with
-     * VECTOR_FREE; the causes are in `memory`. */
+     * than once. Their results mean nothing. The list and its causes are in `memory`. */
     VECTOR(row_failure) failures;
 } evaluation;
 

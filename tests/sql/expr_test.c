@@ -26,7 +26,6 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    VECTOR_FREE(context.failures);
     arena_destroy(&memory);
     return 0;
 }
