@@ -10,8 +10,8 @@ typedef struct {
 
 static inline void wide_add(wide_sum *self, uint64_t low, int64_t high)
 {
-    self->low += low;
-    self->high += high + (self->low < low);
+    bool carry = __builtin_add_overflow(self->low, low, &self->low);
+    self->high += high + carry;
 }
 
 static inline void wide_add_weighted(wide_sum *self, int64_t number, int64_t weight)
@@ -49,8 +49,9 @@ static void integer_add(accumulator *self, void *states, const accumulator_input
         }
         return;
     }
+    size_t rows = input->rows;
 #pragma GCC unroll 2
-    for (size_t row = 0; row < input->rows; row++) {
+    for (size_t row = 0; row < rows; row++) {
         integer_sum *state = &sums[groups[row]];
         wide_add(&state->sum, (uint64_t)numbers[row], numbers[row] >> 63);
         state->count++;
