@@ -23,7 +23,7 @@ $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.c.o \
 .PHONY: test unit unit-sanitized system
 
 test: ## install what is missing, build, and run every test
-	@deploy/setup.sh build test
+	@deploy/setup.sh build demo test
 	@$(MAKE) all unit
 	@$(MAKE) unit-sanitized
 	@$(MAKE) system
@@ -34,5 +34,5 @@ unit: $(UNIT_TESTS) ## run the C tests
 unit-sanitized: ## run the C tests under ASan and UBSan, with the portable kernels
 	@$(MAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=1 OPTIMISE='-O1 -g'
 
-system: all ## run the tests that drive whole processes and scripts
+system: all examples ## run the tests that drive whole processes and scripts
 	@$(PYTHON) -m pytest -ra tests/deploy tests/system
