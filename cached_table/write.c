@@ -111,7 +111,7 @@ static void take_unchanged(const writer *self, tuple *input, const tuple *old)
     uint32_t defined = self->table->definition->schema.count;
     const bool *unchanged = self->rules.unchanged;
     for (uint32_t i = unchanged ? 0 : defined; i < format->cells.count; i++)
-        if (i >= defined || unchanged[i])
+        if (i >= defined || (unchanged && unchanged[i]))
             tuple_copy_cell(input, &format->cells.items[i], old, &format->cells.items[i]);
 }
 

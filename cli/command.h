@@ -21,9 +21,9 @@ typedef struct {
     const char *name;     /* without its dashes; NULL ends a table */
     const char *argument; /* what --help calls its value; NULL for a flag */
     option_kind kind;
+    char letter;   /* its short form, if it has one */
     size_t offset; /* of its setting */
     const char *help;
-    char letter; /* its short form, if it has one */
     int64_t min, max;
     const char *variable; /* in the environment, which gives the value if nothing else does */
 } option;

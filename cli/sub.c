@@ -43,7 +43,7 @@ static bool save_place(follower *self)
     if (!self->settings->name)
         return true;
     weir_status status = weir_subscriber_save(self->subscriber, self->rows_done);
-    if (status == WEIR_INTERRUPTED) /* the last save is what a stop asks for */
+    if (status == WEIR_INTERRUPTED) /* a stop still wants its place kept */
         status = weir_subscriber_save(self->subscriber, self->rows_done);
     if (status != WEIR_OK)
         command_note("cannot save the place of \"%s\": %s", self->settings->name,
@@ -74,8 +74,11 @@ static bool print_events(follower *self, const batch *events)
 static bool step(follower *self)
 {
     int64_t now_us = clock_steady_us(clock_system());
-    if (now_us >= self->save_us)
-        save_place(self); /* an owner that is down now may be back for the next */
+    if (now_us >= self->save_us && !save_place(self)) {
+        /* An owner that is down now may be back for the next try. */
+        self->save_us = clock_steady_us(clock_system()) + SAVE_INTERVAL_US;
+        return true;
+    }
     int64_t timeout_ms = self->save_us == DEADLINE_NEVER
                              ? WEIR_FOREVER
                              : (self->save_us - now_us) / MILLISECOND_US + 1;

@@ -99,6 +99,7 @@ static void report(const script *self, const statement_text *failed, const char 
                    const error *cause)
 {
     slice text = buffer_slice(&self->text);
+    ASSERT(text.data);
     size_t within = cause->position > 0 ? (size_t)cause->position - 1 : failed->first_token;
     size_t fault = MIN(failed->offset + within, text.size), line_start = 0, place = 1;
     uint64_t line = self->done_lines + 1;
