@@ -177,10 +177,15 @@ static bool unpack_json(const msgpack_object *object, arena *memory, value *out,
                      "key that is no string");
 }
 
+/* From 2^53 on, a float no longer tells neighbouring integers apart. */
+static bool is_whole(double number)
+{
+    return number == trunc(number) && fabs(number) <= 0x1p53;
+}
+
 static bool unpack_whole_float(double number, sql_type type, value *out, error *err)
 {
-    /* From 2^53 on, a float no longer tells neighbouring integers apart. */
-    if (number != trunc(number) || fabs(number) > 0x1p53)
+    if (!is_whole(number))
         return error_set(err, SQLSTATE_BAD_TEXT,
                          "the float %.17g is not exactly a value of type %s", number,
                          type_table[type.id].name);
@@ -249,6 +254,9 @@ bool unpack_value(const msgpack_object *object, sql_type type, arena *memory, va
     if (!is_same_in_text(from, type.id))
         return fail_as_mismatch(object, type, err);
 
+    /* A real's shortest text would round a large whole number. */
+    if (from == TYPE_REAL && is_whole(out->as_float))
+        from = TYPE_DOUBLE;
     buffer text = {0};
     if (from == TYPE_BOOLEAN)
         buffer_append_string(&text, out->as_bool ? "true" : "false");

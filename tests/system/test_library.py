@@ -1,0 +1,151 @@
+"""libweir, through the C programs in programs/, built against the library beside `weir`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Up
+from harness.process import TIMEOUT_S
+
+BUILD = Path(os.environ.get("WEIR", ROOT / "build" / "weir")).resolve().parent
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("programs")
+    flags = output_of("pkg-config", "--libs", BUILD / "weir.pc").split()
+    for source in (ROOT / "tests" / "system" / "programs").glob("*.c"):
+        output_of("cc", "-Wall", "-Werror", f"-I{ROOT}", source, *flags, "-o", folder / source.stem)
+    return folder
+
+
+@pytest.fixture
+def start(programs):
+    """Starts a program with that WEIR_URL. It ends with the test."""
+    started = []
+
+    def start_one(url, name, *args):
+        started.append(subprocess.Popen([programs / name, *map(str, args)], text=True, **PIPES,
+                                        env={**os.environ, "WEIR_URL": url}))
+        return started[-1]
+
+    yield start_one
+    for each in started:
+        with each:
+            each.kill()
+
+
+def finish(program, text="", status=0):
+    """Its standard output, or if it must fail, its standard error."""
+    out, err = program.communicate(text, timeout=TIMEOUT_S)
+    assert program.returncode == status, err
+    return err if status else out
+
+
+def count_to(program, number):
+    print(number, file=program.stdin, flush=True)
+    assert program.stdout.readline() == f"{number}\n"
+
+
+@pytest.fixture
+def numbers(weir):
+    weir.sql("CREATE STREAM numbers (n bigint)")
+    return weir
+
+
+@pytest.mark.parametrize("library, option", [("libweir.a", "-g"), ("libweir.so", "-D")])
+def test_library_exports_only_its_own_names(library, option):
+    names = output_of("nm", option, "--defined-only", "-j", BUILD / library).split()
+    assert "weir_connect" in names
+    assert [name for name in names if not name.startswith("weir_") and name[-1] != ":"] == []
+
+
+@pytest.mark.parametrize("compiler, standard", [("cc", "c99"), ("c++", "c++11")])
+def test_header_stands_alone(compiler, standard, tmp_path):
+    (tmp_path / "use.c").write_text("#include <weir.h>\nint main(void) { return WEIR_OK; }\n")
+    assert output_of(compiler, f"-std={standard}", "-pedantic", "-Wall", "-Werror", "-fsyntax-only",
+                     f"-I{ROOT / 'client'}", tmp_path / "use.c") == ""
+
+
+def test_without_an_agent_the_message_says_how_to_start_one(deploy, start):
+    assert "`weir up`" in finish(start(deploy(Up).url, "tour"), status=1)
+    assert "tcp://HOST:PORT" in finish(start("127.0.0.1", "tour"), status=1)
+
+
+def test_every_part_works_through_the_url_that_answers(deploy, weir, start):
+    assert finish(start(f"{deploy(Up).url}, {weir.url}", "tour")) == ""
+
+
+def test_every_part_works_through_an_agent_that_owns_nothing(up, start):
+    assert finish(start(up(agents=2).at("a2").url, "tour")) == ""
+
+
+def test_events_flow_over_ipc(numbers, start):
+    url = numbers.requests().call("describe", topic="numbers")["owner"]["ipc_requests"]
+    assert url.startswith("ipc://")
+    reader = start(url, "follow", "start", 50000)
+    finish(start(url, "count", -1), "50000\n")
+    assert finish(reader).startswith("1 50000 ")
+
+
+def test_publisher_and_subscriber_outlast_kills_of_the_agent(numbers, start):
+    reader = start(numbers.url, "follow", "start", 900_000)
+    writer = start(numbers.url, "count", -1)
+    for number in (300_000, 600_000):
+        count_to(writer, number)
+        numbers.server.kill()
+        numbers.start()
+    assert finish(writer, "900000\n").endswith("accepted 900000, duplicates 0\n")
+    assert finish(reader).startswith("1 900000 ")
+    assert numbers.value("SELECT count(*) FROM retained(numbers)") == 900_000
+
+
+def test_event_is_retried_although_the_application_never_calls_again(numbers, start):
+    writer = start(numbers.url, "count", -1)
+    count_to(writer, 0)
+    numbers.server.kill()
+    count_to(writer, 1)
+    numbers.start()
+    assert finish(start(numbers.url, "follow", "start", 1)).startswith("1 1 ")
+
+
+def test_publisher_gives_up_when_told_to(numbers, start):
+    writer = start(numbers.url, "count", 200)
+    count_to(writer, 0)
+    numbers.server.kill()
+    assert "gave up publishing" in finish(writer, "5\n", status=1)
+
+
+def test_named_producer_that_runs_again_adds_only_what_is_missing(numbers, start):
+    finish(start(numbers.url, "count", -1, "load"), "700\n")
+    again = finish(start(numbers.url, "count", -1, "load"), "1000\n")
+    assert again.endswith("accepted 1000, duplicates 700\n")
+    assert numbers.value("SELECT count(*) FROM retained(numbers)") == 1000
+
+
+def test_subscriber_resumes_inside_a_batch_by_position_and_by_name(numbers, start):
+    def follow(*args):
+        return finish(start(numbers.url, "follow", *args)).split()
+
+    numbers.requests().call("publish", topic="numbers", events=[[n] for n in range(1, 101)])
+    position = follow("start", 37, "board")[2]
+    numbers.server.kill()
+    numbers.start()
+    assert follow(position, 3)[:2] == ["38", "40"]
+    assert follow("start", 10, "board")[:2] == ["38", "47"]
+    assert follow("now", 1, "board")[:2] == ["48", "48"]
+
+    numbers.sql("DROP STREAM numbers; CREATE STREAM numbers (n bigint)")
+    assert "created again" in finish(start(numbers.url, "follow", position, 1), status=1)
+
+
+def test_name_holds_its_place_from_a_first_run_that_saw_nothing(numbers, start):
+    finish(start(numbers.url, "follow", "now", 0, "board"))
+    finish(start(numbers.url, "count", -1), "3\n")
+    assert finish(start(numbers.url, "follow", "now", 3, "board")).startswith("1 3 ")
