@@ -238,8 +238,9 @@ bool supervisor_destroy(supervisor **handle)
             zsock_set_sndtimeo(member->actor, 0); /* it may have ended by itself just now */
             zstr_send(member->actor, "$TERM");
         } else if (member->pid) {
-            kill(member->pid, SIGTERM);
+            /* In this order, or SIGCONT can cancel the stop that a leak checker needs at exit. */
             kill(member->pid, SIGCONT);
+            kill(member->pid, SIGTERM);
         }
         while (member->actor || member->pid)
             attend(self);
