@@ -1,9 +1,10 @@
 #include "client/outbox.h"
 
-#include <czmq.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #define DEFAULT_GIVE_UP_US MINUTE_US
 /* Beyond the producer's window. */
@@ -27,7 +28,11 @@ struct outbox {
     bool compress;
     uint32_t open_capacity;
     int wake_descriptor;
-    zactor_t *sender;
+    /* No zactor: at exit CZMQ closes an actor's pipe under its thread, which aborts a program that
+     * ends with a publisher open. */
+    pthread_t sender;
+    bool has_sender;
+    atomic_bool must_stop;
 
     pthread_mutex_t lock;
     arena *memory; /* of the open batch and its rejections */
@@ -141,10 +146,10 @@ static bool check_progress(const outbox *self, const producer *link, int64_t giv
 }
 
 /* True when told to stop, and false on failure. */
-static bool send_until_stopped(outbox *self, zsock_t *pipe, const platform *host, producer *link,
-                               locator *search, error *err)
+static bool send_until_stopped(outbox *self, const platform *host, producer *link, locator *search,
+                               error *err)
 {
-    while (!(zsock_events(pipe) & ZMQ_POLLIN)) {
+    while (!atomic_load(&self->must_stop)) {
         int64_t due = producer_step(link), give_up_us;
         if (exchange(self, link, &give_up_us))
             due = DEADLINE_NOW;
@@ -166,12 +171,10 @@ static bool send_until_stopped(outbox *self, zsock_t *pipe, const platform *host
     return true;
 }
 
-static void run_sender(zsock_t *pipe, void *argument)
+static void *run_sender(void *argument)
 {
     outbox *self = argument;
-    zsock_signal(pipe, 0);
     platform host = platform_waking_on(self->wake_descriptor);
-    net_zmq_watch(host.net, pipe);
     producer_options options = {
         .topic_id = self->path->topic->id,
         .name = self->name,
@@ -183,23 +186,27 @@ static void run_sender(zsock_t *pipe, void *argument)
     error err;
     producer *link = producer_new(&host, &options, &err);
     locator *search = locator_new(&host, &self->client->urls, self->path->topic);
-    if (!link || !send_until_stopped(self, pipe, &host, link, search, &err))
+    if (!link || !send_until_stopped(self, &host, link, search, &err))
         note_failure(self, &err);
     locator_destroy(&search);
     producer_destroy(&link);
     host.net->destroy(host.net);
-    char *order = zstr_recv(pipe);
-    zstr_free(&order);
+    return NULL;
 }
 
-/* The sender must not take the application's signals, and CZMQ must not be interrupted while it
- * waits for a thread to start or end. */
-static sigset_t block_signals(void)
+/* The sender must not take the application's signals. Gives 0, or an errno. */
+static int start_sender(outbox *self)
 {
+    self->wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (self->wake_descriptor < 0)
+        return errno;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    return before;
+    int fault = pthread_create(&self->sender, NULL, run_sender, self);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    self->has_sender = fault == 0;
+    return fault;
 }
 
 outbox *outbox_new(weir_client *client, const route *path, const char *name)
@@ -218,13 +225,9 @@ outbox *outbox_new(weir_client *client, const route *path, const char *name)
     open_batch(self);
     pthread_mutex_init(&self->lock, NULL);
 
-    self->wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    sigset_t signals = block_signals();
-    if (self->wake_descriptor >= 0)
-        self->sender = zactor_new(run_sender, self);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
-    if (!self->sender) {
-        error_fill(last_error(), SQLSTATE_IO, "cannot start a publisher: %s", strerror(errno));
+    int fault = start_sender(self);
+    if (fault != 0) {
+        error_fill(last_error(), SQLSTATE_IO, "cannot start a publisher: %s", strerror(fault));
         outbox_destroy(&self);
     }
     return self;
@@ -235,9 +238,11 @@ void outbox_destroy(outbox **self_pointer)
     outbox *self = *self_pointer;
     if (!self)
         return;
-    sigset_t signals = block_signals();
-    zactor_destroy(&self->sender);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    if (self->has_sender) {
+        atomic_store(&self->must_stop, true);
+        descriptor_raise(self->wake_descriptor);
+        pthread_join(self->sender, NULL);
+    }
     if (self->wake_descriptor >= 0)
         close(self->wake_descriptor);
     VECTOR_EACH (item, self->queue)

@@ -71,8 +71,8 @@ subscriber *subscriber_new(const platform *host, const subscriber_options *optio
 void subscriber_destroy(subscriber **self);
 
 delivery subscriber_next(subscriber *self, error *err);
-/* Call this instead, before each wait, while no delivery is wanted: what has come is then put aside,
- * and does not keep ending the wait. The last delivery is no longer valid. */
+/* Call this instead, before each wait, while no delivery is wanted: what has come is then put
+ * aside, and does not keep ending the wait. The last delivery is no longer valid. */
 void subscriber_pause(subscriber *self);
 /* After DELIVERY_NONE: when to ask again, unless the net wakes first. */
 int64_t subscriber_deadline(const subscriber *self);

@@ -122,6 +122,11 @@ def test_publisher_gives_up_when_told_to(numbers, start):
     assert "gave up publishing" in finish(writer, "5\n", status=1)
 
 
+def test_program_may_exit_with_a_busy_publisher_open(numbers, start):
+    for _ in range(10):
+        assert finish(start(numbers.url, "count", -1), "20000\nexit\n") == "20000\n"
+
+
 def test_named_producer_that_runs_again_adds_only_what_is_missing(numbers, start):
     finish(start(numbers.url, "count", -1, "load"), "700\n")
     again = finish(start(numbers.url, "count", -1, "load"), "1000\n")

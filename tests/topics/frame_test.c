@@ -102,7 +102,7 @@ static void integers_survive_at_every_width_and_unit(void **state)
     rng chance = {2};
     buffer out = {0};
     for (int round = 0; round < 20000; round++) {
-        int64_t values[40], back[40];
+        int64_t values[40] = {0}, back[40];
         size_t count = 1 + rng_below(&chance, COUNT_OF(values));
         uint64_t base = rng_next(&chance), step = steps[rng_below(&chance, COUNT_OF(steps))];
         uint64_t mask = UINT64_MAX >> rng_below(&chance, 64);
