@@ -28,7 +28,7 @@ static void hash_join_init(stage *base)
 {
     hash_join *self = (hash_join *)base;
     const plan_node *node = base->node;
-    const schema *right = &node->join.right->schema;
+    const schema *right = &node->right->schema;
     schema keys = schema_of_expressions(&node->join.right_keys, base->context->lasting);
     self->spec =
         join_spec_new(base, node->join.kind, right, node->join.condition, node->join.output);

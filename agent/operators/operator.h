@@ -41,6 +41,10 @@ typedef struct {
     /* All inputs have ended. Gives nothing itself, but may set `pending`. */
     void (*finish)(stage *self);
     bool (*resume)(stage *self);
+    /* For operators that go by the clock: the earliest time at which tick() has work, or TIME_MAX.
+     * It must be cheap. See pipeline_tick(). */
+    int64_t (*wake_time)(const stage *self);
+    bool (*tick)(stage *self, int64_t now_us);
     void (*save)(const stage *self, state_writer *out);
     void (*load)(stage *self, state_reader *in);
 } operator_kind;
@@ -62,8 +66,6 @@ struct stage {
 };
 
 const operator_kind *operator_for(const plan_node *node, const plan *whole);
-/* The second input of a node, or NULL. */
-const plan_node *operator_right_input(const plan_node *node);
 
 static inline arena *stage_memory(const stage *self)
 {

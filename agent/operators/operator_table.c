@@ -23,33 +23,30 @@ static const struct {
     plan_kind node;
     bool (*applies)(const plan_node *node, const plan *whole);
     const operator_kind *kind;
+    const special_kind *special;
 } operators[] = {
-    {PLAN_SCAN, NULL, &scan_operator},
-    {PLAN_VALUES, NULL, &values_operator},
-    {PLAN_FILTER, NULL, &filter_operator},
-    {PLAN_PROJECT, NULL, &project_operator},
-    {PLAN_LOOKUP, NULL, &lookup_operator},
-    {PLAN_JOIN, is_continuous, &symmetric_join_operator},
-    {PLAN_JOIN, NULL, &hash_join_operator},
-    {PLAN_WINDOW, NULL, &window_operator},
-    {PLAN_AGGREGATE, is_windowed, &window_aggregate_operator},
-    {PLAN_AGGREGATE, NULL, &aggregate_operator},
-    {PLAN_FIRST, NULL, &first_operator},
-    {PLAN_SORT, NULL, &sort_operator},
-    {PLAN_LIMIT, NULL, &limit_operator},
-    {PLAN_UPDATE, NULL, &update_operator},
+    {PLAN_SCAN, NULL, &scan_operator, NULL},
+    {PLAN_VALUES, NULL, &values_operator, NULL},
+    {PLAN_FILTER, NULL, &filter_operator, NULL},
+    {PLAN_PROJECT, NULL, &project_operator, NULL},
+    {PLAN_LOOKUP, NULL, &lookup_operator, NULL},
+    {PLAN_JOIN, is_continuous, &symmetric_join_operator, NULL},
+    {PLAN_JOIN, NULL, &hash_join_operator, NULL},
+    {PLAN_WINDOW, NULL, &window_operator, NULL},
+    {PLAN_AGGREGATE, is_windowed, &window_aggregate_operator, NULL},
+    {PLAN_AGGREGATE, NULL, &aggregate_operator, NULL},
+    {PLAN_FIRST, NULL, &first_operator, NULL},
+    {PLAN_SORT, NULL, &sort_operator, NULL},
+    {PLAN_LIMIT, NULL, &limit_operator, NULL},
+    {PLAN_UPDATE, NULL, &update_operator, NULL},
 };
 
 const operator_kind *operator_for(const plan_node *node, const plan *whole)
 {
     for (size_t i = 0; i < COUNT_OF(operators); i++)
         if (operators[i].node == node->kind &&
+            (node->kind != PLAN_SPECIAL || operators[i].special == node->special.kind) &&
             (!operators[i].applies || operators[i].applies(node, whole)))
             return operators[i].kind;
     UNREACHABLE();
-}
-
-const plan_node *operator_right_input(const plan_node *node)
-{
-    return node->kind == PLAN_JOIN ? node->join.right : NULL;
 }

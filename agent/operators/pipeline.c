@@ -9,6 +9,8 @@ struct pipeline {
     pipeline_context context;
     VECTOR(stage *) stages; /* parents first */
     stage **scans;          /* for each input; NULL where nothing is pushed */
+    VECTOR(stage *) timed;  /* those that go by the clock, parents first */
+    uint32_t scan_count;
     bool stopped;
     error stop_cause;
 };
@@ -30,12 +32,16 @@ static stage *build(pipeline *self, const plan_node *node, stage *parent, input_
                      .side = side,
                      .watermark_us = WATERMARK_NONE};
     ARENA_PUSH(context->lasting, self->stages, built);
-    if (node->kind == PLAN_SCAN)
+    if (kind->tick && context->plan->continuous)
+        ARENA_PUSH(context->lasting, self->timed, built);
+    if (node->kind == PLAN_SCAN) {
         self->scans[node->scan.input] = built;
+        self->scan_count++;
+    }
     if (node->input)
         built->inputs[SIDE_LEFT] = build(self, node->input, built, SIDE_LEFT);
-    if (operator_right_input(node))
-        built->inputs[SIDE_RIGHT] = build(self, operator_right_input(node), built, SIDE_RIGHT);
+    if (node->right)
+        built->inputs[SIDE_RIGHT] = build(self, node->right, built, SIDE_RIGHT);
     if (kind->init)
         kind->init(built);
     return built;
@@ -151,12 +157,41 @@ static bool is_wanted(const stage *source)
     return !source;
 }
 
+int64_t pipeline_wake_time(const pipeline *self)
+{
+    int64_t wake_us = TIME_MAX;
+    VECTOR_EACH (each, self->timed) {
+        const int64_t own_us = is_wanted(*each) ? (*each)->kind->wake_time(*each) : TIME_MAX;
+        wake_us = MIN(wake_us, own_us);
+    }
+    return self->stopped ? TIME_MAX : wake_us;
+}
+
+/* Inputs before their parents, which may have more to do once those have given their rows. */
+static bool tick_stages(pipeline *self, int64_t now_us)
+{
+    for (size_t at = self->timed.count; at-- > 0;) {
+        stage *each = self->timed.items[at];
+        if (is_wanted(each) && each->kind->wake_time(each) <= now_us &&
+            !(each->kind->tick(each, now_us) && run_ready(self, 0)))
+            return false;
+    }
+    return true;
+}
+
+bool pipeline_tick(pipeline *self, int64_t now_us, pipeline_call call)
+{
+    return leave(self, enter(self, call) && tick_stages(self, now_us), 0);
+}
+
 bool pipeline_push(pipeline *self, uint32_t input, const batch *rows, pipeline_call call)
 {
     ASSERT(input < self->context.plan->inputs.count);
     stage *scan = self->scans[input];
     uint64_t rows_before = root_of(self)->rows_given;
     bool ok = enter(self, call);
+    if (ok && self->scan_count == 1)
+        ok = tick_stages(self, rows->header.commit_time_us);
     if (ok && scan && is_wanted(scan))
         ok = scan->kind->push(scan, SIDE_LEFT, rows);
     return leave(self, ok, rows_before);

@@ -55,6 +55,14 @@ bool pipeline_resume(pipeline *self, pipeline_call call);
 /* Whether nothing more can come out: all inputs have ended, or a LIMIT is reached. */
 bool pipeline_is_done(const pipeline *self);
 
+/* The clock of a continuous plan is the time of arrival. A pushed batch arrived at its header's
+ * commit time, and a tick says that all that arrived before `now_us` has been pushed. So time-outs
+ * come out the same live, in a backfill and in a replay. A push to a plan with one pushed input
+ * first ticks to its batch's arrival. The host ticks once the clock reaches the wake time, which is
+ * TIME_MAX if no operator waits for the clock. */
+int64_t pipeline_wake_time(const pipeline *self);
+bool pipeline_tick(pipeline *self, int64_t now_us, pipeline_call call);
+
 /* The output's watermark after all that was pushed. */
 int64_t pipeline_watermark(const pipeline *self);
 

@@ -54,8 +54,8 @@ static void symmetric_join_init(stage *base)
     const plan_node *node = base->node;
     arena *lasting = base->context->lasting;
     schema keys = schema_of_expressions(&node->join.left_keys, lasting);
-    self->spec = join_spec_new(base, node->join.kind, &node->join.right->schema,
-                               node->join.condition, node->join.output);
+    self->spec = join_spec_new(base, node->join.kind, &node->right->schema, node->join.condition,
+                               node->join.output);
     key_table_init(&self->keys, &keys, stage_meter(base));
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++) {
         self->arrays[side] = key_table_attach(&self->keys, sizeof(row_node *));

@@ -9,9 +9,10 @@ static int64_t after_node(const plan_node *node, int64_t watermark_us)
 {
     if (!node)
         return watermark_us;
-    watermark_us = after_node(node->input, watermark_us);
-    if (node->kind == PLAN_JOIN)
-        watermark_us = MAX(watermark_us, after_node(node->join.right, watermark_us));
+    watermark_us =
+        MAX(after_node(node->input, watermark_us), after_node(node->right, watermark_us));
+    if (node->kind == PLAN_SPECIAL && node->special.kind->closing_watermark)
+        return node->special.kind->closing_watermark(node, watermark_us);
     if (node->kind != PLAN_AGGREGATE || !node->aggregate.windowed)
         return watermark_us;
 

@@ -50,8 +50,7 @@ static bool probes_column(const plan_node *node, const column_use *use)
         use->operators->inputs.items[node->lookup.input].relation->id == use->relation_id &&
         columns_include(node->lookup.index, use->column_id))
         return true;
-    return probes_column(node->input, use) ||
-           (node->kind == PLAN_JOIN && probes_column(node->join.right, use));
+    return probes_column(node->input, use) || (node->right && probes_column(node->right, use));
 }
 
 static bool is_used(const column_use *use)

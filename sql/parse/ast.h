@@ -68,8 +68,9 @@ struct ast_from {
     int position;
     /* A relation or a function. "public." is dropped and "weir." kept as part of the name. */
     const char *name;
-    /* For TUMBLE, HOP and retained: the first argument, a relation or another of those. */
-    ast_from *source;
+    /* For a function of relations, such as TUMBLE: those arguments, or NULL. */
+    ast_from *source, *second_source;
+    ast_expr_list partition_by;     /* of such an argument */
     ast_expr_list args;             /* the other arguments */
     ast_assignment_list named_args; /* zone => '...' */
     ast_select *subquery;

@@ -3,8 +3,6 @@
 
 static const refusal refused_items[] = {
     {"lateral", NULL, NULL},
-    {"cumulate (", "CUMULATE", "use TUMBLE or HOP"},
-    {"session (", "SESSION", "use TUMBLE or HOP"},
     {"table (", "TABLE(...)", "write FROM TUMBLE(stream, column, size) without it"},
     {0},
 };
@@ -51,27 +49,63 @@ static void parse_argument(parser *self, ast_from *call)
     ARENA_PUSH(self->memory, call->args, argument);
 }
 
-/* A relation, or a function of one. */
+/* How many of a function's first arguments are relations. Any other function takes only values. */
+static const struct {
+    const char *name;
+    int sources;
+} relation_functions[] = {
+    {"retained", 1}, {"tumble", 1},   {"hop", 1},       {"cumulate", 1},   {"session", 1},
+    {"bsort", 1},    {"resample", 2}, {"on_change", 1}, {"on_silence", 1},
+};
+
+static int sources_of(const char *function_name)
+{
+    for (size_t i = 0; i < COUNT_OF(relation_functions); i++)
+        if (strcmp(function_name, relation_functions[i].name) == 0)
+            return relation_functions[i].sources;
+    return 0;
+}
+
+static ast_from *parse_parenthesised(parser *self);
+static ast_from *parse_source(parser *self);
+
+/* As in the standard, several expressions to partition by stand in parentheses. */
+static ast_from *parse_relation_argument(parser *self)
+{
+    parser_accept(self, "table");
+    ast_from *source = parser_at(self, "(") ? parse_parenthesised(self) : parse_source(self);
+    if (parser_accept(self, "as"))
+        source->alias = parse_name(self, "an alias").name;
+    if (!parser_accept(self, "partition by"))
+        return source;
+    bool is_list = parser_accept(self, "(");
+    do {
+        ast_expr *key = parse_expression(self);
+        ARENA_PUSH(self->memory, source->partition_by, key);
+    } while (is_list && parser_accept(self, ","));
+    if (is_list)
+        parser_expect(self, ")");
+    return source;
+}
+
+/* A relation or a function. */
 static ast_from *parse_source(parser *self)
 {
     parser_refuse(self, refused_items);
-    bool is_known =
-        parser_at(self, "tumble") || parser_at(self, "hop") || parser_at(self, "retained");
     ast_from *item = from_new(self, FROM_RELATION);
     item->name = parse_relation_name(self).name;
-    if (!parser_accept(self, "("))
-        return item;
-    if (!is_known)
-        parser_fail(self, item->position, SQLSTATE_UNSUPPORTED,
-                    "%s() is not supported in FROM; there are TUMBLE, HOP and retained",
-                    item->name);
-    if (parser_at(self, "("))
-        parser_unsupported(self, "a subquery as this argument", "create a stream from it first");
-    if (!parser_descend(self))
+    if (!parser_accept(self, "(") || !parser_descend(self))
         return item;
     item->kind = FROM_FUNCTION;
-    parser_accept(self, "table");
-    item->source = parse_source(self);
+    int sources = sources_of(item->name);
+    if (sources > 0)
+        item->source = parse_relation_argument(self);
+    else if (!parser_at(self, ")"))
+        parse_argument(self, item);
+    if (sources > 1) {
+        parser_expect(self, ",");
+        item->second_source = parse_relation_argument(self);
+    }
     while (parser_accept(self, ","))
         parse_argument(self, item);
     parser_expect(self, ")");

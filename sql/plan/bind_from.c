@@ -142,10 +142,10 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
     }
     bool is_outer = join->join == AST_LEFT || join->join == AST_RIGHT;
     return node_make(self, (plan_node){.kind = PLAN_JOIN,
+                                       .right = nodes[second],
                                        .input = nodes[first],
                                        .position = join->position,
                                        .join = {.kind = is_outer ? JOIN_LEFT : JOIN_INNER,
-                                                .right = nodes[second],
                                                 .condition = terms_join(self, terms)}});
 }
 

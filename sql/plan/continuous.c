@@ -36,12 +36,8 @@ static void continue_aggregate(const planner *self, plan_node *node)
 
 static plan_node *continue_join(planner *self, plan_node *join)
 {
-    plan_node *right = make_continuous(self, join->join.right);
-    if (!right)
-        return NULL;
-    join->join.right = right;
     /* A stream only looks its partner up, and does not follow its changes. */
-    join->retracts = !node_is_stream(self, join->input) && !node_is_stream(self, right);
+    join->retracts = !node_is_stream(self, join->input) && !node_is_stream(self, join->right);
     return join;
 }
 
@@ -79,8 +75,19 @@ plan_node *make_continuous(planner *self, plan_node *node)
     node->input = make_continuous(self, node->input);
     if (!node->input)
         return NULL;
+    if (node->right) {
+        node->right = make_continuous(self, node->right);
+        if (!node->right)
+            return NULL;
+    }
     node->retracts = node->input->retracts;
+    node_derive(self, node, 0);
     switch (node->kind) {
+    case PLAN_SPECIAL:
+        node = node->special.kind->make_continuous(self, node);
+        if (node)
+            node_derive(self, node, 0);
+        return node;
     case PLAN_JOIN:
         return continue_join(self, node);
     case PLAN_WINDOW:
@@ -91,6 +98,7 @@ plan_node *make_continuous(planner *self, plan_node *node)
         return node;
     case PLAN_AGGREGATE:
         continue_aggregate(self, node);
+        node_derive(self, node, 0);
         return node;
     case PLAN_FIRST:
         node->first.emit = EMIT_CHANGES;
@@ -144,7 +152,7 @@ static bool is_repeatable(const plan_node *node)
 {
     bool sees_deletes = node->kind == PLAN_JOIN || !node->input || node->input->retracts;
     return !(sees_deletes && has_volatile(node)) && (!node->input || is_repeatable(node->input)) &&
-           (node->kind != PLAN_JOIN || is_repeatable(node->join.right));
+           (!node->right || is_repeatable(node->right));
 }
 
 static bool has_window(const plan_node *node)

@@ -123,7 +123,7 @@ static void say_lookup(explainer *self, const plan_node *node)
 
 static void say_join(explainer *self, const plan_node *node)
 {
-    const schema *left = &node->input->schema, *right = &node->join.right->schema;
+    const schema *left = &node->input->schema, *right = &node->right->schema;
     say(self, node->join.kind == JOIN_LEFT ? "Left join" : "Join");
     for (size_t i = 0; i < node->join.left_keys.count; i++) {
         say_expr(self, i == 0 ? " on " : ", ", node->join.left_keys.items[i], left);
@@ -215,6 +215,9 @@ static void say_node(explainer *self, const plan_node *node)
         if (node->limit.offset > 0)
             buffer_printf(&self->line, " offset %" PRId64, node->limit.offset);
         break;
+    case PLAN_SPECIAL:
+        node->special.kind->explain(node, &self->line);
+        break;
     case PLAN_UPDATE:
         say(self, "Update");
         break;
@@ -234,8 +237,8 @@ static void explain_node(explainer *self, const plan_node *node, int depth, buff
     buffer_printf(out, "%*s%s\n", 2 * depth, "", buffer_string(&self->line));
     if (node->input)
         explain_node(self, node->input, depth + 1, out);
-    if (node->kind == PLAN_JOIN)
-        explain_node(self, node->join.right, depth + 1, out);
+    if (node->right)
+        explain_node(self, node->right, depth + 1, out);
 }
 
 void plan_explain(const plan *self, plan_annotator *describe, void *context, buffer *out)

@@ -23,7 +23,7 @@ static plan_node *step_down(const plan_node *node, uint32_t *index)
     if (*index < node->input->schema.count)
         return node->input;
     *index -= node->input->schema.count;
-    return node->join.kind == JOIN_INNER ? node->join.right : NULL;
+    return node->join.kind == JOIN_INNER ? node->right : NULL;
 }
 
 static origin trace(plan_node *node, uint32_t index)
@@ -172,9 +172,9 @@ plan_node *fuse_windows(planner *self, plan_node *node)
         if (!node->input)
             return NULL;
     }
-    if (node->kind == PLAN_JOIN) {
-        node->join.right = fuse_windows(self, node->join.right);
-        if (!node->join.right)
+    if (node->right) {
+        node->right = fuse_windows(self, node->right);
+        if (!node->right)
             return NULL;
     }
     return node->kind == PLAN_AGGREGATE ? fuse(self, node) : node;

@@ -63,8 +63,8 @@ static plan_node *hash_join(planner *self, join_kind kind, plan_node *left, plan
         }
     }
     shape.join.condition = terms_join(self, rest);
-    shape.join.right = push_filters(self, right, of_right);
-    return shape.join.right ? node_make(self, shape) : NULL;
+    shape.right = push_filters(self, right, of_right);
+    return shape.right ? node_make(self, shape) : NULL;
 }
 
 /* `left` is planned, and `right` is not yet. */
@@ -103,8 +103,8 @@ static plan_node *plan_left_join(planner *self, plan_node *join, expr_list terms
     }
     plan_node *node = push_filters(self, join->input, of_left);
     if (node)
-        node = join_pair(self, JOIN_LEFT, node, join->join.right,
-                         terms_of(self, join->join.condition), join->position);
+        node = join_pair(self, JOIN_LEFT, node, join->right, terms_of(self, join->join.condition),
+                         join->position);
     return node ? node_filter(self, node, above) : NULL;
 }
 
@@ -126,7 +126,7 @@ static void collect(planner *self, join_group *group, plan_node *node, int posit
     uint32_t first = group->width;
     if (node->kind == PLAN_JOIN && node->join.kind == JOIN_INNER) {
         collect(self, group, node->input, node->position);
-        collect(self, group, node->join.right, node->position);
+        collect(self, group, node->right, node->position);
         add_terms(self, group, terms_of(self, term_shift(self, node->join.condition, first)));
         return;
     }

@@ -123,7 +123,7 @@ static row_key joined(inference *self, const row_key sides[2], const bool settle
 
 static row_key key_of_join(inference *self, const plan_node *node)
 {
-    row_key sides[] = {key_of(self, node->input), key_of(self, node->join.right)};
+    row_key sides[] = {key_of(self, node->input), key_of(self, node->right)};
     bool is_inner = node->join.kind == JOIN_INNER;
     bool settled[2] = {false, is_equated(self, &sides[1], node->join.right_keys)};
     settled[0] = is_inner && !settled[1] && is_equated(self, &sides[0], node->join.left_keys);
@@ -145,6 +145,23 @@ static row_key key_of_lookup(inference *self, const plan_node *node)
     row_key sides[] = {key_of(self, node->input), key_of_input(self, node->lookup.input)};
     bool settled[] = {false, !table->is_bag && column_list_equal(node->lookup.index, table->key)};
     return joined(self, sides, settled, node->lookup.output, node->schema.count);
+}
+
+static row_key key_of_special(inference *self, const plan_node *node)
+{
+    row_key key = unrelated(self, node->schema.count);
+    key.exists = node->special.has_key;
+    if (node->special.keeps_key) {
+        const row_key input = key_of(self, node->input);
+        const uint32_t operands = node->special.sides[0].operands;
+        memcpy(key.labels, input.labels + operands, (input.width - operands) * sizeof *key.labels);
+        key.exists = input.exists;
+        VECTOR_EACH (part, input.parts)
+            add_part(self, &key, *part);
+    }
+    VECTOR_EACH (index, node->special.key_columns)
+        add_part(self, &key, key.labels[key.width - node->special.added.count + *index]);
+    return key;
 }
 
 static row_key key_of(inference *self, const plan_node *node)
@@ -177,6 +194,8 @@ static row_key key_of(inference *self, const plan_node *node)
         VECTOR_EACH (index, node->first.key_columns)
             add_part(self, &key, key.labels[*index]);
         return key;
+    case PLAN_SPECIAL:
+        return key_of_special(self, node);
     case PLAN_VALUES:
     case PLAN_WINDOW:
     case PLAN_UPDATE:

@@ -17,7 +17,7 @@ schema schema_joined(const schema *left, const schema *right, arena *memory)
 
 const schema *node_right_schema(const planner *self, const plan_node *node)
 {
-    return node->kind == PLAN_JOIN ? &node->join.right->schema
+    return node->kind == PLAN_JOIN ? &node->right->schema
                                    : &self->sources.items[node->lookup.input].input.schema;
 }
 
@@ -89,6 +89,22 @@ static void derive_aggregate(planner *self, const plan_node *node, field_list *f
     }
 }
 
+static void derive_special(planner *self, const plan_node *node, field_list *fields)
+{
+    const plan_node *inputs[] = {node->input, node->right};
+    for (size_t side = 0; side < COUNT_OF(inputs) && inputs[side]; side++) {
+        const special_input *use = &node->special.sides[side];
+        for (uint32_t i = use->operands; i < inputs[side]->schema.count; i++) {
+            field carried = inputs[side]->schema.fields[i];
+            carried.is_event_time &= use->keeps_event_time;
+            carried.time_lag_us =
+                carried.is_event_time ? carried.time_lag_us + use->extra_lag_us : 0;
+            ARENA_PUSH(self->memory, *fields, carried);
+        }
+    }
+    add_fields(self, fields, node->special.added.fields, node->special.added.count);
+}
+
 void node_derive(planner *self, plan_node *node, uint32_t width)
 {
     ASSERT(node->input || node->kind == PLAN_SCAN || node->kind == PLAN_VALUES);
@@ -114,6 +130,9 @@ void node_derive(planner *self, plan_node *node, uint32_t width)
         break;
     case PLAN_AGGREGATE:
         derive_aggregate(self, node, &fields);
+        break;
+    case PLAN_SPECIAL:
+        derive_special(self, node, &fields);
         break;
     case PLAN_UPDATE:
         add_fields(self, &fields, input->fields, input->count / 2);
@@ -180,6 +199,15 @@ plan_node *node_project(planner *self, plan_node *input, expr_list columns)
     return node_make(self, (plan_node){.kind = PLAN_PROJECT, .input = input, .project = {columns}});
 }
 
+plan_node *node_operands(planner *self, plan_node *input, expr_list operands, bool carries)
+{
+    expr_list columns = {0};
+    terms_append(self, &columns, operands);
+    if (carries)
+        terms_append(self, &columns, node_columns(self, input));
+    return node_project(self, input, columns);
+}
+
 expr_list node_columns(planner *self, const plan_node *node)
 {
     return terms_columns(self, &node->schema, 0);
@@ -190,7 +218,7 @@ static bool reads_events(const planner *self, const plan_node *node)
     if (node->kind == PLAN_SCAN)
         return self->sources.items[node->scan.input].input.mode == INPUT_EVENTS;
     return (node->input && reads_events(self, node->input)) ||
-           (node->kind == PLAN_JOIN && reads_events(self, node->join.right));
+           (node->right && reads_events(self, node->right));
 }
 
 bool node_is_stream(const planner *self, const plan_node *node)

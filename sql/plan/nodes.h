@@ -12,6 +12,8 @@ plan_node *node_one_row(planner *self);
 /* The input itself if there are no conditions. */
 plan_node *node_filter(planner *self, plan_node *input, expr_list conditions);
 plan_node *node_project(planner *self, plan_node *input, expr_list columns);
+/* The input of a special operator: its operands and, if it `carries` them, all the columns. */
+plan_node *node_operands(planner *self, plan_node *input, expr_list operands, bool carries);
 /* A copy of `shape`, with its schema derived. */
 plan_node *node_make(planner *self, plan_node shape);
 

@@ -32,6 +32,7 @@ typedef enum {
     PLAN_SORT,
     PLAN_LIMIT,
     PLAN_UPDATE,
+    PLAN_SPECIAL,
 } plan_kind;
 
 typedef VECTOR(const expr *) expr_list;
@@ -79,11 +80,36 @@ typedef struct {
 typedef VECTOR(sort_key) sort_key_list;
 
 typedef struct plan_node plan_node;
+typedef struct planner planner;
+
+/* A kind of operator that the planner's passes need not look into. Each has a header in
+ * sql/plan/special/ that says what it does, with the struct of its settings. */
+typedef struct {
+    /* Appends its line of EXPLAIN. */
+    void (*explain)(const plan_node *node, buffer *line);
+    /* Only in a continuous plan, once its inputs know whether they retract and which of their
+     * columns are event times. Refuses, or returns the node with `retracts` set, or another node.
+     */
+    plan_node *(*make_continuous)(planner *self, plan_node *node);
+    /* The watermark that closes all that it holds of events before `watermark_us`; may be NULL. */
+    int64_t (*closing_watermark)(const plan_node *node, int64_t watermark_us);
+} special_kind;
+
+/* What a special operator takes from one input: first its operands, which a projection has worked
+ * out, and then any columns that it only carries to its output. Those may be pruned, so its
+ * settings refer to operands alone. */
+typedef struct {
+    uint32_t operands;
+    bool passes_filters;   /* a filter on the carried columns may be applied to the input instead */
+    bool keeps_event_time; /* carried event times are still bounded, by the output's watermark */
+    int64_t extra_lag_us;  /* added to their lag */
+} special_input;
 
 struct plan_node {
     plan_kind kind;
     schema schema;    /* of the output; column ids are 1, 2, 3... */
-    plan_node *input; /* the left one of a join */
+    plan_node *input; /* the left one, where there are two */
+    plan_node *right; /* or NULL */
     bool retracts;    /* whether the output can hold deletes */
     int position;     /* of the clause that it comes from, for the planner's errors; or 0 */
     union {
@@ -121,7 +147,6 @@ struct plan_node {
          * change; otherwise all of the right side is pushed before the left. */
         struct {
             join_kind kind;
-            plan_node *right;
             expr_list left_keys, right_keys; /* pairwise in one layout */
             const expr *condition;           /* the rest, over left then right columns; or NULL */
             uint32_t *output;                /* picks from the same */
@@ -173,6 +198,20 @@ struct plan_node {
         struct {
             VECTOR(uint32_t) once_by; /* empty where no row can come twice */
         } update;
+
+        /* Gives the left input's carried columns, then the right's, then `added`. */
+        struct {
+            const special_kind *kind;
+            void *settings;
+            special_input sides[2];
+            schema added;
+            /* Rows differ in the left input's key if `keeps_key`, together with `key_columns` of
+             * `added`. With neither that nor `has_key`, equal rows may repeat. */
+            bool has_key, keeps_key;
+            VECTOR(uint32_t) key_columns;
+            /* Whether the order of its output depends on how its two inputs interleave. */
+            bool follows_arrival;
+        } special;
     };
 };
 

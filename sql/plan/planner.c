@@ -18,8 +18,8 @@ const source *planner_find_source(const planner *self, input_mode mode)
 /* The right side of a join comes first, as a finite plan has to be pushed. */
 static void number_inputs(planner *self, plan *result, plan_node *node)
 {
-    if (node->kind == PLAN_JOIN)
-        number_inputs(self, result, node->join.right);
+    if (node->right)
+        number_inputs(self, result, node->right);
     if (node->input)
         number_inputs(self, result, node->input);
     if (node->kind != PLAN_SCAN && node->kind != PLAN_LOOKUP)

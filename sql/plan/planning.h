@@ -30,7 +30,7 @@ typedef struct {
     int position;
 } source;
 
-typedef struct {
+struct planner {
     arena *memory;
     error *err;
     const catalog *relations;
@@ -44,7 +44,7 @@ typedef struct {
 
     const expr *since_time; /* the constant of SINCE '...', or NULL */
     int volatile_position;  /* of the first call such as now() */
-} planner;
+};
 
 static inline void *planner_failed_at(planner *self, int position)
 {

@@ -204,9 +204,9 @@ static pruned prune_join(planner *self, plan_node *node, const bool *needed, boo
     mark_all(node->join.left_keys, read);
     mark_all(node->join.right_keys, read + left_width);
     pruned left = prune_exactly(self, node->input, read);
-    pruned right = prune_exactly(self, node->join.right, read + left_width);
+    pruned right = prune_exactly(self, node->right, read + left_width);
     node->input = left.node;
-    node->join.right = right.node;
+    node->right = right.node;
     node->join.left_keys = all_moved(self, node->join.left_keys, left.columns);
     node->join.right_keys = all_moved(self, node->join.right_keys, right.columns);
     return rejoin(self, node, needed, left_width, left.columns, right.columns);
@@ -291,6 +291,21 @@ static pruned prune_selection(planner *self, plan_node *node, bool *read)
     return derived(self, node, input.columns);
 }
 
+static pruned prune_special(planner *self, plan_node *node, bool *given)
+{
+    plan_node **inputs[] = {&node->input, &node->right};
+    uint32_t next = 0;
+    for (size_t side = 0; side < COUNT_OF(inputs) && *inputs[side]; side++) {
+        const uint32_t width = (*inputs[side])->schema.count;
+        bool *read = no_marks(self, width);
+        for (uint32_t i = 0; i < width; i++)
+            read[i] = i < node->special.sides[side].operands || given[next++];
+        *inputs[side] = prune_exactly(self, *inputs[side], read).node;
+    }
+    memset(given + next, true, node->special.added.count);
+    return derived(self, node, packed(self, &node->schema, given));
+}
+
 static pruned prune(planner *self, plan_node *node, const bool *needed)
 {
     /* A copy, to which the node adds what it reads itself. */
@@ -318,6 +333,8 @@ static pruned prune(planner *self, plan_node *node, const bool *needed)
     case PLAN_FILTER:
     case PLAN_LIMIT:
         return prune_selection(self, node, read);
+    case PLAN_SPECIAL:
+        return prune_special(self, node, read);
     case PLAN_UPDATE:
         node->input = prune_within(self, node->input);
         return (pruned){node, node_columns(self, node).items};

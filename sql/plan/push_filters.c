@@ -51,6 +51,31 @@ static bool can_pass(const expr *term, const expr *const *below)
     return true;
 }
 
+static plan_node *push_through_special(planner *self, plan_node *node, expr_list terms)
+{
+    plan_node **inputs[] = {&node->input, &node->right};
+    uint32_t first = 0;
+    for (size_t side = 0; side < COUNT_OF(inputs) && *inputs[side]; side++) {
+        const special_input *use = &node->special.sides[side];
+        const uint32_t end = first + (*inputs[side])->schema.count - use->operands;
+        expr_list passing = {0}, staying = {0};
+        VECTOR_EACH (term, terms) {
+            if (use->passes_filters && !term_reads(*term, 0, first) &&
+                !term_reads(*term, end, node->schema.count) && !expr_is_volatile(*term))
+                ARENA_PUSH(self->memory, passing,
+                           term_shift(self, *term, (int64_t)use->operands - first));
+            else
+                ARENA_PUSH(self->memory, staying, *term);
+        }
+        *inputs[side] = push_filters(self, *inputs[side], passing);
+        if (!*inputs[side])
+            return NULL;
+        terms = staying;
+        first = end;
+    }
+    return node_filter(self, node, terms);
+}
+
 plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
 {
     if (node->kind == PLAN_FILTER) {
@@ -60,6 +85,8 @@ plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
     }
     if (node->kind == PLAN_JOIN)
         return plan_joins(self, node, terms);
+    if (node->kind == PLAN_SPECIAL)
+        return push_through_special(self, node, terms);
     if (!node->input) {
         plan_node *point = lookup_point(self, node, terms);
         return point ? point : node_filter(self, node, terms);

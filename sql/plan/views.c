@@ -104,7 +104,7 @@ static bool has_aggregate(const plan_node *node, bool windowed)
     if (node->kind == PLAN_AGGREGATE && (!windowed || node->aggregate.windowed))
         return true;
     return (node->input && has_aggregate(node->input, windowed)) ||
-           (node->kind == PLAN_JOIN && has_aggregate(node->join.right, windowed));
+           (node->right && has_aggregate(node->right, windowed));
 }
 
 /* Whether the view's rows are those of a windowed aggregate, and not a summary of them. */

@@ -248,12 +248,12 @@ static plan_node *join_on_key(planner *self, const relation *target, plan_node *
         if (!equal.items[i] || !*matched)
             return NULL;
     }
-    return node_make(
-        self, (plan_node){
-                  .kind = PLAN_JOIN,
-                  .input = rows,
-                  .join = {.kind = JOIN_LEFT, .right = table, .condition = terms_join(self, equal)},
-              });
+    return node_make(self, (plan_node){
+                               .kind = PLAN_JOIN,
+                               .input = rows,
+                               .right = table,
+                               .join = {.kind = JOIN_LEFT, .condition = terms_join(self, equal)},
+                           });
 }
 
 static plan_node *bind_do_update(planner *self, const ast_write *write, const relation *target,
