@@ -1,4 +1,5 @@
 /* The FROM clause: relations, subqueries and joins. */
+#include "base/suggest.h"
 #include "sql/plan/bind.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
@@ -58,6 +59,27 @@ static plan_node *bind_retained(planner *self, const ast_from *call, scope *name
                       "retained() takes a stream, and \"%s\" is a CTable; select from it directly",
                       target->name);
     return bind_scan(self, target, INPUT_RETAINED, call->position, names);
+}
+
+static const struct {
+    const char *name;
+    plan_node *(*bind)(planner *self, const ast_from *call, scope *names);
+} from_functions[] = {
+    {.name = "cumulate", .bind = bind_window},   {.name = "hop", .bind = bind_window},
+    {.name = "retained", .bind = bind_retained}, {.name = "session", .bind = bind_window},
+    {.name = "tumble", .bind = bind_window},
+};
+
+static plan_node *bind_from_function(planner *self, const ast_from *call, scope *names)
+{
+    suggestion near = {.typed = call->name};
+    for (size_t i = 0; i < COUNT_OF(from_functions); i++) {
+        if (strcmp(from_functions[i].name, call->name) == 0)
+            return from_functions[i].bind(self, call, names);
+        suggestion_offer(&near, from_functions[i].name);
+    }
+    return refuse(self, call->position, SQLSTATE_NO_FUNCTION, "%s() cannot stand in FROM%s",
+                  call->name, planner_hint(self, near.best));
 }
 
 static identifier_list common_names(planner *self, const scope *left, const scope *right,
@@ -157,16 +179,7 @@ plan_node *bind_from(planner *self, const ast_from *from, scope *names)
         node = bind_named(self, from, names);
         break;
     case FROM_FUNCTION:
-        node = strcmp(from->name, "retained") == 0 ? bind_retained(self, from, names)
-                                                   : bind_window(self, from, names);
-        break;
-    case FROM_SUBQUERY:
-        node = bind_subquery(self, from->subquery, (schema){0});
-        if (node)
-            *names = scope_of(self, &node->schema, NULL);
-        break;
-    case FROM_JOIN:
-        node = bind_join(self, from, names);
+        node = bind_from_function(self, from, names);
         break;
     }
     return node && scope_rename(self, names, from->alias, from->column_aliases) ? node : NULL;
