@@ -181,6 +181,14 @@ plan_node *bind_from(planner *self, const ast_from *from, scope *names)
     case FROM_FUNCTION:
         node = bind_from_function(self, from, names);
         break;
+    case FROM_SUBQUERY:
+        node = bind_subquery(self, from->subquery, (schema){0});
+        if (node)
+            *names = scope_of(self, &node->schema, NULL);
+        break;
+    case FROM_JOIN:
+        node = bind_join(self, from, names);
+        break;
     }
     return node && scope_rename(self, names, from->alias, from->column_aliases) ? node : NULL;
 }
