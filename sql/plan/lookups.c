@@ -200,11 +200,63 @@ plan_node *lookup_join(planner *self, join_kind kind, plan_node *left, const pla
     return node_project(self, node_make(self, shape), columns);
 }
 
-plan_node *lookup_point(planner *self, const plan_node *table, expr_list terms)
+static bool has_index(planner *self, uint32_t left_width, const plan_node *table, expr_list terms)
 {
     probe found;
-    if (self->mode != RUN_ONCE || examine(self, 0, table, terms, &found) < LOOKUP_INDEX ||
-        found.index.count == 0)
+    return examine(self, left_width, table, terms, &found) >= LOOKUP_INDEX && found.index.count > 0;
+}
+
+static int compare_constants(const void *a, const void *b)
+{
+    const expr *left = *(const expr *const *)a, *right = *(const expr *const *)b;
+    return value_compare(left->type.id, &left->constant, &right->constant);
+}
+
+/* A row for each value that the list can match. A repeat would find its rows twice. */
+static plan_node *list_members(planner *self, const expr *list)
+{
+    expr_list all = {0}, distinct = {0};
+    for (uint32_t i = 1; i < list->arg_count; i++)
+        if (!list->args[i]->constant.is_null)
+            ARENA_PUSH(self->memory, all, list->args[i]);
+    if (all.count == 0)
         return NULL;
-    return lookup_join(self, JOIN_INNER, node_one_row(self), table, terms);
+    qsort(all.items, all.count, sizeof(const expr *), compare_constants);
+    for (size_t i = 0; i < all.count; i++)
+        if (i == 0 || compare_constants(&all.items[i - 1], &all.items[i]) != 0)
+            ARENA_PUSH(self->memory, distinct, all.items[i]);
+    field *member = ARENA_NEW(self->memory, field);
+    *member = (field){.name = "member", .type = TYPE(list->args[0]->type.id)};
+    return node_values(self, (schema){.fields = member, .count = 1}, distinct, distinct.count);
+}
+
+/* Reads the term at `at`, which is `x IN (constants)`, as a join of those constants to the table.
+ */
+static plan_node *lookup_members(planner *self, const plan_node *table, expr_list terms, size_t at)
+{
+    plan_node *members = list_members(self, terms.items[at]);
+    if (!members)
+        return NULL;
+    expr_list joined = {0};
+    VECTOR_EACH (term, terms)
+        ARENA_PUSH(self->memory, joined, term_shift(self, *term, 1));
+    const expr *sides[] = {joined.items[at]->args[0], node_columns(self, members).items[0]};
+    joined.items[at] = expr_call("=", sides, 2, self->memory, &(error){0});
+    if (!joined.items[at] || !has_index(self, 1, table, joined))
+        return NULL;
+    return node_project(self, lookup_join(self, JOIN_INNER, members, table, joined),
+                        terms_columns(self, &table->schema, 1));
+}
+
+plan_node *lookup_point(planner *self, const plan_node *table, expr_list terms)
+{
+    if (self->mode != RUN_ONCE)
+        return NULL;
+    if (has_index(self, 0, table, terms))
+        return lookup_join(self, JOIN_INNER, node_one_row(self), table, terms);
+    plan_node *found = NULL;
+    for (size_t at = 0; !found && at < terms.count; at++)
+        if (term_is_in_constants(terms.items[at]))
+            found = lookup_members(self, table, terms, at);
+    return found;
 }

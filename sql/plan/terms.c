@@ -136,3 +136,13 @@ bool term_is_key_equality(const expr *term)
     return is_call(term, "=") && term->arg_count == 2 && !expr_is_volatile(term) &&
            widest_alike(term->args[0]->type.id) == widest_alike(term->args[1]->type.id);
 }
+
+bool term_is_in_constants(const expr *term)
+{
+    if (!is_call(term, "in"))
+        return false;
+    for (uint32_t i = 1; i < term->arg_count; i++)
+        if (term->args[i]->kind != EXPR_CONSTANT)
+            return false;
+    return true;
+}

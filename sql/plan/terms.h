@@ -29,3 +29,5 @@ int term_column(const expr *term);
 /* Whether it is `a = b`, where the two are equal just when they are equal as keys of a hash table,
  * and gives the same answer every time. */
 bool term_is_key_equality(const expr *term);
+/* Whether it is `x IN (...)` with only constants in the list. */
+bool term_is_in_constants(const expr *term);

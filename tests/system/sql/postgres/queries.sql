@@ -79,3 +79,11 @@ SELECT * FROM (SELECT DISTINCT ON (boss) boss, id FROM staff ORDER BY boss, id) 
 SELECT id AS x, pay AS x FROM staff ORDER BY x;
 SELECT id FROM staff ORDER BY 'id';
 SELECT id FROM staff OFFSET -1;
+
+-- Lists that a key or an index answers.
+SELECT * FROM staff WHERE id IN (4, 1, NULL, 4, 99, 3000000000);
+SELECT id FROM staff WHERE id IN (1, 2.0, 2.5);
+SELECT id FROM staff WHERE id NOT IN (1, 2);
+SELECT count(*) FROM staff WHERE id IN (NULL, NULL);
+SELECT id FROM staff WHERE name IN ('Ann', 'Di') AND team IN (10, 40, 10) AND pay > 70;
+SELECT s.id, t.name FROM staff s LEFT JOIN teams t ON t.team = s.team AND t.team IN (20, 30) WHERE s.id IN (1, 3, 4);

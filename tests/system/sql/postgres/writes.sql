@@ -34,3 +34,9 @@ DELETE FROM t WHERE day IS NULL AND n = 0;
 SELECT * FROM t;
 DELETE FROM t;
 SELECT count(*) FROM t;
+
+CREATE TABLE listed (a int, b text, n int, PRIMARY KEY (a, b));
+INSERT INTO listed VALUES (1, 'x', 0), (2, 'x', 0), (2, 'y', 0), (3, 'x', 0);
+UPDATE listed SET n = n + 1, a = a + 10 WHERE a IN (1, 2, 2, 11) AND b = 'x';
+DELETE FROM listed WHERE a = 2 AND b IN ('y', 'y', 'z');
+SELECT * FROM listed;
