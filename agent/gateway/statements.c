@@ -133,7 +133,7 @@ static bool read_parameters(request *asked, invocation *call)
             item->as_string = string_copy(text.data, text.size, call->memory);
         }
     }
-    call->given = (parameters){types, values, items.size};
+    call->given = (parameters){types, values, items.size, clock_wall_us(asked->door->host->clock)};
     return !asked->fields.failed;
 }
 

@@ -282,6 +282,10 @@ const function *function_resolve(const char *name, const expr *const *args, uint
                    name);
         return NULL;
     }
+    if (strcmp(name, "in_polygon") == 0) {
+        error_fill(err, SQLSTATE_UNSUPPORTED, "in_polygon() is not available in this version");
+        return NULL;
+    }
     contest left = named;
     keep_best(&left, score_callable);
     for (size_t i = 0; i < COUNT_OF(rounds) && left.count > 1; i++)

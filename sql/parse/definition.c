@@ -379,6 +379,9 @@ ast_show *parse_show(parser *self)
         {"create", SHOW_CREATE, true},
     };
     static const refusal refused[] = {
+        {"all", "SHOW ALL", NULL},
+        {"timezone", "SHOW TIME ZONE", "the time zone is UTC"},
+        {"time zone", "SHOW TIME ZONE", "the time zone is UTC"},
         {"sources", "SHOW SOURCES", NULL},
         {"sinks", "SHOW SINKS", NULL},
         {"procedures", "SHOW PROCEDURES", NULL},

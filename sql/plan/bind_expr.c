@@ -225,11 +225,11 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
         bind_cast(self, bind_expr(self, &within, syntax), type, CAST_ASSIGNMENT, syntax->position);
     if (!item)
         return false;
-    if (expr_is_volatile(item) || reads_slot(item))
+    if ((expr_is_volatile(item) && !self->given.now_us) || reads_slot(item))
         return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
                       "%s needs a constant, and this value changes with time; write the value out",
                       clause_name);
-    evaluation context = {.memory = self->memory};
+    evaluation context = {.memory = self->memory, .now_us = self->given.now_us};
     column result = expr_evaluate(item, batch_new(&(schema){0}, 1, self->memory), &context);
     if (context.failures.count) {
         *self->err = *context.failures.items[0].cause;

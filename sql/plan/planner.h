@@ -11,6 +11,8 @@ typedef struct {
     const sql_type *types;
     const value *values;
     uint32_t count;
+    /* What now() is in a clause that is worked out once, such as SINCE. With 0 it is refused. */
+    int64_t now_us;
 } parameters;
 
 /* A SELECT or VALUES, pull or push. */

@@ -99,6 +99,9 @@ static void finite_queries_use_keys_and_indexes_and_else_hash(void **state)
     assert_plan_is(*state, "SELECT lot FROM symbols WHERE symbol = 'A' AND lot > 1",
                    "Lookup symbols by key symbol = 'A' where (lot > 1): lot\n"
                    "  Values (1 row)\n");
+    assert_plan_is(*state, "SELECT lot FROM symbols WHERE symbol IN ('B', 'A', NULL, 'B')",
+                   "Lookup symbols by key symbol = member: lot\n"
+                   "  Values (2 rows): member\n");
     assert_plan_is(*state, "SELECT symbol FROM symbols WHERE sector = 'tech'",
                    "Lookup symbols by index sector = 'tech': symbol\n"
                    "  Values (1 row)\n");
@@ -274,7 +277,7 @@ static void outputs_have_the_names_and_types_of_postgresql(void **state)
 {
     market *self = *state;
     self->given =
-        (parameters){&TYPE(TYPE_UNKNOWN), &(value){.as_string = string_borrow("7", 1)}, 1};
+        (parameters){&TYPE(TYPE_UNKNOWN), &(value){.as_string = string_borrow("7", 1)}, 1, 0};
     const plan *query = market_plan(
         self, "SELECT 'a', 1, 3000000000, 1.5, $1 + 1 AS next, 1::int8, max(price), sum(size), "
               "sum(size::int8), avg(size), avg(size::real), min(_arrived) FROM retained(trades)");

@@ -57,6 +57,10 @@ SELECT size FROM trades SINCE START LIMIT 2;
 SELECT size FROM trades SINCE '2025-01-01 09:31+00' LIMIT 2;
 --= 1
 --= 4000
+CREATE STREAM beats (n int, ts timestamptz, WATERMARK FOR ts AS ts - INTERVAL '1 second');
+INSERT INTO beats VALUES (1, now() - INTERVAL '2 hours'), (2, now());
+SELECT n FROM beats SINCE now() - INTERVAL '1 hour' LIMIT 1;
+--= 2
 SELECT size, sector FROM symbols JOIN trades USING (symbol) WHERE size < 5 SINCE START LIMIT 1;
 --= 1,food
 SELECT * FROM volume WHERE symbol = 'B' EMIT CHANGES LIMIT 1;
@@ -79,3 +83,8 @@ DROP STREAM trades;
 DROP STREAM trades CASCADE;
 SELECT * FROM volume;
 --! 42P01 does not exist
+
+SELECT in_polygon(1, 1, 'POLYGON((0 0, 0 2, 2 2, 0 0))');
+--! 0A000 in_polygon
+SHOW timezone;
+--! 0A000 UTC
