@@ -91,6 +91,8 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .segment_bytes = (uint64_t)settings->segment_bytes,
                              .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes};
     agent *self = agent_new(host, &options, err);
+    if (!self && !pipe && error_is(err, SQLSTATE_DAMAGED))
+        printf(ROLE_DAMAGED ": agent %s does not start\n", settings->name);
     bool is_well = self && drive_agent(self, settings, host, pipe, err);
     agent_destroy(&self);
     return is_well;

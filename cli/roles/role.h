@@ -9,6 +9,8 @@
  * which is empty if there was none. */
 #define ROLE_READY "ready"
 #define ROLE_ENDED "ended"
+/* Starts the line that a process prints in place of "ready" when it cannot read its own data. */
+#define ROLE_DAMAGED "damaged"
 
 typedef struct {
     const command *command;

@@ -17,11 +17,12 @@ typedef struct {
     const char *title;
     int64_t ready_us; /* 0 while it is not ready */
     bool has_served;
+    bool is_damaged; /* it stays down, since another start would find the same */
 
     zactor_t *actor;
 
     pid_t pid;  /* 0 if there is no process */
-    int output; /* the process's; a line says that it is ready, and the end that it has died */
+    int output; /* the process's; a line says ready or damaged, and the end that it has died */
     int64_t restart_us, backoff_us;
 } worker;
 
@@ -153,7 +154,9 @@ static void hear_process(supervisor *self, worker *member)
 {
     char line[256];
     ssize_t size = read(member->output, line, sizeof line);
-    if (size > 0)
+    if (size >= (ssize_t)strlen(ROLE_DAMAGED) && !memcmp(line, ROLE_DAMAGED, strlen(ROLE_DAMAGED)))
+        member->is_damaged = true;
+    else if (size > 0)
         note_ready(member);
     if (size != 0)
         return;
@@ -170,7 +173,9 @@ static void hear_process(supervisor *self, worker *member)
         snprintf(line, sizeof line, "exited with status %d", WEXITSTATUS(status));
 
     bool is_expected = self->is_stopping || stop_requested();
-    if (member->has_served && !is_expected) {
+    if (member->is_damaged) {
+        command_note("%s stays down, because its data is damaged", member->title);
+    } else if (member->has_served && !is_expected) {
         command_note("%s %s; starting it again", member->title, line);
         plan_restart(member);
     } else if (!is_expected || (member->has_served && status != 0)) {
@@ -214,17 +219,30 @@ static void attend(supervisor *self)
     free(items);
 }
 
+static bool is_starting(const worker *member)
+{
+    return member->is_damaged ? member->pid != 0 : member->ready_us == 0;
+}
+
 bool supervisor_await_ready(supervisor *self)
 {
     VECTOR_EACH (member, self->workers)
-        while ((*member)->ready_us == 0 && !self->has_failed && !stop_requested())
+        while (is_starting(*member) && !self->has_failed && !stop_requested())
             attend(self);
     return !self->has_failed && !stop_requested();
 }
 
+const role_settings *supervisor_sound_agent(const supervisor *self)
+{
+    VECTOR_EACH (member, self->workers)
+        if ((*member)->kind == &role_agent && !(*member)->is_damaged)
+            return &(*member)->settings;
+    return NULL;
+}
+
 void supervisor_watch(supervisor *self)
 {
-    while (!self->has_failed && !stop_requested())
+    while (!self->has_failed && !stop_requested() && supervisor_sound_agent(self))
         attend(self);
 }
 
@@ -246,6 +264,8 @@ bool supervisor_destroy(supervisor **handle)
             attend(self);
     }
     bool is_clean = !self->has_failed;
+    VECTOR_EACH (member, self->workers)
+        is_clean &= !(*member)->is_damaged;
     VECTOR_FREE(self->workers);
     arena_destroy(&self->memory);
     free(self);

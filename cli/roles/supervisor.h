@@ -12,7 +12,10 @@ bool supervisor_destroy(supervisor **self);
 
 /* Copies the settings, but not their texts. */
 bool supervisor_start(supervisor *self, const role *kind, const role_settings *settings);
-/* Waits until all that were started are ready. False if one ends first, or a stop is requested. */
+/* Waits until all that were started are ready, but for agent processes whose data is damaged. False
+ * if another ends first, or a stop is requested. */
 bool supervisor_await_ready(supervisor *self);
-/* Until a stop is requested, or an actor ends. */
+/* The first agent that is not down for damage, or NULL. */
+const role_settings *supervisor_sound_agent(const supervisor *self);
+/* Until a stop is requested, an actor ends, or no sound agent is left. */
 void supervisor_watch(supervisor *self);

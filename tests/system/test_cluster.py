@@ -201,6 +201,20 @@ def test_damage_found_at_the_start_is_named_and_left_in_place(shop):
     shop.at("a2").sql("INSERT INTO sales VALUES (1, 1)")
 
 
+def test_weir_up_goes_on_without_a_damaged_agent(up):
+    weir = up(agents=2)
+    weir.sql(SHOP + "INSERT INTO items VALUES (3, 'Qz7#kW'); INSERT INTO items VALUES (4, 'later')")
+    weir.server.stop()
+    path = segments(weir, "a1")[-1]
+    flip_byte_of(path, b"Qz7#kW")
+
+    weir.start(agents=2)
+    assert path.name in weir.server.stderr and weir.at("a2").url in weir.server.lines[0]
+    weir.at("a2").sql("INSERT INTO sales VALUES (1, 1)")
+    weir.server.stop(status=1)
+    assert weir.start(agents=1, wait=False).server.wait(status=1) and not weir.server.lines
+
+
 def test_damage_found_by_a_reader_stops_that_agent_alone(cluster):
     weir = cluster("a1", "a2", args=["--segment-bytes", 4096])
     weir.sql("CREATE STREAM s (v text) WITH (agent = 'a2'); INSERT INTO s VALUES ('Qz7#kW');"
