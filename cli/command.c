@@ -231,6 +231,8 @@ static int read_flags(parser *self, int argc, char **argv)
         if (code == '?' || code == ':')
             return refuse_flag(self, code, argv[optind - 1]);
         int place = code >= CODE_FIRST_LONG ? code - CODE_FIRST_LONG : place_of_letter[code];
+        if (options[place].is_single && self->is_given[place])
+            return command_misused("--%s can be given only once", options[place].name);
         error err;
         if (!set_option(&options[place], optarg, self->settings, &err))
             return command_misused("--%s: %s", options[place].name, err.message);

@@ -25,6 +25,7 @@ typedef struct {
     size_t offset; /* of its setting */
     const char *help;
     int64_t min, max;
+    bool is_single;       /* a second use is refused, as it would silently drop the first */
     const char *variable; /* in the environment, which gives the value if nothing else does */
 } option;
 

@@ -8,7 +8,7 @@
 #include "cli/pub/sorter.h"
 
 typedef struct {
-    const char *url, *order_by, *producer, *delimiter;
+    const char *url, *order_by, *producer, *delimiter, *system_time;
     int format, date_order, epoch; /* -1 if not given */
     double speed;
     bool close_windows, atomic, no_header;
@@ -44,6 +44,8 @@ static const option options[] = {
            "write all rows in one transaction, or none"),
     OPTION("producer", "ID", OPTION_TEXT, pub_settings, producer,
            "name the load, so that a rerun sends only what is missing"),
+    OPTION("system-time", "TIME", OPTION_TEXT, pub_settings, system_time,
+           "not available in this version"),
     OPTION("max-event-bytes", "SIZE", OPTION_BYTES, pub_settings, max_event_bytes,
            "reject larger rows (default 1M)", .min = 1, .max = 64 << 20),
     OPTION("sort-memory", "SIZE", OPTION_BYTES, pub_settings, sort_memory_bytes,
@@ -256,6 +258,9 @@ static int publish(pub *self)
 
 static int run(const void *settings, operands rest)
 {
+    if (((const pub_settings *)settings)->system_time)
+        return command_failed(
+            "--system-time is not available in this version, which keeps no history");
     char dash[] = "-", *standard_input[] = {dash};
     pub self = {.settings = settings,
                 .files = rest.count > 1 ? (operands){rest.items + 1, rest.count - 1}

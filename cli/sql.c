@@ -15,9 +15,10 @@ typedef struct {
 
 static const option options[] = {
     OPTION("command", "SQL", OPTION_TEXT, sql_settings, statements, "run these statements",
-           .letter = 'c'),
+           .letter = 'c', .is_single = true),
     OPTION("file", "FILE", OPTION_TEXT, sql_settings, file,
-           "run the statements in this file; - is standard input", .letter = 'f'),
+           "run the statements in this file; - is standard input", .letter = 'f',
+           .is_single = true),
     OPTION("format", PRINT_TEXT_FORMATS, OPTION_CHOICE, sql_settings, format,
            "how rows are printed (default table)"),
     OPTION("quiet", NULL, OPTION_FLAG, sql_settings, is_quiet,

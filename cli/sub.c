@@ -80,12 +80,12 @@ static bool step(follower *self)
         return true;
     }
     int64_t timeout_ms = self->save_us == DEADLINE_NEVER
-                             ? WEIR_FOREVER
+                             ? OUTPUT_CHECK_MS
                              : (self->save_us - now_us) / MILLISECOND_US + 1;
     weir_rows *rows;
     weir_status status = weir_subscriber_next(self->subscriber, timeout_ms, &rows);
     if (status == WEIR_TIMEOUT)
-        return true;
+        return !output_is_closed();
     if (self->settings->name && self->save_us == DEADLINE_NEVER)
         self->save_us = clock_steady_us(clock_system()) + SAVE_INTERVAL_US;
 

@@ -119,11 +119,12 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
 static int serve(const role_settings *settings, slice script_text, arena *memory)
 {
     supervisor *roles = supervisor_new(settings->agents > 0);
-    bool has_started = start_roles(roles, settings, memory);
+    bool has_started = start_roles(roles, settings, memory) && supervisor_sound_agent(roles);
     int status = has_started && settings->script_path ? apply_script(settings, script_text, memory)
                                                       : EXIT_DONE;
     if (has_started && status == EXIT_DONE && !stop_requested()) {
-        printf("ready: %s, with data in %s\n", role_url(settings, memory), settings->directory);
+        printf("ready: %s, with data in %s\n", role_url(supervisor_sound_agent(roles), memory),
+               settings->directory);
         fflush(stdout);
         supervisor_watch(roles);
     }
@@ -171,7 +172,7 @@ const command command_up = {
                         .min = 1, .max = MAX_AGENTS),
             ROLE_OPTION("file", "FILE.sql", OPTION_TEXT, script_path,
                         "run these statements first, unless they have run in this directory",
-                        .letter = 'f'),
+                        .letter = 'f', .is_single = true),
             ROLE_OPTIONS,
             AGENT_OPTIONS,
             ETCD_OPTION,

@@ -24,6 +24,12 @@ struct printer {
     arena *memory, *scratch;
 };
 
+bool output_is_closed(void)
+{
+    struct pollfd out = {.fd = STDOUT_FILENO};
+    return poll(&out, 1, 0) == 1 && (out.revents & (POLLERR | POLLHUP));
+}
+
 output_status output_write(buffer *bytes)
 {
     slice rest = buffer_slice(bytes);

@@ -18,6 +18,11 @@ typedef enum {
 /* Writes all of it, through any signal, and empties the buffer. */
 output_status output_write(buffer *bytes);
 
+/* Whether the reader has gone. No write shows that while a topic is quiet, so whoever waits for
+ * events asks this often. */
+bool output_is_closed(void);
+#define OUTPUT_CHECK_MS 500
+
 typedef struct printer printer;
 
 /* Copies the schema. With `with_op`, each row starts with `_op`. */

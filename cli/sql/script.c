@@ -146,7 +146,11 @@ static script_status print_rows(const script *self, const statement_text *query,
     uint64_t count = 0;
     while (written == OUTPUT_WRITTEN && status == WEIR_OK) {
         weir_rows *rows;
-        status = weir_cursor_fetch(cursor, 0, WEIR_FOREVER, &rows);
+        do
+            status = weir_cursor_fetch(cursor, 0, OUTPUT_CHECK_MS, &rows);
+        while (status == WEIR_TIMEOUT && !output_is_closed());
+        if (status == WEIR_TIMEOUT)
+            return SCRIPT_ENDED;
         if (status != WEIR_OK)
             break;
         count += weir_row_count(rows);

@@ -62,6 +62,8 @@ def test_the_version_goes_to_standard_output():
     (["sql", "-c"], "-c needs a value"),
     (["sql", "-c", "SELECT 1", "-f", "x"], "not both"),
     (["sql", "SELECT 1"], "-c"),
+    (["sql", "-c", "SELECT 1", "-c", "SELECT 2"], "only once"),
+    (["up", "-f", "a.sql", "-f", "b.sql"], "only once"),
     (["sub"], "TOPIC"),
     (["sub", "a", "b"], '"b"'),
     (["sub", "a", "--count", "many"], "whole number"),
@@ -78,6 +80,7 @@ def test_wrong_usage_is_named_and_makes_nothing(args, message, tmp_path):
 
 
 @pytest.mark.parametrize("args", [["replicate"], ["cluster", "up", "f"],
+                                  ["pub", "t", "--system-time", "2024-01-01"],
                                   ["broker", "--dir", "d", "--etcd", "http://127.0.0.1:1"]])
 def test_what_is_not_built_is_refused(args, tmp_path):
     assert "not available in this version" in run(*args, status=1, cwd=tmp_path).stderr
@@ -328,3 +331,18 @@ def test_status_shows_agents_topics_and_views(stream):
     assert ["a1", "up", socket.gethostname(), str(stream.server.pid)] in starts
     assert ["s", "0", "5", "0"] in starts
     assert ["total", "running", "a1", "0"] in starts
+
+
+@pytest.mark.parametrize("args", [
+    ["sub", "s", "--from", "start"],
+    ["sql", "--format", "json", "-c", "SELECT * FROM s SINCE START"]])
+def test_a_quiet_topic_does_not_outlast_the_reader_of_the_output(weir, args):
+    weir.sql("CREATE STREAM s (n int); INSERT INTO s VALUES (1)")
+    with subprocess.Popen([WEIR, *args, "--url", weir.url], stdout=subprocess.PIPE) as follower:
+        try:
+            assert json.loads(follower.stdout.readline()) == {"n": 1}
+            follower.stdout.close()
+            wait_until(lambda: follower.poll() is not None, "the end of the command")
+            assert follower.returncode == 0
+        finally:
+            follower.kill()
