@@ -8,7 +8,7 @@ static bool filter_push(stage *self, input_side side, const batch *rows)
         return stage_emit_nothing(self, &rows->header);
     evaluation outcome = stage_evaluation(self);
     uint32_t *selected;
-    uint32_t count = evaluate_condition(self->node->filter.condition, rows, &outcome, &selected);
+    uint32_t count = expr_select(self->node->filter.condition, rows, &outcome, &selected);
     if (outcome.failures.count > 0 && !stage_fail_rows(self, rows, &outcome, NULL, NULL))
         return false;
     return stage_emit_selected(self, rows, selected, count);

@@ -20,7 +20,7 @@ uint8_t *join_judge(stage *owner, const join_spec *spec, const batch *pairs)
         return verdicts;
     evaluation outcome = stage_evaluation(owner);
     uint32_t *selected;
-    uint32_t count = evaluate_condition(spec->condition, pairs, &outcome, &selected);
+    uint32_t count = expr_select(spec->condition, pairs, &outcome, &selected);
     for (uint32_t i = 0; i < count; i++)
         verdicts[selected[i]] = PAIR_JOINED;
     VECTOR_EACH (failure, outcome.failures)

@@ -109,37 +109,6 @@ evaluation stage_evaluation(const stage *self)
                         .slots = self->context->slots};
 }
 
-static evaluation without_failures(const evaluation *outcome)
-{
-    evaluation result = *outcome;
-    memset(&result.failures, 0, sizeof result.failures);
-    return result;
-}
-
-static void move_failures(evaluation *from, evaluation *to)
-{
-    VECTOR_EACH (failure, from->failures)
-        ARENA_PUSH(to->memory, to->failures, *failure);
-    VECTOR_FREE(from->failures);
-}
-
-column evaluate_column(const expr *expression, const batch *rows, evaluation *outcome)
-{
-    evaluation own = without_failures(outcome);
-    column result = expr_evaluate(expression, rows, &own);
-    move_failures(&own, outcome);
-    return result;
-}
-
-uint32_t evaluate_condition(const expr *condition, const batch *rows, evaluation *outcome,
-                            uint32_t **selected)
-{
-    evaluation own = without_failures(outcome);
-    uint32_t count = expr_select(condition, rows, &own, selected);
-    move_failures(&own, outcome);
-    return count;
-}
-
 void stage_reject(stage *self, const batch *rows, uint32_t row, const char *reason)
 {
     const pipeline_host *host = &self->context->host;
@@ -194,7 +163,7 @@ column *stage_evaluate(stage *self, const expr_list *expressions, const batch **
     column *results = ARENA_ARRAY(memory, column, expressions->count);
     for (size_t i = 0; i < expressions->count; i++) {
         const expr *expression = expressions->items[i];
-        results[i] = (*rows)->rows > 0 ? evaluate_column(expression, *rows, &outcome)
+        results[i] = (*rows)->rows > 0 ? expr_evaluate(expression, *rows, &outcome)
                                        : column_new(expression->type.id, 0, memory);
     }
     if (outcome.failures.count == 0)

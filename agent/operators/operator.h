@@ -100,12 +100,7 @@ const batch *stage_hold(stage *self, const batch *rows, column *columns, uint32_
 /* Gives a part of the answer to a held batch. Only the last one moves the watermark. */
 bool stage_emit_part(stage *self, batch *part, bool last);
 
-/* Its list of failures lives in the call's arena, so that no path has to free it. */
 evaluation stage_evaluation(const stage *self);
-/* expr_evaluate() and expr_select(), for such an evaluation. */
-column evaluate_column(const expr *expression, const batch *rows, evaluation *outcome);
-uint32_t evaluate_condition(const expr *condition, const batch *rows, evaluation *outcome,
-                            uint32_t **selected);
 /* Each row's first failure, or NULL. NULL if no row has one. */
 const error **failures_by_row(const evaluation *outcome, uint32_t rows);
 /* Tells the host of a row that goes no further, unless it is a delete: its insert was told of. */

@@ -70,7 +70,7 @@ static bool project_push_selected(stage *base, const batch *rows, const uint32_t
     batch *result = stage_output_for(base, rows, selected, count);
     evaluation outcome = stage_evaluation(base);
     for (uint32_t i = 0; i < result->schema->count; i++)
-        result->columns[i] = evaluate_column(self->narrow_columns[i], &narrow, &outcome);
+        result->columns[i] = expr_evaluate(self->narrow_columns[i], &narrow, &outcome);
     /* A row that fails is reported with all its columns. */
     if (outcome.failures.count > 0)
         return project_push(base, SIDE_LEFT, batch_take(rows, selected, count, memory));

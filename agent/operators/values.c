@@ -18,7 +18,7 @@ static value evaluate_cell(const expr *cell, uint32_t row, evaluation *outcome)
         return cell->constant;
     static const schema no_fields;
     size_t earlier = outcome->failures.count;
-    column result = evaluate_column(cell, &(batch){.schema = &no_fields, .rows = 1}, outcome);
+    column result = expr_evaluate(cell, &(batch){.schema = &no_fields, .rows = 1}, outcome);
     for (size_t i = earlier; i < outcome->failures.count; i++)
         outcome->failures.items[i].row = row;
     return outcome->failures.count > earlier ? VALUE_NULL : column_get(&result, 0);
