@@ -21,11 +21,11 @@ typedef struct {
     const char *name;     /* without its dashes; NULL ends a table */
     const char *argument; /* what --help calls its value; NULL for a flag */
     option_kind kind;
-    char letter;   /* its short form, if it has one */
-    size_t offset; /* of its setting */
+    char letter;    /* its short form, if it has one */
+    bool is_single; /* a second use is refused, as it would silently drop the first */
+    size_t offset;  /* of its setting */
     const char *help;
     int64_t min, max;
-    bool is_single;       /* a second use is refused, as it would silently drop the first */
     const char *variable; /* in the environment, which gives the value if nothing else does */
 } option;
 

@@ -103,7 +103,10 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     const plan *source =
         plan_query(tree, asked->door->home->catalog, call.given, call.memory, &asked->err);
     placement where = PLACED_FAILED;
-    if (source && source->continuous && step != step_open)
+    if (source && source->continuous && call.tree->kind == STATEMENT_EXPLAIN)
+        error_fill(&asked->err, SQLSTATE_WRONG_KIND,
+                   "EXPLAIN ANALYZE needs a query that ends; use EXPLAIN, or retained(stream)");
+    else if (source && source->continuous && step != step_open)
         error_fill(
             &asked->err, SQLSTATE_WRONG_KIND,
             "a push query does not end by itself, so it needs a cursor: \"open\" it as it is");

@@ -127,6 +127,11 @@ static plan_node *windowed_copy(planner *self, const plan_node *plain, const pla
 
 static plan_node *refuse_unbounded(planner *self, const plan_node *window, const char *time)
 {
+    if (strcmp(time, field_arrived.name) == 0)
+        return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
+                      "windows over _arrived would never close; give the stream a column with "
+                      "DEFAULT now() and a WATERMARK, or follow the open windows with a CTable or "
+                      "EMIT CHANGES");
     return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
                   "these windows would never close, because \"%s\" is not an event-time column; "
                   "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "

@@ -237,12 +237,13 @@ static plan_node *lookup_members(planner *self, const plan_node *table, expr_lis
     plan_node *members = list_members(self, terms.items[at]);
     if (!members)
         return NULL;
+    const expr *sides[] = {term_shift(self, terms.items[at]->args[0], 1),
+                           expr_column(0, members->schema.fields[0].type, self->memory)};
+    const expr *equality = expr_call("=", sides, 2, self->memory, &(error){0});
     expr_list joined = {0};
-    VECTOR_EACH (term, terms)
-        ARENA_PUSH(self->memory, joined, term_shift(self, *term, 1));
-    const expr *sides[] = {joined.items[at]->args[0], node_columns(self, members).items[0]};
-    joined.items[at] = expr_call("=", sides, 2, self->memory, &(error){0});
-    if (!joined.items[at] || !has_index(self, 1, table, joined))
+    for (size_t i = 0; i < terms.count; i++)
+        ARENA_PUSH(self->memory, joined, i == at ? equality : term_shift(self, terms.items[i], 1));
+    if (!equality || !has_index(self, 1, table, joined))
         return NULL;
     return node_project(self, lookup_join(self, JOIN_INNER, members, table, joined),
                         terms_columns(self, &table->schema, 1));
