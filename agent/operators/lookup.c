@@ -9,6 +9,7 @@ typedef struct {
     column *keys;
     ctable_probe search;
     join_probe probe;
+    uint32_t counted_rows; /* of the held batch, by count_absent() */
 } lookup_stage;
 
 static void lookup_init(stage *base)
@@ -41,11 +42,27 @@ static bool lookup_push(stage *base, input_side side, const batch *rows)
     memcpy(self->keys, keys, expressions->count * sizeof *keys);
     self->probe =
         (join_probe){.left = stage_hold(base, rows, self->keys, (uint32_t)expressions->count)};
+    self->counted_rows = 0;
     self->search =
         (ctable_probe){.snapshot = base->context->bindings[base->node->lookup.input].snapshot,
                        .keys = self->keys,
                        .key_rows = rows->rows};
     return true;
+}
+
+/* The events for which the table has no row at all. One that a condition turns down is not among
+ * them, since the count is there to show that a table lacks rows. */
+static uint32_t count_absent(lookup_stage *self, join_part part)
+{
+    const batch *left = self->probe.left;
+    uint32_t absent = 0;
+    for (uint32_t i = 0; i < part.count + part.last; i++) {
+        uint32_t found_row = i < part.count ? part.left_rows[i] : left->rows;
+        for (uint32_t row = self->counted_rows; row < found_row; row++)
+            absent += !batch_deletes(left, row);
+        self->counted_rows = found_row + 1;
+    }
+    return absent;
 }
 
 static bool lookup_resume(stage *base)
@@ -61,8 +78,10 @@ static bool lookup_resume(stage *base)
                       .right = matches.rows->columns,
                       .count = matches.rows->rows,
                       .last = !found || self->search.next_row >= self->search.key_rows};
+    if (self->spec.condition)
+        base->context->statistics.unmatched_events += count_absent(self, part);
     bool ok = join_emit_part(base, &self->spec, &self->probe, part);
-    if (part.last)
+    if (part.last && !self->spec.condition)
         base->context->statistics.unmatched_events += self->probe.unmatched;
     return ok;
 }

@@ -103,7 +103,7 @@ static void look_up_sees_the_table_as_it_is_and_counts_unmatched_rows(void **sta
     rig_push(rig, "s", "9, 0, NULL; 1, 0, NULL; 1, 5, NULL; NULL, 6, NULL; 1, 1, NULL");
     assert_output("0, NULL; 0, one; 0, a name longer than twelve bytes; 5, NULL; 6, NULL; "
                   "1, a name longer than twelve bytes");
-    assert_int_equal(statistics().unmatched_events, 3);
+    assert_int_equal(statistics().unmatched_events, 2);
 
     start(STREAM TABLES "SELECT s.n, name FROM s JOIN b ON b.id = s.k");
     rig_push(rig, "s", "1, 1, NULL");

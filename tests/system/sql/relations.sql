@@ -33,6 +33,10 @@ SELECT watermark('trades');
 --= 2025-01-01 09:31:00+00
 SELECT unmatched_events FROM weir.views WHERE name = 'big';
 --= 1
+CREATE STREAM food AS SELECT size FROM trades JOIN symbols USING (symbol) WHERE sector = 'food';
+FLUSH;
+SELECT unmatched_events FROM weir.views WHERE name = 'food';
+--= 1
 
 -- An event sees the row as it is then, and a new view starts from today's rows.
 UPDATE symbols SET sector = 'cars' WHERE symbol = 'A';
