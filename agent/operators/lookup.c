@@ -76,7 +76,7 @@ static bool lookup_resume(stage *base)
         matches = (ctable_matches){.rows = batch_new(self->table_fields, 0, memory)};
     join_part part = {.left_rows = matches.key_rows,
                       .right = matches.rows->columns,
-                      .count = matches.rows->rows,
+                      .count = found ? matches.rows->rows : 0,
                       .last = !found || self->search.next_row >= self->search.key_rows};
     if (self->spec.condition)
         base->context->statistics.unmatched_events += count_absent(self, part);
