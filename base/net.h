@@ -51,7 +51,8 @@ struct net {
     bool (*is_wanted)(net *self, net_socket *publisher, slice label);
 
     /* Sleeps until the deadline, a signal, a change in a client's link, or a message on a socket
-     * whose last receive found nothing. So a socket that its reader has put aside wakes nobody. */
+     * whose last receive found nothing and that has not ended a wait since. So a socket that its
+     * reader has put aside wakes nobody. */
     void (*wait)(net *self, int64_t deadline_us);
     void (*destroy)(net *self);
 };

@@ -40,7 +40,7 @@ typedef struct {
 struct net_socket {
     net_role role;
     inbox main;
-    bool is_awaited; /* the last receive found nothing */
+    bool is_awaited; /* the last receive found nothing, and no message has ended a wait since */
     buffer label;    /* at a server, each frame with its size before it */
     zmq_msg_t body;
 
@@ -404,7 +404,10 @@ static bool survey(zmq_net *self)
         if (socket->role == NET_PUBLISHER && !socket->main.is_settled)
             read_subscriptions(socket);
         if (socket->role == NET_PUBLISHER || socket->is_awaited) {
-            is_ready |= inbox_has_input(&socket->main);
+            const bool has_message = inbox_has_input(&socket->main);
+            is_ready |= has_message;
+            /* It wakes its reader once, or one that has no use for it yet would never sleep. */
+            socket->is_awaited &= !has_message;
             poll_for(self, socket->main.descriptor, &socket->main);
         }
     }
