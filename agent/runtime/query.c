@@ -23,6 +23,7 @@ struct query {
     partition *home;
     const plan *plan;
     int64_t opened_at_us;
+    uint64_t catalog_version; /* that the plan is known to fit */
     query_input *inputs;
     input_binding *bindings;
     pipeline *pipeline;
@@ -114,6 +115,7 @@ query *query_new(partition *home, const peers *cluster, const plan *source, erro
     self->home = home;
     self->plan = source;
     self->opened_at_us = MAX(clock_wall_us(home->host->clock), home->commit_time_us);
+    self->catalog_version = home->catalog->version;
     self->scratch = arena_new();
     self->inputs = memory_zeroed(sizeof *self->inputs * (source->inputs.count + 1));
     self->bindings = memory_zeroed(sizeof *self->bindings * (source->inputs.count + 1));
@@ -352,6 +354,56 @@ static query_status advance(query *self, error *err)
     return self->plan->continuous ? advance_in_turn(self, err) : advance_in_order(self, err);
 }
 
+static bool check_column(const relation *planned, const relation *present, uint32_t id, error *err)
+{
+    const int at = schema_find_id(&planned->schema, id);
+    if (at >= 0 && schema_find_id(&present->schema, id) < 0)
+        return error_set(err, SQLSTATE_NO_COLUMN, "column \"%s\" of %s was dropped",
+                         planned->schema.fields[at].name, present->name);
+    return true;
+}
+
+static bool check_columns(const query *self, uint32_t number, column_list keys, error *err)
+{
+    const plan_input *input = &self->plan->inputs.items[number];
+    const relation *planned = input->relation;
+    const relation *present = catalog_find_id(self->home->catalog, planned->id);
+    if (!present)
+        return error_set(err, SQLSTATE_NO_RELATION, "%s was dropped", planned->name);
+    bool ok = true;
+    for (uint32_t at = 0; ok && at < input->schema.count; at++)
+        ok = check_column(planned, present, input->schema.fields[at].id, err);
+    for (uint32_t at = 0; ok && at < keys.count; at++)
+        ok = check_column(planned, present, keys.ids[at], err);
+    return ok;
+}
+
+/* Whether all that the node reads is still in the catalog. */
+static bool check_node(const query *self, const plan_node *node, error *err)
+{
+    if (!node)
+        return true;
+    if (node->kind == PLAN_SCAN)
+        return check_columns(self, node->scan.input, (column_list){0}, err);
+    if (node->kind == PLAN_LOOKUP &&
+        !check_columns(self, node->lookup.input, node->lookup.index, err))
+        return false;
+    return check_node(self, node->input, err) &&
+           (node->kind != PLAN_JOIN || check_node(self, node->join.right, err));
+}
+
+/* A finite query has its snapshots. An endless one would go on with NULLs, or a dead table. */
+static bool follow_catalog(query *self, error *err)
+{
+    const bool is_done = self->pipeline && pipeline_is_done(self->pipeline);
+    if (self->plan->continuous && !is_done &&
+        self->catalog_version != self->home->catalog->version &&
+        !check_node(self, self->plan->root, err))
+        return false;
+    self->catalog_version = self->home->catalog->version;
+    return true;
+}
+
 query_status query_next(query *self, const batch **rows, error *err)
 {
     for (int work = 0; self->results_taken == self->results.count; work++) {
@@ -362,7 +414,7 @@ query_status query_next(query *self, const batch **rows, error *err)
             return QUERY_WAITING;
         }
         self->deadline_us = DEADLINE_NEVER;
-        const query_status status = advance(self, err);
+        const query_status status = follow_catalog(self, err) ? advance(self, err) : QUERY_FAILED;
         if (status != QUERY_READY)
             return status;
     }
