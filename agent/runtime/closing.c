@@ -23,26 +23,31 @@ static int64_t after_node(const plan_node *node, int64_t watermark_us)
     return (int64_t)MAX(MIN(end_us, TIME_MAX), watermark_us);
 }
 
-static int64_t after_views_of(const catalog *relations, uint64_t id, int64_t watermark_us,
-                              arena *memory)
-{
-    int64_t furthest_us = watermark_us;
-    VECTOR_EACH (each, relations->relations) {
-        error ignored; /* a view that cannot be planned has no windows to close */
-        const plan *query = relation_reads(*each, id) ? plan_view(*each, memory, &ignored) : NULL;
-        if (!query)
-            continue;
-        const int64_t needed_us =
-            after_views_of(relations, (*each)->id, after_node(query->root, watermark_us), memory);
-        furthest_us = MAX(furthest_us, needed_us);
-    }
-    return furthest_us;
-}
+typedef struct {
+    uint64_t id;
+    int64_t watermark_us;
+} needed_watermark;
 
+/* Inputs have lower ids than their views, so one pass plans each view once. */
 int64_t closing_watermark(const partition *self, const topic *source, arena *memory)
 {
     if (source->newest_event_us == TIME_MIN)
         return WATERMARK_NONE;
-    return after_views_of(self->catalog, source->definition->id, source->newest_event_us + 1,
-                          memory);
+    int64_t furthest_us = source->newest_event_us + 1;
+    VECTOR(needed_watermark) reached = {0};
+    ARENA_PUSH(memory, reached, (needed_watermark){source->definition->id, furthest_us});
+    VECTOR_EACH (each, self->catalog->relations) {
+        int64_t input_us = WATERMARK_NONE;
+        VECTOR_EACH (input, reached)
+            if (relation_reads(*each, input->id))
+                input_us = MAX(input_us, input->watermark_us);
+        error ignored; /* a view that cannot be planned has no windows to close */
+        const plan *query = input_us == WATERMARK_NONE ? NULL : plan_view(*each, memory, &ignored);
+        if (!query)
+            continue;
+        const needed_watermark output = {(*each)->id, after_node(query->root, input_us)};
+        ARENA_PUSH(memory, reached, output);
+        furthest_us = MAX(furthest_us, output.watermark_us);
+    }
+    return furthest_us;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/runtime/notes.h"
+#include "agent/runtime/reads.h"
 
 static uint64_t needed_by(const partition *self, const topic *target, const dependant *reader)
 {
@@ -54,7 +55,16 @@ void retention_apply(partition *self, topic *target)
         return;
     if (!first_wanted(self, target, &wanted, &err)) {
         partition_stop(self, &err);
-    } else if (wanted > target->first_seq) {
+        return;
+    }
+    /* Views start only where a batch does, and a hold from an earlier epoch may lie inside one. */
+    if (wanted > needed && needed < target->head.seq) {
+        log_record held;
+        if (!read_batch(self, target, needed, &held, &err))
+            return;
+        wanted = held.seq;
+    }
+    if (wanted > target->first_seq) {
         commit_begin(self, 0);
         note_release(self, target, MIN(wanted, needed));
         commit_end(self);
@@ -68,7 +78,7 @@ static bool is_over(const partition *self, const topic *target)
     return max_bytes && commit_log_extent(self->log, definition->id).bytes > max_bytes;
 }
 
-bool retention_has_room(partition *self, topic *target, error *err)
+static bool has_own_room(partition *self, topic *target, error *err)
 {
     if (is_over(self, target))
         retention_apply(self, target);
@@ -83,8 +93,13 @@ bool retention_has_room(partition *self, topic *target, error *err)
                              target->definition->name, target->definition->options.retention_bytes,
                              reader->name, reader->agent);
     }
-    VECTOR_EACH (input, target->consumers)
-        if (!retention_has_room(self, (*input)->owner->output, err))
+    return true;
+}
+
+bool retention_has_room(partition *self, topic *target, error *err)
+{
+    VECTOR_EACH (each, target->bounded)
+        if (!has_own_room(self, *each, err))
             return false;
     return true;
 }

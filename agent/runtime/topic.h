@@ -7,6 +7,7 @@
 #include "topics/state_file.h"
 #include "topics/subscriber.h"
 
+typedef struct topic topic;
 typedef struct view_input view_input;
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     uint64_t needed_seq; /* retention stops here */
 } dependant;
 
-typedef struct {
+struct topic {
     relation *definition;
     bool owned;
     ctable *table; /* NULL for a stream; the cached copy if it is not owned */
@@ -46,10 +47,11 @@ typedef struct {
 
     /* Derived from the catalog, and never stored. */
     VECTOR(view_input *) consumers;
-    bool row_at_a_time; /* see find_feedback() in wiring.c */
+    VECTOR(topic *) bounded; /* those with retention_bytes that its batches lead to; itself too */
+    bool row_at_a_time;      /* see find_feedback() in wiring.c */
     uint64_t written_in_commit;
     uint64_t closed_in_commit;
-} topic;
+};
 
 topic *topic_new(const relation *definition, bool owned);
 void topic_destroy(topic **self);

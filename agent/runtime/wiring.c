@@ -87,15 +87,23 @@ static void match_dependants(partition *self)
             add_dependant(partition_topic(self, (*input)->id), (*reader)->id, (*reader)->since_now);
 }
 
-static bool derives_from_rejected(const catalog *relations, const relation *definition)
+/* Whether rejected rows lead to that relation. Inputs have lower ids than their views, so one pass
+ * finds all that they lead to, however many paths there are. */
+static bool derives_from_rejected(const catalog *relations, uint64_t id)
 {
-    VECTOR_EACH (input, definition->inputs) {
-        const relation *source = catalog_find_id(relations, (*input)->id);
-        if ((relation_is_system(source) && source->kind == RELATION_STREAM) ||
-            derives_from_rejected(relations, source))
-            return true;
+    VECTOR(uint64_t) reached = {0};
+    bool is_reached = false;
+    VECTOR_EACH (each, relations->relations) {
+        is_reached = relation_is_system(*each) && (*each)->kind == RELATION_STREAM;
+        VECTOR_EACH (source, reached)
+            is_reached = is_reached || relation_reads(*each, *source);
+        if ((*each)->id == id)
+            break;
+        if (is_reached)
+            VECTOR_PUSH(reached, (*each)->id);
     }
-    return false;
+    VECTOR_FREE(reached);
+    return is_reached;
 }
 
 /* Ids only grow, so new views go at the end. */
@@ -107,7 +115,7 @@ static void add_views(partition *self)
             continue;
         if ((*each)->owned && definition->query) {
             view *added = view_new(self, *each);
-            added->keeps_rejected = !derives_from_rejected(self->catalog, definition);
+            added->keeps_rejected = !derives_from_rejected(self->catalog, definition->id);
             VECTOR_PUSH(self->views, added);
         } else if (is_rejected_outbox(self->catalog, definition->id) && gathers_rejected(self)) {
             topic *all = partition_topic(self, TOPIC_REJECTED);
@@ -151,6 +159,21 @@ static void find_feedback(const partition *self, const view *joiner)
     VECTOR_FREE(of_streams);
 }
 
+static void link_bounded(partition *self)
+{
+    topic_list ancestors = {0};
+    VECTOR_EACH (each, self->topics)
+        (*each)->bounded.count = 0;
+    VECTOR_EACH (each, self->topics) {
+        ancestors.count = 0;
+        if ((*each)->owned && (*each)->definition->options.retention_bytes)
+            add_ancestors(self, *each, &ancestors);
+        VECTOR_EACH (ancestor, ancestors)
+            VECTOR_PUSH((*ancestor)->bounded, *each);
+    }
+    VECTOR_FREE(ancestors);
+}
+
 static void link_consumers(partition *self)
 {
     VECTOR_EACH (each, self->topics) {
@@ -176,4 +199,5 @@ void partition_adopt_catalog(partition *self, catalog *next)
     match_dependants(self);
     add_views(self);
     link_consumers(self);
+    link_bounded(self);
 }
