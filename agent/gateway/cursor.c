@@ -20,6 +20,39 @@ static bool has_room(request *asked, slice peer)
     return true;
 }
 
+/* Where the first cursor with that id is, or belongs. */
+static size_t locate(const gateway *door, uint64_t id)
+{
+    size_t low = 0, high = door->cursors.count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (door->cursors.items[middle]->id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void enlist(cursor *self)
+{
+    gateway *door = self->door;
+    const size_t at = locate(door, self->id);
+    VECTOR_PUSH(door->cursors, self);
+    cursor **place = &door->cursors.items[at];
+    memmove(place + 1, place, (door->cursors.count - 1 - at) * sizeof *place);
+    *place = self;
+}
+
+static void delist(const cursor *self)
+{
+    gateway *door = self->door;
+    size_t at = locate(door, self->id);
+    while (door->cursors.items[at] != self)
+        at++;
+    VECTOR_REMOVE(door->cursors, at);
+}
+
 cursor *cursor_open(request *asked, arena *memory)
 {
     gateway *door = asked->door;
@@ -37,7 +70,7 @@ cursor *cursor_open(request *asked, arena *memory)
     self->used_at_us = clock_steady_us(door->host->clock);
     self->rows_left = -1;
     self->scratch = arena_new();
-    VECTOR_PUSH(door->cursors, self);
+    enlist(self);
     return self;
 }
 
@@ -52,14 +85,8 @@ static void release_source(cursor *self)
 
 void cursor_close(cursor *self)
 {
-    gateway *door = self->door;
     arena *memory = self->memory;
-    for (size_t at = door->cursors.count; at-- > 0;) {
-        if (door->cursors.items[at] == self) {
-            VECTOR_REMOVE(door->cursors, at);
-            break;
-        }
-    }
+    delist(self);
     release_source(self);
     if (self->table)
         relation_release(&self->table);
@@ -67,12 +94,18 @@ void cursor_close(cursor *self)
     arena_destroy(&memory);
 }
 
+void cursor_renumber(cursor *self, uint64_t id)
+{
+    delist(self);
+    self->id = id;
+    enlist(self);
+}
+
 cursor *cursor_find(const gateway *door, uint64_t id)
 {
-    VECTOR_EACH (each, door->cursors)
-        if ((*each)->id == id)
-            return *each;
-    return NULL;
+    const size_t at = locate(door, id);
+    cursor *found = at < door->cursors.count ? door->cursors.items[at] : NULL;
+    return found && found->id == id ? found : NULL;
 }
 
 void cursors_expire(gateway *door)

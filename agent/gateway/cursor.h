@@ -35,6 +35,7 @@ struct cursor {
 /* Takes the arena. Fails if the request's connection has too many; the arena is gone then too. */
 cursor *cursor_open(request *asked, arena *memory);
 void cursor_close(cursor *self);
+void cursor_renumber(cursor *self, uint64_t id);
 cursor *cursor_find(const gateway *door, uint64_t id);
 void cursors_expire(gateway *door);
 

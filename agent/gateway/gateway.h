@@ -27,7 +27,8 @@ struct gateway {
     VECTOR(size_t) outbox_cuts; /* where each label and each body starts */
     arena *spare_memory;
 
-    VECTOR(cursor *) cursors;
+    VECTOR(cursor *)
+        cursors; /* by rising id, since each waiting fetch finds its own at every step */
     census *census;
     staging *staging;
 };

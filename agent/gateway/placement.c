@@ -35,7 +35,7 @@ static void on_remote_open(void *context, const reply *answer)
     cursor *stand_in = cursor_find(asked->door, asked->cursor_id);
     const msgpack_object *id = answer->map ? map_find(answer->map, "cursor") : NULL;
     if (id && id->type == MSGPACK_OBJECT_POSITIVE_INTEGER) {
-        stand_in->id = id->via.u64;
+        cursor_renumber(stand_in, id->via.u64);
         stand_in->is_fetching = false;
     } else {
         cursor_close(stand_in);

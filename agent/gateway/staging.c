@@ -37,9 +37,22 @@ staged_transaction *staging_find(const staging *self, const request *asked, uint
     return NULL;
 }
 
+/* What a producer left on a lost connection would otherwise take the room of its next attempt. */
+static void end_earlier_attempts(staging *self, uint64_t topic_id, const char *producer,
+                                 uint64_t first_seq)
+{
+    for (size_t at = self->open.count; at-- > 0;) {
+        staged_transaction *each = self->open.items[at];
+        if (each->topic_id == topic_id && each->first_seq == first_seq &&
+            strcmp(each->producer, producer) == 0)
+            staging_end(self, each);
+    }
+}
+
 staged_transaction *staging_begin(staging *self, const request *asked, const relation *target,
                                   const char *producer, uint64_t first_seq)
 {
+    end_earlier_attempts(self, target->id, producer, first_seq);
     arena *memory = arena_new();
     staged_transaction *begun = ARENA_NEW(memory, staged_transaction);
     *begun = (staged_transaction){

@@ -11,13 +11,19 @@ typedef struct {
     const error **faults;
 } validation;
 
-/* Where to describe the row's fault. A later one takes the place of an earlier one. */
-static error *fault_at(validation *self, uint32_t row)
+/* A row's later fault takes the place of an earlier one. */
+static void set_fault(validation *self, uint32_t row, const error *fault)
 {
     if (!self->faults)
         self->faults = arena_zeroed(self->memory, sizeof *self->faults * self->rows->rows);
-    error *fault = ARENA_NEW(self->memory, error);
     self->faults[row] = fault;
+}
+
+/* Where to describe the row's fault. */
+static error *fault_at(validation *self, uint32_t row)
+{
+    error *fault = ARENA_NEW(self->memory, error);
+    set_fault(self, row, fault);
     return fault;
 }
 
@@ -32,12 +38,14 @@ static bool is_key(const relation *target, uint32_t column_id)
 static void check_not_null(validation *self, const field *definition, const column *values)
 {
     const bool deletes_need_it = is_key(self->target, definition->id);
+    /* The rows share it, since a NULL takes one bit to send and an error hundreds of bytes. */
+    error *fault = ARENA_NEW(self->memory, error);
+    error_fill(fault, SQLSTATE_NOT_NULL,
+               "null value in column \"%s\" of relation \"%s\" violates not-null constraint",
+               definition->name, self->target->name);
     for (uint32_t row = 0; row < self->rows->rows; row++)
         if (column_is_null(values, row) && (deletes_need_it || !batch_deletes(self->rows, row)))
-            error_fill(
-                fault_at(self, row), SQLSTATE_NOT_NULL,
-                "null value in column \"%s\" of relation \"%s\" violates not-null constraint",
-                definition->name, self->target->name);
+            set_fault(self, row, fault);
 }
 
 VECTORISED static int64_t greatest(const int64_t *numbers, uint32_t count)
