@@ -242,6 +242,7 @@ static bool apply_published(partition *self, topic *target, map_reader *note)
     if (mark->first_commit == 0)
         mark->first_commit = self->commit;
     mark->next_seq = map_uint(note, "seq");
+    mark->epoch = target->head.epoch;
     mark->last_time_us = self->commit_time_us;
     mark->has_digest = map_has(note, "digest");
     mark->digest = mark->has_digest ? map_uint(note, "digest") : 0;

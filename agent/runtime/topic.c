@@ -159,6 +159,7 @@ static void save_producer(const void *item, state_writer *out)
 {
     const producer_mark *mark = item;
     state_write_int(out, (int64_t)mark->next_seq);
+    state_write_int(out, mark->epoch);
     state_write_int(out, (int64_t)mark->first_commit);
     state_write_int(out, mark->last_time_us);
     state_write_int(out, mark->has_digest);
@@ -169,6 +170,7 @@ static void load_producer(topic *self, const char *name, state_reader *in)
 {
     producer_mark *mark = topic_add_producer(self, name);
     mark->next_seq = (uint64_t)state_read_int(in);
+    mark->epoch = (uint32_t)state_read_int(in);
     mark->first_commit = (uint64_t)state_read_int(in);
     mark->last_time_us = state_read_int(in);
     mark->has_digest = state_read_int(in);

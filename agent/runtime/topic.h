@@ -12,6 +12,7 @@ typedef struct view_input view_input;
 
 typedef struct {
     uint64_t next_seq;
+    uint32_t epoch; /* the topic's, when it last took events from this producer */
     uint64_t first_commit;
     int64_t last_time_us;
     bool has_digest;

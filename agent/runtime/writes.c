@@ -51,8 +51,9 @@ static bool check_sequence(admission *self, error *err)
         return true;
     const producer_mark *mark = topic_producer(self->target, events->producer);
     const uint64_t expected = mark ? mark->next_seq : 1;
-    /* A stream that is not durable may have lost what it acknowledged, and says so by its epoch. */
-    if (events->seq > expected && self->target->head.epoch == 1)
+    /* A stream that is not durable may have lost what it acknowledged, and says so by its epoch.
+     * So each producer may skip numbers once after a crash. */
+    if (events->seq > expected && self->target->head.epoch == (mark ? mark->epoch : 1))
         return error_set(err, SQLSTATE_SEQUENCE,
                          "producer \"%s\" sent event %" PRIu64 " to %s, but the next is %" PRIu64,
                          events->producer, events->seq, self->target->definition->name, expected);

@@ -121,3 +121,20 @@ def test_retention_never_stops_inside_a_batch(cluster):
     weir.agents["a2"].restart()
     execute(door, "FLUSH")
     assert door.query("SELECT n FROM retained(v)") == [(2,), (3,), (4,)]
+
+
+@pytest.mark.parametrize("cleanly", [False, True])
+def test_a_stream_that_is_not_durable_forgives_one_gap_for_each_crash(cluster, cleanly):
+    weir = cluster("a1")
+
+    def publish(seq):
+        return weir.requests().call("publish", topic="s", producer="p", seq=seq, events=[[seq]])
+    weir.sql("CREATE STREAM s (n int) WITH (durability = 'none')")
+    publish(1)
+    weir.agents["a1"].restart()
+    publish(5)
+    if cleanly:
+        weir.agents["a1"].restart(cleanly=True)
+    with pytest.raises(RequestError, match="WE002"):
+        publish(7)
+    assert publish(6)["duplicates"] == 0
