@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--peers", type=Path, required=True)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repetitions", type=int, default=3)
     parser.add_argument("--query", action="append", choices=[query.name for query in QUERIES])
     parser.add_argument("--engine", action="append", choices=["Weir", "Flink", "DuckDB"])
