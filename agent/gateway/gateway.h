@@ -28,7 +28,7 @@ struct gateway {
     arena *spare_memory;
 
     VECTOR(cursor *)
-        cursors; /* by rising id, since each waiting fetch finds its own at every step */
+    cursors; /* by rising id, since each waiting fetch finds its own at every step */
     census *census;
     staging *staging;
 };

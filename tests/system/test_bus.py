@@ -18,7 +18,7 @@ EXAMPLE = ROOT / "examples" / "bus"
 ARRIVALS = (EXAMPLE / "arrivals.sql").read_text()
 REFERENCE = Path(__file__).with_name("bus_reference.sql").read_text()
 
-# Saturday morning and afternoon, past midnight on Saturday's timetable, and after the clocks change.
+# Twice on Saturday, past midnight on Saturday's timetable, and after the clocks change.
 MOMENTS = ["2015-03-07T10:30:00-06:00", "2015-03-07T17:15:00-06:00", "2015-03-08T00:20:00-06:00",
            "2015-03-08T20:30:00-05:00"]
 

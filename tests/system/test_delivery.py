@@ -13,7 +13,7 @@ PAD = "x" * 200
 
 
 def numbered(first, count):
-    return "n,pad\n" + "".join(f"{n},{PAD}{n * 7919 % 10007}\n" for n in range(first, first + count))
+    return "n,pad\n" + "".join(f"{n},{PAD}{n}\n" for n in range(first, first + count))
 
 
 def numbers(subscriber, count):

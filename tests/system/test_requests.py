@@ -77,7 +77,8 @@ def test_bad_events_are_rejected_one_by_one_and_kept(door):
     execute(door, "CREATE STREAM s (n int NOT NULL, at timestamptz, WATERMARK FOR at AS at)")
     future = datetime.now(timezone.utc) + timedelta(hours=1)
     reply = door.call("publish", topic="s", events=[
-        {"n": 1, "at": NOON}, {"n": "two"}, [None, NOON], ["4", "2024-03-01 11:00"], [5, future], 6])
+        {"n": 1, "at": NOON}, {"n": "two"}, [None, NOON], ["4", "2024-03-01 11:00"], [5, future],
+        6])
     assert (reply["accepted"], reply["behind"]) == (2, 1)
     assert [bad["index"] for bad in reply["rejected"]] == [1, 2, 4, 5]
     for bad, cause in zip(reply["rejected"], ["two", "not-null", "max_future", "map"]):
@@ -149,7 +150,8 @@ def test_a_malformed_request_gets_an_error_that_names_the_cause(shared_weir, mes
 @pytest.fixture(scope="module")
 def shared_weir(module_deploy):
     weir = module_deploy(Up).start()
-    weir.sql("CREATE STREAM s (n int); CREATE STREAM v AS SELECT n FROM s; INSERT INTO s VALUES (1)")
+    weir.sql("""CREATE STREAM s (n int); CREATE STREAM v AS SELECT n FROM s;
+                INSERT INTO s VALUES (1)""")
     return weir
 
 
@@ -197,4 +199,4 @@ def test_limits_name_their_setting(up):
     with pytest.raises(RequestError, match="54000.*max_cursors"):
         for _ in range(100):
             door.call("open", sql="SELECT 1")
-    wait_until(lambda: "cursor" in door.ask({"op": "open", "sql": "SELECT 1"}), "idle cursors to go")
+    wait_until(lambda: "cursor" in door.ask({"op": "open", "sql": "SELECT 1"}), "cursors to expire")

@@ -308,6 +308,7 @@ static bool list(disk *face, const char *path, arena *memory, name_list *names, 
 static disk_file *lock(disk *face, const char *directory, error *err)
 {
     disk_file *file = open_file(face, directory, DISK_READ, err);
+    ASSERT(!file || file->opened.node); /* the root is never locked */
     if (file && file->opened.node->is_locked) {
         error_fill(err, SQLSTATE_WRONG_STATE, "%s is in use by another process", directory);
         close_file(face, &file);

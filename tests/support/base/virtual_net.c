@@ -213,6 +213,7 @@ static bool transmit(virtual_network *self, route *way, net_socket *to, slice la
 static bool send_message(net *face, net_socket *socket, slice label, slice body)
 {
     virtual_network *network = network_of(face);
+    const net_role role = socket->role;
     make_connections(network);
     VECTOR_EACH (way, network->routes) {
         if (way->dialer == socket && way->listener)
@@ -220,10 +221,10 @@ static bool send_message(net *face, net_socket *socket, slice label, slice body)
         if (way->listener != socket)
             continue;
         slice id = {(const char *)&way->id, sizeof way->id};
-        if (socket->role == NET_SERVER && starts_with(label, id))
+        if (role == NET_SERVER && starts_with(label, id))
             return transmit(network, way, way->dialer,
                             (slice){label.data + id.size, label.size - id.size}, body);
-        if (socket->role == NET_PUBLISHER && subscribes_to(way->dialer, label) &&
+        if (role == NET_PUBLISHER && subscribes_to(way->dialer, label) &&
             !rng_chance(&network->chance, network->faults.drop_percent))
             transmit(network, way, way->dialer, label, body);
     }
