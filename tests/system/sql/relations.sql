@@ -33,6 +33,10 @@ SELECT watermark('trades');
 --= 2025-01-01 09:31:00+00
 SELECT unmatched_events FROM weir.views WHERE name = 'big';
 --= 1
+CREATE STREAM food AS SELECT size FROM trades JOIN symbols USING (symbol) WHERE sector = 'food';
+FLUSH;
+SELECT unmatched_events FROM weir.views WHERE name = 'food';
+--= 1
 
 -- An event sees the row as it is then, and a new view starts from today's rows.
 UPDATE symbols SET sector = 'cars' WHERE symbol = 'A';
@@ -57,6 +61,10 @@ SELECT size FROM trades SINCE START LIMIT 2;
 SELECT size FROM trades SINCE '2025-01-01 09:31+00' LIMIT 2;
 --= 1
 --= 4000
+CREATE STREAM beats (n int, ts timestamptz, WATERMARK FOR ts AS ts - INTERVAL '1 second');
+INSERT INTO beats VALUES (1, now() - INTERVAL '2 hours'), (2, now());
+SELECT n FROM beats SINCE now() - INTERVAL '1 hour' LIMIT 1;
+--= 2
 SELECT size, sector FROM symbols JOIN trades USING (symbol) WHERE size < 5 SINCE START LIMIT 1;
 --= 1,food
 SELECT * FROM volume WHERE symbol = 'B' EMIT CHANGES LIMIT 1;
@@ -79,3 +87,20 @@ DROP STREAM trades;
 DROP STREAM trades CASCADE;
 SELECT * FROM volume;
 --! 42P01 does not exist
+
+SELECT in_polygon(1, 1, 'POLYGON((0 0, 0 2, 2 2, 0 0))');
+--! 0A000 in_polygon
+SHOW timezone;
+--! 0A000 UTC
+EXPLAIN ANALYZE SELECT * FROM beats;
+--! 42809 query that ends
+SELECT count(*) FROM TUMBLE(beats, _arrived, INTERVAL '1 second') GROUP BY window_start;
+--! 42P16 DEFAULT now()
+CREATE STREAM stamped (n int, ts timestamptz DEFAULT now(), WATERMARK FOR ts AS ts);
+CREATE STREAM tenths AS SELECT 10 / n AS share, ts FROM stamped WHERE 5 / (n - 1) <> 99;
+INSERT INTO stamped (n) VALUES (0), (1), (5);
+FLUSH;
+SELECT share FROM retained(tenths);
+--= 2
+SELECT failed_events FROM weir.views WHERE name = 'tenths';
+--= 2
