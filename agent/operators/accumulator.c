@@ -8,6 +8,13 @@
 #define BOOLEANS (BIT(AGGREGATE_BOOL_AND) | BIT(AGGREGATE_BOOL_OR))
 #define SUMS (BIT(AGGREGATE_SUM) | BIT(AGGREGATE_AVG))
 #define EXTREMES (BIT(AGGREGATE_MIN) | BIT(AGGREGATE_MAX))
+#define SPREADS                                                                                    \
+    (BIT(AGGREGATE_VAR_SAMP) | BIT(AGGREGATE_VAR_POP) | BIT(AGGREGATE_STDDEV_SAMP) |               \
+     BIT(AGGREGATE_STDDEV_POP))
+#define PERCENTILES (BIT(AGGREGATE_PERCENTILE_CONT) | BIT(AGGREGATE_PERCENTILE_DISC))
+#define JOINS (BIT(AGGREGATE_STRING_AGG) | BIT(AGGREGATE_JSONB_AGG))
+#define ENDS (BIT(AGGREGATE_FIRST) | BIT(AGGREGATE_LAST))
+#define REPEATS_IGNORED (BOOLEANS | EXTREMES | JOINS | ENDS | BIT(AGGREGATE_APPROX_DISTINCT))
 
 /* The first row that fits is taken. */
 static const struct {
@@ -24,11 +31,20 @@ static const struct {
     {EXTREMES, BIT(LAYOUT_INT), false, &integer_extreme_accumulator},
     {EXTREMES, ANY, false, &extreme_accumulator},
     {EXTREMES, ANY, true, &multiset_accumulator},
+    {SPREADS, ANY, true, &variance_accumulator},
+    {BIT(AGGREGATE_APPROX_DISTINCT), ANY, false, &sketch_accumulator},
+    {BIT(AGGREGATE_APPROX_DISTINCT), ANY, true, &distinct_count_accumulator},
+    {PERCENTILES, ANY, true, &percentile_accumulator},
+    {JOINS, ANY, true, &joined_accumulator},
+    {ENDS, ANY, false, &end_accumulator},
+    {ENDS, ANY, true, &retracting_end_accumulator},
 };
 
 static const accumulator_kind *kind_for(const aggregate_call *call, bool retracts)
 {
     layout given = call->argument ? type_layout(call->argument->type.id) : LAYOUT_BOOL;
+    if (call->kind == AGGREGATE_COUNT && call->distinct && given == LAYOUT_INT)
+        return &distinct_count_accumulator;
     for (size_t i = 0; i < COUNT_OF(accumulators); i++)
         if (accumulators[i].aggregates & BIT(call->kind) && accumulators[i].layouts & BIT(given) &&
             (accumulators[i].takes_deletes || !retracts))
@@ -41,11 +57,15 @@ void accumulator_init(accumulator *self, const aggregate_call *call, bool retrac
 {
     *self = (accumulator){
         .kind = kind_for(call, retracts), .call = call, .retracts = retracts, .meter = meter};
+    self->ignores_repeats =
+        REPEATS_IGNORED & BIT(call->kind) || self->kind == &distinct_count_accumulator;
     schema *fields = ARENA_NEW(lasting, schema);
     *fields = (schema){ARENA_NEW(lasting, field), 1};
-    fields->fields->type = call->type;
+    fields->fields->type = (JOINS | ENDS) & BIT(call->kind) ? TYPE(TYPE_BYTEA) : call->type;
     sort_key_list order = {0};
-    ARENA_PUSH(lasting, order, (sort_key){.descending = call->kind == AGGREGATE_MAX});
+    bool descending =
+        call->descending || call->kind == AGGREGATE_MAX || call->kind == AGGREGATE_LAST;
+    ARENA_PUSH(lasting, order, (sort_key){.descending = descending});
     row_shape_init(&self->shape, fields, order, lasting, meter);
 }
 

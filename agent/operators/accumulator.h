@@ -36,7 +36,8 @@ typedef struct {
 typedef struct {
     size_t state_bytes;
     void (*add)(accumulator *self, void *states, const accumulator_input *input);
-    /* Adds state i of `from` to state `groups[i]`. Only used where the input does not retract. */
+    /* Adds state i of `from` to state `groups[i]`. Only used where the input does not retract, and
+     * under DISTINCT only if the accumulator ignores repeats. */
     void (*merge)(accumulator *self, void *states, const uint32_t *groups, const void *from,
                   uint32_t count);
     result_status (*result)(accumulator *self, const void *state, const result_target *out);
@@ -51,8 +52,9 @@ struct accumulator {
     const accumulator_kind *kind;
     const aggregate_call *call;
     bool retracts;
+    bool ignores_repeats; /* under DISTINCT, the caller need not leave them out */
     size_t *meter;
-    row_shape shape; /* one value, with the wanted extreme first */
+    row_shape shape; /* one operand, with the wanted extreme first */
 };
 
 void accumulator_init(accumulator *self, const aggregate_call *call, bool retracts, arena *lasting,
@@ -65,4 +67,6 @@ column accumulator_results(accumulator *self, const void *states, const uint32_t
 
 extern const accumulator_kind count_accumulator, boolean_accumulator, integer_sum_accumulator,
     interval_sum_accumulator, float_sum_accumulator, decimal_sum_accumulator,
-    integer_extreme_accumulator, extreme_accumulator, multiset_accumulator;
+    integer_extreme_accumulator, extreme_accumulator, multiset_accumulator, variance_accumulator,
+    distinct_count_accumulator, sketch_accumulator, percentile_accumulator, joined_accumulator,
+    end_accumulator, retracting_end_accumulator;

@@ -7,8 +7,7 @@ void group_call_init(group_call *self, const group_spec *spec, const aggregate_c
 {
     *self = (group_call){.argument = argument};
     accumulator_init(&self->accumulator, call, spec->retracts, lasting, spec->meter);
-    self->distinct = call->distinct && call->argument && call->kind != AGGREGATE_MIN &&
-                     call->kind != AGGREGATE_MAX;
+    self->distinct = call->distinct && call->argument && !self->accumulator.ignores_repeats;
     if (!self->distinct)
         return;
     uint32_t keys = spec->keys.count;
@@ -116,9 +115,12 @@ static void narrow_input(accumulator_input *input, const uint32_t *rows, uint32_
 static uint32_t *drop_nulls(accumulator_input *input, arena *memory)
 {
     uint32_t *rows = ARENA_ARRAY(memory, uint32_t, input->rows), count = 0;
-    for (uint32_t row = 0; row < input->rows; row++) {
-        rows[count] = row;
-        count += !bitmap_get(input->values.nulls, row);
+    for (uint32_t first = 0; first < input->rows; first += 64) {
+        uint64_t bits = ~input->values.nulls[first / 64];
+        if (input->rows - first < 64)
+            bits &= (UINT64_C(1) << (input->rows - first)) - 1;
+        for (; bits; bits &= bits - 1)
+            rows[count++] = first + (uint32_t)__builtin_ctzll(bits);
     }
     narrow_input(input, rows, count, memory);
     input->values.nulls = NULL;

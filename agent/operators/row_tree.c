@@ -105,8 +105,14 @@ static const row_node *higher_tagged(const row_node *best, const row_node *subtr
     return subtree && subtree->top_tagged->tag > best->tag ? subtree->top_tagged : best;
 }
 
+static int64_t total_of(const row_node *subtree)
+{
+    return subtree ? subtree->total : 0;
+}
+
 static row_node *refresh(row_node *node)
 {
+    node->total = node->copies + total_of(node->children[0]) + total_of(node->children[1]);
     node->top_tagged = higher_tagged(higher_tagged(node, node->children[0]), node->children[1]);
     return node;
 }
@@ -157,7 +163,7 @@ static row_node *take_away(const visitor *self, row_node *node)
         return refresh(node);
     }
     if (--node->copies > 0)
-        return node;
+        return refresh(node);
     row_node *rest = splice(node->children[0], node->children[1]);
     metered_free(self->shape->meter, node, node->bytes);
     return rest;
@@ -183,6 +189,17 @@ const row_node *row_tree_least(const row_node *root)
     while (root && root->children[0])
         root = root->children[0];
     return root;
+}
+
+const row_node *row_tree_at(const row_node *root, int64_t place)
+{
+    for (;;) {
+        int64_t before = total_of(root->children[0]), through = before + root->copies;
+        if (place >= before && place < through)
+            return root;
+        root = root->children[place >= through];
+        place -= place >= through ? through : 0;
+    }
 }
 
 const row_node *row_tree_first(row_shape *shape, const row_node *root)

@@ -14,7 +14,8 @@ struct row_node {
     row_node *children[2];
     const row_node *top_tagged; /* the one with the greatest tag in this subtree */
     int64_t copies;
-    int64_t tag; /* the owner's; if it changes this in place, row_tree_first() is of no use */
+    int64_t total; /* of the copies in this subtree */
+    int64_t tag;   /* the owner's; if it changes this in place, row_tree_first() is of no use */
     uint32_t priority;
     uint32_t bytes;
     uint64_t cells[]; /* the NULL bits, the values, then the long strings */
@@ -42,6 +43,8 @@ void row_tree_clear(row_shape *shape, row_node **root);
 
 /* NULL if the tree is empty. */
 const row_node *row_tree_least(const row_node *root);
+/* The row that has `place` rows before it, counting copies. There must be one. */
+const row_node *row_tree_at(const row_node *root, int64_t place);
 /* Of the rows that the sort keys put first, the one with the greatest tag. NULL if there is none.
  */
 const row_node *row_tree_first(row_shape *shape, const row_node *root);

@@ -14,6 +14,7 @@ typedef VECTOR(identifier) identifier_list;
 typedef struct ast_expr ast_expr;
 typedef struct ast_select ast_select;
 typedef struct ast_from ast_from;
+typedef struct ast_order ast_order;
 typedef VECTOR(ast_expr *) ast_expr_list;
 
 typedef enum {
@@ -47,6 +48,10 @@ struct ast_expr {
     /* For calls. */
     bool star, distinct;
     ast_expr *filter;
+    /* An aggregate's ORDER BY, inside the call or in WITHIN GROUP. Its values end `args` too. */
+    const ast_order *order;
+    uint32_t order_count;
+    bool within_group;
     /* For the parser's limits: the levels below this node, and the cost of walking it. Nodes may be
      * shared, as BETWEEN shares its first operand, so a tree must not be changed in place. */
     uint32_t height;
@@ -89,10 +94,10 @@ typedef struct {
     const char *alias;
 } ast_target;
 
-typedef struct {
+struct ast_order {
     ast_expr *value;
     bool descending, nulls_first; /* with the default for NULLs filled in */
-} ast_order;
+};
 
 typedef enum { AST_SINCE_NONE, AST_SINCE_NOW, AST_SINCE_START, AST_SINCE_TIME } ast_since;
 

@@ -106,6 +106,7 @@ ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type
 
 bool parser_at_query(const parser *self);
 ast_select *parse_query(parser *self);
+ast_order parse_order_key(parser *self);
 ast_from *parse_from(parser *self);
 
 /* Each starts after the statement's first word or words. */

@@ -162,9 +162,19 @@ static const refusal refused_operands[] = {
 
 static const refusal refused_after_calls[] = {
     {"over", "a window function (OVER)", NULL},
-    {"within group", NULL, NULL},
     {0},
 };
+
+static void parse_call_order(parser *self, ast_expr *node)
+{
+    VECTOR(ast_order) keys = {0};
+    do {
+        ARENA_PUSH(self->memory, keys, parse_order_key(self));
+        node_add(self, node, keys.items[keys.count - 1].value);
+    } while (parser_accept(self, ","));
+    node->order = keys.items;
+    node->order_count = (uint32_t)keys.count;
+}
 
 /* From just after the opening parenthesis. */
 static ast_expr *parse_call(parser *self, identifier name)
@@ -178,9 +188,15 @@ static ast_expr *parse_call(parser *self, identifier name)
             node_add(self, node, parse_expression(self));
         while (parser_accept(self, ","));
     }
-    if (parser_at(self, "order by"))
-        parser_unsupported(self, "ORDER BY in an aggregate", NULL);
+    if (!node->star && parser_accept(self, "order by"))
+        parse_call_order(self, node);
     parser_expect(self, ")");
+    if (!node->order && !node->distinct && parser_accept(self, "within group")) {
+        node->within_group = true;
+        parser_expect(self, "( order by");
+        parse_call_order(self, node);
+        parser_expect(self, ")");
+    }
     if (parser_accept(self, "filter (")) {
         parser_expect(self, "where");
         /* It counts toward the node's limits as an argument would. */

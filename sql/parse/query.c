@@ -113,16 +113,21 @@ static void parse_table(parser *self, ast_select *query)
     *query->from = (ast_from){.kind = FROM_RELATION, .position = name.position, .name = name.name};
 }
 
+ast_order parse_order_key(parser *self)
+{
+    ast_order key = {.value = parse_expression(self)};
+    key.descending = !parser_accept(self, "asc") && parser_accept(self, "desc");
+    key.nulls_first = parser_accept(self, "nulls first") ||
+                      (!parser_accept(self, "nulls last") && key.descending);
+    return key;
+}
+
 static void parse_order_by(parser *self, ast_select *query)
 {
     parser_expect(self, "by");
-    do {
-        ast_order key = {.value = parse_expression(self)};
-        key.descending = !parser_accept(self, "asc") && parser_accept(self, "desc");
-        key.nulls_first = parser_accept(self, "nulls first") ||
-                          (!parser_accept(self, "nulls last") && key.descending);
-        ARENA_PUSH(self->memory, query->order_by, key);
-    } while (parser_accept(self, ","));
+    do
+        ARENA_PUSH(self->memory, query->order_by, parse_order_key(self));
+    while (parser_accept(self, ","));
 }
 
 static void parse_since(parser *self, ast_select *query)

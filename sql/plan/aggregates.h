@@ -7,5 +7,8 @@
 bool aggregate_is_known(const char *name);
 const char *aggregate_name(aggregate_kind kind);
 
-/* Fills in the kind, argument and type of a call to a known aggregate. */
+bool aggregate_calls_equal(const aggregate_call *a, const aggregate_call *b);
+
+/* Fills in all but `distinct` and `filter` of a call to a known aggregate. `args` are all of
+ * syntax->args, bound. Where a row brings more than one value, they are packed into one. */
 bool aggregate_resolve(planner *self, const ast_expr *syntax, expr_list args, aggregate_call *call);

@@ -154,11 +154,12 @@ static const expr *bind_call(planner *self, const clause *within, const ast_expr
 {
     if (aggregate_is_known(syntax->text))
         return grouping_bind_call(self, within, syntax);
-    if (syntax->star || syntax->distinct || syntax->filter)
+    if (syntax->star || syntax->distinct || syntax->filter || syntax->order)
         return refuse(self, syntax->position, SQLSTATE_WRONG_KIND,
                       "%s is given, but %s is not an aggregate function",
                       syntax->star       ? "*"
                       : syntax->distinct ? "DISTINCT"
+                      : syntax->order    ? "ORDER BY"
                                          : "FILTER",
                       syntax->text);
     if (strcmp(syntax->text, "watermark") == 0)

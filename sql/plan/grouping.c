@@ -4,17 +4,6 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/terms.h"
 
-static bool optional_equal(const expr *a, const expr *b)
-{
-    return a && b ? expr_equal(a, b) : a == b;
-}
-
-static bool calls_equal(const aggregate_call *a, const aggregate_call *b)
-{
-    return a->kind == b->kind && a->distinct == b->distinct &&
-           optional_equal(a->argument, b->argument) && optional_equal(a->filter, b->filter);
-}
-
 const expr *grouping_bind_call(planner *self, const clause *within, const ast_expr *syntax)
 {
     grouping *groups = within->groups;
@@ -39,7 +28,7 @@ const expr *grouping_bind_call(planner *self, const clause *within, const ast_ex
             return NULL;
     }
     size_t at = 0;
-    while (at < groups->calls.count && !calls_equal(&groups->calls.items[at], &call))
+    while (at < groups->calls.count && !aggregate_calls_equal(&groups->calls.items[at], &call))
         at++;
     if (at == MAX_COLUMNS)
         return refuse(self, syntax->position, SQLSTATE_TOO_MANY_COLUMNS,

@@ -56,6 +56,17 @@ typedef enum {
     AGGREGATE_MAX,
     AGGREGATE_BOOL_AND,
     AGGREGATE_BOOL_OR,
+    AGGREGATE_VAR_SAMP,
+    AGGREGATE_VAR_POP,
+    AGGREGATE_STDDEV_SAMP,
+    AGGREGATE_STDDEV_POP,
+    AGGREGATE_APPROX_DISTINCT,
+    AGGREGATE_FIRST,
+    AGGREGATE_LAST,
+    AGGREGATE_STRING_AGG,
+    AGGREGATE_JSONB_AGG,
+    AGGREGATE_PERCENTILE_CONT,
+    AGGREGATE_PERCENTILE_DISC,
 } aggregate_kind;
 
 typedef struct {
@@ -64,6 +75,9 @@ typedef struct {
     const expr *filter;   /* or NULL */
     bool distinct;
     sql_type type; /* of the result, as in PostgreSQL: sum(bigint) and avg(integer) are numeric */
+    /* For percentiles. A fraction that is NULL is NaN. */
+    double fraction;
+    bool descending;
 } aggregate_call;
 
 typedef enum {
