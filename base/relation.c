@@ -78,7 +78,7 @@ bool relation_is_system(const relation *self)
 
 const char *relation_kind_name(relation_kind kind)
 {
-    return kind == RELATION_STREAM ? "stream" : "CTable";
+    return kind == RELATION_STREAM ? "stream" : kind == RELATION_CTABLE ? "CTable" : "plain view";
 }
 
 bool column_list_equal(column_list a, column_list b)

@@ -4,7 +4,8 @@
 
 #include "base/schema.h"
 
-typedef enum { RELATION_STREAM = 1, RELATION_CTABLE = 2 } relation_kind;
+/* A plain view is only a query with a name: it has no topic, no owner and no state. */
+typedef enum { RELATION_STREAM = 1, RELATION_CTABLE = 2, RELATION_PLAIN_VIEW = 3 } relation_kind;
 
 /* Columns by their ids. */
 typedef struct {
@@ -56,7 +57,8 @@ struct relation {
 
     /* Views. The query is always planned against `inputs`, the relations it names as they were
      * when it was created, so that it means the same whatever is altered or renamed later. Those
-     * copies have no `query` or `inputs` of their own. */
+     * copies have no `query` or `inputs` of their own, except in a stream or CTable view, which
+     * holds all the plain views that it expands, whole, and the relations that those read. */
     const char *query; /* NULL if this is no view */
     bool since_now;
     VECTOR(relation *) inputs;
@@ -75,7 +77,7 @@ void relation_release(relation **self);
 /* Whether the view reads that relation. */
 bool relation_reads(const relation *self, uint64_t input_id);
 bool relation_is_system(const relation *self);
-/* "stream" or "CTable". */
+/* "stream", "CTable" or "plain view". */
 const char *relation_kind_name(relation_kind kind);
 
 bool column_list_equal(column_list a, column_list b);

@@ -199,7 +199,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->id = map_uint(&map, "id");
     self->version = map_uint(&map, "version");
     self->name = map_string(&map, "name");
-    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_CTABLE);
+    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_PLAIN_VIEW);
     self->agent = map_string_or(&map, "agent", NULL);
     self->options.durable = map_flag(&map, "durable");
     self->options.retention_us = map_int(&map, "retention_us");

@@ -100,7 +100,8 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
 
 static bool is_shard_of(const relation *definition, const char *agent)
 {
-    return !relation_is_system(definition) && strcmp(definition->agent, agent) == 0;
+    return !relation_is_system(definition) && definition->agent &&
+           strcmp(definition->agent, agent) == 0;
 }
 
 static bool is_view_of(const relation *definition, const char *agent)

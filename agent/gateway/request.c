@@ -142,7 +142,7 @@ bool request_forward(request *self, const char *agent, reply_handler *observe)
     return is_sent;
 }
 
-const relation *request_relation(request *self)
+static const relation *find_relation(request *self)
 {
     const partition *home = self->door->home;
     if (!map_has(&self->fields, "topic_id")) {
@@ -158,6 +158,18 @@ const relation *request_relation(request *self)
                    home->name, id);
     else
         error_fill(&self->err, SQLSTATE_NO_RELATION, "the topic has been dropped");
+    return NULL;
+}
+
+const relation *request_relation(request *self)
+{
+    const relation *found = find_relation(self);
+    if (!found || found->kind != RELATION_PLAIN_VIEW)
+        return found;
+    error_fill(&self->err, SQLSTATE_WRONG_KIND,
+               "%s is a plain view, which has no topic; select from it, or keep its rows with "
+               "CREATE STREAM or CREATE CTABLE",
+               found->name);
     return NULL;
 }
 

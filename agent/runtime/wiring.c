@@ -40,7 +40,7 @@ static void match_topics(partition *self)
     topic_list next = {0};
     VECTOR_EACH (each, self->catalog->relations) {
         const bool owned = partition_owns(self, *each);
-        if (!owned && !is_read_here(self, (*each)->id))
+        if ((*each)->kind == RELATION_PLAIN_VIEW || (!owned && !is_read_here(self, (*each)->id)))
             continue;
         topic *kept = partition_topic(self, (*each)->id);
         if (kept)
@@ -84,7 +84,9 @@ static void match_dependants(partition *self)
     }
     VECTOR_EACH (reader, self->catalog->relations)
         VECTOR_EACH (input, (*reader)->inputs)
-            add_dependant(partition_topic(self, (*input)->id), (*reader)->id, (*reader)->since_now);
+            if ((*reader)->kind != RELATION_PLAIN_VIEW)
+                add_dependant(partition_topic(self, (*input)->id), (*reader)->id,
+                              (*reader)->since_now);
 }
 
 /* Whether rejected rows lead to that relation. Inputs have lower ids than their views, so one pass

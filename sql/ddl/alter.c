@@ -72,10 +72,12 @@ static bool check_unused(change *self, const relation *owner, identifier name, u
     VECTOR_EACH (view, self->next->relations) {
         if (!relation_reads(*view, owner->id))
             continue;
-        column_use use = {plan_view(*view, self->scratch, self->err), owner->id, id};
-        if (!use.operators)
+        const bool is_plain = (*view)->kind == RELATION_PLAIN_VIEW;
+        column_use use = {is_plain ? NULL : plan_view(*view, self->scratch, self->err), owner->id,
+                          id};
+        if (!is_plain && !use.operators)
             return error_context(self->err, "view \"%s\"", (*view)->name);
-        if (is_used(&use))
+        if (is_plain ? plan_plain_view_reads(*view, self->next, owner->id, id) : is_used(&use))
             return change_fail(self, name, SQLSTATE_DEPENDENTS,
                                "cannot drop column \"%s\" because view \"%s\" reads it; drop the "
                                "view first",

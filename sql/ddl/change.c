@@ -106,6 +106,8 @@ static bool apply(change *self)
     case DDL_CREATE:
     case DDL_CREATE_VIEW:
         return create_relation(self);
+    case DDL_CREATE_ROUTER:
+        return create_router(self);
     case DDL_CREATE_INDEX:
         return create_index(self);
     case DDL_DROP:

@@ -53,6 +53,7 @@ void options_format_duration(int64_t duration_us, buffer *out);
 bool options_duration(interval length, int64_t *duration_us);
 
 bool create_relation(change *self);
+bool create_router(change *self);
 bool create_index(change *self);
 bool drop_relations(change *self);
 bool drop_indexes(change *self);

@@ -1,4 +1,4 @@
-/* CREATE STREAM and CREATE CTABLE, from columns or from a query. */
+/* CREATE STREAM and CREATE CTABLE, from columns or from a query, and CREATE VIEW. */
 #include "sql/ddl/change.h"
 #include "sql/plan/planner.h"
 
@@ -77,12 +77,21 @@ static bool define_columns(change *self, relation *made)
     return made->kind == RELATION_STREAM || define_key(self, made);
 }
 
+static int position_in_statement(const ast_ddl *ddl, int query_position)
+{
+    ast_piece within = {1, ddl->query.position};
+    VECTOR_EACH (piece, ddl->pieces)
+        if (piece->query_position <= query_position)
+            within = *piece;
+    return within.position + query_position - within.query_position;
+}
+
 static bool define_query(change *self, relation *view)
 {
     const ast_ddl *ddl = self->ddl;
     if (!plan_define_view(view, self->next, ddl->column_names, ddl->key, self->err)) {
         if (self->err->position)
-            self->err->position += ddl->query.position - 1;
+            self->err->position = position_in_statement(ddl, self->err->position);
         return change_locate(self, ddl->name.position);
     }
     for (uint32_t i = 0; i < view->schema.count; i++) {
@@ -96,6 +105,8 @@ static bool define_query(change *self, relation *view)
 
 static bool place(change *self, relation *made)
 {
+    if (made->kind == RELATION_PLAIN_VIEW)
+        return true;
     const char *owner = made->agent;
     if (!owner && made->inputs.count) {
         const relation *first = catalog_find_id(self->next, made->inputs.items[0]->id);
@@ -109,26 +120,67 @@ static bool place(change *self, relation *made)
     return true;
 }
 
+static bool check_clauses(change *self)
+{
+    const ast_ddl *ddl = self->ddl;
+    if (ddl->object == OBJECT_VIEW && ddl->key.count)
+        return change_fail(self, ddl->key.items[0], SQLSTATE_BAD_DEFINITION,
+                           "a plain view has no primary key; use CREATE CTABLE for a row per key");
+    if (ddl->object == OBJECT_STREAM && ddl->key.count)
+        return change_fail(self, ddl->key.items[0], SQLSTATE_BAD_DEFINITION,
+                           "a stream has no primary key; use CREATE CTABLE for a row per key");
+    return true;
+}
+
+/* Plain views that read the old one go on to read the new, and know its columns by position. */
+static bool check_replacement(change *self, const relation *old, const relation *made)
+{
+    const identifier name = self->ddl->name;
+    if (old->kind != RELATION_PLAIN_VIEW)
+        return change_fail(self, name, SQLSTATE_WRONG_KIND,
+                           "\"%s\" is a %s, and only a plain view can be replaced", name.name,
+                           relation_kind_name(old->kind));
+    VECTOR_EACH (reader, self->next->relations)
+        if ((*reader)->kind != RELATION_PLAIN_VIEW && relation_reads(*reader, old->id))
+            return change_fail(self, name, SQLSTATE_DEPENDENTS,
+                               "cannot replace \"%s\" because the rows of \"%s\" were made with "
+                               "it; drop that view first",
+                               name.name, (*reader)->name);
+    for (uint32_t i = 0; i < old->schema.count; i++) {
+        const field *was = &old->schema.fields[i];
+        if (i == made->schema.count || strcmp(was->name, made->schema.fields[i].name) != 0 ||
+            !type_equal(was->type, made->schema.fields[i].type))
+            return change_fail(
+                self, name, SQLSTATE_BAD_DEFINITION,
+                "column %u of \"%s\" must stay \"%s\" of type %s; OR REPLACE can only "
+                "add columns at the end",
+                i + 1, name.name, was->name, type_format(was->type, self->scratch));
+    }
+    return true;
+}
+
 bool create_relation(change *self)
 {
     const ast_ddl *ddl = self->ddl;
     if (ddl->conditional && change_name_is_taken(self, ddl->name.name))
         return change_note(self, "relation \"%s\" already exists, skipping", ddl->name.name);
-    if (!change_check_new_name(self, ddl->name))
+    const relation *old = ddl->or_replace ? catalog_find(self->next, ddl->name.name) : NULL;
+    if ((!old && !change_check_new_name(self, ddl->name)) || !check_clauses(self))
         return false;
-    if (ddl->object == OBJECT_STREAM && ddl->key.count)
-        return change_fail(self, ddl->key.items[0], SQLSTATE_BAD_DEFINITION,
-                           "a stream has no primary key; use CREATE CTABLE for a row per key");
     relation *made = relation_new();
-    made->id = self->next->next_id++;
+    made->id = old ? old->id : self->next->next_id++;
     made->name = arena_strdup(made->memory, ddl->name.name);
-    made->kind = ddl->object == OBJECT_STREAM ? RELATION_STREAM : RELATION_CTABLE;
+    made->kind = ddl->object == OBJECT_STREAM ? RELATION_STREAM
+                 : ddl->object == OBJECT_VIEW ? RELATION_PLAIN_VIEW
+                                              : RELATION_CTABLE;
     made->schema_version = 1;
     if (ddl->kind == DDL_CREATE_VIEW)
         made->query = arena_strdup(made->memory, ddl->query.name);
     bool ok = options_apply(self, made, ddl->options) &&
               (made->query ? define_query(self, made) : define_columns(self, made)) &&
-              place(self, made);
+              (!old || check_replacement(self, old, made)) && place(self, made);
+    if (ok && old)
+        made->schema_version = old->schema_version + (made->schema.count > old->schema.count);
     if (ok)
         change_put(self, made);
     else

@@ -35,15 +35,18 @@ static bool list_named(change *self, id_list *doomed)
     return true;
 }
 
-/* A view comes after its inputs in the catalog, so one pass finds the views of views too. */
-static void list_dependants(change *self, id_list *doomed, buffer *names)
+/* Returns whether it found any. A replaced view may come before its inputs in the catalog, so one
+ * pass may not find all. */
+static bool list_dependants(change *self, id_list *doomed, buffer *names)
 {
+    const size_t before = doomed->count;
     VECTOR_EACH (view, self->next->relations) {
         if (!reads_any(*view, doomed) || is_listed(doomed, (*view)->id))
             continue;
         ARENA_PUSH(self->scratch, *doomed, (*view)->id);
         buffer_printf(names, "%s\"%s\"", names->size ? ", " : "", (*view)->name);
     }
+    return doomed->count > before;
 }
 
 bool drop_relations(change *self)
@@ -52,7 +55,8 @@ bool drop_relations(change *self)
     if (!list_named(self, &doomed))
         return false;
     buffer dependants = {0};
-    list_dependants(self, &doomed, &dependants);
+    while (list_dependants(self, &doomed, &dependants))
+        continue;
     bool ok = self->ddl->cascade || !dependants.size;
     if (!ok) {
         error_fill(self->err, SQLSTATE_DEPENDENTS,

@@ -157,6 +157,9 @@ static const option *find_option(change *self, identifier name)
 
 static bool check_applies(change *self, const option *which, const relation *owner, identifier name)
 {
+    if (owner->kind == RELATION_PLAIN_VIEW)
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "a plain view keeps no rows, and so takes no options");
     if (!which->read)
         return change_fail(self, name, SQLSTATE_UNSUPPORTED,
                            "the option %s is not available in this version", name.name);

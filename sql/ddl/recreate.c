@@ -63,9 +63,12 @@ static void write_columns(const relation *definition, arena *scratch, buffer *ou
     buffer_append_string(out, "\n)");
 }
 
-/* The view as its query alone defines it, or NULL if the query needs the lists to be valid. */
+/* The view as its query alone defines it, or NULL if the query needs the lists to be valid. The
+ * inputs of a plain view are not enough to bind it, so it always lists its columns. */
 static relation *define_bare(const relation *view)
 {
+    if (view->kind == RELATION_PLAIN_VIEW)
+        return NULL;
     catalog *inputs = catalog_new();
     VECTOR_EACH (input, view->inputs)
         catalog_put(inputs, relation_retain(*input));
@@ -122,13 +125,16 @@ void recreate_relation(const relation *definition, const catalog *relations, buf
 {
     arena *scratch = arena_new();
     write_caveats(definition, relations, out);
-    buffer_printf(out, "CREATE %s ", definition->kind == RELATION_STREAM ? "STREAM" : "CTABLE");
+    static const char *const words[] = {
+        [RELATION_STREAM] = "STREAM", [RELATION_CTABLE] = "CTABLE", [RELATION_PLAIN_VIEW] = "VIEW"};
+    buffer_printf(out, "CREATE %s ", words[definition->kind]);
     sql_quote_name(definition->name, out);
     if (definition->query)
         write_view_lists(definition, out);
     else
         write_columns(definition, scratch, out);
-    options_format(definition, out);
+    if (definition->agent)
+        options_format(definition, out);
     if (definition->query)
         buffer_printf(out, " AS\n%s", definition->query);
     buffer_append_char(out, ';');

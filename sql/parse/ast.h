@@ -101,8 +101,28 @@ struct ast_order {
 
 typedef enum { AST_SINCE_NONE, AST_SINCE_NOW, AST_SINCE_START, AST_SINCE_TIME } ast_since;
 
+typedef struct {
+    identifier name;
+    identifier_list columns;
+    ast_select *query;
+    size_t bytes; /* of the query's text */
+} ast_with;
+
+typedef VECTOR(ast_with) ast_with_list;
+
+typedef enum { AST_UNION, AST_INTERSECT, AST_EXCEPT } ast_set_kind;
+
+typedef struct {
+    ast_set_kind kind;
+    int position;
+    bool all;
+    ast_select *left, *right;
+} ast_set;
+
 struct ast_select {
     int position;
+    ast_with_list with;
+    ast_set *set;                 /* if this is a set operation and not SELECT */
     VECTOR(ast_expr_list) values; /* the rows, if this is VALUES and not SELECT */
     bool distinct;
     ast_expr_list distinct_on;
@@ -122,6 +142,7 @@ typedef enum { AST_CONFLICT_NONE, AST_DO_NOTHING, AST_DO_UPDATE } ast_conflict;
 
 /* INSERT, UPSERT, UPDATE and DELETE. */
 typedef struct {
+    ast_with_list with;
     identifier target;
     const char *alias;
     identifier_list columns;

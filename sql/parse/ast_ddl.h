@@ -7,7 +7,7 @@
 typedef enum {
     OBJECT_STREAM,
     OBJECT_CTABLE, /* or TABLE */
-    OBJECT_VIEW,   /* a view of either kind */
+    OBJECT_VIEW,   /* a view of any kind */
     OBJECT_MATERIALIZED_VIEW,
     OBJECT_INDEX,
 } ast_object;
@@ -42,7 +42,24 @@ typedef struct {
     ast_option_list options;
 } ast_alter;
 
-typedef enum { DDL_CREATE, DDL_CREATE_VIEW, DDL_CREATE_INDEX, DDL_DROP, DDL_ALTER } ast_ddl_kind;
+typedef struct {
+    identifier condition; /* as it was written; absent after ELSE */
+    identifier output;
+} ast_route;
+
+/* Where a part of a query that was put together starts, there and in the statement. */
+typedef struct {
+    int query_position, position;
+} ast_piece;
+
+typedef enum {
+    DDL_CREATE,
+    DDL_CREATE_VIEW,
+    DDL_CREATE_INDEX,
+    DDL_CREATE_ROUTER,
+    DDL_DROP,
+    DDL_ALTER,
+} ast_ddl_kind;
 
 struct ast_ddl {
     ast_ddl_kind kind;
@@ -59,6 +76,12 @@ struct ast_ddl {
     identifier query;             /* a view's, as it was written */
     identifier_list column_names; /* of a view or an index */
     identifier index_name;
+
+    VECTOR(ast_piece) pieces; /* of `query`, unless it stands whole in the statement */
+    bool or_replace;
+
+    VECTOR(ast_route) routes; /* of a router, whose FROM clause is `query` */
+    bool since_now;
 
     identifier_list dropped;
     bool cascade;

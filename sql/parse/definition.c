@@ -14,7 +14,8 @@ static const struct {
 };
 
 static const refusal refused_objects[] = {
-    {"or replace", NULL, "DROP it first"},
+    {"or replace", "OR REPLACE of anything but a plain view", "DROP it first"},
+    {"recursive", "a recursive view", NULL},
     {"unique", "a UNIQUE index", "only the primary key is unique"},
     {"temp", "a temporary table", NULL},
     {"temporary", "a temporary table", NULL},
@@ -91,7 +92,7 @@ static ast_ddl *ddl_begin(parser *self, ast_ddl_kind kind)
             return ddl;
         }
     }
-    parser_expected(self, "STREAM, CTABLE, TABLE, MATERIALIZED VIEW or INDEX");
+    parser_expected(self, "STREAM, CTABLE, TABLE, VIEW, MATERIALIZED VIEW or INDEX");
     return ddl;
 }
 
@@ -206,6 +207,14 @@ static void parse_column_list(parser *self, ast_ddl *ddl)
         parser_expected(self, "\",\" or \")\"");
 }
 
+/* What has been read since `start`, as it was written. */
+static identifier text_since(parser *self, size_t start)
+{
+    const size_t size = self->failed ? 0 : self->previous_end - start;
+    return (identifier){arena_strndup(self->memory, self->source.data + start, size),
+                        (int)start + 1};
+}
+
 static void parse_view_query(parser *self, ast_ddl *ddl)
 {
     if (ddl->columns.count || ddl->watermark)
@@ -214,11 +223,7 @@ static void parse_view_query(parser *self, ast_ddl *ddl)
     ddl->kind = DDL_CREATE_VIEW;
     size_t start = self->current.start;
     parse_query(self);
-    if (self->failed)
-        return;
-    ddl->query.name =
-        arena_strndup(self->memory, self->source.data + start, self->previous_end - start);
-    ddl->query.position = (int)start + 1;
+    ddl->query = text_since(self, start);
     parser_refuse(self, refused_in_create);
     parser_accept(self, "with data");
 }
@@ -239,7 +244,7 @@ static void parse_create_relation(parser *self, ast_ddl *ddl)
     }
     if (parser_accept(self, "as"))
         parse_view_query(self, ddl);
-    else if (ddl->object == OBJECT_MATERIALIZED_VIEW)
+    else if (ddl->object == OBJECT_MATERIALIZED_VIEW || ddl->object == OBJECT_VIEW)
         parser_expected(self, "AS and a query");
     else if (!ddl->columns.count)
         parser_expected(self, "columns with their types, or AS and a query");
@@ -268,12 +273,44 @@ static void parse_create_index(parser *self, ast_ddl *ddl)
     parser_refuse(self, refused_in_index);
 }
 
+static ast_ddl *parse_router(parser *self)
+{
+    ast_ddl *ddl = ARENA_NEW(self->memory, ast_ddl);
+    ddl->kind = DDL_CREATE_ROUTER;
+    parser_expect(self, "from");
+    size_t start = self->current.start;
+    parse_from(self);
+    ddl->query = text_since(self, start);
+    if (parser_accept(self, "with"))
+        ddl->options = parse_options(self, true);
+    parser_expect(self, "when");
+    do {
+        start = self->current.start;
+        parse_expression(self);
+        ast_route route = {.condition = text_since(self, start)};
+        parser_expect(self, "then");
+        route.output = parse_relation_name(self);
+        ARENA_PUSH(self->memory, ddl->routes, route);
+    } while (parser_accept(self, "when"));
+    if (parser_accept(self, "else")) {
+        ast_route rest = {.output = parse_relation_name(self)};
+        ARENA_PUSH(self->memory, ddl->routes, rest);
+    }
+    if (parser_accept(self, "since") && !parser_accept(self, "start")) {
+        parser_expect(self, "now");
+        ddl->since_now = true;
+    }
+    return ddl;
+}
+
 ast_ddl *parse_create(parser *self)
 {
-    if (parser_at(self, "view"))
-        parser_unsupported(self, "CREATE VIEW", "use CREATE STREAM ... AS or CREATE CTABLE ... AS");
+    if (parser_accept(self, "streams"))
+        return parse_router(self);
+    const bool or_replace = parser_at(self, "or replace view") && parser_accept(self, "or replace");
     ast_ddl *ddl = ddl_begin(self, DDL_CREATE);
-    ddl->conditional = parser_accept(self, "if not exists");
+    ddl->or_replace = or_replace;
+    ddl->conditional = !or_replace && parser_accept(self, "if not exists");
     if (ddl->object == OBJECT_INDEX)
         parse_create_index(self, ddl);
     else

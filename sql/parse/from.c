@@ -117,7 +117,7 @@ static ast_from *parse_parenthesised(parser *self)
 {
     ast_from *item = from_new(self, FROM_SUBQUERY);
     parser_expect(self, "(");
-    if (parser_at_query(self))
+    if (parser_at_whole_query(self))
         item->subquery = parse_query(self);
     else
         item = parse_joins(self);

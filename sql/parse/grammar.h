@@ -105,7 +105,13 @@ ast_expr *node_operator(parser *self, int position, const char *name, ast_expr *
 ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type);
 
 bool parser_at_query(const parser *self);
+/* The same just after an opening parenthesis, where ((SELECT 1) UNION ...) is a query too. */
+bool parser_at_whole_query(const parser *self);
 ast_select *parse_query(parser *self);
+/* Empty unless WITH stands here. */
+ast_with_list parse_with(parser *self);
+/* A query whose WITH, if any, has been read. */
+ast_select *parse_query_after(parser *self, ast_with_list with);
 ast_order parse_order_key(parser *self);
 ast_from *parse_from(parser *self);
 

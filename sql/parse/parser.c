@@ -39,8 +39,9 @@ static const refusal refused_statements[] = {
 /* The statements that have a plan. False if none starts here. */
 static bool parse_planned(parser *self, statement *out)
 {
+    const ast_with_list with = parse_with(self);
     if (parser_at_query(self) || parser_at(self, "("))
-        *out = (statement){STATEMENT_SELECT, .select = parse_query(self)};
+        *out = (statement){STATEMENT_SELECT, .select = parse_query_after(self, with)};
     else if (parser_accept(self, "insert"))
         *out = (statement){STATEMENT_INSERT, .write = parse_insert(self, false)};
     else if (parser_accept(self, "upsert"))
@@ -51,8 +52,12 @@ static bool parse_planned(parser *self, statement *out)
         *out = (statement){STATEMENT_DELETE, .write = parse_delete(self)};
     else if (parser_accept(self, "truncate"))
         *out = (statement){STATEMENT_DELETE, .write = parse_truncate(self)};
+    else if (with.count)
+        parser_expected(self, "a query or a write after WITH");
     else
         return false;
+    if (!self->failed && out->kind != STATEMENT_SELECT)
+        out->write->with = with;
     return true;
 }
 

@@ -1,5 +1,7 @@
-/* SELECT, VALUES and TABLE. */
+/* SELECT, VALUES and TABLE, the set operations that join them, and WITH. */
 #include "sql/parse/grammar.h"
+
+#define MAX_WITH_QUERIES 1000
 
 static const refusal refused_groupings[] = {
     {"rollup (", "ROLLUP", NULL},
@@ -10,17 +12,10 @@ static const refusal refused_groupings[] = {
 };
 
 static const refusal refused_clauses[] = {
-    {"union", NULL, NULL},
-    {"intersect", NULL, NULL},
-    {"except", NULL, NULL},
-    {"window", "a WINDOW clause", NULL},
-    {"into", "SELECT INTO", "use CREATE CTABLE ... AS"},
-    {"for update", NULL, NULL},
-    {"for no key update", NULL, NULL},
-    {"for share", NULL, NULL},
-    {"for key share", NULL, NULL},
-    {"with ties", NULL, NULL},
-    {0},
+    {"window", "a WINDOW clause", NULL}, {"into", "SELECT INTO", "use CREATE CTABLE ... AS"},
+    {"for update", NULL, NULL},          {"for no key update", NULL, NULL},
+    {"for share", NULL, NULL},           {"for key share", NULL, NULL},
+    {"with ties", NULL, NULL},           {0},
 };
 
 bool parser_at_query(const parser *self)
@@ -185,14 +180,10 @@ static bool parse_last_clause(parser *self, ast_select *query)
     return true;
 }
 
-ast_select *parse_query(parser *self)
+static ast_select *parse_simple_query(parser *self)
 {
     ast_select *query = ARENA_NEW(self->memory, ast_select);
     query->position = parser_position(self);
-    if (parser_at(self, "with"))
-        parser_unsupported(self, "WITH", "use a subquery in FROM");
-    if (!parser_descend(self))
-        return query;
     if (parser_accept(self, "select")) {
         parse_select(self, query);
     } else if (parser_accept(self, "values")) {
@@ -205,12 +196,145 @@ ast_select *parse_query(parser *self)
     } else {
         parser_expected(self, "SELECT, VALUES or TABLE");
     }
-    /* As in PostgreSQL, clauses after the parenthesis belong to the query inside it. */
+    return query;
+}
+
+/* Reads the operator, and leaves the right operand to the caller. Like a join, each makes the tree
+ * a level taller. */
+static ast_select *parse_set_operator(parser *self, ast_set_kind kind, ast_select *left)
+{
+    ast_set *set = ARENA_NEW(self->memory, ast_set);
+    *set = (ast_set){.kind = kind, .position = parser_position(self), .left = left};
+    if (++self->joins > self->max_nesting)
+        parser_fail(self, set->position, SQLSTATE_LIMIT,
+                    "the statement has more joins and set operations than max_nesting (%d) allows",
+                    self->max_nesting);
+    parser_advance(self);
+    set->all = !parser_accept(self, "distinct") && parser_accept(self, "all");
+    ast_select *query = ARENA_NEW(self->memory, ast_select);
+    *query = (ast_select){.position = left->position, .set = set};
+    return query;
+}
+
+static ast_select *parse_intersections(parser *self)
+{
+    ast_select *query = parse_simple_query(self);
+    while (parser_at(self, "intersect")) {
+        query = parse_set_operator(self, AST_INTERSECT, query);
+        query->set->right = parse_simple_query(self);
+    }
+    return query;
+}
+
+static bool at_set_operator(const parser *self)
+{
+    return parser_at(self, "union") || parser_at(self, "except") || parser_at(self, "intersect");
+}
+
+bool parser_at_whole_query(const parser *self)
+{
+    error ignored;
+    parser ahead = *self;
+    ahead.err = &ignored;
+    int depth = 0;
+    while (depth <= self->max_nesting && parser_accept(&ahead, "("))
+        depth++;
+    if (!parser_at_query(&ahead))
+        return false;
+    /* Only what continues a query may follow each of the opening parentheses' partners. */
+    for (int open = depth; depth > 0 && ahead.current.kind != TOKEN_END;) {
+        open += parser_at(&ahead, "(") - parser_at(&ahead, ")");
+        parser_advance(&ahead);
+        if (open >= depth)
+            continue;
+        depth = open;
+        if (!at_set_operator(&ahead) && !parser_at(&ahead, ")") && !parser_at(&ahead, "order") &&
+            !parser_at(&ahead, "limit") && !parser_at(&ahead, "offset") &&
+            !parser_at(&ahead, "fetch"))
+            return false;
+    }
+    return true;
+}
+
+static ast_select *parse_unions(parser *self)
+{
+    ast_select *query = parse_intersections(self);
+    while (at_set_operator(self)) {
+        query = parse_set_operator(self, parser_at(self, "union") ? AST_UNION : AST_EXCEPT, query);
+        query->set->right = parse_intersections(self);
+    }
+    return query;
+}
+
+static ast_with parse_named_query(parser *self)
+{
+    static const refusal refused_writes[] = {
+        {"insert into", "a write inside WITH", NULL},
+        {"update", "a write inside WITH", NULL},
+        {"delete from", "a write inside WITH", NULL},
+        {0},
+    };
+    ast_with named = {.name = parse_name(self, "a name for the query")};
+    if (parser_at(self, "("))
+        named.columns = parse_column_names(self);
+    parser_expect(self, "as");
+    if (!parser_accept(self, "materialized"))
+        parser_accept(self, "not materialized");
+    const size_t start = self->current.start;
+    parser_expect(self, "(");
+    parser_refuse(self, refused_writes);
+    named.query = parse_query(self);
+    parser_expect(self, ")");
+    named.bytes = self->failed ? 0 : self->previous_end - start;
+    return named;
+}
+
+ast_with_list parse_with(parser *self)
+{
+    ast_with_list queries = {0};
+    if (!parser_accept(self, "with") || !parser_descend(self))
+        return queries;
+    if (parser_at(self, "recursive") && !parser_at(self, "recursive as"))
+        parser_unsupported(self, "WITH RECURSIVE", NULL);
+    do {
+        ast_with named = parse_named_query(self);
+        if (queries.count == MAX_WITH_QUERIES)
+            parser_fail(self, named.name.position, SQLSTATE_LIMIT,
+                        "a WITH can name at most %d queries", MAX_WITH_QUERIES);
+        VECTOR_EACH (earlier, queries)
+            if (!self->failed && strcmp(earlier->name.name, named.name.name) == 0)
+                parser_fail(self, named.name.position, SQLSTATE_DUPLICATE_ALIAS,
+                            "WITH query name \"%s\" is given more than once", named.name.name);
+        ARENA_PUSH(self->memory, queries, named);
+    } while (parser_accept(self, ","));
+    parser_ascend(self);
+    return queries;
+}
+
+ast_select *parse_query_after(parser *self, ast_with_list with)
+{
+    if (!parser_descend(self))
+        return ARENA_NEW(self->memory, ast_select);
+    ast_select *query = parse_unions(self);
+    /* As in PostgreSQL, clauses around a parenthesis belong to the query inside it. */
+    if (with.count && query->with.count)
+        parser_fail(self, query->position, SQLSTATE_SYNTAX, "a query can have only one WITH");
+    if (with.count)
+        query->with = with;
     if (!query->order_by.count && parser_accept(self, "order"))
         parse_order_by(self, query);
     while (parse_last_clause(self, query))
         continue;
+    if (at_set_operator(self))
+        parser_fail(self, parser_position(self), SQLSTATE_SYNTAX,
+                    "ORDER BY, LIMIT, SINCE and EMIT CHANGES come after the last query of a set "
+                    "operation; to sort or limit one of its queries, put that in parentheses");
     parser_refuse(self, refused_clauses);
     parser_ascend(self);
     return query;
+}
+
+ast_select *parse_query(parser *self)
+{
+    return parse_query_after(self, parse_with(self));
 }

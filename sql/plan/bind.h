@@ -40,6 +40,9 @@ plan_node *bind_where(planner *self, plan_node *input, const scope *names, const
 plan_node *bind_select(planner *self, const ast_select *select, schema wanted);
 /* The same, where there can be no SINCE or EMIT CHANGES. */
 plan_node *bind_subquery(planner *self, const ast_select *select, schema wanted);
+/* The same, and lists for each column the bare literal that it is, or NULL. The list may be short.
+ */
+plan_node *bind_with_literals(planner *self, const ast_select *select, expr_list *literals);
 /* The rows of VALUES, all checked to be as long as the first. */
 bool bind_check_rows(planner *self, const ast_select *values);
 plan_node *bind_values(planner *self, const ast_select *values);

@@ -3,6 +3,7 @@
 #include "base/value_text.h"
 #include "sql/plan/aggregates.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 
 static const expr *placed(planner *self, const expr *made, int position)
@@ -90,7 +91,9 @@ static const expr *bind_watermark(planner *self, const ast_expr *syntax)
         return NULL;
     if (stream->kind != RELATION_STREAM)
         return refuse(self, position, SQLSTATE_WRONG_KIND,
-                      "\"%s\" is a CTable, and only a stream has a watermark", stream->name);
+                      "\"%s\" is a %s, and only a stream has a watermark", stream->name,
+                      relation_kind_name(stream->kind));
+    expand_note(self, stream);
     uint32_t slot = 0;
     while (slot < self->watermarks.count && self->watermarks.items[slot].input.relation != stream)
         slot++;

@@ -1,6 +1,7 @@
 /* The FROM clause: relations, subqueries and joins. */
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/terms.h"
@@ -9,7 +10,9 @@ const relation *bind_relation(planner *self, const char *name, int position)
 {
     if (!self->relations)
         return refuse(self, position, SQLSTATE_UNSUPPORTED, "a constant cannot read \"%s\"", name);
-    const relation *found = catalog_require(self->relations, name, self->err);
+    const relation *found = expand_find(self, name);
+    if (!found)
+        found = catalog_require(self->relations, name, self->err);
     return found ? found : planner_failed_at(self, position);
 }
 
@@ -26,21 +29,26 @@ plan_node *bind_scan(planner *self, const relation *target, input_mode mode, int
                        schema_find_id(&target->schema, target->key.ids[i]));
         ARENA_PUSH(self->memory, names->dependencies, on_key);
     }
+    expand_restore_names(self, target, names);
     return scan;
 }
 
 static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
 {
+    if (expand_applies(self, from->name))
+        return expand_name(self, from, false, names);
     const relation *target = bind_relation(self, from->name, from->position);
     if (!target)
         return NULL;
     if (target->kind == RELATION_CTABLE)
         return bind_scan(self, target, INPUT_ROWS, from->position, names);
+    if (self->names.as_retained)
+        return bind_scan(self, target, INPUT_RETAINED, from->position, names);
     plan_node *scan = bind_scan(self, target, INPUT_EVENTS, from->position, names);
     int time = event_time_column(target);
     if (!self->since_time || time < 0)
         return scan;
-    const expr *sides[] = {names->columns.items[time].value, self->since_time};
+    const expr *sides[] = {node_columns(self, scan).items[time], self->since_time};
     const expr *recent = expr_call(">=", sides, 2, self->memory, self->err);
     return recent ? node_filter(self, scan, terms_of(self, recent)) : NULL;
 }
@@ -51,6 +59,8 @@ static plan_node *bind_retained(planner *self, const ast_from *call, scope *name
     if (!of || of->kind != FROM_RELATION || call->args.count || call->named_args.count)
         return refuse(self, call->position, SQLSTATE_SYNTAX,
                       "retained() takes the name of one stream");
+    if (expand_applies(self, of->name))
+        return expand_name(self, of, true, names);
     const relation *target = bind_relation(self, of->name, of->position);
     if (!target)
         return NULL;

@@ -1,8 +1,13 @@
 /* SELECT and VALUES: the clauses after FROM, in the order that they apply. */
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/sets.h"
 #include "sql/plan/terms.h"
+
+/* The parser bounds the depth of one text. This bounds that of texts expanded within each other. */
+#define MAX_EXPANDED_QUERY_DEPTH 400
 
 typedef struct {
     const ast_select *syntax;
@@ -11,6 +16,7 @@ typedef struct {
     /* The select list, then whatever else ORDER BY and DISTINCT ON need. */
     expr_list columns;
     VECTOR(const char *) output_names;
+    expr_list literals; /* see bind_with_literals() */
     sort_key_list order;
     VECTOR(uint32_t) distinct_on;
 } selection;
@@ -87,9 +93,16 @@ static bool bind_star(planner *self, selection *query, const char *range, int po
     return true;
 }
 
+static void note_literal(planner *self, selection *query, const expr *literal)
+{
+    while (query->literals.count < query->columns.count)
+        ARENA_PUSH(self->memory, query->literals, NULL);
+    ARENA_PUSH(self->memory, query->literals, literal);
+}
+
 static bool bind_targets(planner *self, selection *query, schema wanted)
 {
-    if (query->syntax->values.count)
+    if (query->syntax->values.count || query->syntax->set)
         return bind_star(self, query, NULL, query->syntax->position);
     clause within = {&query->names, "SELECT", &query->groups};
     VECTOR_EACH (target, query->syntax->targets) {
@@ -100,9 +113,11 @@ static bool bind_targets(planner *self, selection *query, schema wanted)
             continue;
         }
         size_t at = query->columns.count;
-        const expr *item = bind_settle(self, bind_expr(self, &within, syntax),
-                                       at < wanted.count ? wanted.fields[at].type : TYPE(TYPE_TEXT),
-                                       syntax->position);
+        const expr *item = bind_expr(self, &within, syntax);
+        if (item && item->type.id == TYPE_UNKNOWN)
+            note_literal(self, query, item);
+        item = bind_settle(self, item, at < wanted.count ? wanted.fields[at].type : TYPE(TYPE_TEXT),
+                           syntax->position);
         if (!item || !add_column(self, query, item, syntax->position))
             return false;
         const char *name = target->alias ? target->alias : bind_output_name(syntax);
@@ -301,15 +316,16 @@ static plan_node *bind_rows(planner *self, const ast_select *select, scope *name
 {
     if (select->from)
         return bind_from(self, select->from, names);
-    if (!select->values.count)
+    if (!select->values.count && !select->set)
         return node_one_row(self);
-    plan_node *values = bind_values(self, select);
-    if (values)
-        *names = scope_of(self, &values->schema, NULL);
-    return values;
+    plan_node *rows = select->set ? bind_set(self, select->set) : bind_values(self, select);
+    if (rows)
+        *names = scope_of(self, &rows->schema, NULL);
+    return rows;
 }
 
-plan_node *bind_select(planner *self, const ast_select *select, schema wanted)
+static plan_node *bind_clauses(planner *self, const ast_select *select, schema wanted,
+                               expr_list *literals)
 {
     selection query = {.syntax = select};
     plan_node *node = bind_rows(self, select, &query.names);
@@ -326,16 +342,50 @@ plan_node *bind_select(planner *self, const ast_select *select, schema wanted)
     node = add_sort_and_limit(self, &query, add_distinct(self, &query, node));
     if (!node)
         return NULL;
+    *literals = query.literals;
     expr_list outputs = node_columns(self, node);
     outputs.count = query.output_names.count;
     return named_projection(self, &query, node, outputs);
 }
 
-plan_node *bind_subquery(planner *self, const ast_select *select, schema wanted)
+static plan_node *bind_query(planner *self, const ast_select *select, schema wanted,
+                             expr_list *literals)
+{
+    if (self->names.depth > 0 && self->query_depth >= MAX_EXPANDED_QUERY_DEPTH)
+        return refuse(
+            self, select->position, SQLSTATE_LIMIT,
+            "with its WITH queries and plain views written out, the statement has queries "
+            "nested more than %d deep",
+            MAX_EXPANDED_QUERY_DEPTH);
+    const with_entry *around = self->names.with;
+    expand_declare(self, select->with);
+    self->query_depth++;
+    plan_node *node = bind_clauses(self, select, wanted, literals);
+    self->query_depth--;
+    self->names.with = around;
+    return node;
+}
+
+plan_node *bind_select(planner *self, const ast_select *select, schema wanted)
+{
+    return bind_query(self, select, wanted, &(expr_list){0});
+}
+
+static bool check_inner(planner *self, const ast_select *select)
 {
     if (select->since != AST_SINCE_NONE || select->emit_changes)
         return refuse(self, select->position, SQLSTATE_SYNTAX,
                       "%s can only end a whole query, not one inside another statement",
                       select->emit_changes ? "EMIT CHANGES" : "SINCE");
-    return bind_select(self, select, wanted);
+    return true;
+}
+
+plan_node *bind_subquery(planner *self, const ast_select *select, schema wanted)
+{
+    return check_inner(self, select) ? bind_select(self, select, wanted) : NULL;
+}
+
+plan_node *bind_with_literals(planner *self, const ast_select *select, expr_list *literals)
+{
+    return check_inner(self, select) ? bind_query(self, select, (schema){0}, literals) : NULL;
 }

@@ -235,10 +235,12 @@ static void explain_node(explainer *self, const plan_node *node, int depth, buff
         if (self->line.data[i] == '\n')
             self->line.data[i] = ' ';
     buffer_printf(out, "%*s%s\n", 2 * depth, "", buffer_string(&self->line));
+    /* A union has its first operand on the right. */
+    const bool swaps = node->kind == PLAN_SPECIAL && node->special.overlays;
     if (node->input)
-        explain_node(self, node->input, depth + 1, out);
+        explain_node(self, swaps ? node->right : node->input, depth + 1, out);
     if (node->right)
-        explain_node(self, node->right, depth + 1, out);
+        explain_node(self, swaps ? node->input : node->right, depth + 1, out);
 }
 
 void plan_explain(const plan *self, plan_annotator *describe, void *context, buffer *out)

@@ -89,8 +89,23 @@ static void derive_aggregate(planner *self, const plan_node *node, field_list *f
     }
 }
 
+static void derive_overlay(planner *self, const plan_node *node, field_list *fields)
+{
+    for (uint32_t i = 0; i < node->right->schema.count; i++) {
+        field both = node->right->schema.fields[i];
+        const field *other = &node->input->schema.fields[i];
+        both.is_event_time &= other->is_event_time;
+        both.time_lag_us = both.is_event_time ? MAX(both.time_lag_us, other->time_lag_us) : 0;
+        ARENA_PUSH(self->memory, *fields, both);
+    }
+}
+
 static void derive_special(planner *self, const plan_node *node, field_list *fields)
 {
+    if (node->special.overlays) {
+        derive_overlay(self, node, fields);
+        return;
+    }
     const plan_node *inputs[] = {node->input, node->right};
     for (size_t side = 0; side < COUNT_OF(inputs) && inputs[side]; side++) {
         const special_input *use = &node->special.sides[side];

@@ -225,6 +225,8 @@ struct plan_node {
             VECTOR(uint32_t) key_columns;
             /* Whether the order of its output depends on how its two inputs interleave. */
             bool follows_arrival;
+            /* For a union: the two inputs have no operands, and give the same columns, once. */
+            bool overlays;
         } special;
     };
 };

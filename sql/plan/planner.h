@@ -43,7 +43,12 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
 bool plan_define_view(relation *view, const catalog *relations, identifier_list column_names,
                       identifier_list key_names, error *err);
 
-/* The plan of a view that is defined. Its output has the view's columns, in order. */
+/* Whether the result of a plain view depends on that column of a relation. */
+bool plan_plain_view_reads(const relation *view, const catalog *relations, uint64_t relation_id,
+                           uint32_t column_id);
+
+/* The plan of a stream or CTable view that is defined. Its output has the view's columns, in order.
+ */
 plan *plan_view(const relation *view, arena *memory, error *err);
 
 /* A constant expression, such as a DEFAULT, assigned to `type`. */

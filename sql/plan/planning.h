@@ -9,7 +9,6 @@
 
 #define SQLSTATE_BAD_LIMIT "2201W"
 #define SQLSTATE_BAD_OFFSET "2201X"
-#define SQLSTATE_DUPLICATE_ALIAS "42712"
 #define SQLSTATE_NO_PARAMETER "42P02"
 #define SQLSTATE_BAD_COLUMN_REFERENCE "42P10"
 #define SQLSTATE_TOO_MANY_COLUMNS "54011"
@@ -30,6 +29,17 @@ typedef struct {
     int position;
 } source;
 
+typedef struct with_entry with_entry;
+typedef VECTOR(const relation *) relation_list;
+
+/* What the names in FROM mean at some place in a statement; see expand.h. */
+typedef struct {
+    const with_entry *with; /* the innermost */
+    const relation *view;   /* the plain view whose text this is, or NULL */
+    bool as_retained;
+    int depth; /* how many names are being expanded */
+} naming;
+
 struct planner {
     arena *memory;
     error *err;
@@ -41,6 +51,12 @@ struct planner {
     /* What is read, in the order written. Scans and look-ups point here until the plan is done. */
     VECTOR(source) sources;
     VECTOR(source) watermarks; /* by slot number */
+
+    naming names;
+    relation_list named;       /* by the statement's own text */
+    relation_list plain_views; /* all that were expanded */
+    size_t expansions, expanded_bytes;
+    int query_depth;
 
     const expr *since_time; /* the constant of SINCE '...', or NULL */
     int volatile_position;  /* of the first call such as now() */

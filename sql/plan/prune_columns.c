@@ -298,6 +298,8 @@ static pruned prune_special(planner *self, plan_node *node, bool *given)
     for (size_t side = 0; side < COUNT_OF(inputs) && *inputs[side]; side++) {
         const uint32_t width = (*inputs[side])->schema.count;
         bool *read = no_marks(self, width);
+        if (node->special.overlays)
+            next = 0;
         for (uint32_t i = 0; i < width; i++)
             read[i] = i < node->special.sides[side].operands || given[next++];
         *inputs[side] = prune_exactly(self, *inputs[side], read).node;

@@ -76,6 +76,15 @@ static plan_node *push_through_special(planner *self, plan_node *node, expr_list
     return node_filter(self, node, terms);
 }
 
+static plan_node *push_into_both(planner *self, plan_node *node, expr_list terms)
+{
+    expr_list copy = {0};
+    terms_append(self, &copy, terms);
+    node->right = push_filters(self, node->right, copy);
+    node->input = node->right ? push_filters(self, node->input, terms) : NULL;
+    return node->input ? node : NULL;
+}
+
 plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
 {
     if (node->kind == PLAN_FILTER) {
@@ -85,6 +94,8 @@ plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
     }
     if (node->kind == PLAN_JOIN)
         return plan_joins(self, node, terms);
+    if (node->kind == PLAN_SPECIAL && node->special.overlays)
+        return push_into_both(self, node, terms);
     if (node->kind == PLAN_SPECIAL)
         return push_through_special(self, node, terms);
     if (!node->input) {

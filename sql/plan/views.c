@@ -1,21 +1,27 @@
 /* Defines views, and plans them again from their definitions. */
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/keys.h"
+#include "sql/plan/passes.h"
 
-/* A view's text has passed the limit that was set when it was created, whatever that is now. */
-#define VIEW_MAX_NESTING 100000
-
-static plan *plan_view_query(planner *self)
+static const ast_select *parse_view(planner *self)
 {
-    const relation *view = self->view;
     const statement *query =
-        sql_parse(slice_of(view->query), VIEW_MAX_NESTING, self->memory, self->err);
+        sql_parse(slice_of(self->view->query), VIEW_MAX_NESTING, self->memory, self->err);
     if (!query)
         return NULL;
     if (query->kind != STATEMENT_SELECT)
         return refuse(self, 1, SQLSTATE_SYNTAX, "a view's query must be a SELECT");
-    const ast_select *select = query->select;
+    return query->select;
+}
+
+static plan *plan_view_query(planner *self)
+{
+    const relation *view = self->view;
+    const ast_select *select = parse_view(self);
+    if (!select)
+        return NULL;
     if (select->emit_changes)
         return refuse(self, select->position, SQLSTATE_SYNTAX,
                       "a view takes no EMIT CHANGES; CREATE CTABLE follows changes by itself");
@@ -51,6 +57,11 @@ plan *plan_view(const relation *view, arena *memory, error *err)
 {
     catalog pinned = {.relations = {view->inputs.items, view->inputs.count, view->inputs.count}};
     planner self = {.memory = memory, .err = err, .relations = &pinned, .view = view};
+    if (view->kind == RELATION_PLAIN_VIEW)
+        return refuse(&self, 0, SQLSTATE_WRONG_KIND,
+                      "\"%s\" is a plain view, which is planned with each query that uses it; "
+                      "explain such a query",
+                      view->name);
     plan *result = plan_view_query(&self);
     if (!result)
         return NULL;
@@ -214,19 +225,57 @@ static void define_inputs(const planner *self, relation *view)
                 view->options.durable &= each->input.relation->options.durable;
         }
     }
+    VECTOR_EACH (plain, self->plain_views)
+        ARENA_PUSH(view->memory, view->inputs, relation_copy(*plain));
+}
+
+/* Whether its query can run, and how, depends on the query that uses it. */
+static bool define_plain_view(planner *self, relation *view, identifier_list column_names)
+{
+    const ast_select *select = parse_view(self);
+    const plan_node *rows = select ? bind_subquery(self, select, (schema){0}) : NULL;
+    if (!rows || !define_columns(self, view, &rows->schema, column_names))
+        return false;
+    VECTOR_EACH (input, self->named)
+        pin_input(view, *input);
+    return true;
+}
+
+static bool define_kept_view(planner *self, relation *view, identifier_list column_names,
+                             identifier_list key_names)
+{
+    const plan *rows = plan_view_query(self);
+    if (!rows || !define_columns(self, view, &rows->root->schema, column_names) ||
+        !define_key(self, view, rows, key_names) || !check_lateness(self, view, rows))
+        return false;
+    view->since_now = rows->since == SINCE_NOW;
+    define_inputs(self, view);
+    return true;
 }
 
 bool plan_define_view(relation *view, const catalog *relations, identifier_list column_names,
                       identifier_list key_names, error *err)
 {
     planner self = {.memory = arena_new(), .err = err, .relations = relations, .view = view};
-    const plan *rows = plan_view_query(&self);
-    bool ok = rows && define_columns(&self, view, &rows->root->schema, column_names) &&
-              define_key(&self, view, rows, key_names) && check_lateness(&self, view, rows);
-    if (ok) {
-        view->since_now = rows->since == SINCE_NOW;
-        define_inputs(&self, view);
-    }
+    bool ok = view->kind == RELATION_PLAIN_VIEW
+                  ? define_plain_view(&self, view, column_names)
+                  : define_kept_view(&self, view, column_names, key_names);
     arena_destroy(&self.memory);
     return ok;
+}
+
+bool plan_plain_view_reads(const relation *view, const catalog *relations, uint64_t relation_id,
+                           uint32_t column_id)
+{
+    error ignored; /* a view that cannot be bound is taken to read every column */
+    planner self = {.memory = arena_new(), .err = &ignored, .relations = relations};
+    plan_node *rows = expand_view(&self, view);
+    bool reads = !rows;
+    if (rows)
+        prune_columns(&self, rows);
+    VECTOR_EACH (each, self.sources)
+        reads |= each->input.relation->id == relation_id &&
+                 schema_find_id(&each->input.schema, column_id) >= 0;
+    arena_destroy(&self.memory);
+    return reads;
 }

@@ -1,6 +1,7 @@
 /* INSERT, UPSERT, UPDATE and DELETE, each as a query of the rows to write. */
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/terms.h"
 
@@ -114,8 +115,8 @@ static plan_node *bind_written_rows(planner *self, const ast_write *write, schem
     const ast_select *rows = write->rows;
     if (!rows)
         return node_one_row(self);
-    if (rows->values.count && !rows->order_by.count && !rows->limit && !rows->offset &&
-        !rows->emit_changes && rows->since == AST_SINCE_NONE)
+    if (rows->values.count && !rows->with.count && !rows->order_by.count && !rows->limit &&
+        !rows->offset && !rows->emit_changes && rows->since == AST_SINCE_NONE)
         return bind_written_values(self, write, columns);
     plan_node *node = bind_subquery(self, rows, columns);
     if (!node || !check_width(self, write, node->schema.count, columns.count))
@@ -342,6 +343,7 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
     planner self = {.memory = memory, .err = err, .relations = relations, .given = given};
     const identifier *name = &write->write->target;
     write_plan *result = ARENA_NEW(memory, write_plan);
+    expand_declare(&self, write->write->with);
     result->target = bind_relation(&self, name->name, name->position);
     if (!result->target || !check_target(&self, write, result->target))
         return NULL;
