@@ -223,8 +223,8 @@ static void syntax_errors_say_where_and_what_was_expected(void **state)
 static void what_is_not_built_is_refused_by_name(void **state)
 {
     static const example examples[] = {
-        {"WITH a AS (SELECT 1) TABLE a", "WITH"},
-        {"SELECT 1 UNION SELECT 2", "UNION"},
+        {"WITH RECURSIVE a AS (SELECT 1) TABLE a", "WITH RECURSIVE"},
+        {"WITH a AS (DELETE FROM t) TABLE a", "a write inside WITH"},
         {"SELECT a IN (SELECT 1)", "subquery"},
         {"SELECT sum(a) OVER ()", "OVER"},
         {"SELECT a[1]", "array"},
@@ -232,7 +232,7 @@ static void what_is_not_built_is_refused_by_name(void **state)
         {"DELETE FROM t FOR PORTION OF VALID_TIME FROM a TO b", "FOR PORTION"},
         {"INSERT INTO t VALUES (1) RETURNING a", "RETURNING"},
         {"BEGIN", "BEGIN"},
-        {"CREATE VIEW v AS SELECT 1", "CREATE VIEW"},
+        {"CREATE OR REPLACE STREAM v AS SELECT 1", "OR REPLACE"},
         {"CREATE SOURCE s FROM POSTGRES ''", "SOURCE"},
         {"CREATE CTABLE w RHYTHM INTERVAL '1 day' AS SELECT 1", "RHYTHM"},
         {"CREATE TABLE t (a int CHECK (a > 0))", "CHECK"},
