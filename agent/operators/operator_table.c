@@ -1,11 +1,13 @@
 /* Which operator runs which plan node. */
 #include "agent/operators/operator.h"
+#include "sql/plan/special/recognize.h"
 #include "sql/plan/special/sets.h"
 
 extern const operator_kind scan_operator, values_operator, filter_operator, project_operator,
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
+extern const operator_kind recognize_operator;
 extern const operator_kind union_operator, repeat_operator;
 
 static bool is_continuous(const plan_node *node, const plan *whole)
@@ -41,6 +43,7 @@ static const struct {
     {PLAN_SORT, NULL, &sort_operator, NULL},
     {PLAN_LIMIT, NULL, &limit_operator, NULL},
     {PLAN_UPDATE, NULL, &update_operator, NULL},
+    {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
     {PLAN_SPECIAL, NULL, &union_operator, &union_kind},
     {PLAN_SPECIAL, NULL, &repeat_operator, &repeat_kind},
 };

@@ -14,6 +14,7 @@ typedef VECTOR(identifier) identifier_list;
 typedef struct ast_expr ast_expr;
 typedef struct ast_select ast_select;
 typedef struct ast_from ast_from;
+typedef struct ast_recognize ast_recognize; /* see ast_recognize.h */
 typedef struct ast_order ast_order;
 typedef VECTOR(ast_expr *) ast_expr_list;
 
@@ -78,6 +79,7 @@ struct ast_from {
     ast_expr_list partition_by;     /* of such an argument */
     ast_expr_list args;             /* the other arguments */
     ast_assignment_list named_args; /* zone => '...' */
+    ast_recognize *recognize;
     ast_select *subquery;
     const char *alias;
     identifier_list column_aliases;

@@ -11,7 +11,6 @@ static const refusal refused_after_items[] = {
     {"for system_time", NULL, "a join sees a CTable's present rows"},
     {"for valid_time", NULL, "a join sees a CTable's present rows"},
     {"tablesample", NULL, NULL},
-    {"match_recognize (", "MATCH_RECOGNIZE", NULL},
     {0},
 };
 
@@ -125,13 +124,11 @@ static ast_from *parse_parenthesised(parser *self)
     return item;
 }
 
-static ast_from *parse_item(parser *self)
+static ast_from *parse_item_alias(parser *self, ast_from *item)
 {
-    parser_accept(self, "only");
-    ast_from *item = parser_at(self, "(") ? parse_parenthesised(self) : parse_source(self);
     parser_refuse(self, refused_after_items);
     int position = parser_position(self);
-    const char *alias = parse_alias(self);
+    const char *alias = parser_at(self, "match_recognize (") ? NULL : parse_alias(self);
     if (!alias)
         return item;
     if (item->kind == FROM_JOIN || item->alias)
@@ -142,6 +139,14 @@ static ast_from *parse_item(parser *self)
         item->column_aliases = parse_column_names(self);
     parser_refuse(self, refused_after_items);
     return item;
+}
+
+static ast_from *parse_item(parser *self)
+{
+    parser_accept(self, "only");
+    ast_from *item = parser_at(self, "(") ? parse_parenthesised(self) : parse_source(self);
+    ast_from *matches = parse_match_recognize(self, parse_item_alias(self, item));
+    return matches == item ? item : parse_item_alias(self, matches);
 }
 
 /* Each join makes the tree a level taller, so those of the whole statement are counted. */

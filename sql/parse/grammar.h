@@ -114,6 +114,8 @@ ast_with_list parse_with(parser *self);
 ast_select *parse_query_after(parser *self, ast_with_list with);
 ast_order parse_order_key(parser *self);
 ast_from *parse_from(parser *self);
+/* `source` itself, unless MATCH_RECOGNIZE stands here. */
+ast_from *parse_match_recognize(parser *self, ast_from *source);
 
 /* Each starts after the statement's first word or words. */
 ast_write *parse_insert(parser *self, bool is_upsert);

@@ -4,6 +4,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/special/recognize.h"
 #include "sql/plan/terms.h"
 
 const relation *bind_relation(planner *self, const char *name, int position)
@@ -75,8 +76,11 @@ static const struct {
     const char *name;
     plan_node *(*bind)(planner *self, const ast_from *call, scope *names);
 } from_functions[] = {
-    {.name = "cumulate", .bind = bind_window},   {.name = "hop", .bind = bind_window},
-    {.name = "retained", .bind = bind_retained}, {.name = "session", .bind = bind_window},
+    {.name = "cumulate", .bind = bind_window},
+    {.name = "hop", .bind = bind_window},
+    {.name = "retained", .bind = bind_retained},
+    {.name = "session", .bind = bind_window},
+    {.name = "match_recognize", .bind = bind_match_recognize},
     {.name = "tumble", .bind = bind_window},
 };
 
