@@ -2,6 +2,7 @@
 #include "agent/operators/operator.h"
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/sets.h"
+#include "sql/plan/special/stream_operators.h"
 
 extern const operator_kind scan_operator, values_operator, filter_operator, project_operator,
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
@@ -9,6 +10,8 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     update_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind union_operator, repeat_operator;
+extern const operator_kind bsort_operator, on_change_operator, on_silence_operator,
+    resample_operator;
 
 static bool is_continuous(const plan_node *node, const plan *whole)
 {
@@ -46,6 +49,10 @@ static const struct {
     {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
     {PLAN_SPECIAL, NULL, &union_operator, &union_kind},
     {PLAN_SPECIAL, NULL, &repeat_operator, &repeat_kind},
+    {PLAN_SPECIAL, NULL, &bsort_operator, &bsort_special},
+    {PLAN_SPECIAL, NULL, &on_change_operator, &on_change_special},
+    {PLAN_SPECIAL, NULL, &on_silence_operator, &on_silence_special},
+    {PLAN_SPECIAL, NULL, &resample_operator, &resample_special},
 };
 
 const operator_kind *operator_for(const plan_node *node, const plan *whole)

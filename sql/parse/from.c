@@ -35,8 +35,8 @@ static ast_from *from_new(parser *self, ast_from_kind kind)
 
 static void parse_argument(parser *self, ast_from *call)
 {
-    if (parser_at_name(self) && strcmp(parser_peek(self).spelling, "=>") == 0) {
-        ast_assignment named = {.name = parse_name(self, "an argument's name")};
+    if (strcmp(parser_peek(self).spelling, "=>") == 0) {
+        ast_assignment named = {.name = parse_label(self, "an argument's name")};
         parser_advance(self);
         named.value = parse_expression(self);
         ARENA_PUSH(self->memory, call->named_args, named);

@@ -5,6 +5,7 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/special/recognize.h"
+#include "sql/plan/special/stream_binding.h"
 #include "sql/plan/terms.h"
 
 const relation *bind_relation(planner *self, const char *name, int position)
@@ -76,6 +77,10 @@ static const struct {
     const char *name;
     plan_node *(*bind)(planner *self, const ast_from *call, scope *names);
 } from_functions[] = {
+    {.name = "bsort", .bind = bind_bsort},
+    {.name = "on_change", .bind = bind_on_change},
+    {.name = "on_silence", .bind = bind_on_silence},
+    {.name = "resample", .bind = bind_resample},
     {.name = "cumulate", .bind = bind_window},
     {.name = "hop", .bind = bind_window},
     {.name = "retained", .bind = bind_retained},
