@@ -388,8 +388,7 @@ static bool check_node(const query *self, const plan_node *node, error *err)
     if (node->kind == PLAN_LOOKUP &&
         !check_columns(self, node->lookup.input, node->lookup.index, err))
         return false;
-    return check_node(self, node->input, err) &&
-           (node->kind != PLAN_JOIN || check_node(self, node->join.right, err));
+    return check_node(self, node->input, err) && check_node(self, node->right, err);
 }
 
 /* A finite query has its snapshots. An endless one would go on with NULLs, or a dead table. */
