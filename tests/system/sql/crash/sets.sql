@@ -1,0 +1,18 @@
+CREATE CTABLE a (id int PRIMARY KEY, t text);
+CREATE CTABLE b (id int PRIMARY KEY, t text);
+CREATE STREAM web (who text, ts timestamptz, WATERMARK FOR ts AS ts);
+CREATE STREAM app (who text, ts timestamptz, WATERMARK FOR ts AS ts);
+CREATE CTABLE every_row AS SELECT t FROM a UNION ALL SELECT t FROM b UNION ALL VALUES ('fixed');
+CREATE CTABLE either AS SELECT t FROM a UNION SELECT t FROM b;
+CREATE CTABLE common AS SELECT t FROM a INTERSECT ALL SELECT t FROM b;
+CREATE CTABLE surplus AS SELECT t FROM a EXCEPT ALL SELECT t FROM b;
+CREATE STREAM minutes AS WITH clicks AS (TABLE web UNION ALL TABLE app)
+  SELECT window_start, count(*) FROM TUMBLE(clicks, ts, INTERVAL '1 minute') GROUP BY 1;
+INSERT INTO a VALUES (1, 'x'), (2, 'x'), (3, 'x'), (4, NULL), (5, 'y');
+INSERT INTO web VALUES ('a', '2025-01-01 00:00:10'), ('b', '2025-01-01 00:05:00');
+INSERT INTO b VALUES (1, 'x'), (2, NULL), (3, 'z');
+INSERT INTO app VALUES ('a', '2025-01-01 00:00:20');
+UPDATE b SET t = 'x' WHERE id = 3;
+INSERT INTO app VALUES ('c', '2025-01-01 00:01:00');
+DELETE FROM a WHERE id = 1;
+INSERT INTO app VALUES ('c', '2025-01-01 00:03:00');
