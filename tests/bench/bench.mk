@@ -1,21 +1,32 @@
-.PHONY: bench bench-programs
+.PHONY: bench bench-four bench-nexmark bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
+BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
 
-bench: ## measure Weir beside Flink and DuckDB (BENCH='--rows N --query tumble --engine Weir')
+bench: bench-ready ## measure Weir beside Flink and DuckDB
+	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
+	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
+
+bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
+	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
+
+bench-nexmark: bench-ready ## only Nexmark
+	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
+
+bench-ready:
 	@deploy/setup.sh build bench
 	@tests/bench/peers.sh $(PEERS)
 	@$(MAKE) all bench-programs
-	@$(PYTHON) tests/bench/four_queries.py --build $(BUILD) --peers $(PEERS) $(BENCH)
 
-bench-programs: $(BUILD)/bench/operators $(BUILD)/bench/classes/FlinkPeer.class
+bench-programs: $(BUILD)/bench/nexmark_events $(BUILD)/bench/operators $(BUILD)/bench/classes/FlinkPeer.class
 
-$(BUILD)/bench/operators: $(BUILD)/obj/tests/bench/operators.c.o $(call archives,$(USES_agent))
+$(BUILD)/bench/operators $(BUILD)/bench/nexmark_events: $(BUILD)/bench/%: \
+		$(BUILD)/obj/tests/bench/%.c.o $(call archives,$(USES_agent))
 	@mkdir -p $(@D)
 	@echo "ld  $@"
 	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
-$(BUILD)/bench/classes/FlinkPeer.class: tests/bench/FlinkPeer.java
-	@echo "javac $<"
+$(BUILD)/bench/classes/FlinkPeer.class: $(wildcard tests/bench/*.java)
+	@echo "javac $^"
 	@javac -proc:none -Xlint:all,-path,-classfile,-deprecation -Werror \
-		-cp '$(PEERS)/flink/pyflink/lib/*' -d $(@D) $<
+		-cp '$(PEERS)/flink/pyflink/lib/*' -d $(@D) $^

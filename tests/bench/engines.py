@@ -1,5 +1,6 @@
 """Runs a query in each engine, and measures its CPU time."""
 
+import argparse
 import json
 import os
 import random
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from workload import BID_COLUMNS, DIM_COLUMNS, WEIR_SCHEMA, Query
+from workload import Query, Table
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,17 @@ class Bench:
     data: Path
     work: Path
     repetitions: int
+    tables: list[Table]
+
+    @property
+    def schema(self) -> str:
+        return "".join(table.ddl() for table in self.tables)
 
 
 @dataclass
 class Outcome:
     cpu_seconds: float
-    answer: str  # a DuckDB table expression
+    answer: str  # a DuckDB query
     peak_mb: float = 0
 
 
@@ -55,8 +61,8 @@ def quoted(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-def csv_table(path: Path, columns: dict[str, str], header: bool = True) -> str:
-    return f"read_csv({quoted(path)}, columns = {columns}, header = {header}, auto_detect = false)"
+def csv_answer(path: Path) -> str:
+    return f"FROM read_csv({quoted(path)}, header = true, delim = ',', sample_size = 100000)"
 
 
 def duckdb_command(bench: Bench, sql: str) -> list[object]:
@@ -65,8 +71,9 @@ def duckdb_command(bench: Bench, sql: str) -> list[object]:
 
 
 def duckdb_inputs(bench: Bench) -> str:
-    return (f"CREATE VIEW bid AS FROM {csv_table(bench.data / 'bid.csv', BID_COLUMNS)};"
-            f"CREATE VIEW dim AS FROM {csv_table(bench.data / 'dim.csv', DIM_COLUMNS)};")
+    return "".join(
+        f"CREATE VIEW {table.name} AS FROM read_csv({quoted(bench.data / f'{table.name}.csv')}, "
+        f"columns = {table.columns}, header = true, auto_detect = false);" for table in bench.tables)
 
 
 def duckdb_from_csv(bench: Bench, query: Query) -> Outcome:
@@ -75,42 +82,54 @@ def duckdb_from_csv(bench: Bench, query: Query) -> Outcome:
     start_up = duckdb_command(bench, inputs)
     seconds = [run_measured(bench, *whole)[0] - run_measured(bench, *start_up)[0]
                for _ in range(bench.repetitions)]
-    return Outcome(statistics.median(seconds), f"({query.duckdb})")
+    return Outcome(statistics.median(seconds), query.duckdb)
 
 
-def count_differences(bench: Bench, query: Query, outcome: Outcome) -> int:
-    """Rows that are in only one of an engine's answer and DuckDB's, with repeats counted."""
-    rows, differences = run(*duckdb_command(bench, f"""
+def check_agreement(bench: Bench, what: str, expected: str, found: str) -> None:
+    """Two answers must have the same rows, as often. The second is cast to the first's types."""
+    rows, differences = map(int, run(*duckdb_command(bench, f"""
         {duckdb_inputs(bench)}
-        CREATE TEMP TABLE a AS {query.duckdb};
-        CREATE TEMP TABLE b AS FROM {outcome.answer};
+        CREATE TEMP TABLE a AS {expected};
+        CREATE TEMP TABLE b AS FROM a LIMIT 0;
+        INSERT INTO b {found};
         SELECT (SELECT count(*) FROM a), count(*)
-        FROM ((FROM a EXCEPT ALL FROM b) UNION ALL (FROM b EXCEPT ALL FROM a))""")).split(",")
-    if int(rows) == 0:
-        raise SystemExit(f"{query.name} has an empty answer")
-    return int(differences)
+        FROM ((FROM a EXCEPT ALL FROM b) UNION ALL (FROM b EXCEPT ALL FROM a))""")).split(","))
+    if rows == 0 or differences > 0:
+        raise SystemExit(f"{what}: {differences} rows differ, of {rows} expected")
 
 
-def flink(bench: Bench, query: Query, mode: str) -> Outcome:
-    result = bench.work / f"flink-{mode}"
-    shutil.rmtree(result, ignore_errors=True)
-    printed = run("java", "-Xmx4g", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true",
-                  "--add-opens=java.base/java.util=ALL-UNNAMED",
+def flink_answer(path: Path) -> str:
+    """What is left of a log of changes, whose first column is 1 or -1."""
+    return f"""SELECT * EXCLUDE (copies, range)
+               FROM (SELECT * EXCLUDE (weight), sum(weight::INT)::INT AS copies
+                     FROM (FROM read_csv({quoted(path)}, header = true, delim = ',',
+                                         all_varchar = true))
+                     GROUP BY ALL), range(abs(copies))"""
+
+
+def flink(bench: Bench, queries: list[Query], mode: str, settings: dict[str, str]) -> list[Outcome]:
+    """All queries in one JVM."""
+    job = bench.work / "flink.job"
+    lines = [*(("table", table.name, table.definition) for table in bench.tables),
+             *(("set", *setting) for setting in settings.items()),
+             *(("query", f"flink-{mode}-{query.name}", " ".join(query.flink.split()))
+               for query in queries)]
+    job.write_text("".join("\t".join(line) + "\n" for line in lines))
+    printed = run("java", "-Xms6g", "-Xmx6g", "-XX:+UseParallelGC", "-Duser.timezone=UTC",
+                  "-Djava.net.preferIPv4Stack=true", "--add-opens=java.base/java.util=ALL-UNNAMED",
                   "--add-opens=java.base/java.lang=ALL-UNNAMED",
                   "-cp", f"{bench.build}/bench/classes:{bench.peers}/flink/pyflink/lib/*",
-                  "FlinkPeer", mode, bench.data, query.flink, bench.repetitions, result)
-    seconds = json.loads(printed.splitlines()[-1])["cpu_seconds"]
-    return Outcome(statistics.median(seconds), csv_table(result / "part-*", query.columns, False))
+                  "FlinkPeer", mode, job, bench.data, bench.repetitions, bench.work)
+    results = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    return [Outcome(statistics.median(result["cpu_seconds"]),
+                    flink_answer(bench.work / f"{result['name']}.csv")) for result in results]
 
 
 def weir_operators(bench: Bench, query: Query) -> Outcome:
-    view, schema, result = (bench.work / name for name in ("view.sql", "schema.sql", "memory.csv"))
-    view.write_text(f"CREATE STREAM answer AS {query.weir}")
-    schema.write_text(WEIR_SCHEMA)
-    printed = run(bench.build / "bench/operators", view, schema, bench.data / "bid.csv",
-                  bench.data / "dim.csv", result)
-    return Outcome(statistics.median(json.loads(printed)["cpu_seconds"]),
-                   csv_table(result, query.columns))
+    script, result = bench.work / "view.sql", bench.work / "memory.csv"
+    script.write_text(bench.schema + query.ddl("answer"))
+    printed = run(bench.build / "bench/operators", script, bench.data, bench.repetitions, result)
+    return Outcome(statistics.median(json.loads(printed)["cpu_seconds"]), csv_answer(result))
 
 
 def free_ports() -> int:
@@ -153,10 +172,11 @@ def weir_up(bench: Bench) -> Iterator[Server]:
 
 
 def weir_once(bench: Bench, query: Query, result: Path | None) -> tuple[float, float]:
+    """For the four queries."""
     weir = bench.build / "weir"
     with weir_up(bench) as server:
         url = f"--url={server.url}"
-        run(weir, "sql", url, "-c", f"{WEIR_SCHEMA} CREATE STREAM answer AS {query.weir}")
+        run(weir, "sql", url, "-c", bench.schema + query.ddl("answer"))
         steps: list[list[object]] = [["pub", "bid", bench.data / "bid.csv", "--close-windows"],
                                      ["sql", "-c", "FLUSH"]]
         if "dim" in query.weir:
@@ -175,5 +195,35 @@ def weir_once(bench: Bench, query: Query, result: Path | None) -> tuple[float, f
 def weir_from_csv(bench: Bench, query: Query) -> Outcome:
     result = bench.work / "durable.csv"
     runs = [weir_once(bench, query, None if turn else result) for turn in range(bench.repetitions)]
-    return Outcome(statistics.median(cpu for cpu, _ in runs), csv_table(result, query.columns),
+    return Outcome(statistics.median(cpu for cpu, _ in runs), csv_answer(result),
                    max(peak for _, peak in runs))
+
+
+def command_line(description: str | None, queries: list[Query], engines: list[str],
+                 events: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(), required=True)
+    parser.add_argument("--peers", type=lambda text: Path(text).resolve(), required=True)
+    parser.add_argument("--events", type=int, default=events)
+    parser.add_argument("--repetitions", type=int, default=3)
+    parser.add_argument("--query", action="append", choices=[query.name for query in queries])
+    parser.add_argument("--engine", action="append", choices=engines)
+    return parser
+
+
+def prepare(given: argparse.Namespace, name: str, tables: list[Table]) -> Bench:
+    work = given.build / "bench/work"
+    work.mkdir(parents=True, exist_ok=True)
+    return Bench(given.build, given.peers, given.build / f"bench/{name}-{given.events}", work,
+                 given.repetitions, tables)
+
+
+def describe_run(events: int) -> str:
+    with open("/proc/cpuinfo") as lines:
+        model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")),
+                     "an unknown CPU")
+    return f"{events:,} events on {os.cpu_count()} cores of {model}."
+
+
+def judged(figure: str, is_met: bool) -> str:
+    return figure if is_met else f"{figure} MISSED"

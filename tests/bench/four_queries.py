@@ -1,23 +1,26 @@
 """Measures Weir beside Flink and DuckDB, and compares their answers. See docs/benchmarks.md."""
 
-import argparse
-import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import engines
-from engines import Bench, Outcome
-from workload import QUERIES, Query, write_input
+from engines import Bench, Outcome, judged
+from four_queries_workload import QUERIES, TABLES, write_input
+from workload import Query
+
+
+def flink(mode: str, bench: Bench, query: Query) -> Outcome:
+    return engines.flink(bench, [query], mode, {})[0]
+
 
 ENGINES: dict[str, Callable[[Bench, Query], Outcome]] = {
     "Weir operators": engines.weir_operators,
-    "Flink, no parsing": partial(engines.flink, mode="memory"),
+    "Flink, no parsing": partial(flink, "memory"),
     "Weir from CSV": engines.weir_from_csv,
-    "Flink from CSV": partial(engines.flink, mode="csv"),
+    "Flink from CSV": partial(flink, "csv"),
     "DuckDB from CSV": engines.duckdb_from_csv,
 }
 
@@ -37,18 +40,14 @@ def measure(bench: Bench, queries: list[Query], names: list[str]) -> Results:
         for name in names:
             print(f"{query.name}: {name}", file=sys.stderr, flush=True)
             outcome = results[name][query.name] = ENGINES[name](bench, query)
-            is_reference = name.startswith("DuckDB")
-            if not is_reference and (wrong := engines.count_differences(bench, query, outcome)):
-                sys.exit(f"{name} and DuckDB differ in {wrong} rows of {query.name}")
+            if outcome.answer != query.duckdb:
+                engines.check_agreement(bench, f"{query.name}, {name} against DuckDB", query.duckdb,
+                                        outcome.answer)
     return results
 
 
 def print_row(label: str, cells: list[str]) -> None:
     print(f"| {label:<42} | " + " | ".join(f"{cell:>14}" for cell in cells) + " |")
-
-
-def judged(figure: str, is_met: bool) -> str:
-    return figure if is_met else f"{figure} MISSED"
 
 
 def print_rates(results: Results, names: list[str], rows: int) -> None:
@@ -80,28 +79,15 @@ def print_footprint(bench: Bench) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True)
-    parser.add_argument("--peers", type=Path, required=True)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repetitions", type=int, default=3)
-    parser.add_argument("--query", action="append", choices=[query.name for query in QUERIES])
-    parser.add_argument("--engine", action="append", choices=["Weir", "Flink", "DuckDB"])
-    given = parser.parse_args()
-
-    build = given.build.resolve()
-    bench = Bench(build, given.peers.resolve(), build / f"bench/data-{given.rows}",
-                  build / "bench/work", given.repetitions)
-    bench.work.mkdir(parents=True, exist_ok=True)
-    write_input(bench.data, given.rows)
+    given = engines.command_line(__doc__, QUERIES, ["Weir", "Flink", "DuckDB"],
+                                 5_000_000).parse_args()
+    bench = engines.prepare(given, "bids", TABLES)
+    write_input(bench.data, given.events)
     queries = [query for query in QUERIES if not given.query or query.name in given.query]
     names = [name for name in ENGINES if name.startswith(tuple(given.engine or [""]))]
     results = measure(bench, queries, names)
-
-    model = next((line.split(":")[1].strip() for line in Path("/proc/cpuinfo").open()
-                  if line.startswith("model name")), "unknown CPU")
-    print(f"\n{given.rows:,} events on {os.cpu_count()} cores of {model}. All answers agree.\n")
-    print_rates(results, [query.name for query in queries], given.rows)
+    print(f"\n{engines.describe_run(given.events)} All answers agree.\n")
+    print_rates(results, [query.name for query in queries], given.events)
     print_footprint(bench)
 
 

@@ -1,8 +1,10 @@
-/* Times one view's operators on one thread, over bids that are already in memory.
+/* Times one view's operators on one thread, over events that are already in memory.
  *
- *     operators QUERY.sql SCHEMA.sql bid.csv dim.csv [RESULT.csv]
+ *     operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT.csv
  *
- * The CSV files have a header line, and plain fields in the order of their relation's columns. */
+ * The script's last statement creates the view. Each relation that it reads has a NAME.csv, with a
+ * header line and plain fields in the order of its columns. A stream's output is copied, and a
+ * CTable's is written to its table. */
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
@@ -13,22 +15,27 @@
 #include "sql/ddl.h"
 #include "sql/plan/planner.h"
 
-#define REPETITIONS 5
-
 typedef VECTOR(batch *) batch_list;
+
+typedef struct {
+    uint32_t input;
+    size_t number;
+    const batch *rows;
+} push;
 
 typedef struct {
     arena *memory;
     catalog *relations;
+    const relation *view;
     const plan *plan;
     input_binding *bindings;
-    uint32_t pushed_input;
-    batch_list bids;
+    VECTOR(push) pushes;
 } workload;
 
 typedef struct {
     arena *copies;
-    uint64_t rows;
+    ctable *table; /* or NULL */
+    uint64_t commit;
     FILE *csv; /* or NULL */
 } sink;
 
@@ -114,7 +121,8 @@ static batch_list read_csv(const char *path, const schema *fields, arena *memory
     return result;
 }
 
-/* Gives the batches the watermarks and marks that a stream's shard would. */
+/* Gives the batches the watermarks and marks that a stream's shard would. They arrive at their
+ * watermark's time. */
 static void mark_times(const batch_list *batches, const relation *stream, arena *memory)
 {
     int time_column = schema_find_id(&stream->schema, stream->watermark_column);
@@ -134,42 +142,47 @@ static void mark_times(const batch_list *batches, const relation *stream, arena 
             }
             watermark_us = MAX(watermark_us, times->ints[row] - stream->watermark_delay_us);
         }
-        rows->header.watermark_us = watermark_us;
+        rows->header.watermark_us = rows->header.commit_time_us = watermark_us;
     }
 }
 
-static void load_input(workload *self, uint32_t index, const char *bid_path, const char *dim_path)
+static void load_input(workload *self, uint32_t index, const char *directory)
 {
     const plan_input *input = &self->plan->inputs.items[index];
     const relation *source = input->relation;
+    batch_list rows = read_csv(arena_printf(self->memory, "%s/%s.csv", directory, source->name),
+                               &source->schema, self->memory);
     if (input->mode == INPUT_LOOKUP) {
         ctable *table = self->bindings[index].table = ctable_new(source);
-        batch_list rows = read_csv(dim_path, &source->schema, self->memory);
         ctable_begin(table, 1, 1);
         VECTOR_EACH (each, rows)
             ctable_apply(table, *each);
         ctable_commit(table);
         return;
     }
-    if (input->mode != INPUT_EVENTS || self->bids.count > 0)
-        die(source->name, "the view must read one stream, and may look rows up in one CTable");
-    self->pushed_input = index;
-    self->bids = read_csv(bid_path, &source->schema, self->memory);
-    mark_times(&self->bids, source, self->memory);
-    ARENA_PUSH(self->memory, self->bids, batch_new(&source->schema, 0, self->memory));
-    self->bids.items[self->bids.count - 1]->header.watermark_us = TIME_MAX;
-    VECTOR_EACH (each, self->bids)
-        *each = batch_conform(*each, &input->schema, self->memory);
+    if (input->mode != INPUT_EVENTS)
+        die(source->name, "the view must read streams, and may look rows up in CTables");
+    mark_times(&rows, source, self->memory);
+    ARENA_PUSH(self->memory, rows, batch_new(&source->schema, 0, self->memory));
+    rows.items[rows.count - 1]->header.watermark_us = TIME_MAX;
+    VECTOR_EACH (each, rows)
+        ARENA_PUSH(
+            self->memory, self->pushes,
+            (push){index, self->pushes.count, batch_conform(*each, &input->schema, self->memory)});
 }
 
-static bool take_rows(void *context, const batch *rows, error *err)
+static int compare_pushes(const void *a, const void *b)
 {
-    (void)err;
-    sink *self = context;
-    rows = batch_copy(rows, self->copies);
-    self->rows += rows->rows;
-    if (!self->csv)
-        return true;
+    const push *left = a, *right = b;
+    const int64_t left_us = left->rows->header.watermark_us;
+    const int64_t right_us = right->rows->header.watermark_us;
+    if (left_us != right_us)
+        return left_us < right_us ? -1 : 1;
+    return left->number < right->number ? -1 : 1;
+}
+
+static void write_rows(const batch *rows, FILE *csv)
+{
     buffer text = {0};
     for (uint32_t row = 0; row < rows->rows; row++) {
         for (uint32_t i = 0; i < rows->schema->count; i++) {
@@ -179,31 +192,37 @@ static bool take_rows(void *context, const batch *rows, error *err)
             buffer_append_char(&text, i + 1 < rows->schema->count ? ',' : '\n');
         }
     }
-    (void)fwrite(text.data, 1, text.size, self->csv);
+    (void)fwrite(text.data, 1, text.size, csv);
     buffer_free(&text);
+}
+
+static bool take_rows(void *context, const batch *rows, error *err)
+{
+    sink *self = context;
+    if (self->table) {
+        write_result result;
+        self->commit++;
+        ctable_begin(self->table, self->commit, self->commit);
+        const bool ok = ctable_write(self->table, rows, (write_rules){CONFLICT_REPLACE, NULL},
+                                     self->copies, &result, err);
+        ctable_commit(self->table);
+        return ok;
+    }
+    rows = batch_copy(rows, self->copies);
+    if (self->csv)
+        write_rows(rows, self->csv);
     return true;
 }
 
-/* Returns the number of rows that came out. Not inlined, so that a profiler can be aimed at it. */
-__attribute__((noinline)) static uint64_t run_once(const workload *self, FILE *csv)
+static void write_table(const workload *self, const sink *out)
 {
-    error err;
-    sink out = {.copies = arena_new(), .csv = csv};
-    pipeline_call call = {.memory = arena_new(), .err = &err};
-    pipeline *running =
-        pipeline_new(self->plan, self->bindings, (pipeline_host){&out, take_rows, NULL});
-    bool ok = pipeline_start(running, call);
-    for (size_t i = 0; ok && i < self->bids.count; i++) {
-        ok = pipeline_push(running, self->pushed_input, self->bids.items[i], call);
-        arena_reset(call.memory);
-        arena_reset(out.copies);
+    ctable_snapshot *snapshot = ctable_snapshot_new(out->table);
+    for (const batch *rows;
+         (rows = ctable_snapshot_next(snapshot, &self->view->schema, out->copies));) {
+        write_rows(rows, out->csv);
+        arena_reset(out->copies);
     }
-    if (!ok)
-        die("the view stopped", err.message);
-    pipeline_destroy(&running);
-    arena_destroy(&call.memory);
-    arena_destroy(&out.copies);
-    return out.rows;
+    ctable_snapshot_destroy(&snapshot);
 }
 
 static double cpu_seconds(void)
@@ -213,12 +232,44 @@ static double cpu_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void write_csv(const workload *self, const relation *view, const char *path)
+/* Returns its CPU seconds. Not inlined, so that a profiler can be aimed at it. */
+__attribute__((noinline)) static double run_once(const workload *self, FILE *csv)
 {
+    const double started = cpu_seconds();
+    error err;
+    sink out = {.copies = arena_new(), .csv = csv};
+    out.table = self->view->kind == RELATION_CTABLE ? ctable_new(self->view) : NULL;
+    pipeline_call call = {.memory = arena_new(), .err = &err};
+    pipeline *running =
+        pipeline_new(self->plan, self->bindings, (pipeline_host){&out, take_rows, NULL});
+    bool ok = pipeline_start(running, call);
+    VECTOR_EACH (next, self->pushes) {
+        ok = ok && pipeline_push(running, next->input, next->rows, call);
+        arena_reset(call.memory);
+        arena_reset(out.copies);
+    }
+    while (ok && pipeline_wake_time(running) != TIME_MAX)
+        ok = pipeline_tick(running, pipeline_wake_time(running), call);
+    if (!ok)
+        die("the view stopped", err.message);
+    const double seconds = cpu_seconds() - started;
+
+    if (out.table && csv)
+        write_table(self, &out);
+    if (out.table)
+        ctable_destroy(&out.table);
+    pipeline_destroy(&running);
+    arena_destroy(&call.memory);
+    arena_destroy(&out.copies);
+    return seconds;
+}
+
+static void write_csv(const workload *self, const char *path)
+{
+    const schema *fields = &self->view->schema;
     FILE *csv = open_file(path, "w");
-    for (uint32_t i = 0; i < view->schema.count; i++)
-        (void)fprintf(csv, "%s%c", view->schema.fields[i].name,
-                      i + 1 < view->schema.count ? ',' : '\n');
+    for (uint32_t i = 0; i < fields->count; i++)
+        (void)fprintf(csv, "%s%c", fields->fields[i].name, i + 1 < fields->count ? ',' : '\n');
     run_once(self, csv);
     if (ferror(csv) || fclose(csv) != 0)
         die(path, "could not be written");
@@ -226,38 +277,31 @@ static void write_csv(const workload *self, const relation *view, const char *pa
 
 int main(int argc, char **argv)
 {
-    if (argc != 5 && argc != 6) {
-        (void)fputs("usage: operators QUERY.sql SCHEMA.sql bid.csv dim.csv [RESULT.csv]\n", stderr);
+    if (argc != 5) {
+        (void)fputs("usage: operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT.csv\n", stderr);
         return 2;
     }
     workload self = {.memory = arena_new(), .relations = catalog_new()};
     catalog_put_member(self.relations, &(member){.name = "a1"});
-    apply_file(&self, argv[2]);
     apply_file(&self, argv[1]);
-    const relation *view = self.relations->relations.items[self.relations->relations.count - 1];
-    if (!view->query)
+    self.view = self.relations->relations.items[self.relations->relations.count - 1];
+    if (!self.view->query)
         die(argv[1], "its last statement must create a view");
     error err;
-    self.plan = plan_view(view, self.memory, &err);
+    self.plan = plan_view(self.view, self.memory, &err);
     if (!self.plan)
         die(argv[1], err.message);
     self.bindings = arena_zeroed(self.memory, self.plan->inputs.count * sizeof(input_binding));
     for (uint32_t i = 0; i < self.plan->inputs.count; i++)
-        load_input(&self, i, argv[3], argv[4]);
+        load_input(&self, i, argv[2]);
+    if (self.pushes.count > 0)
+        qsort(self.pushes.items, self.pushes.count, sizeof(push), compare_pushes);
 
-    uint64_t events = 0, rows = 0;
-    VECTOR_EACH (each, self.bids)
-        events += (*each)->rows;
+    write_csv(&self, argv[4]);
     printf("{\"cpu_seconds\": [");
-    for (int i = 0; i < REPETITIONS; i++) {
-        double started = cpu_seconds();
-        rows = run_once(&self, NULL);
-        printf("%s%.6f", i > 0 ? ", " : "", cpu_seconds() - started);
-    }
-    printf("], \"rows\": %llu, \"events\": %llu}\n", (unsigned long long)rows,
-           (unsigned long long)events);
-    if (argc == 6)
-        write_csv(&self, view, argv[5]);
+    for (long left = strtol(argv[3], NULL, 10); left > 0; left--)
+        printf("%.6f%s", run_once(&self, NULL), left > 1 ? ", " : "");
+    printf("]}\n");
 
     for (size_t i = 0; i < self.plan->inputs.count; i++)
         if (self.bindings[i].table)

@@ -1,105 +1,45 @@
-"""The four queries in each engine's dialect, and their input."""
+"""What a benchmark is made of."""
 
-import random
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import islice
 from pathlib import Path
 
-AUCTIONS = 100_000
-BIDS_PER_MILLISECOND = 50
-CHANNELS = ["web", "ios", "android", "phone", "partner"]
-START = datetime(2025, 1, 1)
 
-WEIR_SCHEMA = """
-CREATE STREAM bid (auction bigint, bidder bigint, price bigint, channel text, ts timestamp,
-                   WATERMARK FOR ts AS ts - INTERVAL '4 seconds');
-CREATE CTABLE dim (id bigint PRIMARY KEY, name text, category integer);
-"""
+@dataclass(frozen=True)
+class Table:
+    """A stream if it has a column `ts`, and otherwise a CTable whose first column is its key."""
 
-BID_COLUMNS = {"auction": "BIGINT", "bidder": "BIGINT", "price": "BIGINT", "channel": "VARCHAR",
-               "ts": "TIMESTAMP"}
-DIM_COLUMNS = {"id": "BIGINT", "name": "VARCHAR", "category": "INTEGER"}
+    name: str
+    definition: str
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {name: kind for name, kind in map(str.split, self.definition.split(","))}
+
+    def ddl(self, stream_options: str = "") -> str:
+        if "ts" in self.columns:
+            return (f"CREATE STREAM {self.name} ({self.definition}, "
+                    f"WATERMARK FOR ts AS ts - INTERVAL '4 seconds') {stream_options};")
+        return f"CREATE CTABLE {self.name} ({self.definition}, PRIMARY KEY ({[*self.columns][0]}));"
+
+    def write(self, data: Path, lines: Iterable[str]) -> None:
+        """Writes NAME.csv, unless an earlier run has."""
+        path, unfinished = data / f"{self.name}.csv", data / "unfinished"
+        if not path.exists():
+            data.mkdir(parents=True, exist_ok=True)
+            with unfinished.open("w") as file:
+                file.write(",".join(self.columns) + "\n")
+                file.writelines(lines)
+            unfinished.rename(path)
 
 
 @dataclass(frozen=True)
 class Query:
     name: str
-    columns: dict[str, str]  # of the answer, with DuckDB's types
     weir: str
     flink: str
-    duckdb: str
+    duckdb: str = ""
+    kind: str = "STREAM"
 
-
-FILTER = "SELECT auction, bidder, price * 908 {} 1000 AS euros, ts FROM bid WHERE bidder % 10 = 0"
-WINDOWED = """SELECT auction, window_start, {} FROM {} GROUP BY auction, window_start, window_end"""
-COUNT, COUNT_AND_SUM = "count(*) AS bids", "count(*) AS bids, sum(price) AS total"
-JOIN = """SELECT b.auction, b.price, b.ts, d.name, d.category
-          FROM bid b JOIN dim d ON d.id = b.auction"""
-
-QUERIES = [
-    Query(
-        "filter",
-        {"auction": "BIGINT", "bidder": "BIGINT", "euros": "BIGINT", "ts": "TIMESTAMP"},
-        FILTER.format("/"), FILTER.format("/"), FILTER.format("//"),
-    ),
-    Query(
-        "tumble",
-        {"auction": "BIGINT", "window_start": "TIMESTAMP", "bids": "BIGINT", "total": "HUGEINT"},
-        WINDOWED.format(COUNT_AND_SUM, "TUMBLE(bid, ts, INTERVAL '10 seconds')"),
-        WINDOWED.format(COUNT_AND_SUM,
-                        "TABLE(TUMBLE(TABLE bid, DESCRIPTOR(ts), INTERVAL '10' SECOND))"),
-        f"""SELECT auction, time_bucket(INTERVAL 10 SECOND, ts) AS window_start, {COUNT_AND_SUM}
-            FROM bid GROUP BY ALL""",
-    ),
-    Query(
-        "hop",
-        {"auction": "BIGINT", "window_start": "TIMESTAMP", "bids": "BIGINT"},
-        WINDOWED.format(COUNT, "HOP(bid, ts, INTERVAL '2 seconds', INTERVAL '10 seconds')"),
-        WINDOWED.format(COUNT, """TABLE(HOP(TABLE bid, DESCRIPTOR(ts), INTERVAL '2' SECOND,
-                                            INTERVAL '10' SECOND))"""),
-        # Through two-second panes, as the streaming engines do it.
-        """SELECT auction, pane - to_seconds(2 * back) AS window_start, sum(n)::BIGINT AS bids
-           FROM (SELECT auction, time_bucket(INTERVAL 2 SECOND, ts) AS pane, count(*) AS n
-                 FROM bid GROUP BY ALL), range(5) steps(back)
-           GROUP BY ALL""",
-    ),
-    Query(
-        "join",
-        {"auction": "BIGINT", "price": "BIGINT", "ts": "TIMESTAMP", "name": "VARCHAR",
-         "category": "INTEGER"},
-        JOIN, JOIN, JOIN,
-    ),
-]
-
-
-def write_bids(path: Path, rows: int) -> None:
-    """Auction ids advance. Half the bids are on the hot one, and half on the last thousand."""
-    chance = random.Random(1)
-    with path.open("w") as file:
-        for row in range(rows):
-            if row % BIDS_PER_MILLISECOND == 0:
-                time = START + timedelta(milliseconds=row // BIDS_PER_MILLISECOND)
-                stamp = time.isoformat(" ", "milliseconds")
-            newest = row * AUCTIONS // rows
-            bits = chance.getrandbits(64)
-            auction = newest - newest % 100 if bits & 1 else max(newest - (bits >> 1) % 1000, 0)
-            file.write(f"{auction},{(bits >> 12) % 1_000_000},{100 + (bits >> 32) % 1_000_000},"
-                       f"{CHANNELS[(bits >> 56) % len(CHANNELS)]},{stamp}\n")
-
-
-def write_input(data: Path, rows: int) -> None:
-    """NAME.csv has a header. Flink cannot skip one, so it reads NAME.headless.csv."""
-    if (data / "dim.csv").exists():
-        return
-    data.mkdir(parents=True, exist_ok=True)
-    write_bids(data / "bid.headless.csv", rows)
-    (data / "dim.headless.csv").write_text(
-        "".join(f"{key},item {key},{key % 20}\n" for key in range(AUCTIONS)))
-    for name, columns in ("bid", BID_COLUMNS), ("dim", DIM_COLUMNS):
-        with (data / f"{name}.headless.csv").open() as lines:
-            (data / f"{name}.tiny.csv").write_text("".join(islice(lines, 10)))
-            lines.seek(0)
-            with (data / f"{name}.csv").open("w") as whole:
-                whole.write(",".join(columns) + "\n")
-                whole.writelines(lines)
+    def ddl(self, name: str, options: str = "") -> str:
+        return f"CREATE {self.kind} {name} {options} AS {self.weir};"
