@@ -5,7 +5,9 @@
 #include "agent/gateway/gateway.h"
 #include "agent/membership.h"
 #include "agent/runtime/checkpointer.h"
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/reads.h"
+#include "agent/runtime/timers.h"
 
 /* The longest path that a Unix socket may have. */
 #define MAX_SOCKET_PATH_BYTES 107
@@ -129,6 +131,9 @@ void agent_destroy(agent **self)
 static void send_heartbeats(agent *self)
 {
     buffer head = {0};
+    /* A heartbeat tells that no commit is to come at or before its time. */
+    const int64_t now_us = clock_wall_us(self->host->clock);
+    self->home->commit_time_us = MAX(self->home->commit_time_us, now_us);
     VECTOR_EACH (each, self->home->topics) {
         if (!(*each)->owned || !publisher_is_wanted(self->outlets, (*each)->definition))
             continue;
@@ -149,9 +154,14 @@ static int64_t take_input(agent *self)
 {
     int64_t deadline_us = peers_step(self->cluster);
     /* Copies first, so that the events that follow a load find its rows. */
-    if (!self->home->has_stopped)
+    if (!self->home->has_stopped) {
+        memory_guard_step(self->home);
         lower(&deadline_us, intake_step(self->inputs));
+    }
     lower(&deadline_us, gateway_receive(self->door));
+    /* After the requests, so that events which were waiting are not taken for silence. */
+    if (!self->home->has_stopped)
+        lower(&deadline_us, timers_step(self->home, self->inputs));
     lower(&deadline_us, gateway_continue(self->door));
     lower(&deadline_us, channel_step(self->broker));
     return deadline_us;

@@ -11,6 +11,7 @@ typedef struct {
     int64_t max_cursors; /* for each connection */
     int64_t cursor_idle_seconds;
     int64_t max_transaction_bytes;
+    int64_t max_memory_bytes; /* of tables and views' state; 0 for no limit */
 } limits;
 
 /* The members apart, since a compound literal cannot stand inside a static initialiser. */

@@ -25,6 +25,7 @@ typedef struct {
     int64_t retention_bytes; /* 0 for no limit */
     int64_t max_future_us;
     int64_t allowed_lateness_us;
+    int64_t ttl_us, idle_timeout_us; /* 0 for none */
 } relation_options;
 
 #define RELATION_DEFAULTS                                                                          \

@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     /* What really changed, with whole rows and the input's header; NULL if not wanted. A write of
-     * the values that a row has already changes nothing. */
+     * the values that a row has already changes nothing, unless the table has a ttl to renew. */
     batch *changes;
     uint32_t written;  /* input events that were not skipped, and deletes that found their row */
     uint32_t replaced; /* inserts that found their key taken, under CONFLICT_REPLACE */

@@ -122,7 +122,7 @@ static void replace_row(writer *self, uint32_t slot, tuple *input)
     tuple *row = table_row(table, slot);
     spare_from_sweep(table, slot);
     take_unchanged(self, input, row);
-    if (tuples_identical(&table->format, row, input))
+    if (!table->definition->options.ttl_us && tuples_identical(&table->format, row, input))
         return;
 
     log_change(self, row, SIGN_UPDATE_OLD);

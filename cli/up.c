@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/connection.h"
+#include "cli/roles/machine.h"
 #include "cli/roles/supervisor.h"
 #include "cli/sql/script.h"
 
@@ -104,6 +105,8 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
     for (int number = 1; number <= count; number++) {
         role_settings agent = *settings;
         agent.name = arena_printf(memory, "a%d", number);
+        if (!agent.limits.max_memory_bytes)
+            agent.limits.max_memory_bytes = machine_memory_share() / count;
         agent.directory = agent_directory(settings, number, memory);
         agent.port = settings->port + PORTS_PER_AGENT * (number - 1);
         agent.broker_url =

@@ -51,6 +51,8 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_nonzero(map, "retention_bytes", options->retention_bytes);
     pack_int(map_key(map, "max_future_us"), options->max_future_us);
     pack_nonzero(map, "allowed_lateness_us", options->allowed_lateness_us);
+    pack_nonzero(map, "ttl_us", options->ttl_us);
+    pack_nonzero(map, "idle_timeout_us", options->idle_timeout_us);
 }
 
 static void pack_definition(buffer *out, const relation *self, bool with_columns)
@@ -206,6 +208,8 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->options.retention_bytes = map_int_or(&map, "retention_bytes", 0);
     self->options.max_future_us = map_int(&map, "max_future_us");
     self->options.allowed_lateness_us = map_int_or(&map, "allowed_lateness_us", 0);
+    self->options.ttl_us = map_int_or(&map, "ttl_us", 0);
+    self->options.idle_timeout_us = map_int_or(&map, "idle_timeout_us", 0);
     if (map.failed || (with_columns && !unpack_structure(&map, self, err))) {
         error_prepend(err, "definition of relation \"%s\"", self->name);
         relation_release(&self);

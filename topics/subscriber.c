@@ -31,6 +31,7 @@ struct subscriber {
     channel *owner;
     gap_tracker tracker;
     uint64_t head_seq;
+    int64_t complete_until_us;
     uint64_t end_seq; /* where a finite subscription ends */
     bool is_start_announced;
 
@@ -454,6 +455,8 @@ static delivery deliver_live(subscriber *self)
         action = gap_tracker_step(&self->tracker, header, &out.skip);
         if (header->epoch == self->tracker.next.epoch)
             self->head_seq = MAX(self->head_seq, header->seq + header->events);
+        if (action != GAP_FETCH)
+            self->complete_until_us = MAX(self->complete_until_us, header->commit_time_us);
         self->silent_since = DEADLINE_NEVER;
         self->live_deadline = now_us(self) + MAX_LIVE_SILENCE_US;
     }
@@ -552,4 +555,9 @@ bool subscriber_redirect(subscriber *self, const endpoints *owner, error *err)
     if (self->phase == PHASE_LIVE)
         ask(self, ASK_READ);
     return true;
+}
+
+int64_t subscriber_complete_until(const subscriber *self)
+{
+    return self->complete_until_us;
 }

@@ -81,6 +81,8 @@ int64_t subscriber_deadline(const subscriber *self);
 topic_position subscriber_position(const subscriber *self);
 /* The number of the owner's next event, as last heard; 0 before that. */
 uint64_t subscriber_head(const subscriber *self);
+/* All that the owner committed before this time has been delivered; 0 until the live feed says. */
+int64_t subscriber_complete_until(const subscriber *self);
 /* For how long the owner has not been heard while it was being asked or listened to. */
 int64_t subscriber_silence_us(const subscriber *self);
 /* The owner has moved. */

@@ -2,6 +2,7 @@
 
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/writes.h"
 
 #define PERIOD_US SECOND_US
@@ -86,11 +87,13 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
 {
     const pipeline_stats counts =
         it->pipeline ? pipeline_statistics(it->pipeline) : (pipeline_stats){0};
-    const char *state = it->has_failed ? "failed" : view_is_running(it) ? "running" : "waiting";
+    const char *state = it->has_failed        ? "failed"
+                        : it->is_paused       ? "paused"
+                        : view_is_running(it) ? "running"
+                                              : "waiting";
     map_writer row = begin_view_row(out, it->output->definition, state);
     pack_uint(map_key(&row, "lag_events"), intake_lag(door->inputs, it));
-    pack_uint(map_key(&row, "state_bytes"),
-              counts.state_bytes + (it->output->table ? ctable_bytes(it->output->table) : 0));
+    pack_uint(map_key(&row, "state_bytes"), memory_of_view(it));
     pack_uint(map_key(&row, "late_events"), counts.late_events);
     pack_uint(map_key(&row, "shed_events"), 0);
     pack_uint(map_key(&row, "unmatched_events"), counts.unmatched_events);

@@ -4,6 +4,7 @@
  * its views have reached those. So a round carries what was acknowledged one view further, and
  * FLUSH ends when the heads stand still, or after as many rounds as the longest chain has views. */
 #include "agent/gateway/handlers.h"
+#include "agent/runtime/memory_guard.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
  * meanwhile is noticed. */
@@ -76,6 +77,10 @@ static bool step_await(request *asked, void *state)
         if ((*each)->has_failed)
             return error_set(&asked->err, SQLSTATE_WRONG_STATE, "view %s has stopped: %s",
                              (*each)->output->definition->name, (*each)->failure.message);
+        if ((*each)->is_paused) {
+            memory_explain_pause(*each, &asked->err);
+            return false;
+        }
         reached = reached && (*each)->started;
         VECTOR_EACH (input, (*each)->inputs)
             reached = reached && has_reached(input, &self->heads);

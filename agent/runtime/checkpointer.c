@@ -1,5 +1,6 @@
 #include "agent/runtime/checkpointer.h"
 
+#include "agent/runtime/expiry.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
 
@@ -133,15 +134,24 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
             expect_id(in, (*each)->id);
             view_load(*each, in);
         }
-        VECTOR_EACH (each, home->topics)
+        VECTOR_EACH (each, home->topics) {
             if ((*each)->table)
                 ctable_load((*each)->table, home->commit, in);
+            if ((*each)->expiry)
+                ctable_load((*each)->expiry->times, ++(*each)->expiry->commit, in);
+        }
         ok = state_reader_check(in, err);
     }
     state_reader_destroy(&in);
     arena_reset(self->scratch);
     self->position = loaded->position;
     return ok;
+}
+
+static void freeze(checkpointer *self, ctable *table, const relation *definition)
+{
+    VECTOR_PUSH(self->tables,
+                (frozen_table){ctable_snapshot_new(table), relation_retain(definition)});
 }
 
 static bool start_writing(checkpointer *self, bool is_final, error *err)
@@ -166,8 +176,9 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         state_write_int(self->writer, (int64_t)it->definition->id);
         topic_save(it, self->writer);
         if (it->table)
-            VECTOR_PUSH(self->tables, (frozen_table){ctable_snapshot_new(it->table),
-                                                     relation_retain(it->definition)});
+            freeze(self, it->table, it->definition);
+        if (it->expiry)
+            freeze(self, it->expiry->times, it->expiry->definition);
     }
     VECTOR_EACH (each, home->views) {
         state_write_int(self->writer, (int64_t)(*each)->id);

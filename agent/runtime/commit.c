@@ -113,12 +113,6 @@ void commit_record(partition *self, record_kind kind, slice payload, bool durabl
     self->needs_sync |= durable;
 }
 
-void commit_advance(topic *target, const batch_header *header)
-{
-    target->head.seq = header->seq + header->events;
-    target->watermark_us = header->watermark_us;
-}
-
 void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
 {
     const topic_position start = {epoch, rows->header.seq};
@@ -157,7 +151,7 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
     VECTOR_PUSH(open->records, record);
     self->needs_sync |= definition->options.durable;
 
-    commit_advance(target, &rows.header);
+    topic_advance(target, &rows, self->scratch);
     commit_dispatch(target, target->head.epoch, &rows);
 }
 

@@ -24,6 +24,9 @@ typedef enum {
     RECORD_PUBLISHED = 10,
     RECORD_BOOKMARK = 11,
     RECORD_RELEASE = 12,
+    RECORD_TICK = 13,
+    RECORD_IDLE = 14,
+    RECORD_PAUSE = 15,
     RECORD_KIND_COUNT
 } record_kind;
 
@@ -59,8 +62,6 @@ void commit_drain(partition *self);
 void commit_record(partition *self, record_kind kind, slice payload, bool durable);
 /* Pushes a batch to the views that are ready for it. */
 void commit_dispatch(topic *source, uint32_t epoch, const batch *rows);
-/* Moves an owned topic past a batch of its own. */
-void commit_advance(topic *target, const batch_header *header);
 /* Ends the table writes of the present commit. */
 void commit_close_tables(partition *self);
 

@@ -1,5 +1,6 @@
 #include "agent/runtime/copier.h"
 
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/notes.h"
 
 #define DELIVERIES_PER_STEP 32
@@ -126,6 +127,8 @@ static int64_t receive(copier *self, topic *copy)
         if (self->is_whole) {
             /* Rows with a column that this agent has not heard of wait for the catalog. */
             if (self->schema_version > copy->definition->schema_version)
+                return DEADLINE_NEVER;
+            if (!memory_has_room(self->home, copy, &err))
                 return DEADLINE_NEVER;
             apply_frames(self, copy);
         }

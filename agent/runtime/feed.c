@@ -19,6 +19,7 @@ struct feed {
     error first_error;
 
     local_phase phase;
+    const event_wish *wish; /* or NULL */
     ctable_snapshot *snapshot;
     topic_position position;
     uint64_t end_seq;
@@ -117,6 +118,8 @@ static delivery next_from_log(feed *self, error *err)
         error_fill(err, SQLSTATE_NO_RELATION, "%s was dropped", self->source->name);
         return (delivery){.kind = DELIVERY_FAILED};
     }
+    if (self->wish && self->position.seq >= source->first_seq)
+        self->position.seq = event_index_skip(source->events, self->wish, self->position.seq);
     if (self->position.seq >= (self->finite ? self->end_seq : source->head.seq))
         return next_at_end(self, source, err);
 
@@ -173,6 +176,11 @@ static delivery next_remote(feed *self, error *err)
         }
     }
     return subscriber_next(self->remote, err);
+}
+
+void feed_wish(feed *self, const event_wish *wish)
+{
+    self->wish = wish;
 }
 
 bool feed_settle(feed *self)
@@ -234,4 +242,11 @@ uint64_t feed_head(const feed *self)
 int64_t feed_silence_us(const feed *self)
 {
     return self->remote ? subscriber_silence_us(self->remote) : 0;
+}
+
+int64_t feed_complete_until(const feed *self, int64_t now_us)
+{
+    if (self->remote)
+        return self->has_first ? 0 : MIN(now_us, subscriber_complete_until(self->remote));
+    return self->phase == LOCAL_LOG && self->position.seq >= feed_head(self) ? now_us : 0;
 }

@@ -2,6 +2,7 @@
  * through a subscriber from its owner. A feed works only when it is asked, and holds nobody up. */
 #pragma once
 
+#include "agent/runtime/event_index.h"
 #include "agent/runtime/peers.h"
 
 typedef struct feed feed;
@@ -10,6 +11,9 @@ typedef struct feed feed;
 feed *feed_new(partition *home, const peers *cluster, const relation *source, topic_start start,
                bool finite, error *err);
 void feed_destroy(feed **self);
+
+/* Lets it skip batches of this partition's stream that have no such event. Borrows the wish. */
+void feed_wish(feed *self, const event_wish *wish);
 
 /* Whether the start is fixed, so that nothing written from now on can change where it is. */
 bool feed_settle(feed *self);
@@ -25,3 +29,5 @@ topic_position feed_position(const feed *self);
 /* The number of the topic's next event, as far as is known. */
 uint64_t feed_head(const feed *self);
 int64_t feed_silence_us(const feed *self);
+/* All that arrived before this time has been delivered. At most `now_us`. */
+int64_t feed_complete_until(const feed *self, int64_t now_us);

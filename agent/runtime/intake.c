@@ -1,6 +1,7 @@
 #include "agent/runtime/intake.h"
 
 #include "agent/runtime/copier.h"
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/retention.h"
 
@@ -118,6 +119,28 @@ static void open_feeds(intake *self)
     }
 }
 
+static uint64_t input_lag(const intake *self, const view_input *input)
+{
+    if (input->mode != INPUT_EVENTS || input->position.seq == 0)
+        return 0;
+    uint64_t head = input->source->owned ? input->source->head.seq : 0;
+    VECTOR_EACH (line, self->feeds)
+        if (line->source && line->topic_id == input->source->definition->id)
+            head = MAX(head, feed_head(line->source));
+    return head - MIN(head, input->position.seq);
+}
+
+/* A view of several streams reads the one that is furthest back in event time first, or else a
+ * backfill would have a join hold all of the faster one. */
+static bool is_ahead_of_backlog(const intake *self, const view_input *input)
+{
+    VECTOR_EACH (other, input->owner->inputs)
+        if (other->source != input->source && other->watermark_us < input->watermark_us &&
+            other->watermark_us != WATERMARK_NONE && input_lag(self, other) > 0)
+            return true;
+    return false;
+}
+
 typedef enum { AUDIENCE_GONE, AUDIENCE_WAITING, AUDIENCE_READY } audience;
 
 static audience audience_of(intake *self, const stream_feed *line)
@@ -130,7 +153,7 @@ static audience audience_of(intake *self, const stream_feed *line)
     VECTOR_EACH (each, source->consumers) {
         if (!stands_at(line, *each) || !needs_feed(*each))
             continue;
-        if (!view_is_running((*each)->owner))
+        if (!view_is_running((*each)->owner) || is_ahead_of_backlog(self, *each))
             result = MAX(result, AUDIENCE_WAITING);
         else if (retention_has_room(self->home, (*each)->owner->output, &ignored))
             result = AUDIENCE_READY;
@@ -247,6 +270,7 @@ static int64_t step_feeds(intake *self)
         for (int count = 0; count < DELIVERIES_PER_STEP && next_us == DEADLINE_NOW; count++) {
             waiting = self->home->has_stopped ? AUDIENCE_WAITING : audience_of(self, line);
             next_us = waiting == AUDIENCE_READY ? take_next(self, line) : DEADLINE_NEVER;
+            memory_guard_step(self->home);
         }
         deadline_us = MIN(deadline_us, next_us);
         if (waiting == AUDIENCE_GONE) {
@@ -318,14 +342,17 @@ void intake_send_holds(intake *self)
 uint64_t intake_lag(const intake *self, const view *reader)
 {
     uint64_t lag = 0;
-    VECTOR_EACH (input, reader->inputs) {
-        if (input->mode != INPUT_EVENTS || input->position.seq == 0)
-            continue;
-        uint64_t head = input->source->owned ? input->source->head.seq : 0;
-        VECTOR_EACH (line, self->feeds)
-            if (line->source && line->topic_id == input->source->definition->id)
-                head = MAX(head, feed_head(line->source));
-        lag += head - MIN(head, input->position.seq);
-    }
+    VECTOR_EACH (input, reader->inputs)
+        lag += input_lag(self, input);
     return lag;
+}
+
+int64_t intake_complete_until(const intake *self, const view_input *input, int64_t now_us)
+{
+    if (input->source->owned)
+        return input->position.seq == input->source->head.seq ? now_us : 0;
+    VECTOR_EACH (line, self->feeds)
+        if (line->source && stands_at(line, input))
+            return feed_complete_until(line->source, now_us);
+    return 0;
 }

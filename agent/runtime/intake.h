@@ -19,3 +19,5 @@ void intake_send_holds(intake *self);
 
 /* How many events the view has yet to take, as far as is known. */
 uint64_t intake_lag(const intake *self, const view *reader);
+/* This stream input has taken all that arrived before the time returned, at most `now_us`. */
+int64_t intake_complete_until(const intake *self, const view_input *input, int64_t now_us);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/event_index.h"
 #include "topics/directory.h"
 
 static map_writer note_about(buffer *out, const topic *subject)
@@ -84,27 +85,95 @@ static bool apply_catalog(partition *self, topic *unused, map_reader *note)
     return next != NULL;
 }
 
+static map_writer note_about_view(buffer *out, const view *subject)
+{
+    map_writer note = map_begin(out);
+    pack_uint(map_key(&note, "view"), subject->id);
+    return note;
+}
+
+/* A view that has failed takes no notes, so one that has failed here did not when this was logged.
+ */
+static view *read_view(partition *self, map_reader *note)
+{
+    view *found = partition_view(self, map_uint(note, "view"));
+    if (found && !found->has_failed)
+        return found;
+    if (found)
+        error_fill(note->err, SQLSTATE_WRONG_STATE, "view %s can no longer run: %s",
+                   found->definition->name, found->failure.message);
+    else
+        error_fill(note->err, SQLSTATE_DAMAGED, "the log names a view that does not exist");
+    return NULL;
+}
+
 void note_start(partition *self, const view *starting)
 {
     buffer out = {0};
-    map_writer note = map_begin(&out);
-    pack_uint(map_key(&note, "view"), starting->id);
+    note_about_view(&out, starting);
     submit(self, RECORD_START, &out, true);
 }
 
 static bool apply_start(partition *self, topic *unused, map_reader *note)
 {
     (void)unused;
-    view *starting = partition_view(self, map_uint(note, "view"));
-    if (!starting)
-        return error_set(note->err, SQLSTATE_DAMAGED, "the log starts a view that does not exist");
-    if (starting->has_failed) {
-        *note->err = starting->failure;
-        return error_context(note->err, "view %s can no longer be planned",
-                             starting->definition->name);
-    }
-    view_start(starting);
+    view *starting = read_view(self, note);
+    if (starting)
+        view_start(starting);
+    return starting != NULL;
+}
+
+void note_pause(partition *self, const view *subject, bool is_paused)
+{
+    buffer out = {0};
+    map_writer note = note_about_view(&out, subject);
+    pack_bool(map_key(&note, "paused"), is_paused);
+    submit(self, RECORD_PAUSE, &out, true);
+}
+
+static bool apply_pause(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    view *subject = partition_view(self, map_uint(note, "view"));
+    if (subject)
+        subject->is_paused = map_flag(note, "paused");
     return true;
+}
+
+void note_tick(partition *self, const view *subject, int64_t now_us)
+{
+    buffer out = {0};
+    map_writer note = note_about_view(&out, subject);
+    pack_int(map_key(&note, "time"), now_us);
+    submit_about(self, RECORD_TICK, &out, subject->output);
+}
+
+static bool apply_tick(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    view *subject = read_view(self, note);
+    if (subject)
+        view_tick(subject, map_int(note, "time"));
+    return subject != NULL;
+}
+
+void note_idle(partition *self, const view_input *input, int64_t watermark_us)
+{
+    buffer out = {0};
+    map_writer note = note_about_view(&out, input->owner);
+    pack_uint(map_key(&note, "input"), input->number);
+    pack_int(map_key(&note, "watermark"), watermark_us);
+    submit_about(self, RECORD_IDLE, &out, input->owner->output);
+}
+
+static bool apply_idle(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    view *subject = read_view(self, note);
+    const uint64_t number = subject ? map_uint(note, "input") : 0;
+    if (subject && number < subject->inputs.count)
+        view_skip_idle(&subject->inputs.items[number], map_int(note, "watermark"));
+    return subject != NULL;
 }
 
 void note_seek(partition *self, const topic *source, uint64_t view_id, topic_position from,
@@ -277,6 +346,8 @@ void note_release(partition *self, const topic *target, uint64_t seq)
 static bool apply_release(partition *self, topic *target, map_reader *note)
 {
     target->first_seq = map_uint(note, "seq");
+    if (target->events)
+        event_index_release(target->events, target->first_seq);
     /* Recovery tells the log once, when it has read it to the end. */
     return self->replaying ||
            commit_log_release(self->log, target->definition->id, target->first_seq, note->err);
@@ -296,6 +367,9 @@ static const struct {
     [RECORD_PUBLISHED] = {apply_published, true},
     [RECORD_BOOKMARK] = {apply_bookmark, true},
     [RECORD_RELEASE] = {apply_release, true},
+    [RECORD_TICK] = {apply_tick, false},
+    [RECORD_IDLE] = {apply_idle, false},
+    [RECORD_PAUSE] = {apply_pause, false},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

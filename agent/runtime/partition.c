@@ -3,6 +3,7 @@
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/commit.h"
 #include "agent/runtime/notes.h"
+#include "agent/runtime/reads.h"
 #include "agent/runtime/recovery.h"
 #include "agent/runtime/retention.h"
 #include "topics/directory.h"
@@ -139,7 +140,9 @@ int64_t partition_maintain(partition *self)
             if ((*each)->owned)
                 retention_apply(self, *each);
     }
-    const bool is_busy = partition_flush(self) && checkpointer_step(self->checkpoints, is_due);
+    bool is_busy = partition_flush(self) && checkpointer_step(self->checkpoints, is_due);
+    VECTOR_EACH (each, self->topics)
+        is_busy |= (*each)->events && !self->has_stopped && read_into_index(self, *each);
     return is_busy ? DEADLINE_NOW : self->next_retention_us;
 }
 

@@ -49,6 +49,9 @@ struct partition {
     uint64_t logged_bytes; /* since the last checkpoint began */
     checkpointer *checkpoints;
     int64_t next_retention_us;
+    int64_t opened_at_us;
+    size_t memory_bytes; /* of its tables and views, as of `measured_commit` */
+    uint64_t measured_commit;
 
     bool has_stopped; /* by damage or a failed write; it then does nothing more */
     error failure;

@@ -1,6 +1,7 @@
 #include "agent/runtime/query.h"
 
 #include "agent/runtime/feed.h"
+#include "agent/runtime/memory_guard.h"
 
 #define BATCHES_PER_SLICE 8
 /* How long another agent may be silent before a query that needs it fails. An endless query that
@@ -11,6 +12,7 @@ typedef struct {
     const plan_input *wanted;
     relation *source;
     feed *batches; /* NULL for a look-up in a table of this partition */
+    event_wish wish;
     /* For a look-up: the table, or the query's own copy of another agent's. */
     ctable *copy;
     ctable_snapshot *snapshot;
@@ -30,7 +32,7 @@ struct query {
     uint32_t next_input;
     int64_t deadline_us;
 
-    arena *scratch;
+    arena *memory, *scratch;
     VECTOR(batch) results;
     size_t results_taken;
 
@@ -77,6 +79,11 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
                         wanted->mode == INPUT_WATERMARK;
     input->batches =
         feed_new(self->home, cluster, input->source, start_of(self->plan, wanted), finite, err);
+    if (input->batches && is_local &&
+        (wanted->mode == INPUT_EVENTS || wanted->mode == INPUT_RETAINED)) {
+        input->wish = event_wish_of(self->plan, number, self->opened_at_us, self->memory);
+        feed_wish(input->batches, &input->wish);
+    }
     return input->batches != NULL;
 }
 
@@ -116,6 +123,7 @@ query *query_new(partition *home, const peers *cluster, const plan *source, erro
     self->plan = source;
     self->opened_at_us = MAX(clock_wall_us(home->host->clock), home->commit_time_us);
     self->catalog_version = home->catalog->version;
+    self->memory = arena_new();
     self->scratch = arena_new();
     self->inputs = memory_zeroed(sizeof *self->inputs * (source->inputs.count + 1));
     self->bindings = memory_zeroed(sizeof *self->bindings * (source->inputs.count + 1));
@@ -153,6 +161,7 @@ void query_destroy(query **self)
     }
     if (it->first_rows_left)
         ctable_snapshot_destroy(&it->first_rows_left);
+    arena_destroy(&it->memory);
     arena_destroy(&it->scratch);
     VECTOR_FREE(it->results);
     free(it->inputs);
@@ -305,6 +314,25 @@ static query_status advance_in_order(query *self, error *err)
     return QUERY_DONE;
 }
 
+/* For a query that has taken all that there is. */
+static query_status tick(query *self, error *err)
+{
+    clock_source *clock = self->home->host->clock;
+    const int64_t wake_us = pipeline_wake_time(self->pipeline), now_us = clock_wall_us(clock);
+    int64_t until_us = now_us;
+    for (query_input *input = self->inputs; input->source; input++)
+        if (input->wanted->mode == INPUT_EVENTS)
+            until_us = feed_complete_until(input->batches, until_us);
+    if (wake_us <= until_us)
+        return pipeline_tick(self->pipeline, until_us, call_for(self, err)) ? QUERY_READY
+                                                                            : QUERY_FAILED;
+    if (wake_us > now_us) {
+        const int64_t due_us = clock_deadline_at(clock, wake_us);
+        self->deadline_us = MIN(self->deadline_us, due_us);
+    }
+    return QUERY_WAITING;
+}
+
 static query_status advance_in_turn(query *self, error *err)
 {
     const uint32_t count = (uint32_t)self->plan->inputs.count;
@@ -315,7 +343,7 @@ static query_status advance_in_turn(query *self, error *err)
         if (!input->has_ended)
             status = advance_input(self, input, err);
     }
-    return status;
+    return status == QUERY_WAITING ? tick(self, err) : status;
 }
 
 static query_status give_first_rows(query *self)
@@ -345,6 +373,8 @@ static query_status advance(query *self, error *err)
             pipeline_new(self->plan, self->bindings, (pipeline_host){self, emit, NULL});
         return pipeline_start(self->pipeline, call_for(self, err)) ? QUERY_READY : QUERY_FAILED;
     }
+    if (!memory_fits_query(self->home, pipeline_statistics(self->pipeline).state_bytes, err))
+        return QUERY_FAILED;
     if (pipeline_is_pending(self->pipeline))
         return pipeline_resume(self->pipeline, call_for(self, err)) ? QUERY_READY : QUERY_FAILED;
     if (self->first_rows_left || (self->first_rows && !is_loading(self)))

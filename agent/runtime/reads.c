@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/event_index.h"
+
 static bool stop_on(partition *self, error *err)
 {
     partition_stop(self, err);
@@ -100,4 +102,27 @@ void read_head(const partition *self, const topic *source, buffer *out)
                                    .watermark_us = source->watermark_us,
                                    .end_of_commit = true}};
     frame_write(&head, false, out);
+}
+
+bool read_into_index(partition *self, const topic *source)
+{
+    uint64_t seq, end_seq;
+    if (!event_index_find_unfilled(source->events, &seq, &end_seq))
+        return false;
+    for (seq = MAX(seq, source->first_seq); seq < end_seq; arena_reset(self->scratch)) {
+        log_record record;
+        frame opened;
+        error err;
+        const batch *rows = NULL;
+        if (read_batch(self, source, seq, &record, &err) &&
+            frame_open(record.payload, &opened, &err))
+            rows = frame_decode(&opened, &source->definition->schema, FRAME_TRUSTED, FRAME_NO_LIMIT,
+                                self->scratch, &err);
+        if (!rows)
+            return stop_on(self, &err);
+        event_index_fill(source->events, rows, self->scratch);
+        seq = record.seq + record.events;
+    }
+    event_index_filled(source->events);
+    return true;
 }

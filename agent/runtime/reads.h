@@ -19,3 +19,6 @@ bool read_batch(partition *self, const topic *source, uint64_t seq, log_record *
 
 /* Appends an empty frame with the topic's next number and its watermark. */
 void read_head(const partition *self, const topic *source, buffer *out);
+
+/* Indexes some of the events that are older than the stream's indexes. False if there are none. */
+bool read_into_index(partition *self, const topic *source);

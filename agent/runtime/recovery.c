@@ -28,7 +28,7 @@ static bool replay_batch(partition *self, const log_record *record, error *err)
     }
     if (record->events > 0)
         target->bytes += record->payload.size;
-    commit_advance(target, &rows->header);
+    topic_advance(target, rows, self->scratch);
     commit_dispatch(target, target->head.epoch, rows);
     commit_drain(self);
     return true;
@@ -90,5 +90,6 @@ bool partition_recover(partition *self, error *err)
     note_open(self, self->disk_id ? self->disk_id : clock_random(self->host->clock) >> 1 | 1,
               !was_clean);
     commit_end(self);
+    self->opened_at_us = self->commit_time_us;
     return commit_log_flush(self->log, true, err);
 }

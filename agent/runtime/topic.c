@@ -1,5 +1,8 @@
 #include "agent/runtime/topic.h"
 
+#include "agent/runtime/event_index.h"
+#include "agent/runtime/expiry.h"
+
 static void free_item(void **item)
 {
     free(*item);
@@ -30,6 +33,10 @@ topic *topic_new(const relation *definition, bool owned)
         self->table = ctable_new(definition);
     if (owned)
         self->head = (topic_position){.epoch = 1, .seq = 1};
+    if (owned && !self->table)
+        self->events = event_index_new(definition);
+    if (owned && definition->options.ttl_us)
+        self->expiry = expiry_new(self, 0);
     self->first_seq = 1;
     self->watermark_us = WATERMARK_NONE;
     self->newest_event_us = TIME_MIN;
@@ -41,6 +48,8 @@ void topic_destroy(topic **self)
     topic *it = *self;
     if (!it)
         return;
+    event_index_destroy(&it->events);
+    expiry_destroy(&it->expiry);
     if (it->table)
         ctable_destroy(&it->table);
     relation_release(&it->definition);
@@ -54,14 +63,32 @@ void topic_destroy(topic **self)
     *self = NULL;
 }
 
-void topic_redefine(topic *self, const relation *definition)
+void topic_redefine(topic *self, const relation *definition, int64_t now_us)
 {
     if (definition == self->definition)
         return;
     if (self->table)
         ctable_alter(self->table, definition);
+    if (self->events)
+        event_index_redefine(self->events, definition);
     relation_release(&self->definition);
     self->definition = relation_retain(definition);
+    if (!definition->options.ttl_us)
+        expiry_destroy(&self->expiry);
+    else if (self->owned && !self->expiry)
+        self->expiry = expiry_new(self, now_us);
+}
+
+void topic_advance(topic *self, const batch *rows, arena *memory)
+{
+    self->head.seq = rows->header.seq + rows->header.events;
+    self->watermark_us = rows->header.watermark_us;
+    if (rows->rows > 0)
+        self->arrival_us = rows->header.commit_time_us;
+    if (self->events)
+        event_index_add(self->events, rows, memory);
+    if (self->expiry)
+        expiry_follow(self->expiry, self, rows, memory);
 }
 
 producer_mark *topic_producer(const topic *self, const char *name)
@@ -230,6 +257,10 @@ void topic_save(const topic *self, state_writer *out)
     }
     save_named(self->producers, save_producer, out);
     save_named(self->bookmarks, save_bookmark, out);
+    if (self->events)
+        event_index_save(self->events, out);
+    if (self->expiry)
+        state_write_int(out, self->expiry->next_step);
 }
 
 void topic_load(topic *self, state_reader *in)
@@ -255,4 +286,8 @@ void topic_load(topic *self, state_reader *in)
     }
     load_named(self, load_producer, in);
     load_named(self, load_bookmark, in);
+    if (self->events)
+        event_index_load(self->events, in);
+    if (self->expiry)
+        self->expiry->next_step = state_read_int(in);
 }

@@ -9,6 +9,8 @@
 
 typedef struct topic topic;
 typedef struct view_input view_input;
+typedef struct expiry expiry;
+typedef struct event_index event_index;
 
 typedef struct {
     uint64_t next_seq;
@@ -40,6 +42,10 @@ struct topic {
     uint64_t first_seq; /* the oldest retained event */
     int64_t watermark_us;
     int64_t newest_event_us;
+    int64_t arrival_us;  /* of the last event, since the agent started */
+    int64_t idled_at_us; /* when silence last moved the watermark */
+    event_index *events; /* of a stream */
+    expiry *expiry;      /* of a table with a ttl */
     uint64_t bytes, rejected_events;
     VECTOR(uint64_t) epoch_ends; /* the head's `seq` when epoch i + 1 ended */
     VECTOR(dependant) dependants;
@@ -56,7 +62,10 @@ struct topic {
 
 topic *topic_new(const relation *definition, bool owned);
 void topic_destroy(topic **self);
-void topic_redefine(topic *self, const relation *definition);
+/* A ttl that is new counts from `now_us`. */
+void topic_redefine(topic *self, const relation *definition, int64_t now_us);
+/* Moves an owned topic past a batch of its own. */
+void topic_advance(topic *self, const batch *rows, arena *memory);
 
 /* NULL if the topic has none of that name. */
 producer_mark *topic_producer(const topic *self, const char *name);

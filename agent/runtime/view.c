@@ -100,7 +100,7 @@ bool view_has_tables(const view *self)
 
 bool view_is_running(const view *self)
 {
-    return self->started && !self->has_failed && view_has_tables(self);
+    return self->started && !self->has_failed && !self->is_paused && view_has_tables(self);
 }
 
 bool view_input_is_at(const view_input *self, topic_position place)
@@ -116,21 +116,60 @@ static pipeline_call call_for(view *self)
     return (pipeline_call){self->home->scratch, self->home->commit_time_us, &self->failure};
 }
 
+static void after_work(view *self, bool succeeded)
+{
+    if (succeeded)
+        commit_queue_watermark(self->home, self->output, pipeline_watermark(self->pipeline));
+    else
+        fail(self);
+}
+
+/* The stream's owner marked rows by its own watermark, which this input has left behind. */
+static void mark_after_idling(view_input *input, batch *rows, arena *memory)
+{
+    int64_t *marks = ARENA_ARRAY(memory, int64_t, rows->rows);
+    for (uint32_t row = 0; row < rows->rows; row++)
+        marks[row] = rows->behind ? rows->behind[row] : WATERMARK_NONE;
+    for (uint32_t at = 0; at < rows->schema->count; at++) {
+        const field *time = &rows->schema->fields[at];
+        for (uint32_t row = 0; time->is_event_time && row < rows->rows; row++)
+            if ((int128)rows->columns[at].ints[row] + time->time_lag_us < input->watermark_us)
+                marks[row] = MAX(marks[row], input->watermark_us);
+    }
+    rows->behind = marks;
+    input->was_idle = rows->header.watermark_us < input->watermark_us;
+    rows->header.watermark_us = MAX(rows->header.watermark_us, input->watermark_us);
+}
+
 void view_push(view_input *input, const batch *rows)
 {
     view *self = input->owner;
-    const batch *conformed = batch_conform(rows, input->fields, self->home->scratch);
+    batch conformed = *batch_conform(rows, input->fields, self->home->scratch);
+    if (input->was_idle)
+        mark_after_idling(input, &conformed, self->home->scratch);
     input->position.seq = rows->header.seq + rows->header.events;
     input->watermark_us = MAX(input->watermark_us, rows->header.watermark_us);
+    if (rows->rows > 0)
+        input->arrival_us = MAX(input->arrival_us, rows->header.commit_time_us);
 
-    if (!self->pipeline) {
-        if (rows->rows > 0)
-            commit_queue(self->home, self->output, conformed);
-    } else if (pipeline_push(self->pipeline, input->number, conformed, call_for(self))) {
-        commit_queue_watermark(self->home, self->output, pipeline_watermark(self->pipeline));
-    } else {
-        fail(self);
-    }
+    if (self->pipeline)
+        after_work(self, pipeline_push(self->pipeline, input->number, &conformed, call_for(self)));
+    else if (rows->rows > 0)
+        commit_queue(self->home, self->output, &conformed);
+}
+
+void view_tick(view *self, int64_t now_us)
+{
+    after_work(self, pipeline_tick(self->pipeline, now_us, call_for(self)));
+}
+
+void view_skip_idle(view_input *input, int64_t watermark_us)
+{
+    batch *nothing = batch_new(input->fields, 0, input->owner->home->scratch);
+    nothing->header.seq = input->position.seq;
+    nothing->header.watermark_us = watermark_us;
+    view_push(input, nothing);
+    input->was_idle = true;
 }
 
 static void push_present_rows(view_input *input)
@@ -149,6 +188,8 @@ static void push_present_rows(view_input *input)
 void view_start(view *self)
 {
     self->started = true;
+    VECTOR_EACH (input, self->inputs)
+        input->arrival_us = self->home->commit_time_us;
     if (!self->pipeline)
         return;
     if (!pipeline_start(self->pipeline, call_for(self)))
@@ -165,12 +206,15 @@ void view_save(const view *self, state_writer *out)
     if (!self->started)
         return;
     state_write_bytes(out, slice_of(self->has_failed ? self->failure.message : ""));
+    state_write_int(out, self->is_paused);
     state_write_int(out, (int64_t)self->missed_events);
     state_write_int(out, (int64_t)self->inputs.count);
     VECTOR_EACH (input, self->inputs) {
         state_write_int(out, input->position.epoch);
         state_write_int(out, (int64_t)input->position.seq);
         state_write_int(out, input->watermark_us);
+        state_write_int(out, input->arrival_us);
+        state_write_int(out, input->was_idle);
     }
     if (self->pipeline && !self->has_failed)
         pipeline_save(self->pipeline, out);
@@ -196,6 +240,7 @@ void view_load(view *self, state_reader *in)
         error_fill(&self->failure, SQLSTATE_WRONG_STATE, "%.*s", SLICE_ARGS(failure));
         fail(self);
     }
+    self->is_paused = state_read_int(in);
     self->missed_events = (uint64_t)state_read_int(in);
     if (state_read_int(in) != (int64_t)self->inputs.count)
         state_reader_fail(in, "a view has other inputs than its plan");
@@ -203,6 +248,8 @@ void view_load(view *self, state_reader *in)
         input->position.epoch = (uint32_t)state_read_int(in);
         input->position.seq = (uint64_t)state_read_int(in);
         input->watermark_us = state_read_int(in);
+        input->arrival_us = state_read_int(in);
+        input->was_idle = state_read_int(in);
     }
     if (self->pipeline && !self->has_failed)
         pipeline_load(self->pipeline, in);

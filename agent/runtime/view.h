@@ -18,6 +18,8 @@ struct view_input {
     const schema *fields;
     topic_position position; /* of a stream; `seq` is 0 until its owner has said where to start */
     int64_t watermark_us;
+    int64_t arrival_us; /* of its last event, or of the view's start */
+    bool was_idle;      /* its watermark is ahead of its stream's */
 };
 
 struct view {
@@ -25,7 +27,9 @@ struct view {
     partition *home;
     topic *output;
     VECTOR(view_input) inputs;
-    bool started; /* its tables were loaded, and it has read their rows */
+    bool started;   /* its tables were loaded, and it has read their rows */
+    bool is_paused; /* for its memory: it takes no events */
+    size_t measured_bytes;
     bool has_failed;
     error failure;
     uint64_t missed_events;
@@ -49,9 +53,12 @@ bool view_is_running(const view *self);
 /* Whether this stream input would take the batch that starts at `place`. */
 bool view_input_is_at(const view_input *self, topic_position place);
 
-/* Both run in the open commit. */
+/* These run in the open commit. */
 void view_start(view *self);
 void view_push(view_input *input, const batch *rows);
+void view_tick(view *self, int64_t now_us);
+/* Moves the watermark of an input whose stream is quiet. */
+void view_skip_idle(view_input *input, int64_t watermark_us);
 
 void view_save(const view *self, state_writer *out);
 void view_load(view *self, state_reader *in);

@@ -44,7 +44,7 @@ static void match_topics(partition *self)
             continue;
         topic *kept = partition_topic(self, (*each)->id);
         if (kept)
-            topic_redefine(kept, *each);
+            topic_redefine(kept, *each, self->commit_time_us);
         VECTOR_PUSH(next, kept ? kept : topic_new(*each, owned));
     }
 
@@ -147,18 +147,52 @@ static void add_ancestors(const partition *self, topic *from, topic_list *found)
                 add_ancestors(self, input->source, found);
 }
 
-/* Where a stream is joined to a table that the same events also write, what an event sees would
- * depend on the batch it came in. Such events go through the views one at a time (promise 5). */
-static void find_feedback(const partition *self, const view *joiner)
+static void mark_shared_streams(topic_list *some, topic_list *others)
+{
+    VECTOR_EACH (shared, *some)
+        if (!(*shared)->table && list_has(others, *shared))
+            (*shared)->row_at_a_time = true;
+    VECTOR_FREE(*some);
+    VECTOR_FREE(*others);
+}
+
+static void add_scanned(const partition *self, const view *reader, const plan_node *node,
+                        topic_list *found)
+{
+    if (!node)
+        return;
+    if (node->kind == PLAN_SCAN)
+        add_ancestors(self, reader->inputs.items[node->scan.input].source, found);
+    add_scanned(self, reader, node->input, found);
+    add_scanned(self, reader, node->right, found);
+}
+
+static void find_interleaving(const partition *self, const view *reader, const plan_node *node)
+{
+    if (!node)
+        return;
+    if (node->kind == PLAN_SPECIAL && node->special.follows_arrival) {
+        topic_list of_left = {0}, of_right = {0};
+        add_scanned(self, reader, node->input, &of_left);
+        add_scanned(self, reader, node->right, &of_right);
+        mark_shared_streams(&of_left, &of_right);
+    }
+    find_interleaving(self, reader, node->input);
+    find_interleaving(self, reader, node->right);
+}
+
+/* Where a stream is joined to a table that the same events also write, or reaches an operator such
+ * as a union by both sides, the result would depend on the batch that an event came in. Such events
+ * go through the views one at a time (promise 5). */
+static void find_feedback(const partition *self, const view *reader)
 {
     topic_list of_tables = {0}, of_streams = {0};
-    VECTOR_EACH (input, joiner->inputs)
+    VECTOR_EACH (input, reader->inputs)
         add_ancestors(self, input->source, input->mode == INPUT_LOOKUP ? &of_tables : &of_streams);
-    VECTOR_EACH (shared, of_tables)
-        if (!(*shared)->table && list_has(&of_streams, *shared))
-            (*shared)->row_at_a_time = true;
-    VECTOR_FREE(of_tables);
-    VECTOR_FREE(of_streams);
+    mark_shared_streams(&of_tables, &of_streams);
+    /* The order of a table's changes is not promised. */
+    if (!reader->output->table)
+        find_interleaving(self, reader, reader->plan->root);
 }
 
 static void link_bounded(partition *self)

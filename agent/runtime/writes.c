@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/retention.h"
 #include "agent/runtime/validation.h"
@@ -21,6 +22,13 @@ static uint32_t append_events(partition *self, topic *target, batch rows, const 
         behind = topic_stamp_watermark(target, &rows, self->scratch);
     commit_append(self, target, &rows, behind > 0 ? NULL : encoded);
     return behind;
+}
+
+static bool has_room(partition *self, topic *target, bool only_deletes, error *err)
+{
+    memory_guard_step(self);
+    return retention_has_room(self, target, err) &&
+           (only_deletes || memory_has_room(self, target, err));
 }
 
 /* A publication on its way in. */
@@ -172,8 +180,8 @@ bool write_publication(partition *self, topic *target, const publication *events
         return false;
     const uint64_t count = count_events(events);
     const bool has_news = count > it.held;
-    if (has_news && (!retention_has_room(self, target, err) ||
-                     (events->is_atomic && !check_all_good(&it, err))))
+    if (has_news &&
+        (!has_room(self, target, false, err) || (events->is_atomic && !check_all_good(&it, err))))
         return false;
 
     commit_begin(self, 0);
@@ -224,7 +232,7 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
                      arena *memory, uint64_t *count, error *err)
 {
     *count = 0;
-    if (!retention_has_room(self, target, err))
+    if (!has_room(self, target, how->deletes, err))
         return false;
     VECTOR_EACH (each, rows) {
         (*each)->schema = &target->definition->schema;

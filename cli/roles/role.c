@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "broker/broker.h"
+#include "cli/roles/machine.h"
 
 /* How long an agent that has a catalog waits for the broker before it calls itself ready. */
 #define JOIN_GRACE_US SECOND_US
@@ -90,6 +91,8 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .limits = settings->limits,
                              .segment_bytes = (uint64_t)settings->segment_bytes,
                              .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes};
+    if (!options.limits.max_memory_bytes)
+        options.limits.max_memory_bytes = machine_memory_share();
     agent *self = agent_new(host, &options, err);
     if (!self && !pipe && error_is(err, SQLSTATE_DAMAGED))
         printf(ROLE_DAMAGED ": agent %s does not start\n", settings->name);

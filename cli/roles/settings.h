@@ -60,6 +60,9 @@ typedef struct {
                     "when an unused cursor is closed (default 600)", .min = 1, .max = INT32_MAX),  \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
                     "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
+        ROLE_OPTION("max-memory-bytes", "SIZE", OPTION_BYTES, limits.max_memory_bytes,             \
+                    "for the tables and views of an agent (default 80% of the machine or cgroup)", \
+                    .min = 1, .max = 1024 * 1024 * GIBIBYTE),                                      \
         ROLE_OPTION("segment-bytes", "SIZE", OPTION_BYTES, segment_bytes,                          \
                     "the size of the log's files (default 32M)", .min = 1024, .max = GIBIBYTE),    \
         ROLE_OPTION("checkpoint-bytes", "SIZE", OPTION_BYTES, checkpoint_bytes,                    \

@@ -39,6 +39,8 @@ static bool is_called(const relation *found, ast_object called)
         return found->query;
     case OBJECT_MATERIALIZED_VIEW:
         return found->query && found->kind == RELATION_CTABLE;
+    case OBJECT_INDEX:
+        return found->kind == RELATION_CTABLE || found->kind == RELATION_STREAM;
     default:
         return found->kind == RELATION_CTABLE;
     }
@@ -51,7 +53,7 @@ static bool check_subject(change *self, const relation *found, identifier name, 
         [OBJECT_CTABLE] = "a CTable",
         [OBJECT_VIEW] = "a view",
         [OBJECT_MATERIALIZED_VIEW] = "a materialized view",
-        [OBJECT_INDEX] = "a CTable; only CTables have indexes",
+        [OBJECT_INDEX] = "a stream or a CTable, which can have indexes",
     };
     if (!found)
         return change_locate(self, name.position);

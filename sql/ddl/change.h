@@ -45,6 +45,8 @@ bool columns_include(column_list list, uint32_t id);
 
 /* The relation's kind and query must be set. An option without a setting is reset. */
 bool options_apply(change *self, relation *owner, ast_option_list options);
+/* For a view that turns out to have no key. */
+bool options_refuse_ttl(change *self, identifier at);
 /* Appends " WITH (...)", with the owner and what differs from the defaults. */
 void options_format(const relation *owner, buffer *out);
 /* Appends a length of time as an interval's text. */

@@ -178,6 +178,7 @@ bool create_relation(change *self)
         made->query = arena_strdup(made->memory, ddl->query.name);
     bool ok = options_apply(self, made, ddl->options) &&
               (made->query ? define_query(self, made) : define_columns(self, made)) &&
+              (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
               (!old || check_replacement(self, old, made)) && place(self, made);
     if (ok && old)
         made->schema_version = old->schema_version + (made->schema.count > old->schema.count);

@@ -34,8 +34,8 @@ bool create_index(change *self)
     if (name && !change_check_new_name(self, ddl->index_name))
         return false;
     if (found->indexes.count == MAX_INDEXES)
-        return change_fail(self, ddl->name, SQLSTATE_LIMIT, "a CTable can have at most %d indexes",
-                           MAX_INDEXES);
+        return change_fail(self, ddl->name, SQLSTATE_LIMIT,
+                           "a relation can have at most %d indexes", MAX_INDEXES);
     relation *table = relation_copy(found);
     index_definition made = {.name = arena_strdup(table->memory, name ? name : choose_name(self))};
     if (!columns_resolve(self, table, ddl->column_names, &made.columns)) {

@@ -12,7 +12,13 @@
 #define MAX_DURATION_US (1000 * 366 * DAY_US)
 #define MAX_SIZE_BYTES 0x1p60
 
-typedef enum { FOR_ALL, FOR_SOURCE_STREAMS, FOR_CTABLE_VIEWS } option_scope;
+typedef enum {
+    FOR_ALL,
+    FOR_STREAMS,
+    FOR_SOURCE_STREAMS,
+    FOR_CTABLES,
+    FOR_CTABLE_VIEWS
+} option_scope;
 
 typedef struct option option;
 
@@ -126,13 +132,14 @@ static const option known_options[] = {
     {"retention_bytes", read_size, .alterable = true, AT(retention_bytes)},
     {"max_future", read_duration, FOR_SOURCE_STREAMS, .alterable = true, AT(max_future_us)},
     {"allowed_lateness", read_duration, FOR_CTABLE_VIEWS, AT(allowed_lateness_us)},
+    {"ttl", read_duration, FOR_CTABLES, .alterable = true, .positive = true, AT(ttl_us)},
+    {"idle_timeout", read_duration, FOR_STREAMS, .alterable = true, .positive = true,
+     AT(idle_timeout_us)},
     {"shards", read_only_choice, .alterable = true, .only = "1"},
     {"replicas", read_only_choice, .alterable = true, .only = "1"},
     {"history", read_only_choice, .alterable = true, .only = "false"},
     {"transport", read_only_choice, .alterable = true, .only = "tcp"},
     {.name = "shard_by"},
-    {.name = "ttl"},
-    {.name = "idle_timeout"},
     {.name = "valid_from"},
     {.name = "valid_to"},
     {.name = "valid_for"},
@@ -155,6 +162,13 @@ static const option *find_option(change *self, identifier name)
     return NULL;
 }
 
+bool options_refuse_ttl(change *self, identifier at)
+{
+    return change_fail(
+        self, at, SQLSTATE_BAD_DEFINITION,
+        "ttl needs a key, and this view has none; select all the columns of its key");
+}
+
 static bool check_applies(change *self, const option *which, const relation *owner, identifier name)
 {
     if (owner->kind == RELATION_PLAIN_VIEW)
@@ -163,6 +177,14 @@ static bool check_applies(change *self, const option *which, const relation *own
     if (!which->read)
         return change_fail(self, name, SQLSTATE_UNSUPPORTED,
                            "the option %s is not available in this version", name.name);
+    if (which->scope == FOR_STREAMS && owner->kind != RELATION_STREAM)
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER, "%s applies only to streams",
+                           name.name);
+    if (which->scope == FOR_CTABLES && owner->kind != RELATION_CTABLE)
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "%s applies only to CTables; a stream has a retention", name.name);
+    if (which->scope == FOR_CTABLES && owner->is_bag)
+        return options_refuse_ttl(self, name);
     if (which->scope == FOR_SOURCE_STREAMS && (owner->kind != RELATION_STREAM || owner->query))
         return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
                            "%s applies only to streams that are not views", name.name);

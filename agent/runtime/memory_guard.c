@@ -1,0 +1,137 @@
+#include "agent/runtime/memory_guard.h"
+
+#include <inttypes.h>
+
+#include "agent/runtime/event_index.h"
+#include "agent/runtime/expiry.h"
+#include "agent/runtime/notes.h"
+
+static size_t state_bytes(const view *subject)
+{
+    return subject->pipeline ? pipeline_statistics(subject->pipeline).state_bytes : 0;
+}
+
+static size_t topic_bytes(const topic *subject)
+{
+    return (subject->table ? ctable_bytes(subject->table) : 0) +
+           (subject->expiry ? ctable_bytes(subject->expiry->times) : 0) +
+           (subject->events ? event_index_bytes(subject->events) : 0);
+}
+
+size_t memory_of_view(const view *subject)
+{
+    return state_bytes(subject) + (subject->output->table ? topic_bytes(subject->output) : 0);
+}
+
+void memory_explain_pause(const view *paused, error *err)
+{
+    error_fill(err, SQLSTATE_OUT_OF_MEMORY,
+               "view %s is paused, as it grew to %zu bytes and agent %s passed max_memory_bytes "
+               "(%" PRId64 "); drop it, free other memory or raise the limit",
+               paused->output->definition->name, memory_of_view(paused), paused->home->name,
+               paused->home->options.limits.max_memory_bytes);
+}
+
+static const view *first_paused(const partition *self)
+{
+    VECTOR_EACH (each, self->views)
+        if ((*each)->is_paused)
+            return *each;
+    return NULL;
+}
+
+static size_t ceiling_bytes(const partition *self)
+{
+    const size_t limit = (size_t)self->options.limits.max_memory_bytes;
+    return first_paused(self) ? limit + limit / 10 : limit;
+}
+
+static void set_paused(partition *self, const view *subject, bool is_paused)
+{
+    commit_begin(self, 0);
+    note_pause(self, subject, is_paused);
+    commit_end(self);
+}
+
+/* A view must take every change of a table that it reads, so what writes that table pauses too. */
+static void pause_with_sources(partition *self, const view *subject)
+{
+    if (subject->is_paused)
+        return;
+    set_paused(self, subject, true);
+    VECTOR_EACH (input, subject->inputs) {
+        const view *writer = partition_view(self, input->source->definition->id);
+        if (input->mode == INPUT_ROWS && writer)
+            pause_with_sources(self, writer);
+    }
+}
+
+/* Returns the largest view that has grown since the last time, or NULL. */
+static const view *measure(partition *self)
+{
+    const view *largest = NULL;
+    self->memory_bytes = 0;
+    VECTOR_EACH (each, self->topics)
+        self->memory_bytes += topic_bytes(*each);
+    VECTOR_EACH (each, self->views) {
+        view *it = *each;
+        const size_t before = it->measured_bytes;
+        it->measured_bytes = memory_of_view(it);
+        self->memory_bytes += state_bytes(it);
+        if (it->measured_bytes > before && !it->is_paused &&
+            (!largest || it->measured_bytes > largest->measured_bytes))
+            largest = it;
+    }
+    return largest;
+}
+
+void memory_guard_step(partition *self)
+{
+    const size_t limit = (size_t)self->options.limits.max_memory_bytes;
+    if (limit == 0 || self->measured_commit == self->commit)
+        return;
+    self->measured_commit = self->commit;
+    const view *grown = measure(self);
+    if (grown && self->memory_bytes > ceiling_bytes(self)) {
+        error why;
+        memory_explain_pause(grown, &why);
+        platform_report(self->host, self->name, "%s", why.message);
+        pause_with_sources(self, grown);
+    } else if (self->memory_bytes < limit - limit / 10) {
+        for (const view *paused; (paused = first_paused(self));) {
+            platform_report(self->host, self->name, "view %s goes on",
+                            paused->output->definition->name);
+            set_paused(self, paused, false);
+        }
+    }
+}
+
+bool memory_has_room(const partition *self, const topic *target, error *err)
+{
+    const int64_t limit = self->options.limits.max_memory_bytes;
+    if (!target->table)
+        return true;
+    VECTOR_EACH (input, target->consumers) {
+        if ((*input)->owner->is_paused) {
+            memory_explain_pause((*input)->owner, err);
+            return error_context(err, "%s takes no more rows", target->definition->name);
+        }
+    }
+    if (limit > 0 && self->memory_bytes > (size_t)limit && self->memory_bytes > ceiling_bytes(self))
+        return error_set(err, SQLSTATE_OUT_OF_MEMORY,
+                         "%s takes no more rows, as agent %s is over max_memory_bytes (%" PRId64
+                         "); delete rows, drop relations or raise the limit",
+                         target->definition->name, self->name, limit);
+    return true;
+}
+
+bool memory_fits_query(const partition *self, size_t state_bytes, error *err)
+{
+    const size_t limit = (size_t)self->options.limits.max_memory_bytes;
+    if (limit > 0 && state_bytes > limit / 10 && self->memory_bytes + state_bytes > limit)
+        return error_set(
+            err, SQLSTATE_OUT_OF_MEMORY,
+            "the query holds %zu bytes, which takes agent %s over max_memory_bytes (%zu)",
+            state_bytes, self->name, limit);
+    return true;
+}
