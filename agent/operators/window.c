@@ -6,8 +6,9 @@ typedef struct {
     stage base;
     window_grid grid;
     pane_position position; /* of the last row, since the next is likely to share it */
-    bool positioned;
+    int64_t start_us, end_us; /* of the first window of that pane */
     const batch *rows;
+    column times; /* of those rows */
     uint32_t next_row;
     int64_t windows_given; /* of that row */
 } window_stage;
@@ -25,25 +26,29 @@ static bool window_push(stage *base, input_side side, const batch *rows)
     window_stage *self = (window_stage *)base;
     if (rows->rows == 0)
         return stage_emit_nothing(base, &rows->header);
-    self->rows = stage_hold(base, rows, NULL, 0);
+    const window_spec *spec = &base->node->window;
+    self->times =
+        window_times_of(spec, &rows->columns[spec->time_column], rows->rows, stage_memory(base));
+    self->rows = stage_hold(base, rows, &self->times, 1);
     self->next_row = 0;
     return true;
 }
 
 static const pane_position *locate(window_stage *self, int64_t time_us)
 {
-    uint64_t offset_us = (uint64_t)time_us - (uint64_t)self->position.start_us;
-    if (!self->positioned || offset_us >= (uint64_t)self->grid.pane_us)
+    if (time_us < self->position.start_us || time_us >= self->position.end_us) {
         self->position = window_grid_locate(&self->grid, time_us);
-    self->positioned = true;
+        self->start_us = window_grid_start(&self->grid, self->position.first_window);
+        self->end_us = window_grid_end(&self->grid, self->position.first_window);
+    }
     return &self->position;
 }
 
-/* Lists the next rows of the output, with the starts of their windows. */
-static uint32_t expand(window_stage *self, uint32_t room, uint32_t *picked, int64_t *starts)
+/* Lists the next rows of the output, with the edges of their windows. */
+static uint32_t expand(window_stage *self, uint32_t room, uint32_t *picked, int64_t *starts, int64_t *ends)
 {
     uint32_t time_column = self->base.node->window.time_column, count = 0;
-    const column *times = &self->rows->columns[time_column];
+    const column *times = &self->times;
     for (; self->next_row < self->rows->rows; self->next_row++, self->windows_given = 0) {
         uint32_t row = self->next_row;
         if (!window_grid_takes(&self->grid, times, row)) {
@@ -56,7 +61,9 @@ static uint32_t expand(window_stage *self, uint32_t room, uint32_t *picked, int6
             if (count == room)
                 return count;
             picked[count] = row;
-            starts[count++] = window * self->grid.slide_us;
+            bool known = window == position->first_window;
+            starts[count] = known ? self->start_us : window_grid_start(&self->grid, window);
+            ends[count++] = known ? self->end_us : window_grid_end(&self->grid, window);
         }
     }
     return count;
@@ -69,23 +76,22 @@ static bool window_resume(stage *base)
     const batch *rows = self->rows;
     const schema *fields = &base->node->schema;
     uint32_t width = fields->count - 2, left = rows->rows - self->next_row;
-    int64_t per_row = MIN((self->grid.size_us - 1) / self->grid.slide_us + 1, BATCH_ROWS);
+    const window_spec *spec = &base->node->window;
+    int64_t per_row = MIN((spec->size_us - 1) / spec->slide_us + 1, BATCH_ROWS);
     uint32_t room = (uint32_t)MIN(left * per_row, MAX(left, BATCH_ROWS));
 
     uint32_t *picked = ARENA_ARRAY(memory, uint32_t, room);
-    column starts = column_new(fields->fields[width].type.id, room, memory);
-    column ends = column_new(fields->fields[width + 1].type.id, room, memory);
-    uint32_t count = expand(self, room, picked, starts.ints);
-    for (uint32_t i = 0; i < count; i++)
-        ends.ints[i] = starts.ints[i] + self->grid.size_us;
+    int64_t *starts = ARENA_ARRAY(memory, int64_t, room), *ends = ARENA_ARRAY(memory, int64_t, room);
+    uint32_t count = expand(self, room, picked, starts, ends);
 
-    bool one_to_one = per_row == 1 && count == rows->rows;
+    bool one_to_one = window_tumbles(spec) && count == rows->rows;
     batch *result = stage_output_for(base, rows, one_to_one ? NULL : picked, count);
     for (uint32_t i = 0; i < width; i++)
         result->columns[i] =
             one_to_one ? rows->columns[i] : column_take(&rows->columns[i], picked, count, memory);
-    result->columns[width] = starts;
-    result->columns[width + 1] = ends;
+    type_id type = fields->fields[width].type.id;
+    result->columns[width] = window_values_of(spec, type, starts, count, memory);
+    result->columns[width + 1] = window_values_of(spec, type, ends, count, memory);
     return stage_emit_part(base, result, self->next_row == rows->rows);
 }
 

@@ -1,4 +1,4 @@
-/* PLAN_AGGREGATE over TUMBLE or HOP.
+/* PLAN_AGGREGATE over TUMBLE, HOP or CUMULATE, where all groups close a window together.
  *
  * Where windows overlap and states can be merged, a row is added once, to its pane, and a window is
  * put together from its panes when it closes. Otherwise it is added to each of its windows. So is a
@@ -9,8 +9,6 @@
 #include "agent/operators/aggregation.h"
 #include "agent/operators/bucket_list.h"
 #include "agent/operators/window_grid.h"
-#include "base/calendar.h"
-#include "base/value_text.h"
 
 /* How many times are checked at once for lying in one pane. */
 #define RUN_STRIDE 64
@@ -50,9 +48,7 @@ static void window_aggregate_init(stage *base)
     const window_spec *spec = &node->aggregate.window;
     aggregation_init(&self->work, base);
     self->grid = window_grid_new(spec, node->input->schema.fields[spec->time_column].type.id);
-    int64_t lateness_us = mode_of(self) == EMIT_CHANGES ? node->aggregate.allowed_lateness_us : 0;
-    if (__builtin_add_overflow(spec->time_lag_us, lateness_us, &self->delay_us))
-        self->delay_us = INT64_MAX;
+    self->delay_us = window_delay(node);
     self->shares_panes = spec->size_us > spec->slide_us && mode_of(self) != EMIT_CHANGES &&
                          group_spec_merges(&self->work.spec);
     self->panes.spec = self->windows.spec = &self->work.spec;
@@ -70,7 +66,7 @@ static void window_aggregate_release(stage *base)
 
 static window_bounds bounds_of(const window_aggregate *self, int64_t window)
 {
-    return (window_bounds){window * self->grid.slide_us, window_grid_end(&self->grid, window)};
+    return (window_bounds){window_grid_start(&self->grid, window), window_grid_end(&self->grid, window)};
 }
 
 /* The first row from `row` on, and before `end`, whose time is not within `length_us` of the start.
@@ -103,31 +99,18 @@ static void send_run(routing *self, bucket_list *list, int64_t number, row_run r
     ARENA_PUSH(memory, target->arrivals, run);
 }
 
-static void reject_late(routing *self, uint32_t row, int64_t last_window)
-{
-    window_aggregate *owner = self->owner;
-    if (!owner->base.context->host.reject)
-        return;
-    buffer reason = {0};
-    buffer_append_string(&reason, "the row is late: the watermark had passed its window's end, ");
-    value_format(self->times->type, &(value){.as_int = window_grid_end(&owner->grid, last_window)},
-                 &reason);
-    stage_reject(&owner->base, self->rows, row, buffer_string(&reason));
-    buffer_free(&reason);
-}
-
 /* Rows of one pane, which by their marks are late for the windows before `first_in_time`. */
 static void route_run(routing *self, row_run run, const pane_position *pane, int64_t first_in_time)
 {
     window_aggregate *owner = self->owner;
-    if (pane->first_window > pane->last_window)
-        return;
     int64_t first = MAX(pane->first_window, MAX(first_in_time, owner->first_open));
     for (uint32_t row = run.first; first > pane->first_window && row < run.first + run.count;
          row++) {
         owner->base.context->statistics.late_events += !batch_deletes(self->rows, row);
         if (first > pane->last_window)
-            reject_late(self, row, pane->last_window);
+            window_reject_late(&owner->base, self->rows, row,
+                               "the watermark had passed its window's end",
+                               window_grid_end(&owner->grid, pane->last_window));
     }
     if (first > pane->last_window)
         return;
@@ -142,20 +125,19 @@ static void route_run(routing *self, row_run run, const pane_position *pane, int
 static uint32_t route_from(routing *self, uint32_t row)
 {
     window_aggregate *owner = self->owner;
-    const window_grid *grid = &owner->grid;
-    const int64_t *marks = mode_of(owner) == EMIT_AT_END ? NULL : self->rows->behind;
+    window_grid *grid = &owner->grid;
+    const int64_t *marks = window_marks(owner->base.node, self->rows);
     pane_position pane = window_grid_locate(grid, self->times->ints[row]);
     int64_t first_in_time =
         marks ? window_grid_first_open(grid, marks[row], owner->delay_us) : INT64_MIN;
 
     uint32_t end = row + 1;
     int64_t start_us = MAX(pane.start_us, grid->earliest_us);
-    int64_t length_us = MIN(pane.start_us + (grid->pane_us - 1), grid->latest_us) - start_us + 1;
+    int64_t length_us = MIN(pane.end_us - 1, grid->latest_us) - start_us + 1;
     if (!marks && !self->times->nulls) {
         end = run_end(self->times->ints, end, self->rows->rows, start_us, length_us);
     } else if (first_in_time <= pane.first_window) {
-        int128 late_from_us = (int128)window_grid_end(grid, pane.first_window) + owner->delay_us;
-        int64_t late_mark_us = (int64_t)MIN(late_from_us, TIME_MAX);
+        int64_t late_mark_us = window_due_time(window_grid_end(grid, pane.first_window), owner->delay_us);
         while (end < self->rows->rows && !column_is_null(self->times, end) &&
                (uint64_t)self->times->ints[end] - (uint64_t)start_us < (uint64_t)length_us &&
                !(marks && marks[end] >= late_mark_us))
@@ -225,11 +207,24 @@ static int64_t next_window(const window_aggregate *self)
     const bucket *own = bucket_list_front(&self->windows), *pane = bucket_list_front(&self->panes);
     int64_t result = own ? own->number : INT64_MAX;
     if (pane) {
-        int64_t start_us = pane->number * self->grid.pane_us;
-        int64_t first = floor_divide(start_us - self->grid.size_us, self->grid.slide_us) + 1;
+        int64_t first = window_grid_first_window(&self->grid, pane->number);
         result = MIN(result, MAX(first, self->first_due));
     }
     return result;
+}
+
+static void close_before(window_aggregate *self, int64_t first_open, const batch_header *header)
+{
+    if (first_open <= self->first_open)
+        return;
+    self->first_open = first_open;
+    if (mode_of(self) == EMIT_CHANGES) {
+        bucket_list_drop_before(&self->windows, first_open);
+        return;
+    }
+    self->header = *header;
+    self->header.watermark_us = window_grid_watermark(&self->grid, first_open);
+    self->base.pending = true;
 }
 
 static bool window_aggregate_push(stage *base, input_side side, const batch *rows)
@@ -238,21 +233,25 @@ static bool window_aggregate_push(stage *base, input_side side, const batch *row
     window_aggregate *self = (window_aggregate *)base;
     if (rows->rows > 0 && !take_rows(self, rows))
         return false;
-    if (mode_of(self) == EMIT_AT_END)
-        return true;
-    int64_t first_open =
-        window_grid_first_open(&self->grid, rows->header.watermark_us, self->delay_us);
-    if (first_open <= self->first_open)
-        return true;
-    self->first_open = first_open;
-    if (mode_of(self) == EMIT_CHANGES) {
-        bucket_list_drop_before(&self->windows, first_open);
-        return true;
-    }
-    self->header = rows->header;
-    self->header.watermark_us =
-        first_open == INT64_MAX ? TIME_MAX : window_grid_end(&self->grid, first_open - 1);
-    base->pending = true;
+    int64_t progress_us = window_progress(base->node, rows);
+    close_before(self, window_grid_first_open(&self->grid, progress_us, self->delay_us),
+                 &rows->header);
+    return true;
+}
+
+static int64_t window_aggregate_wake_time(const stage *base)
+{
+    const window_aggregate *self = (const window_aggregate *)base;
+    if (self->grid.spec->closing != CLOSE_BY_ARRIVAL || next_window(self) == INT64_MAX)
+        return TIME_MAX;
+    return window_due_time(window_grid_end(&self->grid, next_window(self)), self->delay_us);
+}
+
+static bool window_aggregate_tick(stage *base, int64_t now_us)
+{
+    window_aggregate *self = (window_aggregate *)base;
+    close_before(self, window_grid_first_open(&self->grid, now_us, self->delay_us),
+                 &(batch_header){.commit_time_us = now_us});
     return true;
 }
 
@@ -263,14 +262,27 @@ static void window_aggregate_finish(stage *base)
     base->pending = mode_of(self) != EMIT_CHANGES;
 }
 
+/* The panes of a CUMULATE that have been given stay together from then on, so that a window is the
+ * one before it and one more pane. */
+static void fold_panes(window_aggregate *self, int64_t end_pane)
+{
+    bucket_list *panes = &self->panes;
+    while (panes->end - panes->first > 1 && panes->items[panes->first + 1]->number < end_pane) {
+        const bucket *next = panes->items[panes->first + 1];
+        group_set_merge(panes->items[panes->first]->groups, next->groups, stage_memory(&self->base));
+        bucket_list_remove(panes, next->number);
+    }
+}
+
 /* Takes a window's groups out of the lists, with the panes that no later window needs. */
 static group_set *assemble(window_aggregate *self, int64_t window)
 {
     arena *memory = stage_memory(&self->base);
     const bucket_list *panes = &self->panes;
-    window_bounds bounds = bounds_of(self, window);
-    int64_t end_pane = bounds.end_us / self->grid.pane_us;
-    int64_t first_kept_pane = (bounds.start_us + self->grid.slide_us) / self->grid.pane_us;
+    int64_t end_pane = window_grid_end_pane(&self->grid, window);
+    int64_t first_kept_pane = window_grid_first_pane(&self->grid, window + 1);
+    if (self->grid.spec->shape == WINDOW_CUMULATE)
+        fold_panes(self, end_pane);
     group_set *result = NULL;
     for (size_t at = panes->first; at < panes->end && panes->items[at]->number < end_pane; at++) {
         bucket *pane = panes->items[at];
@@ -347,5 +359,6 @@ const operator_kind window_aggregate_operator = {.size = sizeof(window_aggregate
                                                  .push = window_aggregate_push,
                                                  .finish = window_aggregate_finish,
                                                  .resume = window_aggregate_resume,
-                                                 .save = window_aggregate_save,
+.wake_time = window_aggregate_wake_time, .tick = window_aggregate_tick,
+.save = window_aggregate_save,
                                                  .load = window_aggregate_load};

@@ -26,10 +26,17 @@ static plan_node *step_down(const plan_node *node, uint32_t *index)
     return node->join.kind == JOIN_INNER ? node->right : NULL;
 }
 
-static origin trace(plan_node *node, uint32_t index)
+/* The nearest window that a column is copied from, with its number there; or NULL. */
+static plan_node *window_beneath(plan_node *node, uint32_t *index)
 {
     while (node && node->kind != PLAN_WINDOW)
-        node = step_down(node, &index);
+        node = step_down(node, index);
+    return node;
+}
+
+static origin trace(plan_node *node, uint32_t index)
+{
+    node = window_beneath(node, &index);
     if (!node || index < node->input->schema.count)
         return (origin){0};
     return (origin){node, index == node->schema.count - 1};
@@ -125,18 +132,57 @@ static plan_node *windowed_copy(planner *self, const plan_node *plain, const pla
     return node_project(self, fused, columns);
 }
 
-static plan_node *refuse_unbounded(planner *self, const plan_node *window, const char *time)
+static bool is_arrival(const planner *self, const plan_node *node, uint32_t index)
 {
-    if (strcmp(time, field_arrived.name) == 0)
-        return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
-                      "windows over _arrived would never close; give the stream a column with "
-                      "DEFAULT now() and a WATERMARK, or follow the open windows with a CTable or "
-                      "EMIT CHANGES");
+    while (node && node->kind != PLAN_SCAN)
+        node = step_down(node, &index);
+    return node && self->sources.items[node->scan.input].input.schema.fields[index].id ==
+                       field_arrived.id;
+}
+
+static bool groups_by(const plan_node *aggregate, const plan_node *window, uint32_t wanted)
+{
+    VECTOR_EACH (key, aggregate->aggregate.keys) {
+        uint32_t index = (*key)->index;
+        if ((*key)->kind == EXPR_COLUMN && window_beneath(aggregate->input, &index) == window &&
+            index == wanted)
+            return true;
+    }
+    return false;
+}
+
+/* Whether each group lies in one window, and in one partition. */
+static bool groups_by_windows(const plan_node *aggregate, const plan_node *window)
+{
+    VECTOR_EACH (index, window->window.partition_by)
+        if (!groups_by(aggregate, window, *index))
+            return false;
+    return window_is_named_by(&window->window, false) ||
+           groups_by(aggregate, window, window->schema.count - 1);
+}
+
+/* Whether the aggregate gains by taking the windows over: it can close them, or must find them. */
+static bool is_worth_fusing(const planner *self, const plan_node *window)
+{
+    const window_spec *spec = &window->window;
+    const field *time = &window->input->schema.fields[spec->time_column];
+    if (self->mode == RUN_ONCE)
+        return type_is_timestamp(time->type.id);
+    if (!node_is_stream(self, window))
+        return time->is_event_time;
+    return time->is_event_time || spec->closing != CLOSE_BY_WATERMARK || spec->timeout_us ||
+           (spec->shape == WINDOW_SESSION && self->mode == RUN_CHANGES);
+}
+
+static plan_node *refuse_unbounded(planner *self, const plan_node *window)
+{
+    const char *time = window->input->schema.fields[window->window.time_column].name;
     return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
                   "these windows would never close, because \"%s\" is not an event-time column; "
                   "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "
-                  "comes from, or follow the open windows with a CTable or EMIT CHANGES",
-                  time, time, time);
+                  "comes from, %sor follow the open windows with a CTable or EMIT CHANGES",
+                  time, time, time,
+                  window->window.shape == WINDOW_SESSION ? "" : "give the window slack => n, ");
 }
 
 static plan_node *fuse(planner *self, plan_node *aggregate)
@@ -150,37 +196,69 @@ static plan_node *fuse(planner *self, plan_node *aggregate)
         if (window)
             break;
     }
-    if (!window)
+    if (!window || !groups_by_windows(aggregate, window))
         return aggregate;
-    const field *time = &window->input->schema.fields[window->window.time_column];
-    if (self->mode != RUN_ONCE && !time->is_event_time) {
+    window_spec *spec = &window->window;
+    if (spec->closing == CLOSE_BY_WATERMARK && is_arrival(self, window->input, spec->time_column))
+        spec->closing = CLOSE_BY_ARRIVAL;
+    if (!is_worth_fusing(self, window)) {
         bool must_close = self->mode == RUN_INSERTS && node_is_stream(self, window);
-        return must_close ? refuse_unbounded(self, window, time->name) : aggregate;
+        return must_close ? refuse_unbounded(self, window) : aggregate;
     }
     if (window_is_read(aggregate, time_column, window)) {
         /* The PLAN_WINDOW stays. A tumbling window's start lies in that window and no other, so it
-         * can stand for the row's time. */
-        bool tumbles = window->window.size_us == window->window.slide_us;
-        return tumbles && find_start(aggregate->input, window, &time_column)
-                   ? windowed_copy(self, aggregate, window, time_column)
-                   : aggregate;
+         * can stand for the row's time, though it cannot show which row is the last. */
+        if (!window_tumbles(spec) || spec->closing == CLOSE_BY_COUNT ||
+            !find_start(aggregate->input, window, &time_column))
+            return aggregate;
+        plan_node *fused = windowed_copy(self, aggregate, window, time_column);
+        spec->slack = spec->timeout_us = 0;
+        return fused;
     }
     plan_node *fused = windowed_copy(self, aggregate, window, time_column);
     pass_time_through(self, window);
     return fused;
 }
 
-plan_node *fuse_windows(planner *self, plan_node *node)
+static plan_node *fuse_all(planner *self, plan_node *node)
 {
     if (node->input) {
-        node->input = fuse_windows(self, node->input);
+        node->input = fuse_all(self, node->input);
         if (!node->input)
             return NULL;
     }
     if (node->right) {
-        node->right = fuse_windows(self, node->right);
+        node->right = fuse_all(self, node->right);
         if (!node->right)
             return NULL;
     }
     return node->kind == PLAN_AGGREGATE ? fuse(self, node) : node;
+}
+
+/* Refuses the windows that only an aggregate can run, where none has taken them over. */
+static bool check_unfused(planner *self, const plan_node *node)
+{
+    if (!node)
+        return true;
+    const window_spec *spec = node->kind == PLAN_WINDOW ? &node->window : NULL;
+    bool continuous = self->mode != RUN_ONCE;
+    if (spec && spec->shape == WINDOW_SESSION && continuous && !node_is_stream(self, node))
+        return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
+                      "in a view or push query, sessions can only be found in a stream");
+    if (spec && spec->shape == WINDOW_SESSION)
+        return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
+                      "a session is only known once its rows are grouped; GROUP BY window_start "
+                      "and window_end, and read them only after that, as in HAVING");
+    if (spec && continuous && (spec->slack || spec->timeout_us))
+        return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
+                      "slack and timeout close the windows of an aggregate over a stream; GROUP BY "
+                      "window_start, window_end and any PARTITION BY columns, and read the window "
+                      "only after that, as in HAVING");
+    return check_unfused(self, node->input) && check_unfused(self, node->right);
+}
+
+plan_node *fuse_windows(planner *self, plan_node *node)
+{
+    node = fuse_all(self, node);
+    return node && check_unfused(self, node) ? node : NULL;
 }
