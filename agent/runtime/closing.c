@@ -1,7 +1,7 @@
 /* Finds how far a watermark must go to close the windows that hold a stream's events. */
 #include "agent/runtime/writes.h"
 
-#include "base/calendar.h"
+#include "agent/operators/window_grid.h"
 
 /* The watermark that a node's output must reach, given that of its input. The input's latest
  * event time is taken to be just before that. */
@@ -17,11 +17,20 @@ static int64_t after_node(const plan_node *node, int64_t watermark_us)
         return watermark_us;
 
     const window_spec *window = &node->aggregate.window;
+    if (window->closing != CLOSE_BY_WATERMARK)
+        return watermark_us;
     /* A negative lag marks a window_end, which lies on the watermark and not before it. */
     const int64_t latest_us = watermark_us - (window->time_lag_us >= 0);
-    const int128 end_us = (int128)floor_divide(latest_us, window->slide_us) * window->slide_us +
-                          window->size_us + window->time_lag_us;
-    return (int64_t)MAX(MIN(end_us, TIME_MAX), watermark_us);
+    window_grid grid = window_grid_new(window, TYPE_TIMESTAMPTZ);
+    if (latest_us < grid.earliest_us || latest_us > grid.latest_us)
+        return watermark_us;
+    const int64_t end_us =
+        window->shape == WINDOW_SESSION
+            ? latest_us + window->size_us
+            : window_grid_end(&grid, window_grid_locate(&grid, latest_us).last_window);
+    /* The watermark of uneven windows moves from end to end, so it must not stop just short. */
+    const int64_t lag_us = window->time_lag_us == UNEVEN_END_LAG_US ? 0 : window->time_lag_us;
+    return MAX(window_due_time(end_us, lag_us), watermark_us);
 }
 
 typedef struct {

@@ -40,10 +40,10 @@ void window_fields_of_groups(const window_spec *self, const field *time, bool cl
     if (!closes || window_closes_by_rows(self))
         return;
     if (self->shape == WINDOW_SESSION) {
-        bound_field(&bounds[1], -1);
+        bound_field(&bounds[1], UNEVEN_END_LAG_US);
     } else if (window_follows_calendar(self)) {
         bound_field(&bounds[0], window_tumbles(self) ? 0 : longest_us(self));
-        bound_field(&bounds[1], -1);
+        bound_field(&bounds[1], UNEVEN_END_LAG_US);
     } else {
         bound_field(&bounds[0], self->size_us - self->slide_us);
         bound_field(&bounds[1], -self->slide_us);

@@ -63,6 +63,9 @@ static inline bool window_is_named_by(const window_spec *self, bool end)
     return end || self->shape != WINDOW_CUMULATE;
 }
 
+/* The lag of a window_end of which it is only known that the next lies after the watermark. */
+#define UNEVEN_END_LAG_US (-1)
+
 /* Sets the types and event-time bounds of window_start and window_end: for rows that pass through
  * with them, or else for an aggregate, which `closes` if it gives each window once. */
 void window_fields_of_rows(const window_spec *self, const field *time, field bounds[2]);
