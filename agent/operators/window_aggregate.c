@@ -255,6 +255,16 @@ static bool window_aggregate_tick(stage *base, int64_t now_us)
     return true;
 }
 
+static bool window_aggregate_close(stage *base)
+{
+    window_aggregate *self = (window_aggregate *)base;
+    int64_t now_us = base->context->call.now_us;
+    if (mode_of(self) == EMIT_CLOSED && window_aggregate_wake_time(base) != TIME_MAX)
+        close_before(self, window_grid_locate(&self->grid, now_us).last_window + 1,
+                     &(batch_header){.commit_time_us = now_us});
+    return true;
+}
+
 static void window_aggregate_finish(stage *base)
 {
     window_aggregate *self = (window_aggregate *)base;
@@ -360,5 +370,6 @@ const operator_kind window_aggregate_operator = {.size = sizeof(window_aggregate
                                                  .finish = window_aggregate_finish,
                                                  .resume = window_aggregate_resume,
 .wake_time = window_aggregate_wake_time, .tick = window_aggregate_tick,
+.close_windows = window_aggregate_close,
 .save = window_aggregate_save,
                                                  .load = window_aggregate_load};

@@ -276,6 +276,29 @@ static bool per_group_tick(stage *base, int64_t now_us)
                        &header);
 }
 
+static bool per_group_close(stage *base)
+{
+    per_group *self = (per_group *)base;
+    window_pool *pool = &self->pool;
+    const batch_header header = {.commit_time_us = base->context->call.now_us};
+    if (pool->grows || pool->open_count == 0)
+        return true;
+    if (self->spec->closing == CLOSE_BY_ARRIVAL) {
+        int64_t last = window_grid_locate(&self->grid, header.commit_time_us).last_window;
+        return close_until(self, window_grid_end(&self->grid, last), &header);
+    }
+    for (uint32_t at = 0; pool->keeps_groups && at < key_table_count(&pool->groups); at++) {
+        group_state *group = window_pool_group(pool, at);
+        while (group->list.oldest) {
+            close_before(group, pool->windows[group->list.oldest].number + 1);
+            close_window(self, group->list.oldest);
+            if (window_pool_is_full(pool) && !window_pool_settle(pool, &header))
+                return false;
+        }
+    }
+    return window_pool_end(pool, &header);
+}
+
 static void per_group_save(const stage *base, state_writer *out)
 {
     const per_group *self = (const per_group *)base;
@@ -296,5 +319,6 @@ const operator_kind window_per_group_operator = {.size = sizeof(per_group),
                                                  .push = per_group_push,
                                                  .wake_time = per_group_wake_time,
                                                  .tick = per_group_tick,
-                                                 .save = per_group_save,
+                                                 .close_windows = per_group_close,
+.save = per_group_save,
                                                  .load = per_group_load};

@@ -200,19 +200,26 @@ static bool take_waiting(session_stage *self)
     return ok;
 }
 
+/* Notes up to a batch of the sessions that end by then. False if there are none. */
+static bool note_ended(session_stage *self, int64_t until_us)
+{
+    window_pool *pool = &self->pool;
+    uint32_t count = 0, slot;
+    while (count < BATCH_ROWS && (slot = window_pool_next_due(pool, &pool->by_end, until_us))) {
+        window_pool_give(pool, slot, 1);
+        window_pool_drop(pool, slot);
+        count++;
+    }
+    return count > 0;
+}
+
 static bool session_resume(stage *base)
 {
     session_stage *self = (session_stage *)base;
     window_pool *pool = &self->pool;
     if (self->next_waiting < self->waiting.count)
         return take_waiting(self);
-    uint32_t count = 0, slot;
-    for (; count < BATCH_ROWS && (slot = window_pool_next_due(pool, &pool->by_end, self->closed_us));
-         count++) {
-        window_pool_give(pool, slot, 1);
-        window_pool_drop(pool, slot);
-    }
-    if (count > 0)
+    if (note_ended(self, self->closed_us))
         return window_pool_end(pool, &self->header);
     base->pending = false;
     self->header.watermark_us = pool->grows ? WATERMARK_NONE : self->closed_us;
@@ -231,6 +238,18 @@ static bool session_tick(stage *base, int64_t now_us)
 {
     session_stage *self = (session_stage *)base;
     close_until(self, closed_by(self, now_us), &(batch_header){.commit_time_us = now_us});
+    return true;
+}
+
+static bool session_close(stage *base)
+{
+    session_stage *self = (session_stage *)base;
+    if (self->pool.grows || self->range.spec->closing != CLOSE_BY_ARRIVAL)
+        return true;
+    const batch_header header = {.commit_time_us = base->context->call.now_us};
+    while (note_ended(self, TIME_MAX))
+        if (!window_pool_end(&self->pool, &header))
+            return false;
     return true;
 }
 
@@ -256,5 +275,6 @@ const operator_kind window_session_operator = {.size = sizeof(session_stage),
                                                .resume = session_resume,
                                                .wake_time = session_wake_time,
                                                .tick = session_tick,
-                                               .save = session_save,
+                                               .close_windows = session_close,
+.save = session_save,
                                                .load = session_load};

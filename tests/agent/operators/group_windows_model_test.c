@@ -173,9 +173,10 @@ static query_rig *run(const scenario *self, bool grows, bool distinct, uint32_t 
         if (rng_below(random, 100) < count)
             rig_restart(rig);
     }
+    pipeline_call call = {rig->scratch, events[EVENTS].arrival_s * SECOND_US, &rig->err};
+    assert_ok(pipeline_close_windows(rig->running, call), rig->err);
     batch *last = rig_rows(rig, "s", "");
     last->header.watermark_us = TIME_MAX;
-    last->header.closes_windows = true;
     assert_ok(rig_push_batch(rig, "s", last), rig->err);
     return rig;
 }
