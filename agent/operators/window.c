@@ -5,7 +5,7 @@
 typedef struct {
     stage base;
     window_grid grid;
-    pane_position position; /* of the last row, since the next is likely to share it */
+    pane_position position;   /* of the last row, since the next is likely to share it */
     int64_t start_us, end_us; /* of the first window of that pane */
     const batch *rows;
     column times; /* of those rows */
@@ -45,7 +45,8 @@ static const pane_position *locate(window_stage *self, int64_t time_us)
 }
 
 /* Lists the next rows of the output, with the edges of their windows. */
-static uint32_t expand(window_stage *self, uint32_t room, uint32_t *picked, int64_t *starts, int64_t *ends)
+static uint32_t expand(window_stage *self, uint32_t room, uint32_t *picked, int64_t *starts,
+                       int64_t *ends)
 {
     uint32_t time_column = self->base.node->window.time_column, count = 0;
     const column *times = &self->times;
@@ -81,7 +82,8 @@ static bool window_resume(stage *base)
     uint32_t room = (uint32_t)MIN(left * per_row, MAX(left, BATCH_ROWS));
 
     uint32_t *picked = ARENA_ARRAY(memory, uint32_t, room);
-    int64_t *starts = ARENA_ARRAY(memory, int64_t, room), *ends = ARENA_ARRAY(memory, int64_t, room);
+    int64_t *starts = ARENA_ARRAY(memory, int64_t, room),
+            *ends = ARENA_ARRAY(memory, int64_t, room);
     uint32_t count = expand(self, room, picked, starts, ends);
 
     bool one_to_one = window_tumbles(spec) && count == rows->rows;

@@ -66,7 +66,8 @@ static void window_aggregate_release(stage *base)
 
 static window_bounds bounds_of(const window_aggregate *self, int64_t window)
 {
-    return (window_bounds){window_grid_start(&self->grid, window), window_grid_end(&self->grid, window)};
+    return (window_bounds){window_grid_start(&self->grid, window),
+                           window_grid_end(&self->grid, window)};
 }
 
 /* The first row from `row` on, and before `end`, whose time is not within `length_us` of the start.
@@ -137,7 +138,8 @@ static uint32_t route_from(routing *self, uint32_t row)
     if (!marks && !self->times->nulls) {
         end = run_end(self->times->ints, end, self->rows->rows, start_us, length_us);
     } else if (first_in_time <= pane.first_window) {
-        int64_t late_mark_us = window_due_time(window_grid_end(grid, pane.first_window), owner->delay_us);
+        int64_t late_mark_us =
+            window_due_time(window_grid_end(grid, pane.first_window), owner->delay_us);
         while (end < self->rows->rows && !column_is_null(self->times, end) &&
                (uint64_t)self->times->ints[end] - (uint64_t)start_us < (uint64_t)length_us &&
                !(marks && marks[end] >= late_mark_us))
@@ -279,7 +281,8 @@ static void fold_panes(window_aggregate *self, int64_t end_pane)
     bucket_list *panes = &self->panes;
     while (panes->end - panes->first > 1 && panes->items[panes->first + 1]->number < end_pane) {
         const bucket *next = panes->items[panes->first + 1];
-        group_set_merge(panes->items[panes->first]->groups, next->groups, stage_memory(&self->base));
+        group_set_merge(panes->items[panes->first]->groups, next->groups,
+                        stage_memory(&self->base));
         bucket_list_remove(panes, next->number);
     }
 }
@@ -369,7 +372,8 @@ const operator_kind window_aggregate_operator = {.size = sizeof(window_aggregate
                                                  .push = window_aggregate_push,
                                                  .finish = window_aggregate_finish,
                                                  .resume = window_aggregate_resume,
-.wake_time = window_aggregate_wake_time, .tick = window_aggregate_tick,
-.close_windows = window_aggregate_close,
-.save = window_aggregate_save,
+                                                 .wake_time = window_aggregate_wake_time,
+                                                 .tick = window_aggregate_tick,
+                                                 .close_windows = window_aggregate_close,
+                                                 .save = window_aggregate_save,
                                                  .load = window_aggregate_load};

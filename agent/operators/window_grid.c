@@ -62,7 +62,8 @@ static int64_t ruler_number(const window_ruler *self, int64_t time_us)
     int64_t local_us = self->zone ? time_zone_to_local(self->zone, time_us) : time_us, number;
     if (self->months) {
         civil_date date = civil_from_days(floor_divide(local_us, DAY_US));
-        number = floor_divide((int64_t)(date.year - EPOCH_YEAR) * 12 + date.month - 1, self->months);
+        number =
+            floor_divide((int64_t)(date.year - EPOCH_YEAR) * 12 + date.month - 1, self->months);
     } else {
         number = floor_divide(local_us - self->origin_us, self->length_us);
     }
@@ -99,15 +100,15 @@ window_grid window_grid_new(const window_spec *spec, type_id time_type)
         greatest = range->max;
     }
     int64_t reach_us = spec->size_us + (window_follows_calendar(spec) ? CALENDAR_MARGIN_US : 0);
-    return (window_grid){
-        .spec = spec,
-        .panes = ruler_new(spec, pane_us, pane_months, spec->slide_us),
-        .periods = ruler_new(spec, spec->size_us, spec->size_months, spec->size_us),
-        .slide_panes = spec->slide_us / pane_us,
-        .size_panes = spec->size_us / pane_us,
-        /* INT64_MIN and INT64_MAX are not the numbers of windows. */
-        .earliest_us = MAX(least, INT64_MIN + 2) + reach_us,
-        .latest_us = MIN(greatest, INT64_MAX - 2) - reach_us};
+    return (window_grid){.spec = spec,
+                         .panes = ruler_new(spec, pane_us, pane_months, spec->slide_us),
+                         .periods =
+                             ruler_new(spec, spec->size_us, spec->size_months, spec->size_us),
+                         .slide_panes = spec->slide_us / pane_us,
+                         .size_panes = spec->size_us / pane_us,
+                         /* INT64_MIN and INT64_MAX are not the numbers of windows. */
+                         .earliest_us = MAX(least, INT64_MIN + 2) + reach_us,
+                         .latest_us = MIN(greatest, INT64_MAX - 2) - reach_us};
 }
 
 static bool cumulates(const window_grid *self)

@@ -27,7 +27,8 @@ static bool numbers_push(stage *base, input_side side, const batch *rows)
     (void)side;
     window_numbers *self = (window_numbers *)base;
     arena *memory = stage_memory(base);
-    const uint32_t *groups = key_table_resolve(&self->partitions, rows->columns, rows->rows, memory);
+    const uint32_t *groups =
+        key_table_resolve(&self->partitions, rows->columns, rows->rows, memory);
     int64_t *counts = key_table_states(&self->partitions, self->counts);
     column numbers = column_new(TYPE_BIGINT, rows->rows, memory);
     for (uint32_t row = 0; row < rows->rows; row++)

@@ -1,10 +1,10 @@
-/* A continuous PLAN_AGGREGATE over TUMBLE, HOP or CUMULATE, where each group closes its own windows:
- * by slack, by count or by time-out.
+/* A continuous PLAN_AGGREGATE over TUMBLE, HOP or CUMULATE, where each group closes its own
+ * windows: by slack, by count or by time-out.
  *
- * Every open window that holds a row has a slot. One that has timed out keeps it until it would have
- * closed anyway, so that its later rows are known to be late. Where the windows of a HOP are whole
- * slides and close in order, a row is added only to the last of its windows, and a window is put
- * together from its slot and those that follow. */
+ * Every open window that holds a row has a slot. One that has timed out keeps it until it would
+ * have closed anyway, so that its later rows are known to be late. Where the windows of a HOP are
+ * whole slides and close in order, a row is added only to the last of its windows, and a window is
+ * put together from its slot and those that follow. */
 #include "agent/operators/window_grid.h"
 #include "agent/operators/window_pool.h"
 
@@ -239,7 +239,8 @@ static bool close_until(per_group *self, int64_t progress_us, const batch_header
         if (window_pool_is_full(pool) && !window_pool_settle(pool, header))
             return false;
     }
-    return window_pool_end(pool, header) && (pool->grows || stage_emit_nothing(&self->base, &after));
+    return window_pool_end(pool, header) &&
+           (pool->grows || stage_emit_nothing(&self->base, &after));
 }
 
 static bool per_group_push(stage *base, input_side side, const batch *rows)
@@ -320,5 +321,5 @@ const operator_kind window_per_group_operator = {.size = sizeof(per_group),
                                                  .wake_time = per_group_wake_time,
                                                  .tick = per_group_tick,
                                                  .close_windows = per_group_close,
-.save = per_group_save,
+                                                 .save = per_group_save,
                                                  .load = per_group_load};

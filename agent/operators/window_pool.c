@@ -440,9 +440,9 @@ bool window_pool_settle(window_pool *self, const batch_header *header)
 static void remove_empty_groups(window_pool *self)
 {
     uint32_t count, empty = 0;
-    uint32_t *groups = key_table_touched(&self->groups, self->noted.emptied.items,
-                                         (uint32_t)self->noted.emptied.count, &count,
-                                         memory_of(self));
+    uint32_t *groups =
+        key_table_touched(&self->groups, self->noted.emptied.items,
+                          (uint32_t)self->noted.emptied.count, &count, memory_of(self));
     for (uint32_t i = 0; i < count; i++)
         if (!((window_group *)window_pool_group(self, groups[i]))->oldest)
             groups[empty++] = groups[i];

@@ -20,7 +20,7 @@ typedef struct {
     uint32_t first_row, last_row; /* among the kept rows, plus one */
     bool shown;                   /* it has a row in the output, under EMIT_CHANGES */
     bool touched, absorbed;
-    bool timed_out; /* for the operator */
+    bool timed_out;         /* for the operator */
     int64_t number, events; /* for the operator */
 } open_window;
 
@@ -106,7 +106,8 @@ static inline void window_pool_add(window_pool *self, uint32_t slot, uint32_t ro
 
 /* Drops `from`, and gives its rows to `into`. No addition may be noted yet. */
 void window_pool_merge(window_pool *self, uint32_t into, uint32_t from);
-/* Gives the window, unless it grows, with the rows of `parts` slots of its group from its own on. */
+/* Gives the window, unless it grows, with the rows of `parts` slots of its group from its own on.
+ */
 void window_pool_give(window_pool *self, uint32_t slot, uint32_t parts);
 /* Takes it out of its group's list, though it keeps its link to the next until the pool settles. */
 void window_pool_drop(window_pool *self, uint32_t slot);

@@ -57,7 +57,8 @@ bool window_queue_pop(window_queue *self, int64_t until_us, queued_window *out)
 void window_queue_save(const window_queue *self, state_writer *out)
 {
     state_write_int(out, self->count);
-    for (const queued_window *each = self->items; each && each < self->items + self->count; each++) {
+    for (const queued_window *each = self->items; each && each < self->items + self->count;
+         each++) {
         state_write_int(out, each->due_us);
         state_write_int(out, each->serial);
         state_write_int(out, each->slot);

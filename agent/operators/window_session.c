@@ -1,8 +1,8 @@
 /* PLAN_AGGREGATE over SESSION.
  *
  * A row stands for the stretch from its time to a gap later, and joins the open sessions of its
- * group that this overlaps. A session that the row's own mark shows to be closed takes no part, even
- * if it has not been given yet, so that the result does not depend on where batches end.
+ * group that this overlaps. A session that the row's own mark shows to be closed takes no part,
+ * even if it has not been given yet, so that the result does not depend on where batches end.
  *
  * Sessions are given in the order of their ends. A finite plan has its rows in any order, so it
  * keeps them, and takes them by time at the end. */
@@ -108,8 +108,8 @@ static bool take_rows(session_stage *self, const batch *rows, const batch *evalu
             continue;
         }
         int64_t time_us = times.ints[row];
-        int64_t closed_us = marks ? MAX(closed_by(self, marks[row]), self->closed_us)
-                                  : self->closed_us;
+        int64_t closed_us =
+            marks ? MAX(closed_by(self, marks[row]), self->closed_us) : self->closed_us;
         uint32_t slot = lists[groups[row]].newest;
         if (slot && time_us >= pool->windows[slot].start_us &&
             MAX(time_us, closed_us) < pool->windows[slot].end_us) {
@@ -276,5 +276,5 @@ const operator_kind window_session_operator = {.size = sizeof(session_stage),
                                                .wake_time = session_wake_time,
                                                .tick = session_tick,
                                                .close_windows = session_close,
-.save = session_save,
+                                               .save = session_save,
                                                .load = session_load};

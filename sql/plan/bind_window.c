@@ -287,8 +287,8 @@ static bool bind_over_column(planner *self, const window_call *call, const scope
     }
     bool is_number = is_whole_number(type) || type_layout(type) == LAYOUT_FLOAT ||
                      type_layout(type) == LAYOUT_DECIMAL;
-    const expr *size = bind_expr(self, &(clause){&scope_empty, "a window's length", NULL},
-                                 call->size);
+    const expr *size =
+        bind_expr(self, &(clause){&scope_empty, "a window's length", NULL}, call->size);
     if (!size)
         return false;
     bool takes_numbers = window->shape != WINDOW_SESSION && size->type.id != TYPE_INTERVAL;

@@ -136,8 +136,8 @@ static bool is_arrival(const planner *self, const plan_node *node, uint32_t inde
 {
     while (node && node->kind != PLAN_SCAN)
         node = step_down(node, &index);
-    return node && self->sources.items[node->scan.input].input.schema.fields[index].id ==
-                       field_arrived.id;
+    return node &&
+           self->sources.items[node->scan.input].input.schema.fields[index].id == field_arrived.id;
 }
 
 static bool groups_by(const plan_node *aggregate, const plan_node *window, uint32_t wanted)

@@ -163,7 +163,8 @@ static query_rig *run(const scenario *self, bool grows, bool distinct, uint32_t 
     query_rig *rig = rig_new(script);
     free(script);
     for (uint32_t at = 0, count; at < EVENTS; at += count) {
-        uint32_t wanted = max_batch == EVENTS ? EVENTS : (uint32_t)rng_between(random, 1, max_batch);
+        uint32_t wanted =
+            max_batch == EVENTS ? EVENTS : (uint32_t)rng_between(random, 1, max_batch);
         for (count = 1; count < MIN(wanted, EVENTS - at);) {
             if (events[at + count].arrival_s != events[at].arrival_s)
                 break;
@@ -192,8 +193,13 @@ static void apply_output(const scenario *self, const batch *rows, window_list *o
 {
     for (uint32_t row = 0; row < rows->rows; row++) {
         const column *got = rows->columns;
-        window given = {got[0].ints[row], edge_of(self, &got[1], row), edge_of(self, &got[2], row),
-                        got[3].ints[row], got[4].ints[row], got[5].strings[row].size - 1, 0};
+        window given = {got[0].ints[row],
+                        edge_of(self, &got[1], row),
+                        edge_of(self, &got[2], row),
+                        got[3].ints[row],
+                        got[4].ints[row],
+                        got[5].strings[row].size - 1,
+                        0};
         window *known = find_window(out, given.k, given.start, given.end);
         assert_int_equal(known != NULL, batch_deletes(rows, row));
         if (known) {
@@ -313,7 +319,8 @@ static void tick(query_rig *rig, int64_t now_us)
 
 static void a_tick_closes_the_last_window_of_a_quiet_stream(void **state)
 {
-    static const char *const calls[] = {"TUMBLE(s, _arrived, '10 s')", "SESSION(s, _arrived, '7 s')",
+    static const char *const calls[] = {"TUMBLE(s, _arrived, '10 s')",
+                                        "SESSION(s, _arrived, '7 s')",
                                         "TUMBLE(s, rows => 5, timeout => '7 s')"};
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         char *script = memory_printf(
