@@ -45,6 +45,8 @@ typedef struct {
      * It must be cheap. See pipeline_tick(). */
     int64_t (*wake_time)(const stage *self);
     bool (*tick)(stage *self, int64_t now_us);
+    /* See pipeline_close_windows(). Only for a kind that has tick(). */
+    bool (*close_windows)(stage *self);
     void (*save)(const stage *self, state_writer *out);
     void (*load)(stage *self, state_reader *in);
 } operator_kind;

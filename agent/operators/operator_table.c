@@ -3,6 +3,7 @@
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/sets.h"
 #include "sql/plan/special/stream_operators.h"
+#include "sql/plan/special/window_numbers.h"
 
 extern const operator_kind scan_operator, values_operator, filter_operator, project_operator,
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
@@ -12,6 +13,8 @@ extern const operator_kind recognize_operator;
 extern const operator_kind union_operator, repeat_operator;
 extern const operator_kind bsort_operator, on_change_operator, on_silence_operator,
     resample_operator;
+extern const operator_kind window_session_operator, window_per_group_operator,
+    window_numbers_operator;
 
 static bool is_continuous(const plan_node *node, const plan *whole)
 {
@@ -23,6 +26,18 @@ static bool is_windowed(const plan_node *node, const plan *whole)
 {
     (void)whole;
     return node->aggregate.windowed;
+}
+
+static bool has_sessions(const plan_node *node, const plan *whole)
+{
+    return is_windowed(node, whole) && node->aggregate.window.shape == WINDOW_SESSION;
+}
+
+static bool closes_per_group(const plan_node *node, const plan *whole)
+{
+    const window_spec *window = &node->aggregate.window;
+    return is_windowed(node, whole) && whole->continuous &&
+           (window_closes_by_rows(window) || window->timeout_us);
 }
 
 /* The first row that fits is taken. */
@@ -40,6 +55,9 @@ static const struct {
     {PLAN_JOIN, is_continuous, &symmetric_join_operator, NULL},
     {PLAN_JOIN, NULL, &hash_join_operator, NULL},
     {PLAN_WINDOW, NULL, &window_operator, NULL},
+    {PLAN_SPECIAL, NULL, &window_numbers_operator, &window_numbers_special},
+    {PLAN_AGGREGATE, has_sessions, &window_session_operator, NULL},
+    {PLAN_AGGREGATE, closes_per_group, &window_per_group_operator, NULL},
     {PLAN_AGGREGATE, is_windowed, &window_aggregate_operator, NULL},
     {PLAN_AGGREGATE, NULL, &aggregate_operator, NULL},
     {PLAN_FIRST, NULL, &first_operator, NULL},

@@ -184,6 +184,17 @@ bool pipeline_tick(pipeline *self, int64_t now_us, pipeline_call call)
     return leave(self, enter(self, call) && tick_stages(self, now_us), 0);
 }
 
+bool pipeline_close_windows(pipeline *self, pipeline_call call)
+{
+    bool ok = enter(self, call);
+    for (size_t at = self->timed.count; ok && at-- > 0;) {
+        stage *each = self->timed.items[at];
+        if (each->kind->close_windows && is_wanted(each))
+            ok = each->kind->close_windows(each) && run_ready(self, 0);
+    }
+    return leave(self, ok, 0);
+}
+
 bool pipeline_push(pipeline *self, uint32_t input, const batch *rows, pipeline_call call)
 {
     ASSERT(input < self->context.plan->inputs.count);

@@ -63,6 +63,9 @@ bool pipeline_is_done(const pipeline *self);
 int64_t pipeline_wake_time(const pipeline *self);
 bool pipeline_tick(pipeline *self, int64_t now_us, pipeline_call call);
 
+/* Gives the open windows that no watermark closes: those that go by slack, count or arrival. */
+bool pipeline_close_windows(pipeline *self, pipeline_call call);
+
 /* The output's watermark after all that was pushed. */
 int64_t pipeline_watermark(const pipeline *self);
 

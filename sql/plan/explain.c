@@ -48,13 +48,8 @@ static void say_interval(explainer *self, const char *before, int64_t length_us)
 
 static void say_window(explainer *self, const window_spec *window, const schema *input)
 {
-    bool hops = window->slide_us != window->size_us;
-    buffer_printf(&self->line, " %s(%s", hops ? "HOP" : "TUMBLE",
-                  input->fields[window->time_column].name);
-    if (hops)
-        say_interval(self, ", ", window->slide_us);
-    say_interval(self, ", ", window->size_us);
-    say(self, ")");
+    say(self, " ");
+    window_format(window, &input->fields[window->time_column], &self->line);
 }
 
 static void say_order(explainer *self, const char *opening, sort_key_list order,

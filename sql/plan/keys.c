@@ -73,13 +73,14 @@ static row_key key_of_aggregate(inference *self, const plan_node *node)
     row_key input = key_of(self, node->input);
     row_key key = copied(self, &input, node->aggregate.keys, node->schema.count);
     size_t count = node->aggregate.keys.count;
-    if (node->aggregate.windowed) {
-        key.labels[count + 1] = key.labels[count];
-        count++;
-    }
     key.exists = true;
     for (size_t i = 0; i < count; i++)
         add_part(self, &key, key.labels[i]);
+    if (node->aggregate.windowed) {
+        if (window_is_named_by(&node->aggregate.window, false))
+            key.labels[count + 1] = key.labels[count];
+        add_part(self, &key, key.labels[count + 1]);
+    }
     return key;
 }
 

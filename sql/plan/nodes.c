@@ -54,19 +54,16 @@ static void derive_join(planner *self, const plan_node *node, uint32_t width, fi
         ARENA_PUSH(self->memory, *fields, row.fields[output ? output[i] : i]);
 }
 
-/* A window ends at least `end_lag_us` before the watermark, if it is bounded at all. */
-static void add_window_fields(planner *self, const plan_node *node, const window_spec *window,
-                              bool bounded, int64_t end_lag_us, field_list *fields)
+static void add_window_fields(planner *self, const plan_node *node, field_list *fields)
 {
-    sql_type type = node->input->schema.fields[window->time_column].type;
-    field start = {.name = "window_start", .type = type, .is_event_time = bounded};
-    field end = {.name = "window_end", .type = type, .is_event_time = bounded};
-    if (bounded) {
-        start.time_lag_us = end_lag_us + window->size_us;
-        end.time_lag_us = end_lag_us;
-    }
-    ARENA_PUSH(self->memory, *fields, start);
-    ARENA_PUSH(self->memory, *fields, end);
+    const field *input = node->input->schema.fields;
+    field bounds[2];
+    if (node->kind == PLAN_WINDOW)
+        window_fields_of_rows(&node->window, &input[node->window.time_column], bounds);
+    else
+        window_fields_of_groups(&node->aggregate.window, &input[node->aggregate.window.time_column],
+                                node->aggregate.emit == EMIT_CLOSED, bounds);
+    add_fields(self, fields, bounds, COUNT_OF(bounds));
 }
 
 static void derive_aggregate(planner *self, const plan_node *node, field_list *fields)
@@ -75,14 +72,8 @@ static void derive_aggregate(planner *self, const plan_node *node, field_list *f
         field made = field_of(*key, &node->input->schema);
         ARENA_PUSH(self->memory, *fields, (field){.name = made.name, .type = made.type});
     }
-    if (node->aggregate.windowed) {
-        /* The output's watermark is the end of the last window given, so the next ends a slide
-         * later. */
-        const window_spec *window = &node->aggregate.window;
-        int64_t end_lag_us = window->size_us % window->slide_us == 0 ? -window->slide_us : 0;
-        add_window_fields(self, node, window, node->aggregate.emit == EMIT_CLOSED, end_lag_us,
-                          fields);
-    }
+    if (node->aggregate.windowed)
+        add_window_fields(self, node, fields);
     VECTOR_EACH (call, node->aggregate.calls) {
         field made = {.name = aggregate_name(call->kind), .type = call->type};
         ARENA_PUSH(self->memory, *fields, made);
@@ -139,9 +130,7 @@ void node_derive(planner *self, plan_node *node, uint32_t width)
         break;
     case PLAN_WINDOW:
         add_fields(self, &fields, input->fields, input->count);
-        add_window_fields(self, node, &node->window,
-                          input->fields[node->window.time_column].is_event_time,
-                          node->window.time_lag_us, &fields);
+        add_window_fields(self, node, &fields);
         break;
     case PLAN_AGGREGATE:
         derive_aggregate(self, node, &fields);

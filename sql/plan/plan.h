@@ -4,6 +4,7 @@
 
 #include "base/relation.h"
 #include "sql/expr/expr.h"
+#include "sql/plan/window_spec.h"
 
 typedef enum {
     INPUT_EVENTS,    /* a stream's events, without end */
@@ -38,14 +39,6 @@ typedef enum {
 typedef VECTOR(const expr *) expr_list;
 
 typedef enum { JOIN_INNER, JOIN_LEFT } join_kind;
-
-/* Windows of `size_us` that start every `slide_us` from the epoch; equal for TUMBLE. A row whose
- * time is NULL or infinite is in no window. */
-typedef struct {
-    uint32_t time_column; /* of the input */
-    int64_t time_lag_us;  /* that column's: subtracted from every watermark before it is used */
-    int64_t size_us, slide_us;
-} window_spec;
 
 typedef enum {
     AGGREGATE_COUNT_ROWS,

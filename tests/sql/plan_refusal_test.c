@@ -79,10 +79,10 @@ static void windows_are_checked(void **state)
     static const refusal cases[] = {
         {"SELECT 1 FROM ^TUMBLE(quotes, ts, '1 hour') GROUP BY window_end", "42P16",
          "WATERMARK FOR ts"},
-        {"SELECT 1 FROM TUMBLE(trades, ^size, '1 hour')", "42804", "timestamp"},
+        {"SELECT 1 FROM TUMBLE(trades, ^size, INTERVAL '1 hour')", "42804", "timestamp"},
         {"SELECT 1 FROM TUMBLE(trades, ts, ^'0 s')", "22023", "more than zero"},
-        {"SELECT 1 FROM TUMBLE(trades, ts, ^'1 month')", "0A000", "months"},
-        {"SELECT 1 FROM TUMBLE(trades, ts, '1 day', ^zone => 'UTC')", "0A000", "time zone"},
+        {"SELECT 1 FROM TUMBLE(trades, ts, ^'1 month 1 day')", "22023", "months"},
+        {"SELECT 1 FROM TUMBLE(trades, ts, '1 day', ^zon => 'UTC')", "42601", "mean \"zone\""},
         {"SELECT 1 FROM HOP(trades, ts, '1 hour', ^'1 minute')", "22023", "slide, size"},
         {"SELECT 1 FROM HOP(trades, ts, '1 ms', ^'1 day')", "54000", "10000 windows"},
         {"SELECT 1 FROM ^TUMBLE(holdings, opened, '1 day') EMIT CHANGES", "0A000", "over a stream"},

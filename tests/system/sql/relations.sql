@@ -94,8 +94,6 @@ SHOW timezone;
 --! 0A000 UTC
 EXPLAIN ANALYZE SELECT * FROM beats;
 --! 42809 query that ends
-SELECT count(*) FROM TUMBLE(beats, _arrived, INTERVAL '1 second') GROUP BY window_start;
---! 42P16 DEFAULT now()
 CREATE STREAM stamped (n int, ts timestamptz DEFAULT now(), WATERMARK FOR ts AS ts);
 CREATE STREAM tenths AS SELECT 10 / n AS share, ts FROM stamped WHERE 5 / (n - 1) <> 99;
 INSERT INTO stamped (n) VALUES (0), (1), (5);
