@@ -1,5 +1,5 @@
 /* PLAN_JOIN in a finite plan: keeps the right side, and probes it with the left. Pairs come by left
- * row, and then in the order in which the right rows came. */
+ * row, and then in the order in which the right rows came. A full join ends with the right rows that had no match. */
 #include "agent/operators/cells.h"
 #include "agent/operators/join_pairs.h"
 #include "agent/operators/key_table.h"
@@ -17,6 +17,7 @@ typedef struct {
     uint32_t chains; /* the array of them */
     row_store right;
     uint32_t *links; /* for each right row, to the next */
+    bool *matched;   /* for each right row of a full join */
     uint32_t link_capacity;
 
     join_probe probe;
@@ -41,6 +42,8 @@ static void hash_join_release(stage *base)
 {
     hash_join *self = (hash_join *)base;
     metered_free(stage_meter(base), self->links, self->link_capacity * sizeof *self->links);
+    if (self->matched)
+        metered_free(stage_meter(base), self->matched, self->link_capacity);
     row_store_release(&self->right);
     key_table_release(&self->keys);
 }
@@ -54,6 +57,9 @@ static bool build(hash_join *self, const batch *rows, const column *keys)
     self->links = metered_resize(stage_meter(&self->base), self->links,
                                  self->link_capacity * sizeof *self->links,
                                  self->right.capacity * sizeof *self->links);
+    if (self->spec.kind == JOIN_FULL)
+        self->matched = metered_resize(stage_meter(&self->base), self->matched, self->link_capacity,
+                                       self->right.capacity);
     self->link_capacity = self->right.capacity;
 
     uint32_t *groups = key_table_resolve(&self->keys, keys, rows->rows, stage_memory(&self->base));
@@ -96,9 +102,40 @@ static bool hash_join_push(stage *base, input_side side, const batch *rows)
     return true;
 }
 
+static void hash_join_finish(stage *base)
+{
+    hash_join *self = (hash_join *)base;
+    self->next_row = 0;
+    base->pending = self->matched != NULL;
+}
+
+static bool give_unmatched_right(hash_join *self)
+{
+    stage *base = &self->base;
+    arena *memory = stage_memory(base);
+    uint32_t *rows = ARENA_ARRAY(memory, uint32_t, BATCH_ROWS), count = 0;
+    for (; self->next_row < self->right.count && count < BATCH_ROWS; self->next_row++)
+        if (!self->matched[self->next_row])
+            rows[count++] = self->next_row;
+    column *right = ARENA_ARRAY(memory, column, self->right.width);
+    row_store_take(&self->right, rows, count, right, memory);
+    batch *result = stage_output(base, &(batch_header){.watermark_us = WATERMARK_NONE}, count);
+    for (uint32_t i = 0; i < result->schema->count; i++) {
+        uint32_t at = self->spec.output[i];
+        result->columns[i] =
+            at < self->spec.left_width
+                ? column_repeat(result->schema->fields[i].type.id, &VALUE_NULL, count, memory)
+                : right[at - self->spec.left_width];
+    }
+    base->pending = self->next_row < self->right.count;
+    return stage_emit(base, result);
+}
+
 static bool hash_join_resume(stage *base)
 {
     hash_join *self = (hash_join *)base;
+    if (base->finishing)
+        return give_unmatched_right(self);
     arena *memory = stage_memory(base);
     uint32_t *left_rows = ARENA_ARRAY(memory, uint32_t, BATCH_ROWS);
     uint32_t *right_rows = ARENA_ARRAY(memory, uint32_t, BATCH_ROWS);
@@ -118,11 +155,12 @@ static bool hash_join_resume(stage *base)
     column *right = ARENA_ARRAY(memory, column, self->right.width);
     row_store_take(&self->right, right_rows, count, right, memory);
     return join_emit_part(base, &self->spec, &self->probe,
-                          (join_part){left_rows, right, count, .last = link == 0});
+                          (join_part){left_rows, right, count, link == 0, right_rows, self->matched});
 }
 
 const operator_kind hash_join_operator = {.size = sizeof(hash_join),
                                           .init = hash_join_init,
                                           .release = hash_join_release,
                                           .push = hash_join_push,
-                                          .resume = hash_join_resume};
+                                          .finish = hash_join_finish,
+.resume = hash_join_resume};

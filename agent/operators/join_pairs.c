@@ -63,7 +63,7 @@ static void settle_until(const join_spec *spec, join_probe *probe, uint32_t end,
 {
     for (; probe->settled < end; probe->settled++) {
         probe->unmatched += !batch_deletes(probe->left, probe->settled);
-        if (spec->kind == JOIN_LEFT) {
+        if (spec->kind != JOIN_INNER) {
             out->left[out->count] = probe->settled;
             out->right[out->count++] = ROW_NONE;
         }
@@ -108,6 +108,8 @@ bool join_emit_part(stage *owner, const join_spec *spec, join_probe *probe, join
         if (!verdicts)
             return false;
     }
+    for (uint32_t i = 0; part.matched && i < part.count; i++)
+        part.matched[part.right_rows[i]] |= !verdicts || verdicts[i] != PAIR_APART;
     picked_rows picked = pick(spec, probe, part, verdicts, memory);
     batch *result = stage_output_for(owner, probe->left, picked.left, picked.count);
     for (uint32_t i = 0; i < result->schema->count; i++) {

@@ -34,7 +34,10 @@ typedef struct {
     const column *right;
     uint32_t count;
     bool last;
+    /* For a full join: matched[right_rows[i]] is set if pair i is a match. */
+    const uint32_t *right_rows;
+    bool *matched;
 } join_part;
 
-/* Emits the pairs that join and, in a left join, the rows without any, in the left rows' order. */
+/* Emits the pairs that join and, in an outer join, the left rows without any, in their order. */
 bool join_emit_part(stage *owner, const join_spec *spec, join_probe *probe, join_part part);

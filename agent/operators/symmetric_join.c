@@ -1,7 +1,7 @@
 /* PLAN_JOIN in a continuous plan: keeps both sides by key, and joins each change to what the other
  * side holds. A row with a NULL in its key matches nothing and is not kept.
  *
- * In a left join a left row's tag counts its matches, and while it has none it is given padded with
+ * On a side that an outer join keeps, a row's tag counts its matches, and while it has none it is given padded with
  * NULLs. A row that loses its last match is padded only at the end of the batch, so that an update
  * of that match comes out as one update. */
 #include "agent/operators/cells.h"
@@ -9,7 +9,7 @@
 #include "agent/operators/key_table.h"
 #include "agent/operators/row_tree.h"
 
-/* The tag of a left row that has no match and is not padded yet. */
+/* The tag of a row that has no match and is not padded yet. */
 #define PADDING_DUE (-1)
 
 typedef struct {
@@ -73,9 +73,9 @@ static void symmetric_join_release(stage *base)
     key_table_release(&self->keys);
 }
 
-static bool pads(const join_step *self, input_side pushed)
+static bool pads(const join_step *self, input_side side)
 {
-    return self->join->spec.kind == JOIN_LEFT && self->side == pushed;
+    return join_keeps_side(self->join->spec.kind, side);
 }
 
 static void try_pair(join_step *self, uint32_t row, row_node *other, uint32_t event)
@@ -99,7 +99,7 @@ static void try_rows(join_step *self, uint32_t first, uint32_t count, uint32_t e
 static uint32_t try_event(join_step *self, uint32_t row)
 {
     uint32_t last = row + (batch_sign(self->rows, row) == SIGN_UPDATE_OLD);
-    if (pads(self, SIDE_LEFT) && batch_deletes(self->rows, row))
+    if (pads(self, self->side) && batch_deletes(self->rows, row))
         try_pair(self, row, NULL, row);
     if (self->groups[row] == self->groups[last]) {
         try_rows(self, row, last - row + 1, row);
@@ -107,7 +107,7 @@ static uint32_t try_event(join_step *self, uint32_t row)
         try_rows(self, row, 1, row);
         try_rows(self, last, 1, row);
     }
-    if (pads(self, SIDE_LEFT) && !batch_deletes(self->rows, last))
+    if (pads(self, self->side) && !batch_deletes(self->rows, last))
         try_pair(self, last, NULL, row);
     return last + 1;
 }
@@ -163,17 +163,17 @@ static void give(join_step *self, pairing pair)
         ARENA_PUSH(self->memory, self->given, pair);
 }
 
-/* A right row has come to match a left one, or has ceased to. */
+/* A pushed row has come to match a kept one, or has ceased to. */
 static void recount(join_step *self, const pairing *pair)
 {
-    row_node *left = pair->other;
+    row_node *kept = pair->other;
     if (!pair->deletes) {
-        if (left->tag == 0)
-            give(self, (pairing){ROW_NONE, left, pair->event, true});
-        left->tag = MAX(left->tag, 0) + 1;
-    } else if (left->tag > 0 && --left->tag == 0) {
-        left->tag = PADDING_DUE;
-        ARENA_PUSH(self->memory, self->bereft, left);
+        if (kept->tag == 0)
+            give(self, (pairing){ROW_NONE, kept, pair->event, true});
+        kept->tag = MAX(kept->tag, 0) + 1;
+    } else if (kept->tag > 0 && --kept->tag == 0) {
+        kept->tag = PADDING_DUE;
+        ARENA_PUSH(self->memory, self->bereft, kept);
     }
 }
 
@@ -195,7 +195,7 @@ static bool give_tried(join_step *self)
             continue;
         }
         pair_verdict verdict = *next++;
-        if (verdict != PAIR_APART && pads(self, SIDE_RIGHT))
+        if (verdict != PAIR_APART && pads(self, !self->side))
             recount(self, pair);
         if (verdict == PAIR_JOINED)
             give(self, *pair);
@@ -206,10 +206,10 @@ static bool give_tried(join_step *self)
 
 static void pad_bereft(join_step *self)
 {
-    VECTOR_EACH (left, self->bereft) {
-        if ((*left)->tag == PADDING_DUE) {
-            (*left)->tag = 0;
-            give(self, (pairing){ROW_NONE, *left, ROW_NONE, false});
+    VECTOR_EACH (kept, self->bereft) {
+        if ((*kept)->tag == PADDING_DUE) {
+            (*kept)->tag = 0;
+            give(self, (pairing){ROW_NONE, *kept, ROW_NONE, false});
         }
     }
 }

@@ -3,6 +3,7 @@
 #include "sql/plan/lookups.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/stream_joins.h"
 #include "sql/plan/terms.h"
 
 typedef uint64_t item_set;
@@ -27,9 +28,7 @@ typedef struct {
     uint32_t width;
 } join_group;
 
-/* Which argument of an equality reads only the left row, while the other reads only the right; or
- * -1 if the term is no such equality. */
-static int left_argument(const expr *term, uint32_t left_width)
+int join_left_argument(const expr *term, uint32_t left_width)
 {
     if (!term_is_key_equality(term))
         return -1;
@@ -51,12 +50,12 @@ static plan_node *hash_join(planner *self, join_kind kind, plan_node *left, plan
     expr_list of_right = {0}, rest = {0};
     VECTOR_EACH (each, terms) {
         const expr *term = *each;
-        int side = left_argument(term, width);
+        int side = join_left_argument(term, width);
         if (side >= 0) {
             ARENA_PUSH(self->memory, shape.join.left_keys, term->args[side]);
             ARENA_PUSH(self->memory, shape.join.right_keys,
                        term_shift(self, term->args[!side], -(int64_t)width));
-        } else if (!term_reads(term, 0, width)) {
+        } else if (!term_reads(term, 0, width) && kind != JOIN_FULL) {
             ARENA_PUSH(self->memory, of_right, term_shift(self, term, -(int64_t)width));
         } else {
             ARENA_PUSH(self->memory, rest, term);
@@ -71,39 +70,36 @@ static plan_node *hash_join(planner *self, join_kind kind, plan_node *left, plan
 static plan_node *join_pair(planner *self, join_kind kind, plan_node *left, plan_node *right,
                             expr_list terms, int position)
 {
-    bool left_streams = node_is_stream(self, left);
-    if (node_is_stream(self, right))
+    bool looks_up = !join_follows_both(self, left, right);
+    if (looks_up && (kind == JOIN_FULL || (kind == JOIN_LEFT && !node_is_stream(self, left))))
         return refuse(self, position, SQLSTATE_UNSUPPORTED,
-                      left_streams
-                          ? "joining a stream to a stream is not available in this version; keep "
-                            "one of them in a CTable, and join the other to that"
-                          : "an outer join cannot keep the rows that no event matches, as a stream "
-                            "never ends; write the stream first, and LEFT JOIN the CTable to it");
-    bool is_indexed = self->mode == RUN_ONCE &&
+                      "an outer join cannot keep the rows that no event matches, as a stream "
+                      "never ends; write the stream first, and LEFT JOIN the CTable to it");
+    bool is_indexed = self->mode == RUN_ONCE && kind != JOIN_FULL &&
                       lookup_rate(self, left->schema.count, right, terms) >= LOOKUP_INDEX;
     plan_node *lookup =
-        left_streams || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
+        looks_up || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
     if (lookup)
         return lookup;
-    if (left_streams)
+    if (looks_up)
         return refuse(self, position, SQLSTATE_UNSUPPORTED,
                       "a stream can only be joined to a CTable of your own, or to a subquery that "
-                      "just filters one; put these rows in a CTable, and join the stream to that");
+                      "just filters one, or to another stream; put these rows in a CTable, and join the stream to that");
     return hash_join(self, kind, left, right, terms);
 }
 
-static plan_node *plan_left_join(planner *self, plan_node *join, expr_list terms)
+static plan_node *plan_outer_join(planner *self, plan_node *join, expr_list terms)
 {
     expr_list of_left = {0}, above = {0};
     VECTOR_EACH (term, terms) {
-        if (term_reads(*term, join->input->schema.count, UINT32_MAX))
+        if (join->join.kind == JOIN_FULL || term_reads(*term, join->input->schema.count, UINT32_MAX))
             ARENA_PUSH(self->memory, above, *term);
         else
             ARENA_PUSH(self->memory, of_left, *term);
     }
     plan_node *node = push_filters(self, join->input, of_left);
     if (node)
-        node = join_pair(self, JOIN_LEFT, node, join->right, terms_of(self, join->join.condition),
+        node = join_pair(self, join->join.kind, node, join->right, terms_of(self, join->join.condition),
                          join->position);
     return node ? node_filter(self, node, above) : NULL;
 }
@@ -159,7 +155,7 @@ static int rate(planner *self, const join_group *group, item_set joined, size_t 
         const expr *condition = term_replace(self, term->condition, moved);
         ARENA_PUSH(self->memory, terms, condition);
         if (term->reads != own)
-            rating = MAX(rating, left_argument(condition, group->width) >= 0 ? EQUATED : RELATED);
+            rating = MAX(rating, join_left_argument(condition, group->width) >= 0 ? EQUATED : RELATED);
     }
     lookup_quality quality = lookup_rate(self, group->width, item->node, terms);
     if (quality == LOOKUP_KEY)
@@ -237,8 +233,8 @@ static plan_node *plan_group(planner *self, join_group *group)
 
 plan_node *plan_joins(planner *self, plan_node *join, expr_list terms)
 {
-    if (join->join.kind == JOIN_LEFT)
-        return plan_left_join(self, join, terms);
+    if (join->join.kind != JOIN_INNER)
+        return plan_outer_join(self, join, terms);
     join_group group = {0};
     collect(self, &group, join, join->position);
     add_terms(self, &group, terms);

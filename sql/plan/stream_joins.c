@@ -29,10 +29,42 @@ static int64_t closing_watermark(const plan_node *node, int64_t watermark_us)
 
 const special_kind stream_join_kind = {.explain = explain, .closing_watermark = closing_watermark};
 
-bool node_joins_streams(const plan_node *node)
+static bool joins_streams(const plan_node *node, bool in_band)
 {
-    return node && ((node->kind == PLAN_SPECIAL && node->special.kind == &stream_join_kind) ||
-                    node_joins_streams(node->input) || node_joins_streams(node->right));
+    if (!node)
+        return false;
+    if (node->kind == PLAN_SPECIAL && node->special.kind == &stream_join_kind)
+        return !in_band ||
+               ((const stream_join *)node->special.settings)->method != STREAM_JOIN_FOR_GOOD;
+    return joins_streams(node->input, in_band) || joins_streams(node->right, in_band);
+}
+
+static bool window_tumbles_alike(const window_spec *a, const window_spec *b)
+{
+    return a->size_us == a->slide_us && b->size_us == a->size_us && b->slide_us == a->size_us;
+}
+
+bool retime_windows(planner *self, plan_node *node, window_spec *window)
+{
+    if (!joins_streams(node->input, false))
+        return true;
+    const field *time = &node->input->schema.fields[window->time_column];
+    window->time_lag_us = time->time_lag_us;
+    if (node->kind == PLAN_WINDOW)
+        return true;
+    /* With no band there is no watermark, so the windows of a CTable stay open. */
+    if (!time->is_event_time && (self->mode == RUN_INSERTS || joins_streams(node->input, true)))
+        return refuse(self, node->position, SQLSTATE_BAD_DEFINITION,
+                      "these windows would never close, because after the join of streams no "
+                      "watermark bounds their time; join within a band of that time, as in b.ts "
+                      "BETWEEN a.ts AND a.ts + INTERVAL '1 minute'");
+    /* Where a tumbling window's start stands for its rows, no later time in it can come. */
+    uint32_t index = window->time_column;
+    const plan_node *origin = node_column_origin(node->input, &index);
+    if (time->is_event_time && origin->kind == PLAN_WINDOW &&
+        window_tumbles_alike(&origin->window, window))
+        window->time_lag_us -= window->size_us - 1;
+    return true;
 }
 
 /* Whether the node reads events; of that stream, unless it is NULL. */
@@ -178,7 +210,7 @@ static void set_clock(draft *join)
         uint32_t index = join->time[side];
         const plan_node *origin = node_column_origin(join->sides[side], &index);
         lag_us[side] = join->sides[side]->schema.fields[join->time[side]].time_lag_us;
-        if (origin->kind == PLAN_WINDOW) {
+        if (origin->kind == PLAN_WINDOW && !joins_streams(join->sides[side], true)) {
             /* A window ends after its rows, and never at one. */
             lag_us[side]--;
             ahead_us = MAX(ahead_us, origin->window.size_us);

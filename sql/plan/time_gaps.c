@@ -229,6 +229,12 @@ const plan_node *node_column_origin(const plan_node *node, uint32_t *index)
 {
     for (;;) {
         const uint32_t width = node->input ? node->input->schema.count : 0;
+        if (node->kind == PLAN_SPECIAL && node->special.kind == &stream_join_kind) {
+            const operand_place place = place_in_join(node, *index);
+            *index = place.operand;
+            node = place.side ? node->right : node->input;
+            continue;
+        }
         if (node->kind == PLAN_JOIN && *index >= width) {
             *index -= width;
             node = node->right;

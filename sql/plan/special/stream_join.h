@@ -74,9 +74,3 @@ typedef struct {
 } stream_join;
 
 extern const special_kind stream_join_kind;
-
-/* Whether a side's rows are given even if they have no match. */
-static inline bool join_keeps_side(join_kind kind, uint32_t side)
-{
-    return kind == JOIN_FULL || (kind == JOIN_LEFT && side == 0);
-}
