@@ -1,5 +1,6 @@
 /* PLAN_JOIN in a finite plan: keeps the right side, and probes it with the left. Pairs come by left
- * row, and then in the order in which the right rows came. A full join ends with the right rows that had no match. */
+ * row, and then in the order in which the right rows came. A full join ends with the right rows
+ * that had no match. */
 #include "agent/operators/cells.h"
 #include "agent/operators/join_pairs.h"
 #include "agent/operators/key_table.h"
@@ -154,8 +155,9 @@ static bool hash_join_resume(stage *base)
 
     column *right = ARENA_ARRAY(memory, column, self->right.width);
     row_store_take(&self->right, right_rows, count, right, memory);
-    return join_emit_part(base, &self->spec, &self->probe,
-                          (join_part){left_rows, right, count, link == 0, right_rows, self->matched});
+    return join_emit_part(
+        base, &self->spec, &self->probe,
+        (join_part){left_rows, right, count, link == 0, right_rows, self->matched});
 }
 
 const operator_kind hash_join_operator = {.size = sizeof(hash_join),
@@ -163,4 +165,4 @@ const operator_kind hash_join_operator = {.size = sizeof(hash_join),
                                           .release = hash_join_release,
                                           .push = hash_join_push,
                                           .finish = hash_join_finish,
-.resume = hash_join_resume};
+                                          .resume = hash_join_resume};

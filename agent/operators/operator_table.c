@@ -1,7 +1,9 @@
 /* Which operator runs which plan node. */
 #include "agent/operators/operator.h"
+#include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/sets.h"
+#include "sql/plan/special/stream_join.h"
 #include "sql/plan/special/stream_operators.h"
 #include "sql/plan/special/window_numbers.h"
 
@@ -10,6 +12,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
 extern const operator_kind recognize_operator;
+extern const operator_kind stream_join_operator, asof_join_operator;
 extern const operator_kind union_operator, repeat_operator;
 extern const operator_kind bsort_operator, on_change_operator, on_silence_operator,
     resample_operator;
@@ -65,6 +68,8 @@ static const struct {
     {PLAN_LIMIT, NULL, &limit_operator, NULL},
     {PLAN_UPDATE, NULL, &update_operator, NULL},
     {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
+    {PLAN_SPECIAL, NULL, &stream_join_operator, &stream_join_kind},
+    {PLAN_SPECIAL, NULL, &asof_join_operator, &asof_join_kind},
     {PLAN_SPECIAL, NULL, &union_operator, &union_kind},
     {PLAN_SPECIAL, NULL, &repeat_operator, &repeat_kind},
     {PLAN_SPECIAL, NULL, &bsort_operator, &bsort_special},

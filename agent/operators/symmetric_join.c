@@ -1,9 +1,9 @@
 /* PLAN_JOIN in a continuous plan: keeps both sides by key, and joins each change to what the other
  * side holds. A row with a NULL in its key matches nothing and is not kept.
  *
- * On a side that an outer join keeps, a row's tag counts its matches, and while it has none it is given padded with
- * NULLs. A row that loses its last match is padded only at the end of the batch, so that an update
- * of that match comes out as one update. */
+ * On a side that an outer join keeps, a row's tag counts its matches, and while it has none it is
+ * given padded with NULLs. A row that loses its last match is padded only at the end of the batch,
+ * so that an update of that match comes out as one update. */
 #include "agent/operators/cells.h"
 #include "agent/operators/join_pairs.h"
 #include "agent/operators/key_table.h"

@@ -88,7 +88,7 @@ struct ast_from {
     ast_from *left, *right;
     ast_expr *on;
     identifier_list using_columns;
-    bool natural;
+    bool natural, asof;
 };
 
 typedef struct {

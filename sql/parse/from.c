@@ -124,11 +124,20 @@ static ast_from *parse_parenthesised(parser *self)
     return item;
 }
 
+/* The word is not reserved, so only before a join is it no alias. */
+static bool at_asof(parser *self)
+{
+    return parser_at(self, "asof join") || parser_at(self, "asof inner") ||
+           parser_at(self, "asof left") || parser_at(self, "asof right") ||
+           parser_at(self, "asof full");
+}
+
 static ast_from *parse_item_alias(parser *self, ast_from *item)
 {
     parser_refuse(self, refused_after_items);
     int position = parser_position(self);
-    const char *alias = parser_at(self, "match_recognize (") ? NULL : parse_alias(self);
+    const char *alias =
+        parser_at(self, "match_recognize (") || at_asof(self) ? NULL : parse_alias(self);
     if (!alias)
         return item;
     if (item->kind == FROM_JOIN || item->alias)
@@ -192,6 +201,7 @@ static ast_from *parse_joins(parser *self)
     ast_from *left = parse_item(self);
     for (;;) {
         int position = parser_position(self);
+        bool asof = at_asof(self) && parser_accept(self, "asof");
         bool natural = parser_accept(self, "natural");
         ast_join_kind kind;
         if ((natural && parser_at(self, "cross")) || !accept_join(self, &kind)) {
@@ -201,6 +211,7 @@ static ast_from *parse_joins(parser *self)
         }
         left = join_new(self, position, kind, left);
         left->natural = natural;
+        left->asof = asof;
         /* In a JOIN b JOIN c ON x ON y, the first condition belongs to the second join. */
         bool has_condition = !natural && kind != AST_CROSS;
         left->right = has_condition ? parse_joins(self) : parse_item(self);

@@ -4,6 +4,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/stream_binding.h"
 #include "sql/plan/terms.h"
@@ -137,7 +138,9 @@ static bool merge_column(planner *self, const ast_from *join, const identifier *
         return planner_failed_at(self, name->position);
     const expr *equal = expr_call("=", pair, 2, self->memory, self->err);
     const expr *merged =
-        bind_cast(self, pair[join->join == AST_RIGHT], type, CAST_IMPLICIT, name->position);
+        join->join == AST_FULL
+            ? expr_special(EXPR_COALESCE, pair, 2, self->memory, self->err)
+            : bind_cast(self, pair[join->join == AST_RIGHT], type, CAST_IMPLICIT, name->position);
     if (!equal || !merged)
         return planner_failed_at(self, name->position);
     left->merged = right->merged = true;
@@ -148,9 +151,9 @@ static bool merge_column(planner *self, const ast_from *join, const identifier *
 
 static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
 {
-    if (join->join == AST_FULL)
+    if (join->asof && join->join != AST_INNER && join->join != AST_LEFT)
         return refuse(self, join->position, SQLSTATE_UNSUPPORTED,
-                      "FULL JOIN is not available in this version");
+                      "an ASOF join is inner or LEFT; write first the side whose rows are kept");
     scope sides[2];
     plan_node *nodes[2] = {bind_from(self, join->left, &sides[0])};
     nodes[1] = nodes[0] ? bind_from(self, join->right, &sides[1]) : NULL;
@@ -181,13 +184,18 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
             return NULL;
         terms_split(self, on, &terms);
     }
-    bool is_outer = join->join == AST_LEFT || join->join == AST_RIGHT;
-    return node_make(self, (plan_node){.kind = PLAN_JOIN,
-                                       .right = nodes[second],
-                                       .input = nodes[first],
-                                       .position = join->position,
-                                       .join = {.kind = is_outer ? JOIN_LEFT : JOIN_INNER,
-                                                .condition = terms_join(self, terms)}});
+    static const join_kind kinds[] = {[AST_INNER] = JOIN_INNER,
+                                      [AST_LEFT] = JOIN_LEFT,
+                                      [AST_RIGHT] = JOIN_LEFT,
+                                      [AST_FULL] = JOIN_FULL,
+                                      [AST_CROSS] = JOIN_INNER};
+    plan_node *node = node_make(self, (plan_node){.kind = PLAN_JOIN,
+                                                  .right = nodes[second],
+                                                  .input = nodes[first],
+                                                  .position = join->position,
+                                                  .join = {.kind = kinds[join->join],
+                                                           .condition = terms_join(self, terms)}});
+    return join->asof ? bind_asof_join(self, node, !join->on) : node;
 }
 
 plan_node *bind_from(planner *self, const ast_from *from, scope *names)

@@ -1,6 +1,7 @@
 /* The rules for queries whose input has no end. */
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/stream_joins.h"
 
 int event_time_column(const relation *stream)
 {
@@ -34,13 +35,6 @@ static void continue_aggregate(const planner *self, plan_node *node)
     node->retracts |= !closes && node->aggregate.calls.count > 0;
 }
 
-static plan_node *continue_join(planner *self, plan_node *join)
-{
-    /* A stream only looks its partner up, and does not follow its changes. */
-    join->retracts = !node_is_stream(self, join->input) && !node_is_stream(self, join->right);
-    return join;
-}
-
 static plan_node *continue_sort(planner *self, plan_node *sort)
 {
     /* The ORDER BY of a DISTINCT ON has done its work in choosing the rows. */
@@ -72,6 +66,7 @@ plan_node *make_continuous(planner *self, plan_node *node)
         return continue_scan(self, node);
     if (node->kind == PLAN_VALUES)
         return node;
+    gather_join_terms(self, node);
     node->input = make_continuous(self, node->input);
     if (!node->input)
         return NULL;
@@ -80,6 +75,8 @@ plan_node *make_continuous(planner *self, plan_node *node)
         if (!node->right)
             return NULL;
     }
+    if (!retime_windows(self, node))
+        return NULL;
     node->retracts = node->input->retracts;
     node_derive(self, node, 0);
     switch (node->kind) {

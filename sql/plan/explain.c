@@ -119,7 +119,9 @@ static void say_lookup(explainer *self, const plan_node *node)
 static void say_join(explainer *self, const plan_node *node)
 {
     const schema *left = &node->input->schema, *right = &node->right->schema;
-    say(self, node->join.kind == JOIN_LEFT ? "Left join" : "Join");
+    static const char *const kinds[] = {
+        [JOIN_INNER] = "Join", [JOIN_LEFT] = "Left join", [JOIN_FULL] = "Full join"};
+    say(self, kinds[node->join.kind]);
     for (size_t i = 0; i < node->join.left_keys.count; i++) {
         say_expr(self, i == 0 ? " on " : ", ", node->join.left_keys.items[i], left);
         say_expr(self, " = ", node->join.right_keys.items[i], right);

@@ -18,7 +18,7 @@ static plan_node *step_down(const plan_node *node, uint32_t *index)
         *index = node->project.columns.items[*index]->index;
         return node->input;
     }
-    if (node->kind != PLAN_JOIN)
+    if (node->kind != PLAN_JOIN || node->join.kind == JOIN_FULL)
         return NULL;
     if (*index < node->input->schema.count)
         return node->input;

@@ -77,14 +77,14 @@ static plan_node *join_pair(planner *self, join_kind kind, plan_node *left, plan
                       "never ends; write the stream first, and LEFT JOIN the CTable to it");
     bool is_indexed = self->mode == RUN_ONCE && kind != JOIN_FULL &&
                       lookup_rate(self, left->schema.count, right, terms) >= LOOKUP_INDEX;
-    plan_node *lookup =
-        looks_up || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
+    plan_node *lookup = looks_up || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
     if (lookup)
         return lookup;
     if (looks_up)
         return refuse(self, position, SQLSTATE_UNSUPPORTED,
                       "a stream can only be joined to a CTable of your own, or to a subquery that "
-                      "just filters one, or to another stream; put these rows in a CTable, and join the stream to that");
+                      "just filters one, or to another stream; put these rows in a CTable, and "
+                      "join the stream to that");
     return hash_join(self, kind, left, right, terms);
 }
 
@@ -92,15 +92,16 @@ static plan_node *plan_outer_join(planner *self, plan_node *join, expr_list term
 {
     expr_list of_left = {0}, above = {0};
     VECTOR_EACH (term, terms) {
-        if (join->join.kind == JOIN_FULL || term_reads(*term, join->input->schema.count, UINT32_MAX))
+        if (join->join.kind == JOIN_FULL ||
+            term_reads(*term, join->input->schema.count, UINT32_MAX))
             ARENA_PUSH(self->memory, above, *term);
         else
             ARENA_PUSH(self->memory, of_left, *term);
     }
     plan_node *node = push_filters(self, join->input, of_left);
     if (node)
-        node = join_pair(self, join->join.kind, node, join->right, terms_of(self, join->join.condition),
-                         join->position);
+        node = join_pair(self, join->join.kind, node, join->right,
+                         terms_of(self, join->join.condition), join->position);
     return node ? node_filter(self, node, above) : NULL;
 }
 
@@ -155,7 +156,8 @@ static int rate(planner *self, const join_group *group, item_set joined, size_t 
         const expr *condition = term_replace(self, term->condition, moved);
         ARENA_PUSH(self->memory, terms, condition);
         if (term->reads != own)
-            rating = MAX(rating, join_left_argument(condition, group->width) >= 0 ? EQUATED : RELATED);
+            rating =
+                MAX(rating, join_left_argument(condition, group->width) >= 0 ? EQUATED : RELATED);
     }
     lookup_quality quality = lookup_rate(self, group->width, item->node, terms);
     if (quality == LOOKUP_KEY)

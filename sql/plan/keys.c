@@ -125,6 +125,9 @@ static row_key joined(inference *self, const row_key sides[2], const bool settle
 static row_key key_of_join(inference *self, const plan_node *node)
 {
     row_key sides[] = {key_of(self, node->input), key_of(self, node->right)};
+    /* An unmatched row from each side could have NULLs in all of both keys. */
+    if (node->join.kind == JOIN_FULL)
+        return unrelated(self, node->schema.count);
     bool is_inner = node->join.kind == JOIN_INNER;
     bool settled[2] = {false, is_equated(self, &sides[1], node->join.right_keys)};
     settled[0] = is_inner && !settled[1] && is_equated(self, &sides[0], node->join.left_keys);

@@ -38,7 +38,13 @@ typedef enum {
 
 typedef VECTOR(const expr *) expr_list;
 
-typedef enum { JOIN_INNER, JOIN_LEFT } join_kind;
+typedef enum { JOIN_INNER, JOIN_LEFT, JOIN_FULL } join_kind;
+
+/* Whether the rows of a side, 0 for the left, are given even if they have no match. */
+static inline bool join_keeps_side(join_kind kind, uint32_t side)
+{
+    return kind == JOIN_FULL || (kind == JOIN_LEFT && side == 0);
+}
 
 typedef enum {
     AGGREGATE_COUNT_ROWS,

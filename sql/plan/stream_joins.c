@@ -44,10 +44,12 @@ static bool window_tumbles_alike(const window_spec *a, const window_spec *b)
     return a->size_us == a->slide_us && b->size_us == a->size_us && b->slide_us == a->size_us;
 }
 
-bool retime_windows(planner *self, plan_node *node, window_spec *window)
+bool retime_windows(planner *self, plan_node *node)
 {
-    if (!joins_streams(node->input, false))
+    const bool is_fused = node->kind == PLAN_AGGREGATE && node->aggregate.windowed;
+    if ((!is_fused && node->kind != PLAN_WINDOW) || !joins_streams(node->input, false))
         return true;
+    window_spec *window = is_fused ? &node->aggregate.window : &node->window;
     const field *time = &node->input->schema.fields[window->time_column];
     window->time_lag_us = time->time_lag_us;
     if (node->kind == PLAN_WINDOW)
@@ -71,8 +73,8 @@ bool retime_windows(planner *self, plan_node *node, window_spec *window)
 static bool reads_events(const planner *self, const plan_node *node, const relation *stream)
 {
     if (!node || node->kind != PLAN_SCAN)
-        return node && (reads_events(self, node->input, stream) ||
-                        reads_events(self, node->right, stream));
+        return node &&
+               (reads_events(self, node->input, stream) || reads_events(self, node->right, stream));
     const plan_input *input = &self->sources.items[node->scan.input].input;
     return input->mode == INPUT_EVENTS && (!stream || input->relation->id == stream->id);
 }
@@ -95,7 +97,8 @@ static bool sink(planner *self, plan_node *node, const expr *term)
     if (!term_reads(term, width, UINT32_MAX))
         return kind != JOIN_FULL && sink(self, node->input, term);
     if (!term_reads(term, 0, width))
-        return kind == JOIN_INNER && sink(self, node->right, term_shift(self, term, -(int64_t)width));
+        return kind == JOIN_INNER &&
+               sink(self, node->right, term_shift(self, term, -(int64_t)width));
     /* No padded row passes a comparison of the two times, so that makes an outer join inner. */
     if (!reads_events(self, node->input, NULL) || !reads_events(self, node->right, NULL) ||
         (kind != JOIN_INNER && !term_compares_times(self, term, &(time_comparison){0})))
@@ -280,9 +283,10 @@ static expr_list sort_terms(planner *self, draft *join, expr_list filters[2])
     VECTOR_EACH (each, join->terms) {
         const expr *term = *each;
         time_comparison found;
-        const bool is_band = join->settings->method == STREAM_JOIN_AS_OF
-                                 ? each == &join->terms.items[join->terms.count - 1]
-                                 : has_band && bounds_band(self, join, term, &found) && found.says_all;
+        const bool is_band =
+            join->settings->method == STREAM_JOIN_AS_OF
+                ? each == &join->terms.items[join->terms.count - 1]
+                : has_band && bounds_band(self, join, term, &found) && found.says_all;
         if (is_band)
             continue;
         const uint32_t side = !term_reads(term, 0, width);
@@ -301,9 +305,9 @@ static expr_list sort_terms(planner *self, draft *join, expr_list filters[2])
 static void say_length(buffer *text, const char *before, int64_t length_us)
 {
     buffer_append_string(text, before);
-    value_format(TYPE_INTERVAL,
-                 &(value){.as_interval = {.micros = length_us % DAY_US, .days = length_us / DAY_US}},
-                 text);
+    value_format(
+        TYPE_INTERVAL,
+        &(value){.as_interval = {.micros = length_us % DAY_US, .days = length_us / DAY_US}}, text);
 }
 
 static void say_band(draft *join)
@@ -379,11 +383,10 @@ static plan_node *build(planner *self, draft *join)
     settings->description = arena_strdup(self->memory, buffer_string(&join->text));
     buffer_free(&join->text);
 
-    plan_node shape = {.kind = PLAN_SPECIAL,
-                       .position = join->bound->position,
-                       .special = {.kind = &stream_join_kind,
-                                   .settings = settings,
-                                   .follows_arrival = !has_band}};
+    plan_node shape = {
+        .kind = PLAN_SPECIAL,
+        .position = join->bound->position,
+        .special = {.kind = &stream_join_kind, .settings = settings, .follows_arrival = !has_band}};
     const int *copies = add_event_times(self, join, &shape.special.added);
     for (uint32_t side = 0; side < 2; side++) {
         *(side ? &shape.right : &shape.input) = node_operands(

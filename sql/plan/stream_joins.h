@@ -14,9 +14,9 @@ plan_node *continue_join(planner *self, plan_node *join);
 /* The same for an ASOF join whose sides are streams, and whose condition has one inequality. */
 plan_node *join_streams_as_of(planner *self, const plan_node *join);
 
-/* For a PLAN_WINDOW or a windowed aggregate whose input is continuous. A join of streams beneath it
- * changes the lag of its time from what binding saw, or leaves that time unbounded. */
-bool retime_windows(planner *self, plan_node *node, window_spec *window);
+/* Once a node's input is continuous, if it has windows: a join of streams beneath it changes the
+ * lag of their time from what binding saw, or leaves that time unbounded. */
+bool retime_windows(planner *self, plan_node *node);
 
 /* Whether a join with these inputs keeps both, and follows changes to either. Otherwise a stream
  * only looks its partner up. */

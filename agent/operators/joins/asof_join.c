@@ -57,7 +57,8 @@ static bool keep_right(asof_stage *self, const batch *rows)
     const uint32_t first = self->right.count;
     row_store_append_rows(&self->right, rows->columns, kept, count);
     const size_t bytes = self->right.capacity * sizeof *self->ranked;
-    self->ranked = metered_resize(stage_meter(&self->base), self->ranked, self->ranked_bytes, bytes);
+    self->ranked =
+        metered_resize(stage_meter(&self->base), self->ranked, self->ranked_bytes, bytes);
     self->ranked_bytes = bytes;
     for (uint32_t i = 0; i < count; i++)
         self->ranked[first + i] = (ranked_row){groups[kept[i]], first + i};

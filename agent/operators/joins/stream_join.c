@@ -398,13 +398,15 @@ static bool admits(stream_join_stage *self, input_side side, const batch *rows, 
                             is_null ? "NULL" : "infinite"));
         return false;
     }
-    int64_t bound_us = rows->behind ? time_add(rows->behind[row], -self->plan->lag_us[side]) : TIME_MIN;
+    int64_t bound_us =
+        rows->behind ? time_add(rows->behind[row], -self->plan->lag_us[side]) : TIME_MIN;
     bound_us = MAX(bound_us, self->sides[side].bound_us);
     if (times->ints[row] >= bound_us)
         return true;
     statistics->late_events++;
     buffer reason = {0};
-    buffer_printf(&reason, "the row is late: the watermark had closed the join to %s before ", name);
+    buffer_printf(&reason, "the row is late: the watermark had closed the join to %s before ",
+                  name);
     value_format(times->type, &(value){.as_int = bound_us}, &reason);
     reject(self, side, rows, row, buffer_string(&reason));
     buffer_free(&reason);
@@ -460,7 +462,8 @@ static bool stream_join_push(stage *base, input_side side, const batch *rows)
     if (settings->method == STREAM_JOIN_FOR_GOOD)
         return give_pairs(&step);
 
-    own->bound_us = MAX(own->bound_us, time_add(rows->header.watermark_us, -settings->lag_us[side]));
+    own->bound_us =
+        MAX(own->bound_us, time_add(rows->header.watermark_us, -settings->lag_us[side]));
     const int64_t frontier_us = MIN(time_add(left->bound_us, left->shift_us), right->bound_us);
     if (!pass_rows(&step, frontier_us) || !give_pairs(&step))
         return false;

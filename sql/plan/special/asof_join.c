@@ -101,7 +101,8 @@ plan_node *bind_asof_join(planner *self, const plan_node *join, bool is_using)
                       "subquery");
     const uint32_t count = operands[0].count;
     settings->key_count = count - 1;
-    const special_input left = {.operands = count, .passes_filters = true, .keeps_event_time = true};
+    const special_input left = {
+        .operands = count, .passes_filters = true, .keeps_event_time = true};
     return node_make(self, (plan_node){.kind = PLAN_SPECIAL,
                                        .input = node_operands(self, join->input, operands[0], true),
                                        .right = node_operands(self, join->right, operands[1], true),
