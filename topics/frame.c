@@ -14,6 +14,8 @@
 #define CHECKSUM_BYTES 9
 /* Under this size lz4 saves less than it costs to set up. */
 #define MIN_COMPRESSED_BYTES 512
+/* Packed columns have long stretches that do not compress, which this passes over quickly. */
+#define LZ4_ACCELERATION 16
 
 static void write_header(const batch_header *header, buffer *out)
 {
@@ -48,8 +50,8 @@ static bool write_compressed(slice body, buffer *out)
     pack_uint(out, body.size);
     size_t start = pack_bytes_begin(out);
     char *room = buffer_reserve(out, (size_t)LZ4_compressBound((int)body.size));
-    int size =
-        LZ4_compress_default(body.data, room, (int)body.size, LZ4_compressBound((int)body.size));
+    int size = LZ4_compress_fast(body.data, room, (int)body.size, LZ4_compressBound((int)body.size),
+                                 LZ4_ACCELERATION);
     if (size <= 0 || (size_t)size > body.size - body.size / 8) {
         out->size = before;
         return false;

@@ -4,6 +4,9 @@
 #include "cli/input/csv_convert.h"
 #include "cli/input/csv_header.h"
 
+/* A part is one request, and often one fsync, so it is as large as the cache allows. */
+#define PART_VALUES (1 << 17)
+
 /* The first row that is not ASCII settles it. */
 typedef enum { ENCODING_UNKNOWN, ENCODING_UTF8, ENCODING_WINDOWS_1252 } encoding;
 
@@ -263,8 +266,9 @@ static bool read_rows(void *state, error *err)
     if (self->layout.targets.count == 0)
         return true;
 
+    const uint32_t max_rows = MAX(PART_VALUES / from->options->fields->count, BATCH_ROWS);
     csv_split(&self->cells, source_window(from->source), self->layout.delimiter,
-              source_ended(from->source), BATCH_ROWS);
+              source_ended(from->source), max_rows);
     if (self->cells.size_bytes == 0) {
         reject_unfinished_row(self);
         return true;

@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 /* Small enough that a piece is still in the cache when it is parsed. */
-#define READ_BYTES (512 << 10)
+#define READ_BYTES (1 << 20)
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 
 typedef enum { UTF16_NONE, UTF16_LITTLE, UTF16_BIG } utf16_order;
