@@ -275,7 +275,7 @@ static void late_rows_and_pairs_that_fail_are_rejected_and_the_join_goes_on(void
     rig_push_at(rig, "a", "1,1,x,1970-01-01 00:00:01; 2,1,x,1970-01-01 00:00:02", 5 * SECOND_US);
     rig_push_at(rig, "b", "0,1,x,1970-01-01 00:00:01; 2,1,x,1970-01-01 00:00:02", 5 * SECOND_US);
     rig_push(rig, "a", "3,1,x,1970-01-01 00:00:04; 4,1,x,infinity");
-    assert_string_equal(rig_output(rig), "2,2");
+    assert_string_equal(rig_output(rig), "2, 2");
     const char *rejected = buffer_string(&rig->rejected);
     assert_non_null(strstr(rejected, "division by zero"));
     assert_non_null(strstr(rejected, "closed the join to ts before 1970-01-01 00:00:05"));
