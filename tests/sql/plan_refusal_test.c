@@ -63,13 +63,13 @@ static void push_queries_that_need_an_end_say_what_to_do(void **state)
         {"SELECT ^watermark('trades') FROM trades", "0A000", "finite"},
         {"SELECT * FROM symbols SINCE START", "42809", "needs a stream"},
         {"SELECT ^now() FROM symbols EMIT CHANGES", "0A000", "now()"},
-        {"SELECT 1 FROM trades JOIN quotes USING (symbol)", "0A000", "stream to a stream"},
+        {"SELECT 1 FROM trades LEFT JOIN quotes USING (symbol)", "0A000", "will never come"},
         {"SELECT 1 FROM symbols LEFT JOIN trades USING (symbol)", "0A000",
          "write the stream first"},
         {"SELECT 1 FROM trades, (SELECT count(*) FROM symbols) n", "0A000",
          "put these rows in a CTable"},
         {"SELECT 1 FROM trades, ^retained(quotes)", "0A000", "SINCE START"},
-        {"SELECT 1 FROM symbols FULL JOIN holdings USING (symbol)", "0A000", "FULL JOIN"},
+        {"SELECT 1 FROM trades FULL JOIN symbols USING (symbol)", "0A000", "no event matches"},
     };
     assert_refused(*state, cases, COUNT_OF(cases));
 }
