@@ -41,7 +41,8 @@ static bool joins_streams(const plan_node *node, bool in_band)
 
 static bool window_tumbles_alike(const window_spec *a, const window_spec *b)
 {
-    return a->size_us == a->slide_us && b->size_us == a->size_us && b->slide_us == a->size_us;
+    return window_tumbles(a) && window_tumbles(b) && a->size_us == b->size_us &&
+           !window_follows_calendar(a) && !window_follows_calendar(b);
 }
 
 bool retime_windows(planner *self, plan_node *node)
@@ -52,7 +53,7 @@ bool retime_windows(planner *self, plan_node *node)
     window_spec *window = is_fused ? &node->aggregate.window : &node->window;
     const field *time = &node->input->schema.fields[window->time_column];
     window->time_lag_us = time->time_lag_us;
-    if (node->kind == PLAN_WINDOW)
+    if (node->kind == PLAN_WINDOW || window->closing != CLOSE_BY_WATERMARK)
         return true;
     /* With no band there is no watermark, so the windows of a CTable stay open. */
     if (!time->is_event_time && (self->mode == RUN_INSERTS || joins_streams(node->input, true)))
@@ -243,6 +244,22 @@ static operand_place operand_for(planner *self, draft *join, uint32_t side, uint
     return (operand_place){side, (uint32_t)operands->count - 1};
 }
 
+/* Notes the gaps within a side that the band rests on, where they are not fixed. */
+static void note_assumptions(planner *self, draft *join)
+{
+    VECTOR_EACH (term, join->terms) {
+        time_comparison found;
+        for (uint32_t side = 0; side < 2 && bounds_band(self, join, *term, &found); side++) {
+            const uint32_t index = (side ? found.to : found.from) - join->first[side];
+            const time_range gap = node_time_gap(join->sides[side], join->time[side], index);
+            if (gap.least_us == gap.most_us || gap.least_us == TIME_MIN || gap.most_us == TIME_MAX)
+                continue;
+            const assumed_gap made = {operand_for(self, join, side, index).operand, gap};
+            ARENA_PUSH(self->memory, join->settings->assumed[side], made);
+        }
+    }
+}
+
 static void set_condition(planner *self, draft *join, const expr *condition)
 {
     const schema *row = &join->bound->schema;
@@ -379,6 +396,8 @@ static plan_node *build(planner *self, draft *join)
     const expr *condition = terms_join(self, sort_terms(self, join, filters));
     if (condition)
         set_condition(self, join, condition);
+    if (has_band)
+        note_assumptions(self, join);
     say_band(join);
     settings->description = arena_strdup(self->memory, buffer_string(&join->text));
     buffer_free(&join->text);

@@ -24,7 +24,7 @@ static bool is_call(const expr *item, const char *name)
 
 static bool is_timestamp(const expr *item)
 {
-    return item->type.id == TYPE_TIMESTAMP || item->type.id == TYPE_TIMESTAMPTZ;
+    return type_is_timestamp(item->type.id);
 }
 
 static bool add_interval(time_sum *sum, interval span, bool negated)
@@ -137,7 +137,11 @@ static time_range gap_in_project(const plan_node *node, uint32_t from, uint32_t 
 /* What a window's end less its start can be. */
 static time_range window_length(const window_spec *window)
 {
-    return (time_range){window->size_us, window->size_us};
+    if (window->shape == WINDOW_SESSION)
+        return (time_range){1, TIME_MAX};
+    if (window->shape == WINDOW_HOP && !window_follows_calendar(window))
+        return (time_range){window->size_us, window->size_us};
+    return (time_range){1, window->size_us + (window->zone ? DAY_US : 0)};
 }
 
 static time_range gap_in_window(const plan_node *node, uint32_t from, uint32_t to)
@@ -146,22 +150,27 @@ static time_range gap_in_window(const plan_node *node, uint32_t from, uint32_t t
     const time_range length = window_length(&node->window);
     if (to < start)
         return node_time_gap(node->input, from, to);
+    if (!type_is_timestamp(node->schema.fields[to].type.id))
+        return ANY_GAP;
     if (from == start)
         return length;
     const time_range from_time =
-        to == start ? (time_range){1 - length.most_us, 0} : (time_range){1, length.most_us};
+        to == start ? time_range_negate((time_range){0, time_add(length.most_us, -1)})
+                    : (time_range){1, length.most_us};
     return time_range_add(node_time_gap(node->input, from, node->window.time_column), from_time);
 }
 
-/* A view keeps no more of its windows than the lags of their bounds, which differ by the longest.
- */
+/* A view keeps no more of its windows than the lags of their bounds, which differ by the longest
+ * unless the windows follow a calendar. A view could give other columns those names, so a join
+ * checks each row against what it has assumed. */
 static time_range gap_in_scan(const plan_node *node, uint32_t from, uint32_t to)
 {
     const field *start = &node->schema.fields[from], *end = &node->schema.fields[to];
     if (strcmp(start->name, "window_end") == 0 && strcmp(end->name, "window_start") == 0)
         return time_range_negate(gap_in_scan(node, to, from));
     if (strcmp(start->name, "window_start") != 0 || strcmp(end->name, "window_end") != 0 ||
-        !start->is_event_time || !end->is_event_time || start->time_lag_us <= end->time_lag_us)
+        !start->is_event_time || !end->is_event_time ||
+        start->time_lag_us <= end->time_lag_us - UNEVEN_END_LAG_US)
         return ANY_GAP;
     return (time_range){0, start->time_lag_us - end->time_lag_us};
 }

@@ -7,8 +7,8 @@
 #include "sql/plan/special/stream_join.h"
 
 #include "agent/operators/join_pairs.h"
+#include "agent/operators/joins/admission.h"
 #include "agent/operators/joins/timed_rows.h"
-#include "base/value_text.h"
 
 /* An ASOF join looks for rows to drop only once this many have been passed. */
 #define MIN_SUPERSEDED 32
@@ -361,88 +361,14 @@ static void drop_superseded(join_side *self, int64_t frontier_us, arena *memory)
     timed_rows_keep(rows, rows->queue, kept);
 }
 
-/* Rejects a row without the operands, which repeat its columns or are not the user's. */
-static void reject(stream_join_stage *self, input_side side, const batch *rows, uint32_t row,
-                   const char *reason)
-{
-    arena *memory = stage_memory(&self->base);
-    const uint32_t operands = self->base.node->special.sides[side].operands;
-    schema shown = {ARENA_ARRAY(memory, field, rows->schema->count), 0};
-    batch narrow = *rows;
-    narrow.schema = &shown;
-    narrow.columns = ARENA_ARRAY(memory, column, rows->schema->count);
-    for (uint32_t i = 0; i < rows->schema->count; i++) {
-        const char *name = rows->schema->fields[i].name;
-        const schema later = {rows->schema->fields + i + 1, rows->schema->count - i - 1};
-        if (i < operands && (name[0] == '?' || schema_find(&later, name) >= 0))
-            continue;
-        narrow.columns[shown.count] = rows->columns[i];
-        shown.fields[shown.count++] = rows->schema->fields[i];
-    }
-    stage_reject(&self->base, &narrow, row, reason);
-}
-
-static bool admits(stream_join_stage *self, input_side side, const batch *rows, uint32_t row)
-{
-    arena *memory = stage_memory(&self->base);
-    pipeline_stats *statistics = &self->base.context->statistics;
-    const column *times = &rows->columns[0];
-    const char *name = rows->schema->fields[0].name;
-    const bool is_null = column_is_null(times, row);
-    if (is_null && !join_keeps_side(self->plan->kind, side))
-        return false;
-    if (is_null || times->ints[row] == TIME_MIN || times->ints[row] == TIME_MAX) {
-        statistics->failed_events++;
-        reject(self, side, rows, row,
-               arena_printf(memory, "the row has no place in the join, because %s is %s", name,
-                            is_null ? "NULL" : "infinite"));
-        return false;
-    }
-    int64_t bound_us =
-        rows->behind ? time_add(rows->behind[row], -self->plan->lag_us[side]) : TIME_MIN;
-    bound_us = MAX(bound_us, self->sides[side].bound_us);
-    if (times->ints[row] >= bound_us)
-        return true;
-    statistics->late_events++;
-    buffer reason = {0};
-    buffer_printf(&reason, "the row is late: the watermark had closed the join to %s before ",
-                  name);
-    value_format(times->type, &(value){.as_int = bound_us}, &reason);
-    reject(self, side, rows, row, buffer_string(&reason));
-    buffer_free(&reason);
-    return false;
-}
-
-VECTORISED static bool all_within(const int64_t *times, uint32_t count, int64_t least_us)
-{
-    uint64_t outside = 0;
-    for (uint32_t i = 0; i < count; i++)
-        outside |= (uint64_t)(times[i] < least_us) | (uint64_t)(times[i] == TIME_MAX);
-    return outside == 0;
-}
-
-static const batch *admitted(stream_join_stage *self, input_side side, const batch *rows)
-{
-    const int64_t least_us = MAX(self->sides[side].bound_us, TIME_MIN + 1);
-    if (self->plan->method == STREAM_JOIN_FOR_GOOD ||
-        (!rows->behind && !rows->columns[0].nulls &&
-         all_within(rows->columns[0].ints, rows->rows, least_us)))
-        return rows;
-    arena *memory = stage_memory(&self->base);
-    uint32_t *kept = ARENA_ARRAY(memory, uint32_t, rows->rows), count = 0;
-    for (uint32_t row = 0; row < rows->rows; row++)
-        if (admits(self, side, rows, row))
-            kept[count++] = row;
-    return batch_take(rows, kept, count, memory);
-}
-
 static bool stream_join_push(stage *base, input_side side, const batch *rows)
 {
     stream_join_stage *self = (stream_join_stage *)base;
     const stream_join *settings = self->plan;
     join_side *own = &self->sides[side], *left = self->sides, *right = left + 1;
     arena *memory = stage_memory(base);
-    rows = admitted(self, side, rows);
+    if (settings->method != STREAM_JOIN_FOR_GOOD)
+        rows = join_admit(base, side, rows, own->bound_us);
     if (rows->rows > MAX_STORED_ROWS - own->rows.count)
         return error_set(base->context->call.err, SQLSTATE_LIMIT,
                          "the join would hold more than %u rows of one stream; bound the "

@@ -56,14 +56,21 @@ typedef struct {
 
 typedef VECTOR(operand_place) operand_list;
 
+/* What an operand less its side's time must be for the band to be right. */
+typedef struct {
+    uint32_t operand;
+    time_range gap;
+} assumed_gap;
+
 typedef struct {
     stream_join_method method;
     join_kind kind;
     uint32_t key_count;
-    time_range band;   /* of the right time less the left */
-    int64_t shift_us;  /* within the band */
-    int64_t lag_us[2]; /* of each side's time */
-    int64_t lead_us;   /* how far the output's watermark is ahead of the frontier */
+    time_range band;                /* of the right time less the left */
+    int64_t shift_us;               /* within the band */
+    int64_t lag_us[2];              /* of each side's time */
+    int64_t lead_us;                /* how far the output's watermark is ahead of the frontier */
+    VECTOR(assumed_gap) assumed[2]; /* a row that is not so is rejected */
 
     const expr *condition; /* over `tested`; or NULL */
     operand_list tested;

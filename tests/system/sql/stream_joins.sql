@@ -163,3 +163,30 @@ SELECT 1 FROM bid b JOIN auction a ON b.ts BETWEEN a.ts + INTERVAL '1 s' AND a.t
 --! 22023 earlier bound first
 SELECT count(*) FROM TUMBLE(bid, ts, INTERVAL '1 s') JOIN auction ON auction = id GROUP BY window_end;
 --! 42P16 never close
+
+-- Windows of uneven length, a chain of three streams, and a view whose windows differ.
+CREATE STREAM s (n int, ts timestamptz, WATERMARK FOR ts AS ts);
+CREATE STREAM months AS
+  SELECT n FROM s JOIN (SELECT max(n) AS top, window_start, window_end
+                        FROM TUMBLE(s, ts, INTERVAL '1 month') GROUP BY 2, 3) m
+  ON n = top AND ts >= window_start AND ts < window_end;
+CREATE STREAM chain AS
+  SELECT a.n AS a, b.n AS b, c.n AS c FROM s a, s b, s c
+  WHERE b.ts > a.ts AND b.ts <= a.ts + INTERVAL '1 month' AND c.ts > b.ts
+    AND c.ts - a.ts < INTERVAL '40 days';
+CREATE STREAM mixed AS
+  SELECT window_start, window_end FROM TUMBLE(s, ts, INTERVAL '1 hour') GROUP BY 1, 2 UNION ALL
+  SELECT window_start, window_end FROM TUMBLE(s, ts, INTERVAL '1 day') GROUP BY 1, 2;
+CREATE STREAM within AS SELECT n FROM s JOIN mixed ON ts >= window_start AND ts < window_end;
+INSERT INTO s VALUES (1, '2025-01-31'), (3, '2025-02-28'), (2, '2025-03-01'), (4, '2025-03-31');
+ALTER STREAM s CLOSE WINDOWS;
+FLUSH;
+SELECT * FROM retained(months);
+--= 1
+--= 3
+--= 4
+SELECT * FROM retained(chain);
+--= 1,3,2
+--= 3,2,4
+SELECT count(*) FROM retained(weir.rejected) WHERE reason LIKE '%further from window_end%';
+--= 4
