@@ -17,7 +17,14 @@ typedef struct chunk {
     _Alignas(ALIGNMENT) char data[];
 } chunk;
 
+typedef struct cleanup {
+    struct cleanup *older;
+    void (*release)(void *resource);
+    void *resource;
+} cleanup;
+
 struct arena {
+    cleanup *cleanups;
     char *next;
     size_t room_bytes; /* at `next` */
     size_t used_bytes;
@@ -31,6 +38,18 @@ arena *arena_new(void)
     arena *self = NEW(arena);
     self->next_chunk_bytes = FIRST_CHUNK_BYTES;
     return self;
+}
+
+void arena_on_release(arena *self, void (*release)(void *resource), void *resource)
+{
+    self->cleanups =
+        arena_copy(self, &(cleanup){self->cleanups, release, resource}, sizeof(cleanup));
+}
+
+static void run_cleanups(arena *self)
+{
+    for (; self->cleanups; self->cleanups = self->cleanups->older)
+        self->cleanups->release(self->cleanups->resource);
 }
 
 static void free_chunks(arena *self)
@@ -48,6 +67,7 @@ void arena_destroy(arena **self)
 {
     if (!*self)
         return;
+    run_cleanups(*self);
     free_chunks(*self);
     free(*self);
     *self = NULL;
@@ -57,6 +77,7 @@ void arena_destroy(arena **self)
  * one block of memory that stays in the cache. */
 void arena_reset(arena *self)
 {
+    run_cleanups(self);
     chunk *kept = self->chunks;
     size_t used_bytes = self->used_bytes;
     self->used_bytes = 0;

@@ -57,6 +57,8 @@ NEVER_NULL arena *arena_new(void);
 void arena_destroy(arena **self);
 /* Releases every block, but keeps some memory so that steady work does not call malloc. */
 void arena_reset(arena *self);
+/* Calls `release` at the next reset or at the end, before the blocks go; the latest first. */
+void arena_on_release(arena *self, void (*release)(void *resource), void *resource);
 /* How much has been handed out since the last reset. */
 size_t arena_bytes(const arena *self);
 

@@ -83,8 +83,14 @@ static void offer(accumulator *self, extreme *state, const column *values, uint3
 
 static void extreme_add(accumulator *self, void *states, const accumulator_input *input)
 {
-    for (uint32_t row = 0; row < input->rows; row++)
-        offer(self, (extreme *)states + input->groups[row], &input->values, row);
+    bool is_string = type_layout(input->values.type) == LAYOUT_STRING;
+    for (uint32_t row = 0; row < input->rows; row++) {
+        extreme *state = (extreme *)states + input->groups[row];
+        string held;
+        memcpy(&held, &state->cell, sizeof held);
+        if (!(is_string && state->seen && string_equal(&held, &input->values.strings[row])))
+            offer(self, state, &input->values, row);
+    }
 }
 
 static void extreme_merge(accumulator *self, void *states, const uint32_t *groups, const void *from,

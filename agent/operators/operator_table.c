@@ -1,6 +1,7 @@
 /* Which operator runs which plan node. */
 #include "agent/operators/operator.h"
 #include "sql/plan/special/asof_join.h"
+#include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/sets.h"
 #include "sql/plan/special/stream_join.h"
@@ -11,6 +12,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
+extern const operator_kind expand_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind stream_join_operator, asof_join_operator;
 extern const operator_kind union_operator, repeat_operator;
@@ -67,6 +69,7 @@ static const struct {
     {PLAN_SORT, NULL, &sort_operator, NULL},
     {PLAN_LIMIT, NULL, &limit_operator, NULL},
     {PLAN_UPDATE, NULL, &update_operator, NULL},
+    {PLAN_SPECIAL, NULL, &expand_operator, &expand_kind},
     {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
     {PLAN_SPECIAL, NULL, &stream_join_operator, &stream_join_kind},
     {PLAN_SPECIAL, NULL, &asof_join_operator, &asof_join_kind},

@@ -204,8 +204,32 @@ static column all_null(const walk *self, type_id type)
     return out;
 }
 
+/* CASE WHEN c THEN x END, as an aggregate's FILTER makes, shares the values of x. */
+static operand evaluate_guarded(walk *self, const expr *node, const uint64_t *unwanted)
+{
+    uint64_t *others = copy_bitmap(self, unwanted);
+    operand condition = evaluate_rest(self, node->args[0], others);
+    for (size_t word = 0; word < self->words; word++)
+        others[word] |= ~true_word(self, &condition, word) & rows_in_word(self, word);
+    if (covers_all(self, others))
+        return (operand){all_null(self, node->type.id), EVERY_ROW};
+    operand result = evaluate(self, node->args[1], others);
+    uint64_t *nulls = ARENA_ARRAY(self->memory, uint64_t, self->words);
+    for (size_t word = 0; word < self->words; word++)
+        nulls[word] = others[word] | (null_word(&result, word) & rows_in_word(self, word));
+    if (!result.mask) {
+        value item = column_get(&result.data, 0);
+        result.data = column_repeat(node->type.id, &item, self->rows, self->memory);
+    }
+    result.data.nulls = nulls;
+    return (operand){result.data, EVERY_ROW};
+}
+
 static operand evaluate_case(walk *self, const expr *node, const uint64_t *unwanted)
 {
+    if (node->arg_count == 3 && node->args[2]->kind == EXPR_CONSTANT &&
+        node->args[2]->constant.is_null)
+        return evaluate_guarded(self, node, unwanted);
     column out = all_null(self, node->type.id);
     uint64_t *settled = copy_bitmap(self, unwanted);
     for (uint32_t i = 0; i < node->arg_count && !covers_all(self, settled); i += 2) {

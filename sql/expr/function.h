@@ -34,6 +34,7 @@
 #define TIMESTAMP TYPE_TIMESTAMP
 #define TIMESTAMPTZ TYPE_TIMESTAMPTZ
 #define INTERVAL TYPE_INTERVAL
+#define JSONB TYPE_JSONB
 /* A parameter that takes an argument of any type as it is. */
 #define ANY TYPE_COUNT
 
@@ -92,11 +93,17 @@ struct function {
 extern const function integer_functions[], float_functions[], numeric_functions[],
     numeric_math_functions[], comparison_functions[], predicate_functions[],
     time_arithmetic_functions[], time_field_functions[], time_making_functions[],
-    time_format_functions[], text_functions[], like_functions[], regex_functions[];
+    time_format_functions[], text_functions[], like_functions[], regex_functions[],
+    jsonb_read_functions[], jsonb_write_functions[];
+/* These split text into a jsonb array, for set-returning functions. */
+extern const function split_text_function, split_regex_function;
 
 /* The overload that PostgreSQL would choose. */
 const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
                                  error *err);
+/* The same, among the listed overloads. */
+const function *function_choose(const function *overloads, uint32_t overload_count,
+                                const expr *const *args, uint32_t count, error *err);
 bool function_is_operator(const char *name);
 bool cast_is_implicit(type_id from, type_id to);
 
@@ -234,6 +241,10 @@ static inline int64_t floor_modulo(int64_t number, int64_t divisor)
 {
     return (number % divisor + divisor) % divisor;
 }
+
+/* For functions whose second argument is a path. The result is a jsonb_path, or NULL. */
+bool jsonb_prepare_path(expr *node, arena *memory, error *err);
+const void *jsonb_path_of(call *self, uint32_t row);
 
 bool fail_out_of_range(type_id type, error *err);
 bool fail_division_by_zero(error *err);

@@ -10,12 +10,8 @@ static const function *const families[] = {
     numeric_functions,         predicate_functions,  numeric_math_functions,
     time_arithmetic_functions, time_field_functions, time_making_functions,
     time_format_functions,     text_functions,       like_functions,
-    regex_functions,
+    regex_functions,           jsonb_read_functions, jsonb_write_functions,
 };
-
-/* PostgreSQL has these, so "does not exist" would mislead. */
-static const char *const jsonb_operators[] = {"->", "->>", "#>", "#>>", "@>",
-                                              "<@", "?",   "?|", "?&"};
 
 typedef enum {
     CATEGORY_NONE,
@@ -238,19 +234,6 @@ static void describe_remedy(const char *name, const contest *named, buffer *out)
         buffer_printf(out, "; did you mean %s?", near.best);
 }
 
-static bool needs_jsonb(const char *name, const contest *self)
-{
-    for (size_t i = 0; i < COUNT_OF(jsonb_operators); i++)
-        if (strcmp(name, jsonb_operators[i]) == 0)
-            return true;
-    if (strcmp(name, "||") == 0 && self->arg_count == 2) {
-        type_id left = self->args[0]->type.id, right = self->args[1]->type.id;
-        return (left == TYPE_JSONB && (right == left || right == TYPE_UNKNOWN)) ||
-               (right == TYPE_JSONB && left == TYPE_UNKNOWN);
-    }
-    return strncmp(name, "jsonb_", 6) == 0 || strcmp(name, "to_jsonb") == 0;
-}
-
 static void explain_failure(const char *name, const contest *named, bool ambiguous, error *err)
 {
     buffer text = {0};
@@ -268,24 +251,12 @@ static void explain_failure(const char *name, const contest *named, bool ambiguo
     buffer_free(&text);
 }
 
-const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
-                                 error *err)
+static const function *choose(const char *name, contest named, error *err)
 {
     static int (*const rounds[])(const contest *, const function *) = {
         score_same_operands,     score_exact, score_preferred, score_literal_categories,
         score_literals_as_typed,
     };
-    const contest named = find_named(name, args, count);
-    if (needs_jsonb(name, &named)) {
-        error_fill(err, SQLSTATE_UNSUPPORTED,
-                   "%s is not supported yet: jsonb values can only be stored, compared and cast",
-                   name);
-        return NULL;
-    }
-    if (strcmp(name, "in_polygon") == 0) {
-        error_fill(err, SQLSTATE_UNSUPPORTED, "in_polygon() is not available in this version");
-        return NULL;
-    }
     contest left = named;
     keep_best(&left, score_callable);
     for (size_t i = 0; i < COUNT_OF(rounds) && left.count > 1; i++)
@@ -294,6 +265,25 @@ const function *function_resolve(const char *name, const expr *const *args, uint
         return left.candidates[0];
     explain_failure(name, &named, left.count > 1, err);
     return NULL;
+}
+
+const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
+                                 error *err)
+{
+    if (strcmp(name, "string_to_array") != 0 && strcmp(name, "regexp_split_to_array") != 0)
+        return choose(name, find_named(name, args, count), err);
+    error_fill(err, SQLSTATE_UNSUPPORTED,
+               "there are no arrays, so %s can only stand directly inside unnest()", name);
+    return NULL;
+}
+
+const function *function_choose(const function *overloads, uint32_t overload_count,
+                                const expr *const *args, uint32_t count, error *err)
+{
+    contest named = {.args = args, .arg_count = count, .count = overload_count};
+    for (uint32_t i = 0; i < overload_count; i++)
+        named.candidates[i] = &overloads[i];
+    return choose(overloads->name, named, err);
 }
 
 const expr *expr_call(const char *name, const expr *const *args, uint32_t count, arena *memory,

@@ -1,5 +1,10 @@
 /* String functions. Positions count characters from 1. A result that is part of an argument
  * borrows its bytes. */
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "base/json.h"
 #include "base/value_text.h"
 #include "sql/expr/function.h"
 #include "sql/expr/utf8.h"
@@ -75,9 +80,43 @@ ROW_KERNEL(count_bytes)
     return put_int(self, row, arg_text(self, 0, row).size);
 }
 
+#define EACH_BYTE UINT64_C(0x0101010101010101)
+#define HIGH_BITS (0x80 * EACH_BYTE)
+
+/* For eight bytes of ASCII: the bits to flip so that no letter is in the case of `first`. */
+static inline uint64_t case_bits(uint64_t bytes, uint64_t first)
+{
+    uint64_t from_first = bytes + (0x80 - first) * EACH_BYTE;
+    uint64_t past_last = bytes + (0x80 - first - 26) * EACH_BYTE;
+    return (from_first & ~past_last & HIGH_BITS) >> 2;
+}
+
+/* Whether it is all ASCII, with no letter in the case of `first`. It has at least eight bytes. */
+static inline bool keeps_its_case(slice text, uint64_t first)
+{
+    uint64_t marks = 0;
+    for (size_t at = 0; at < text.size; at += 8) {
+        uint64_t bytes;
+        memcpy(&bytes, text.data + MIN(at, text.size - 8), 8);
+        marks |= (bytes & HIGH_BITS) | case_bits(bytes, first);
+    }
+    return marks == 0;
+}
+
 ROW_KERNEL(change_case)
 {
-    utf8_append_cased(arg_text(self, 0, row), self->variant, call_scratch(self));
+    static const string size_bits = {.size = UINT32_MAX};
+    const string *text = &self->args[0].data.strings[row & self->args[0].mask];
+    uint64_t first = self->variant ? 'a' : 'A';
+    uint64_t head = text->words[0], tail = text->words[1], letters = head & ~size_bits.words[0];
+    if (text->size <= STRING_INLINE ? !((letters | tail) & HIGH_BITS)
+                                    : keeps_its_case(string_slice(text), first)) {
+        self->out.strings[row].words[0] = head ^ case_bits(letters, first);
+        self->out.strings[row].words[1] =
+            text->size <= STRING_INLINE ? tail ^ case_bits(tail, first) : tail;
+        return true;
+    }
+    utf8_append_cased(string_slice(text), self->variant, call_scratch(self));
     return put_scratch(self, row);
 }
 
@@ -172,10 +211,66 @@ static bool skip_part(slice *text, slice delimiter)
     return found != NULL;
 }
 
+/* A bit for each of up to 64 bytes, set if it is the one wanted. */
+static inline uint64_t places_of(char wanted, const char *bytes, size_t count)
+{
+    uint64_t places = 0;
+#ifdef __SSE2__
+    if (count >= 16) {
+        for (size_t at = 0; at < count; at += 16) {
+            size_t from = MIN(at, count - 16);
+            __m128i found = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(bytes + from)),
+                                           _mm_set1_epi8(wanted));
+            places |= (uint64_t)_mm_movemask_epi8(found) << from;
+        }
+        return places;
+    }
+#endif
+    for (size_t at = 0; at < count; at++)
+        places |= (uint64_t)(bytes[at] == wanted) << at;
+    return places;
+}
+
+static inline slice part_between_bytes(slice text, char delimiter, int64_t number)
+{
+    size_t start = 0;
+    for (size_t block = 0; block < text.size; block += 64) {
+        uint64_t places = places_of(delimiter, text.data + block, MIN(text.size - block, 64));
+        for (; places; places &= places - 1) {
+            size_t at = block + __builtin_ctzll(places);
+            if (--number == 0)
+                return (slice){text.data + start, at - start};
+            start = at + 1;
+        }
+    }
+    return (slice){text.data + start, number == 1 ? text.size - start : 0};
+}
+
+/* Where a long string goes on past the part, a short part is cut from whole words. */
+static inline bool put_part_of(call *self, uint32_t row, slice text, slice part)
+{
+    static const uint8_t masks[2 * STRING_INLINE] = {255, 255, 255, 255, 255, 255,
+                                                     255, 255, 255, 255, 255, 255};
+    if (part.size > STRING_INLINE || text.data + text.size - part.data < STRING_INLINE)
+        return put_slice(self, row, part);
+    string *out = &self->out.strings[row];
+    out->size = (uint32_t)part.size;
+    for (size_t at = 0; at < STRING_INLINE; at += sizeof(uint32_t)) {
+        uint32_t bytes, mask;
+        memcpy(&bytes, part.data + at, sizeof bytes);
+        memcpy(&mask, masks + STRING_INLINE - part.size + at, sizeof mask);
+        bytes &= mask;
+        memcpy(out->bytes + at, &bytes, sizeof bytes);
+    }
+    return true;
+}
+
 ROW_KERNEL(split_part)
 {
     slice text = arg_text(self, 0, row), delimiter = arg_text(self, 1, row), rest = text;
     int64_t number = arg_int(self, 2, row);
+    if (number > 0 && delimiter.size == 1)
+        return put_part_of(self, row, text, part_between_bytes(text, delimiter.data[0], number));
     if (number == 0)
         return error_set(self->err, SQLSTATE_BAD_PARAMETER, "field position must not be zero");
     if (number < 0)
@@ -188,6 +283,38 @@ ROW_KERNEL(split_part)
         text.size -= rest.size + delimiter.size;
     return put_slice(self, row, (slice){text.data, number == 1 ? text.size : 0});
 }
+
+/* A NULL delimiter parts every character. A part that equals the third argument is a null. */
+ROW_KERNEL(split_to_jsonb)
+{
+    if (arg_is_null(self, 0, row))
+        return put_null(self, row);
+    slice rest = arg_text(self, 0, row), delimiter = arg_text(self, 1, row);
+    bool has_null = has_arg(self, 2) && !arg_is_null(self, 2, row);
+    buffer *out = call_scratch(self);
+    buffer_append_char(out, '[');
+    for (bool more = rest.size > 0; more && out->size <= MAX_STRING_BYTES;) {
+        slice part = rest;
+        if (arg_is_null(self, 1, row)) {
+            part = first_characters(rest, 1);
+            rest = skip_bytes(rest, part.size);
+            more = rest.size > 0;
+        } else {
+            more = skip_part(&rest, delimiter);
+            part.size -= more ? rest.size + delimiter.size : 0;
+        }
+        if (has_null && slice_equal(part, arg_text(self, 2, row)))
+            buffer_append_string(out, "null");
+        else
+            json_quote(part, out);
+        buffer_append_string(out, more ? ", " : "");
+    }
+    buffer_append_char(out, ']');
+    return put_scratch(self, row);
+}
+
+const function split_text_function = {"string_to_table",     JSONB,         {TEXT, TEXT, TEXT},
+                                      .run = split_to_jsonb, .optional = 1, .sees_nulls = true};
 
 static bool append_repeated(call *self, slice text, int64_t times, buffer *out)
 {

@@ -277,9 +277,53 @@ ROW_KERNEL(to_char)
     return format_moment(&time, format, call_scratch(self), self->err) && put_scratch(self, row);
 }
 
+/* The span within which a constant format gives the same text. Literal text may be taken for a
+ * pattern, which can only make the span shorter. */
+static bool prepare_span(expr *node, arena *memory, error *err)
+{
+    (void)err;
+    const value *constant = constant_argument(node, 1);
+    if (!constant)
+        return true;
+    slice format = string_slice(&constant->as_string);
+    int64_t span_us = DAY_US;
+    for (size_t at = 0; at < format.size; at++) {
+        const pattern *found =
+            take_pattern(&(scanner){format.data + at, format.data + format.size});
+        if (found && found->unit <= UNIT_HOUR)
+            span_us = MIN(span_us, found->style == SHOW_FRACTION ? 1 : time_unit_us(found->unit));
+    }
+    node->prepared = arena_copy(memory, &span_us, sizeof span_us);
+    return true;
+}
+
+/* Events come roughly in time order, so a row mostly has the text of the one before. */
+static void timestamps_to_char(call *self)
+{
+    if (!self->node->prepared || self->out.nulls || !self->args[0].mask) {
+        to_char(self);
+        return;
+    }
+    const int64_t span_us = *(const int64_t *)self->node->prepared;
+    const int64_t *times = self->args[0].data.ints;
+    string *out = self->out.strings, text = {0};
+    uint64_t start_us = 0, known_us = 0;
+    for (uint32_t row = 0, rows = self->rows; row < rows; row++) {
+        if ((uint64_t)times[row] - start_us < known_us) {
+            out[row] = text;
+            continue;
+        }
+        if (!to_char_row(self, row))
+            call_fail(self, row);
+        text = out[row];
+        start_us = (uint64_t)times[row] - (uint64_t)floor_modulo(times[row], span_us);
+        known_us = column_is_null(&self->out, row) ? 0 : (uint64_t)span_us;
+    }
+}
+
 const function time_format_functions[] = {
-    {"to_char", TEXT, {TIMESTAMP, TEXT}, .run = to_char},
-    {"to_char", TEXT, {TIMESTAMPTZ, TEXT}, .run = to_char},
+    {"to_char", TEXT, {TIMESTAMP, TEXT}, .run = timestamps_to_char, .prepare = prepare_span},
+    {"to_char", TEXT, {TIMESTAMPTZ, TEXT}, .run = timestamps_to_char, .prepare = prepare_span},
     {"to_char", TEXT, {INTERVAL, TEXT}, .run = to_char},
     {0},
 };

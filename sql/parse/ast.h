@@ -80,6 +80,7 @@ struct ast_from {
     ast_expr_list args;             /* the other arguments */
     ast_assignment_list named_args; /* zone => '...' */
     ast_recognize *recognize;
+    bool with_ordinality;
     ast_select *subquery;
     const char *alias;
     identifier_list column_aliases;

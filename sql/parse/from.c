@@ -2,7 +2,7 @@
 #include "sql/parse/grammar.h"
 
 static const refusal refused_items[] = {
-    {"lateral", NULL, NULL},
+    {"lateral (", "a LATERAL subquery", NULL},
     {"table (", "TABLE(...)", "write FROM TUMBLE(stream, column, size) without it"},
     {0},
 };
@@ -91,8 +91,12 @@ static ast_from *parse_relation_argument(parser *self)
 static ast_from *parse_source(parser *self)
 {
     parser_refuse(self, refused_items);
+    /* A function may read the items before it, with or without this word. */
+    bool is_lateral = parser_accept(self, "lateral");
     ast_from *item = from_new(self, FROM_RELATION);
     item->name = parse_relation_name(self).name;
+    if (is_lateral && !parser_at(self, "("))
+        parser_expected(self, "a function's arguments");
     if (!parser_accept(self, "(") || !parser_descend(self))
         return item;
     item->kind = FROM_FUNCTION;
@@ -108,6 +112,7 @@ static ast_from *parse_source(parser *self)
     while (parser_accept(self, ","))
         parse_argument(self, item);
     parser_expect(self, ")");
+    item->with_ordinality = sources == 0 && parser_accept(self, "with ordinality");
     parser_ascend(self);
     return item;
 }

@@ -81,6 +81,14 @@ static ast_expr *like(parser *self, const infix *op, int position, ast_expr *lef
     return node_operator(self, position, op->name, left, pattern);
 }
 
+static ast_expr *similar(parser *self, const infix *op, int position, ast_expr *left)
+{
+    ast_expr *pattern = parse_operand(self, op->binds);
+    ast_expr *escape = parser_accept(self, "escape") ? parse_operand(self, op->binds) : NULL;
+    return node_operator(self, position, op->name, left,
+                         node_operator(self, position, "similar_to_escape", pattern, escape));
+}
+
 static ast_expr *at_time_zone(parser *self, const infix *op, int position, ast_expr *left)
 {
     ast_expr *node = node_operator(self, position, op->name, parse_operand(self, op->binds), left);
@@ -134,6 +142,8 @@ static const infix infixes[] = {
     {"not like", like, "~~", BINDS_LIKE, true},
     {"ilike", like, "~~*", BINDS_LIKE, false},
     {"not ilike", like, "~~*", BINDS_LIKE, true},
+    {"similar to", similar, "~", BINDS_LIKE, false},
+    {"not similar to", similar, "~", BINDS_LIKE, true},
     {"!~~", binary, "~~", BINDS_OTHER, true},
     {"!~~*", binary, "~~*", BINDS_OTHER, true},
     {"!~", binary, "~", BINDS_OTHER, true},
@@ -151,8 +161,6 @@ static const infix infixes[] = {
 static const refusal refused_infixes[] = {
     {"[", "an array subscript", NULL},
     {"collate", NULL, "text sorts by bytes"},
-    {"similar to", NULL, "use LIKE or ~"},
-    {"not similar to", NULL, "use NOT LIKE or !~"},
     {"overlaps", NULL, "compare the ends of the periods"},
     {"=>", "a named argument", "give the arguments in order"},
     {0},

@@ -103,6 +103,18 @@ static ast_expr *parse_substring(parser *self, int position)
     return node;
 }
 
+static ast_expr *parse_overlay(parser *self, int position)
+{
+    static const char *const words[] = {"placing", "from", "for"};
+    ast_expr *node = special(self, position, "overlay");
+    node_add(self, node, parse_expression(self));
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (parser_accept(self, words[i]) || parser_accept(self, ","))
+            node_add(self, node, parse_expression(self));
+    parser_expect(self, ")");
+    return node;
+}
+
 static ast_expr *parse_trim(parser *self, int position)
 {
     const char *name = "btrim";
@@ -130,7 +142,7 @@ static const struct {
 } forms[] = {
     {"(", parse_parenthesised},   {"case", parse_case},           {"cast (", parse_cast},
     {"extract (", parse_extract}, {"position (", parse_position}, {"substring (", parse_substring},
-    {"trim (", parse_trim},
+    {"trim (", parse_trim},       {"overlay (", parse_overlay},
 };
 
 static const struct {
@@ -153,7 +165,6 @@ static const refusal refused_operands[] = {
     {"some", NULL, "use IN with a list"},
     {"all (", "ALL", "use NOT IN with a list"},
     {"row (", "a row value", "write the columns one by one"},
-    {"overlay (", "OVERLAY", "use substring and ||"},
     {"current_time", NULL, "use now()::time"},
     {"localtime", NULL, "use now()::time"},
     {"current_timestamp (", "a precision for CURRENT_TIMESTAMP", "use date_trunc"},

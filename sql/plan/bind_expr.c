@@ -5,6 +5,7 @@
 #include "sql/plan/bind.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
+#include "sql/plan/special/expand.h"
 
 static const expr *placed(planner *self, const expr *made, int position)
 {
@@ -165,6 +166,8 @@ static const expr *bind_call(planner *self, const clause *within, const ast_expr
                       : syntax->order    ? "ORDER BY"
                                          : "FILTER",
                       syntax->text);
+    if (set_function_is_known(syntax->text))
+        return bind_set_result(self, within, syntax);
     if (strcmp(syntax->text, "watermark") == 0)
         return bind_watermark(self, syntax);
     return bind_compound(self, within, syntax);

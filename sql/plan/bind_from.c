@@ -5,6 +5,7 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/special/asof_join.h"
+#include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
 #include "sql/plan/special/stream_binding.h"
 #include "sql/plan/terms.h"
@@ -98,6 +99,7 @@ static plan_node *bind_from_function(planner *self, const ast_from *call, scope 
             return from_functions[i].bind(self, call, names);
         suggestion_offer(&near, from_functions[i].name);
     }
+    set_functions_offer(&near);
     return refuse(self, call->position, SQLSTATE_NO_FUNCTION, "%s() cannot stand in FROM%s",
                   call->name, planner_hint(self, near.best));
 }
@@ -200,6 +202,8 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
 
 plan_node *bind_from(planner *self, const ast_from *from, scope *names)
 {
+    if (from_expands(from))
+        return bind_expansion(self, from, names);
     plan_node *node = NULL;
     switch (from->kind) {
     case FROM_RELATION:

@@ -4,6 +4,7 @@
 #include "sql/plan/grouping.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/sets.h"
+#include "sql/plan/special/expand.h"
 #include "sql/plan/terms.h"
 
 /* The parser bounds the depth of one text. This bounds that of texts expanded within each other. */
@@ -330,6 +331,7 @@ static plan_node *bind_clauses(planner *self, const ast_select *select, schema w
     selection query = {.syntax = select};
     plan_node *node = bind_rows(self, select, &query.names);
     node = bind_where(self, node, &query.names, select->where);
+    node = bind_listed_set(self, select, node, &query.names);
     if (!node)
         return NULL;
     query.groups = (grouping){.input = node, .names = &query.names};

@@ -1,0 +1,117 @@
+/* The operator of sql/plan/special/expand.h. A finite plan gets a large set in parts. A continuous
+ * one gets each set whole or, if it fails, not at all. */
+#include "sql/plan/special/expand.h"
+
+#include "agent/operators/operator.h"
+
+typedef struct {
+    stage base;
+    const batch *rows;
+    uint32_t next_row;
+    set_position position; /* in that row's set */
+} expand_stage;
+
+/* The output so far. */
+typedef struct {
+    VECTOR(uint32_t) picked;
+    VECTOR(value) cells; /* the added columns, row after row */
+} expansion;
+
+static bool expand_push(stage *base, input_side side, const batch *rows)
+{
+    (void)side;
+    expand_stage *self = (expand_stage *)base;
+    if (rows->rows == 0)
+        return stage_emit_nothing(base, &rows->header);
+    self->rows = stage_hold(base, rows, NULL, 0);
+    self->next_row = 0;
+    return true;
+}
+
+static void add_row(const expand_stage *self, const value *cells, expansion *out)
+{
+    arena *memory = stage_memory(&self->base);
+    ARENA_PUSH(memory, out->picked, self->next_row);
+    for (uint32_t i = 0; i < self->base.node->special.added.count; i++)
+        ARENA_PUSH(memory, out->cells, cells[i]);
+}
+
+/* Goes on with the present row. SET_ROW means that the output is full. */
+static set_status expand_row(expand_stage *self, expansion *out, error *err)
+{
+    const plan_node *node = self->base.node;
+    const expand_settings *settings = node->special.settings;
+    bool is_whole = stage_is_continuous(&self->base);
+    value operands[SET_MAX_OPERANDS], cells[SET_MAX_COLUMNS + 1];
+    set_status status = SET_ROW;
+    for (uint32_t i = 0; i < node->special.sides[0].operands; i++) {
+        operands[i] = column_get(&self->rows->columns[i], self->next_row);
+        status = operands[i].is_null ? SET_END : status;
+    }
+    while (status == SET_ROW && (is_whole || out->picked.count < BATCH_ROWS)) {
+        status = set_function_next(settings->function, operands, &self->position, cells,
+                                   stage_memory(&self->base), err);
+        if (is_whole && self->position.given > MAX_ROWS_PER_SET) {
+            error_fill(
+                err, SQLSTATE_LIMIT,
+                "%s gives more than the limit of %d rows for one row of a view or push query",
+                settings->name, MAX_ROWS_PER_SET);
+            return SET_FAILED;
+        }
+        if (settings->numbers_rows)
+            cells[node->special.added.count - 1] = (value){.as_int = self->position.given};
+        if (status == SET_ROW)
+            add_row(self, cells, out);
+    }
+    if (status == SET_END && self->position.given == 0 && settings->keeps_empty)
+        add_row(self, (value[SET_MAX_COLUMNS + 1]){VALUE_NULL, VALUE_NULL, VALUE_NULL}, out);
+    return status;
+}
+
+static batch *make_output(const expand_stage *self, const expansion *rows)
+{
+    const stage *base = &self->base;
+    arena *memory = stage_memory(base);
+    const schema *added = &base->node->special.added;
+    uint32_t count = (uint32_t)rows->picked.count, operands = base->node->special.sides[0].operands;
+    const uint32_t *picked = count > 0 ? rows->picked.items : &self->next_row;
+    batch *result = stage_output_for(base, self->rows, picked, count);
+    /* The rows of an old set and of a new one do not pair up as updates. */
+    for (uint32_t row = 0; result->signs && row < count; row++)
+        result->signs[row] &= SIGN_DELETE;
+    column *next = result->columns;
+    for (uint32_t i = operands; i < self->rows->schema->count; i++)
+        *next++ = column_take(&self->rows->columns[i], picked, count, memory);
+    for (uint32_t i = 0; i < added->count; i++, next++) {
+        *next = column_new(added->fields[i].type.id, count, memory);
+        for (uint32_t row = 0; row < count; row++)
+            column_set(next, row, &rows->cells.items[(size_t)row * added->count + i], count,
+                       memory);
+    }
+    return result;
+}
+
+static bool expand_resume(stage *base)
+{
+    expand_stage *self = (expand_stage *)base;
+    expansion out = {0};
+    while (self->next_row < self->rows->rows && out.picked.count < BATCH_ROWS) {
+        size_t rows_before = out.picked.count, cells_before = out.cells.count;
+        error cause;
+        set_status status = expand_row(self, &out, &cause);
+        if (status == SET_ROW)
+            break;
+        if (status == SET_FAILED) {
+            out.picked.count = rows_before;
+            out.cells.count = cells_before;
+            if (!stage_fail_row(base, self->rows, self->next_row, &cause))
+                return false;
+        }
+        self->next_row++;
+        self->position = (set_position){0};
+    }
+    return stage_emit_part(base, make_output(self, &out), self->next_row == self->rows->rows);
+}
+
+const operator_kind expand_operator = {
+    .size = sizeof(expand_stage), .push = expand_push, .resume = expand_resume};
