@@ -1,7 +1,8 @@
-/* Finds how far a watermark must go to close the windows that hold a stream's events. */
+/* ALTER STREAM ... CLOSE WINDOWS. */
 #include "agent/runtime/writes.h"
 
 #include "agent/operators/window_grid.h"
+#include "agent/runtime/notes.h"
 
 /* The watermark that a node's output must reach, given that of its input. The input's latest
  * event time is taken to be just before that. */
@@ -38,8 +39,9 @@ typedef struct {
     int64_t watermark_us;
 } needed_watermark;
 
-/* Inputs have lower ids than their views, so one pass plans each view once. */
-int64_t closing_watermark(const partition *self, const topic *source, arena *memory)
+/* The least watermark at which every view's windows that hold the stream's events are closed.
+ * Inputs have lower ids than their views, so one pass plans each view once. */
+static int64_t closing_watermark(const partition *self, const topic *source, arena *memory)
 {
     if (source->newest_event_us == TIME_MIN)
         return WATERMARK_NONE;
@@ -60,4 +62,69 @@ int64_t closing_watermark(const partition *self, const topic *source, arena *mem
         furthest_us = MAX(furthest_us, output.watermark_us);
     }
     return furthest_us;
+}
+
+static bool ignores_watermark(const plan_node *node)
+{
+    if (!node)
+        return false;
+    if (node->kind == PLAN_AGGREGATE && node->aggregate.emit == EMIT_CLOSED &&
+        node->aggregate.window.closing != CLOSE_BY_WATERMARK)
+        return true;
+    return ignores_watermark(node->input) || ignores_watermark(node->right);
+}
+
+typedef VECTOR(view *) view_list;
+
+typedef struct {
+    const topic *fed;
+    const view *lagging; /* one on the way to it that has events yet to take; or NULL */
+} reached_topic;
+
+/* The running views that the stream's events reach here, and whose windows its watermark does not
+ * close, each after its inputs. */
+static bool find_holders(const partition *self, const topic *source, view_list *found,
+                         arena *memory, error *err)
+{
+    VECTOR(reached_topic) reached = {0};
+    ARENA_PUSH(memory, reached, (reached_topic){source, NULL});
+    VECTOR_EACH (each, self->views) {
+        const view *lagging = NULL;
+        bool is_reached = false;
+        VECTOR_EACH (input, (*each)->inputs) {
+            VECTOR_EACH (from, reached) {
+                if (input->source != from->fed || input->mode != INPUT_EVENTS)
+                    continue;
+                is_reached = true;
+                if (!lagging)
+                    lagging = view_input_is_at(input, from->fed->head) ? from->lagging : *each;
+            }
+        }
+        if (!is_reached || !(*each)->pipeline || (*each)->has_failed)
+            continue;
+        ARENA_PUSH(memory, reached, (reached_topic){(*each)->output, lagging});
+        if (!ignores_watermark((*each)->plan->root))
+            continue;
+        if (lagging)
+            return error_set(err, SQLSTATE_BUSY,
+                             "the view %s has not yet taken all the events; FLUSH first",
+                             lagging->definition->name);
+        ARENA_PUSH(memory, *found, *each);
+    }
+    return true;
+}
+
+bool write_close_windows(partition *self, topic *source, arena *memory, error *err)
+{
+    view_list holders = {0};
+    if (!find_holders(self, source, &holders, memory, err))
+        return false;
+    if (source->definition->watermark_column)
+        write_watermark(self, source, closing_watermark(self, source, memory));
+    VECTOR_EACH (each, holders) {
+        commit_begin(self, 0);
+        note_close_windows(self, *each);
+        commit_end(self);
+    }
+    return true;
 }

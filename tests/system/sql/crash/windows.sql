@@ -1,0 +1,13 @@
+CREATE STREAM s (k text, n int, ts timestamptz, WATERMARK FOR ts AS ts - INTERVAL '20 seconds');
+CREATE STREAM sessions AS SELECT k, window_start, window_end, sum(n), max(k || n) FROM SESSION(s, ts, INTERVAL '10 seconds') GROUP BY 1, 2, 3;
+CREATE CTABLE growing AS SELECT k, window_start, window_end, sum(DISTINCT n) FROM SESSION(s, ts, INTERVAL '10 seconds') GROUP BY 1, 2, 3;
+CREATE STREAM so_far AS SELECT window_end, sum(n) FROM CUMULATE(s, ts, INTERVAL '15 seconds', INTERVAL '1 minute', zone => 'Asia/Kolkata') GROUP BY 1;
+CREATE STREAM slack AS SELECT k, window_start, count(*) FROM HOP(s, n, 2, 4, slack => 1, timeout => INTERVAL '1 day') GROUP BY 1, 2;
+CREATE STREAM counted AS SELECT k, window_start, avg(n) FROM HOP(s PARTITION BY k, rows => 3, advance => 1) GROUP BY 1, 2;
+CREATE STREAM arrived AS SELECT k, count(*) FROM SESSION(s, _arrived, INTERVAL '1 day') GROUP BY k, window_start;
+INSERT INTO s VALUES ('a', 1, '2025-01-01 00:00:01'), ('b', 2, '2025-01-01 00:00:03'), ('a', 5, '2025-01-01 00:00:18');
+INSERT INTO s VALUES ('a', 2, '2025-01-01 00:00:09'), ('b', 7, '2025-01-01 00:00:40');
+INSERT INTO s VALUES ('a', 9, '2025-01-01 00:00:55'), ('a', 1, '2025-01-01 00:00:02'), ('b', 8, '2025-01-01 00:00:45');
+ALTER STREAM s CLOSE WINDOWS;
+INSERT INTO s VALUES ('a', 20, '2025-01-01 00:03:00'), ('c', 3, '2025-01-01 00:03:01');
+ALTER STREAM s CLOSE WINDOWS;
