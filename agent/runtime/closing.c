@@ -106,7 +106,7 @@ static bool find_holders(const partition *self, const topic *source, view_list *
         if (!ignores_watermark((*each)->plan->root))
             continue;
         if (lagging)
-            return error_set(err, SQLSTATE_BUSY,
+            return error_set(err, SQLSTATE_UNAVAILABLE,
                              "the view %s has not yet taken all the events; FLUSH first",
                              lagging->definition->name);
         ARENA_PUSH(memory, *found, *each);

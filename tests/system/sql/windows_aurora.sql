@@ -9,7 +9,7 @@ CREATE STREAM stretches AS
 CREATE STREAM pairs AS
   SELECT k, window_start, window_end, sum(seq) FROM TUMBLE(s PARTITION BY k, rows => 2) GROUP BY 1, 2, 3;
 CREATE CTABLE sliding AS
-  SELECT k, window_start, string_agg(seq::text, ' ') AS seqs
+  SELECT k, window_start, sum(seq)
   FROM HOP(s PARTITION BY k, rows => 3, advance => 2) GROUP BY 1, 2;
 CREATE STREAM copied AS SELECT k FROM s;
 CREATE STREAM arrivals AS
@@ -31,8 +31,8 @@ SELECT * FROM retained(pairs);
 --= a,1,3,13
 --= a,3,5,15
 SELECT * FROM sliding;
---= a,1,1 12 2
---= a,3,2 13 4
+--= a,1,15
+--= a,3,19
 --= a,5,4
 --= b,1,3
 SELECT * FROM retained(arrivals);

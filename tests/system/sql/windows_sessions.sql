@@ -43,11 +43,19 @@ SELECT k, window_end - window_start, sum(n) FROM SESSION(retained(s), ts, INTERV
   WHERE n > 0 GROUP BY k, window_start, window_end HAVING window_start < '2025-01-01 00:00:30';
 --= a,00:00:25,91
 --= ,00:00:10,4
-SELECT count(*), sum(n) FROM (
-  SELECT count(*) AS n FROM SESSION((SELECT timestamp '2025-01-01' + (i * 7919 % 10000) * INTERVAL '1 second' AS ts
-    FROM (SELECT a.i + 100 * b.i AS i FROM generate_series(0, 99) a (i), generate_series(0, 99) b (i)) AS numbers) AS times,
-    ts, INTERVAL '1 second') GROUP BY window_start) AS sessions;
+
+-- More sessions than fit in a batch, from rows in no order.
+CREATE CTABLE digits (d int PRIMARY KEY);
+INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+CREATE CTABLE times (ts timestamp PRIMARY KEY);
+INSERT INTO times
+  SELECT timestamp '2025-01-01' + (a.d + 10 * b.d + 100 * c.d + 1000 * e.d) * 7919 % 10000 * INTERVAL '1 second'
+  FROM digits a, digits b, digits c, digits e;
+SELECT count(*), sum(n)
+  FROM (SELECT count(*) AS n FROM SESSION(times, ts, INTERVAL '1 second') GROUP BY window_start) AS sessions;
 --= 10000,10000
+SELECT count(*) FROM SESSION(times, ts, INTERVAL '2 seconds') GROUP BY window_start;
+--= 10000
 
 SELECT * FROM SESSION(s, ts, INTERVAL '10 seconds');
 --! 0A000 GROUP BY window_start
