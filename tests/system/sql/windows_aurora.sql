@@ -64,7 +64,7 @@ SELECT seq, window_start FROM TUMBLE(retained(s), rows => 4) WHERE k = 'a';
 --= 2,1
 --= 13,5
 --= 4,5
-SELECT x, window_start, window_end FROM TUMBLE((VALUES (0.3::float8), (0.7), (-0.05)) AS t (x), x, 0.1);
+SELECT column1, window_start, window_end FROM TUMBLE((VALUES (0.3::float8), (0.7), (-0.05)) AS t, column1, 0.1);
 --= 0.3,0.3,0.4
 --= 0.7,0.7,0.8
 --= -0.05,-0.1,0
