@@ -162,8 +162,8 @@ static int open_topic(pub *self, const char *name)
     self->topic = client_publisher_topic(self->publisher);
     self->reading.fields = &self->topic->schema;
     self->reading.allow_deletes = self->topic->kind == RELATION_CTABLE;
-    if (settings->close_windows && self->topic->watermark_column == 0)
-        return command_misused("--close-windows needs a stream with a WATERMARK, and %s has none",
+    if (settings->close_windows && self->topic->kind != RELATION_STREAM)
+        return command_misused("--close-windows needs a stream, and %s is a CTable",
                                self->topic->name);
     return settings->order_by ? prepare_sort(self) : EXIT_DONE;
 }

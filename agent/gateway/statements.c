@@ -96,10 +96,13 @@ static bool run_advance(request *asked, const invocation *call)
     error *err = &asked->err;
     const identifier name = call->tree->advance.stream;
     const relation *stream = catalog_require(home->catalog, name.name, err);
-    if (stream && !stream->watermark_column)
+    const bool fits =
+        stream && (stream->watermark_column ||
+                   (!call->tree->advance.to && stream->kind == RELATION_STREAM && !stream->query));
+    if (stream && !fits)
         error_fill(err, SQLSTATE_WRONG_KIND, "%s has no WATERMARK clause%s", stream->name,
                    stream->query ? ": a view follows the watermark of its input" : "");
-    if (!stream || !stream->watermark_column) {
+    if (!fits) {
         err->position = name.position;
         return false;
     }
@@ -108,13 +111,16 @@ static bool run_advance(request *asked, const invocation *call)
 
     topic *target = partition_topic(home, stream->id);
     value to = {0};
-    if (!call->tree->advance.to)
-        to.as_int = closing_watermark(home, target, call->memory);
-    else if (!evaluate_time(asked, call, call->tree->advance.to, &to))
+    if (!call->tree->advance.to) {
+        if (!write_close_windows(home, target, call->memory, err))
+            return false;
+    } else if (!evaluate_time(asked, call, call->tree->advance.to, &to)) {
         return false;
-    if (to.is_null)
+    } else if (to.is_null) {
         return error_set(err, SQLSTATE_BAD_PARAMETER, "a watermark cannot be NULL");
-    write_watermark(home, target, to.as_int);
+    } else {
+        write_watermark(home, target, to.as_int);
+    }
     answer_count(asked, 0);
     return true;
 }

@@ -27,6 +27,7 @@ typedef enum {
     RECORD_TICK = 13,
     RECORD_IDLE = 14,
     RECORD_PAUSE = 15,
+    RECORD_CLOSE_WINDOWS = 16,
     RECORD_KIND_COUNT
 } record_kind;
 

@@ -157,6 +157,22 @@ static bool apply_tick(partition *self, topic *unused, map_reader *note)
     return subject != NULL;
 }
 
+void note_close_windows(partition *self, const view *subject)
+{
+    buffer out = {0};
+    note_about_view(&out, subject);
+    submit_about(self, RECORD_CLOSE_WINDOWS, &out, subject->output);
+}
+
+static bool apply_close_windows(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    view *subject = read_view(self, note);
+    if (subject)
+        view_close_windows(subject);
+    return subject != NULL;
+}
+
 void note_idle(partition *self, const view_input *input, int64_t watermark_us)
 {
     buffer out = {0};
@@ -368,6 +384,7 @@ static const struct {
     [RECORD_BOOKMARK] = {apply_bookmark, true},
     [RECORD_RELEASE] = {apply_release, true},
     [RECORD_TICK] = {apply_tick, false},
+    [RECORD_CLOSE_WINDOWS] = {apply_close_windows, false},
     [RECORD_IDLE] = {apply_idle, false},
     [RECORD_PAUSE] = {apply_pause, false},
 };

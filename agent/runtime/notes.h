@@ -12,8 +12,9 @@ void note_catalog(partition *self, const msgpack_object *changes);
 
 void note_start(partition *self, const view *starting);
 void note_pause(partition *self, const view *subject, bool is_paused);
-/* See view_tick() and view_skip_idle(). */
+/* See view_tick(), view_close_windows() and view_skip_idle(). */
 void note_tick(partition *self, const view *subject, int64_t now_us);
+void note_close_windows(partition *self, const view *subject);
 void note_idle(partition *self, const view_input *input, int64_t watermark_us);
 /* Moves the inputs that stand at `from` in a stream; only one view's, unless `view_id` is 0. */
 void note_seek(partition *self, const topic *source, uint64_t view_id, topic_position from,

@@ -163,6 +163,11 @@ void view_tick(view *self, int64_t now_us)
     after_work(self, pipeline_tick(self->pipeline, now_us, call_for(self)));
 }
 
+void view_close_windows(view *self)
+{
+    after_work(self, pipeline_close_windows(self->pipeline, call_for(self)));
+}
+
 void view_skip_idle(view_input *input, int64_t watermark_us)
 {
     batch *nothing = batch_new(input->fields, 0, input->owner->home->scratch);

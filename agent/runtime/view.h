@@ -57,6 +57,7 @@ bool view_input_is_at(const view_input *self, topic_position place);
 void view_start(view *self);
 void view_push(view_input *input, const batch *rows);
 void view_tick(view *self, int64_t now_us);
+void view_close_windows(view *self);
 /* Moves the watermark of an input whose stream is quiet. */
 void view_skip_idle(view_input *input, int64_t watermark_us);
 

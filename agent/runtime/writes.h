@@ -41,5 +41,7 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
 void write_contents(partition *self, topic *target, const batch *rows, arena *memory);
 
 void write_watermark(partition *self, topic *target, int64_t watermark_us);
-/* The least watermark at which every view's windows that hold the stream's events are closed. */
-int64_t closing_watermark(const partition *self, const topic *source, arena *memory);
+/* Closes the windows that hold the stream's events: by its watermark, if it has one, and in this
+ * partition's views also those that go by slack, count or arrival. Fails, and does nothing, if such
+ * a view has yet to take some of the events. */
+bool write_close_windows(partition *self, topic *source, arena *memory, error *err);

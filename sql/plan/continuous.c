@@ -168,8 +168,8 @@ static bool refuse_changes(planner *self, const plan_node *root)
     } else if (cause->kind == PLAN_AGGREGATE) {
         what = "this aggregate changes its rows as events arrive";
         other_way = has_window(cause)
-                        ? ", or group by window_start or window_end themselves, and with HOP read "
-                          "them only after grouping"
+                        ? ", or group by window_start, window_end and any PARTITION BY columns "
+                          "themselves, and read the window only after grouping"
                         : ", or group by the windows of TUMBLE or HOP";
     }
     if (self->view)

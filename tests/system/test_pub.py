@@ -153,4 +153,4 @@ def test_nothing_is_published_if_a_file_is_missing(weir, tmp_path):
 def test_wrong_usage_has_status_2(weir):
     assert "--order-by" in run("pub", "ticks", "--speed", "2", status=2).stderr
     assert "no column" in weir.pub("ticks", "--order-by", "when", status=2).stderr
-    assert "WATERMARK" in weir.pub("names", "--close-windows", status=2).stderr
+    assert "needs a stream" in weir.pub("names", "--close-windows", status=2).stderr
