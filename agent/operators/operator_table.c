@@ -12,6 +12,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
+extern const operator_kind lookup_summary_operator;
 extern const operator_kind expand_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind stream_join_operator, asof_join_operator;
@@ -25,6 +26,12 @@ static bool is_continuous(const plan_node *node, const plan *whole)
 {
     (void)node;
     return whole->continuous;
+}
+
+static bool has_summary(const plan_node *node, const plan *whole)
+{
+    (void)whole;
+    return node->lookup.summary;
 }
 
 static bool is_windowed(const plan_node *node, const plan *whole)
@@ -56,6 +63,7 @@ static const struct {
     {PLAN_VALUES, NULL, &values_operator, NULL},
     {PLAN_FILTER, NULL, &filter_operator, NULL},
     {PLAN_PROJECT, NULL, &project_operator, NULL},
+    {PLAN_LOOKUP, has_summary, &lookup_summary_operator, NULL},
     {PLAN_LOOKUP, NULL, &lookup_operator, NULL},
     {PLAN_JOIN, is_continuous, &symmetric_join_operator, NULL},
     {PLAN_JOIN, NULL, &hash_join_operator, NULL},

@@ -198,6 +198,7 @@ const expr *expr_substitute(const expr *self, const expr *const *columns, arena 
     if (self->arg_count == 0)
         return self;
     expr *node = new_node(self->kind, self->type, self->args, self->arg_count, memory);
+    node->index = self->index;
     node->function = self->function;
     node->prepared = self->prepared;
     for (uint32_t i = 0; i < node->arg_count; i++)

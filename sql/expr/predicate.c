@@ -232,6 +232,16 @@ static const expr *bind_in(const function *self, const expr *const *args, uint32
     return count == 2 ? tests[0] : expr_special(EXPR_OR, tests, count - 1, memory, err);
 }
 
+/* Guards the value of a scalar subquery, given the count of its rows. */
+ROW_KERNEL(at_most_one)
+{
+    if (arg_int(self, 0, row) <= 1)
+        return put_bool(self, row, true);
+    error_fill(self->err, SQLSTATE_CARDINALITY,
+               "more than one row returned by a subquery used as an expression");
+    return false;
+}
+
 /* clang-format off */
 const function predicate_functions[] = {
     {"not", BOOL, {ANY}, .run = logical_not, .bind = bind_boolean},
@@ -243,6 +253,7 @@ const function predicate_functions[] = {
      .bind = bind_boolean},
     {"is distinct from", BOOL, {ANY, ANY}, .run = is_distinct, .sees_nulls = true,
      .bind = bind_as_equality},
+    {"at most one", BOOL, {INT8}, .run = at_most_one},
     {"nullif", ANY, {ANY, ANY}, .run = null_if, .sees_nulls = true, .bind = bind_as_equality},
     {"greatest", ANY, {ANY}, .run = extreme, .variant = 1, .variadic = true, .sees_nulls = true,
      .bind = bind_extreme},

@@ -33,9 +33,12 @@ typedef enum {
     AST_OPERATOR,
     AST_AND, /* two or more `args` */
     AST_OR,
-    AST_CASE, /* condition, result, ..., otherwise; CASE x WHEN is written with "=" */
-    AST_CAST, /* args[0] to `type` */
+    AST_CASE,     /* condition, result, ..., otherwise; CASE x WHEN is written with "=" */
+    AST_CAST,     /* args[0] to `type` */
+    AST_SUBQUERY, /* `query`; for ANY and ALL, `args` are compared to its rows by operator `text` */
 } ast_expr_kind;
+
+typedef enum { AST_SCALAR, AST_EXISTS, AST_ANY, AST_ALL } ast_subquery_use;
 
 struct ast_expr {
     ast_expr_kind kind;
@@ -46,6 +49,8 @@ struct ast_expr {
     uint32_t number;
     sql_type type;
     ast_expr_list args;
+    ast_select *query;
+    ast_subquery_use use;
     /* For calls. */
     bool star, distinct;
     ast_expr *filter;

@@ -87,8 +87,17 @@ ast_expr *parse_operand(parser *self, precedence floor);
 ast_expr *parse_primary(parser *self);
 ast_expr *parse_expression_or_default(parser *self);
 ast_expr_list parse_expression_list(parser *self);
-/* Fails if a query starts here, where only an expression may. */
-void parser_refuse_subquery(parser *self);
+/* Whether a query starts here, where an expression also may. */
+bool parser_at_subquery(const parser *self);
+/* These start after the opening parenthesis. `symbol` and `tested` are for ANY and ALL. */
+ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
+                         ast_expr *tested);
+ast_expr *parse_exists(parser *self, int position);
+/* The rest of (a, b), which only IN takes. */
+ast_expr *parse_row(parser *self, int position, ast_expr *first);
+/* ANY (...) or ALL (...) after an operator, whose result the caller may negate; or NULL. */
+ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool negated,
+                           ast_expr *tested);
 sql_type parse_type(parser *self);
 /* Whether a type's name starts here and a string follows it, as in DATE '2025-01-01'. */
 bool parser_at_typed_literal(const parser *self);

@@ -64,6 +64,7 @@ static bool is_named(const ast_expr *node)
     if (node->kind == AST_CAST)
         return !node->label;
     return node->kind == AST_COLUMN || node->kind == AST_CALL ||
+           (node->kind == AST_SUBQUERY && node->args.count == 0) ||
            (node->kind == AST_OPERATOR && node->label);
 }
 

@@ -16,6 +16,9 @@ struct infix {
 
 static ast_expr *binary(parser *self, const infix *op, int position, ast_expr *left)
 {
+    ast_expr *quantified = parse_quantified(self, position, op->name, op->negated, left);
+    if (quantified)
+        return quantified;
     return node_operator(self, position, op->name, left, parse_operand(self, op->binds));
 }
 
@@ -62,9 +65,10 @@ static ast_expr *between(parser *self, const infix *op, int position, ast_expr *
 
 static ast_expr *in_list(parser *self, const infix *op, int position, ast_expr *left)
 {
-    ast_expr *node = node_operator(self, position, op->name, left, NULL);
     parser_expect(self, "(");
-    parser_refuse_subquery(self);
+    if (parser_at_subquery(self))
+        return parse_subquery(self, position, AST_ANY, "=", left);
+    ast_expr *node = node_operator(self, position, op->name, left, NULL);
     do
         node_add(self, node, parse_expression(self));
     while (parser_accept(self, ","));
@@ -74,6 +78,9 @@ static ast_expr *in_list(parser *self, const infix *op, int position, ast_expr *
 
 static ast_expr *like(parser *self, const infix *op, int position, ast_expr *left)
 {
+    ast_expr *quantified = parse_quantified(self, position, op->name, op->negated, left);
+    if (quantified)
+        return quantified;
     ast_expr *pattern = parse_operand(self, op->binds);
     if (parser_accept(self, "escape"))
         pattern =

@@ -3,13 +3,6 @@
 
 #define MAX_PARAMETERS 65535
 
-void parser_refuse_subquery(parser *self)
-{
-    if (parser_at(self, "select") || parser_at(self, "with") || parser_at(self, "table") ||
-        parser_at(self, "values ("))
-        parser_unsupported(self, "a subquery in an expression", "join to it in FROM");
-}
-
 static ast_expr *special(parser *self, int position, const char *name)
 {
     ast_expr *node = node_new(self, AST_OPERATOR, position, name);
@@ -19,11 +12,11 @@ static ast_expr *special(parser *self, int position, const char *name)
 
 static ast_expr *parse_parenthesised(parser *self, int position)
 {
-    (void)position;
-    parser_refuse_subquery(self);
+    if (parser_at_subquery(self))
+        return parse_subquery(self, position, AST_SCALAR, NULL, NULL);
     ast_expr *inner = parse_expression(self);
     if (parser_at(self, ","))
-        parser_unsupported(self, "a row value", "write the columns one by one");
+        return parse_row(self, position, inner);
     parser_expect(self, ")");
     return inner;
 }
@@ -142,7 +135,7 @@ static const struct {
 } forms[] = {
     {"(", parse_parenthesised},   {"case", parse_case},           {"cast (", parse_cast},
     {"extract (", parse_extract}, {"position (", parse_position}, {"substring (", parse_substring},
-    {"trim (", parse_trim},       {"overlay (", parse_overlay},
+    {"trim (", parse_trim},       {"overlay (", parse_overlay},   {"exists (", parse_exists},
 };
 
 static const struct {
@@ -159,7 +152,6 @@ static const struct {
 };
 
 static const refusal refused_operands[] = {
-    {"exists (", "a subquery with EXISTS", "join to it in FROM"},
     {"array", "an array", NULL},
     {"any", NULL, "use IN with a list"},
     {"some", NULL, "use IN with a list"},
@@ -194,7 +186,6 @@ static ast_expr *parse_call(parser *self, identifier name)
     node->star = parser_accept(self, "*");
     if (!node->star && !parser_at(self, ")")) {
         node->distinct = !parser_accept(self, "all") && parser_accept(self, "distinct");
-        parser_refuse_subquery(self);
         do
             node_add(self, node, parse_expression(self));
         while (parser_accept(self, ","));

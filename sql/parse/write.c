@@ -34,7 +34,8 @@ static void parse_assignment(parser *self, ast_write *write)
     if (is_row) {
         parser_accept(self, "row");
         parser_expect(self, "(");
-        parser_refuse_subquery(self);
+        if (parser_at_subquery(self))
+            parser_unsupported(self, "a subquery for several columns", "give each its own");
     }
     VECTOR_EACH (name, names) {
         if (name != names.items)

@@ -6,6 +6,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/special/expand.h"
+#include "sql/plan/subqueries/subqueries.h"
 
 static const expr *placed(planner *self, const expr *made, int position)
 {
@@ -66,6 +67,8 @@ static const expr *bind_parameter(planner *self, const ast_expr *syntax)
 
 static const expr *bind_column(planner *self, const clause *within, const ast_expr *syntax)
 {
+    if (subquery_is_outer(self, within, syntax))
+        return subquery_bind_outer(self, syntax);
     const scope_column *found =
         scope_resolve(self, within->names, syntax->qualifier, syntax->text, syntax->position);
     if (!found)
@@ -157,7 +160,8 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
 static const expr *bind_call(planner *self, const clause *within, const ast_expr *syntax)
 {
     if (aggregate_is_known(syntax->text))
-        return grouping_bind_call(self, within, syntax);
+        return subquery_is_outer(self, within, syntax) ? subquery_bind_outer(self, syntax)
+                                                       : grouping_bind_call(self, within, syntax);
     if (syntax->star || syntax->distinct || syntax->filter || syntax->order)
         return refuse(self, syntax->position, SQLSTATE_WRONG_KIND,
                       "%s is given, but %s is not an aggregate function",
@@ -199,6 +203,8 @@ const expr *bind_expr(planner *self, const clause *within, const ast_expr *synta
                       "DEFAULT can only stand for a whole value in INSERT, UPSERT or SET");
     case AST_CALL:
         return bind_call(self, within, syntax);
+    case AST_SUBQUERY:
+        return subquery_bind(self, within, syntax);
     case AST_CAST:
         return bind_cast(self, bind_expr(self, within, syntax->args.items[0]), syntax->type,
                          CAST_EXPLICIT, syntax->position);
@@ -246,10 +252,22 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
     return true;
 }
 
+static const char *first_output_name(const ast_select *query)
+{
+    while (query->set)
+        query = query->set->left;
+    if (query->targets.count == 0)
+        return "column1";
+    const ast_target *first = query->targets.items;
+    return first->alias ? first->alias : bind_output_name(first->value);
+}
+
 const char *bind_output_name(const ast_expr *syntax)
 {
     if (syntax->kind == AST_CASE && syntax->args.items[syntax->args.count - 1]->kind == AST_COLUMN)
         return syntax->args.items[syntax->args.count - 1]->text;
+    if (syntax->kind == AST_SUBQUERY && syntax->use == AST_SCALAR)
+        return first_output_name(syntax->query);
     if (syntax->label)
         return syntax->label;
     if (syntax->kind == AST_CAST)

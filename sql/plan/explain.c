@@ -98,6 +98,29 @@ static void say_project(explainer *self, const plan_node *node)
     }
 }
 
+static void say_calls(explainer *self, const char *opening, const plan_node *node,
+                      const schema *input)
+{
+    for (size_t i = 0; i < node->aggregate.calls.count; i++) {
+        const aggregate_call *call = &node->aggregate.calls.items[i];
+        separate(self, i, opening);
+        buffer_printf(&self->line, "%s(%s", aggregate_name(call->kind), call->argument ? "" : "*");
+        say_expr(self, call->distinct ? "DISTINCT " : "", call->argument, input);
+        say_expr(self, ") FILTER (WHERE ", call->filter, input);
+        say(self, ")");
+    }
+}
+
+static void say_summary(explainer *self, const lookup_summary *summary, const schema *row)
+{
+    say(self, summary->first_only ? " first" : "");
+    for (size_t i = 0; i < summary->order.count; i++) {
+        say_expr(self, i == 0 ? " by " : ", ", summary->order_values.items[i], row);
+        say(self, summary->order.items[i].descending ? " DESC" : "");
+    }
+    say_calls(self, " giving ", summary->aggregate, row);
+}
+
 static void say_lookup(explainer *self, const plan_node *node)
 {
     const plan_input *input = &self->source->inputs.items[node->lookup.input];
@@ -113,6 +136,8 @@ static void say_lookup(explainer *self, const plan_node *node)
     say(self, index.count == 0 ? " (every row)" : "");
     schema row = schema_joined(&node->input->schema, &input->schema, self->memory);
     say_expr(self, " where ", node->lookup.condition, &row);
+    if (node->lookup.summary)
+        say_summary(self, node->lookup.summary, &row);
     say_columns(self, &node->schema);
 }
 
@@ -145,14 +170,7 @@ static void say_aggregate(explainer *self, const plan_node *node)
     say_emit(self, node->aggregate.emit);
     if (node->aggregate.allowed_lateness_us)
         say_interval(self, " until late by ", node->aggregate.allowed_lateness_us);
-    for (size_t i = 0; i < node->aggregate.calls.count; i++) {
-        const aggregate_call *call = &node->aggregate.calls.items[i];
-        separate(self, i, ": ");
-        buffer_printf(&self->line, "%s(%s", aggregate_name(call->kind), call->argument ? "" : "*");
-        say_expr(self, call->distinct ? "DISTINCT " : "", call->argument, input);
-        say_expr(self, ") FILTER (WHERE ", call->filter, input);
-        say(self, ")");
-    }
+    say_calls(self, ": ", node, input);
 }
 
 static void say_first(explainer *self, const plan_node *node)

@@ -148,6 +148,10 @@ static row_key key_of_lookup(inference *self, const plan_node *node)
     const relation *table = self->source->inputs.items[node->lookup.input].relation;
     row_key sides[] = {key_of(self, node->input), key_of_input(self, node->lookup.input)};
     bool settled[] = {false, !table->is_bag && column_list_equal(node->lookup.index, table->key)};
+    if (node->lookup.summary) {
+        sides[1] = unrelated(self, node->lookup.summary->aggregate->schema.count);
+        settled[1] = true;
+    }
     return joined(self, sides, settled, node->lookup.output, node->schema.count);
 }
 

@@ -17,6 +17,8 @@ schema schema_joined(const schema *left, const schema *right, arena *memory)
 
 const schema *node_right_schema(const planner *self, const plan_node *node)
 {
+    if (node->kind == PLAN_LOOKUP && node->lookup.summary)
+        return &node->lookup.summary->aggregate->schema;
     return node->kind == PLAN_JOIN ? &node->right->schema
                                    : &self->sources.items[node->lookup.input].input.schema;
 }

@@ -95,6 +95,14 @@ typedef VECTOR(sort_key) sort_key_list;
 typedef struct plan_node plan_node;
 typedef struct planner planner;
 
+/* What a look-up makes of all the matches of one row. Its expressions read the joined row. */
+typedef struct {
+    plan_node *aggregate; /* has the calls and their schema; its keys and input mean nothing */
+    bool first_only;      /* the calls see only the match that sorts first */
+    expr_list order_values;
+    sort_key_list order; /* of those */
+} lookup_summary;
+
 /* A kind of operator that the planner's passes need not look into. Each has a header in
  * sql/plan/special/ that says what it does, with the struct of its settings. */
 typedef struct {
@@ -154,6 +162,9 @@ struct plan_node {
             expr_list keys;        /* for each of those, over the input, in that column's layout */
             const expr *condition; /* the rest, over the joined row; or NULL */
             uint32_t *output;
+            /* If this is set, each row is given once, and `output` picks from its columns and then
+             * the results of the calls. */
+            lookup_summary *summary;
         } lookup;
 
         /* A hash join. With no keys every pair is tried. In a continuous plan either side may

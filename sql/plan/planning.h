@@ -29,6 +29,7 @@ typedef struct {
     int position;
 } source;
 
+typedef struct subquery_set subquery_set;
 typedef struct with_entry with_entry;
 typedef VECTOR(const relation *) relation_list;
 
@@ -36,6 +37,7 @@ typedef VECTOR(const relation *) relation_list;
 typedef struct {
     const with_entry *with; /* the innermost */
     const relation *view;   /* the plain view whose text this is, or NULL */
+    struct enclosure *subquery; /* the innermost in an expression that holds this text, or NULL */
     bool as_retained;
     int depth; /* how many names are being expanded */
 } naming;
@@ -57,6 +59,8 @@ struct planner {
     relation_list plain_views; /* all that were expanded */
     size_t expansions, expanded_bytes;
     int query_depth;
+
+    subquery_set *subqueries; /* those in expressions; NULL until there is one */
 
     const expr *since_time; /* the constant of SINCE '...', or NULL */
     int volatile_position;  /* of the first call such as now() */

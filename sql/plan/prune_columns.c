@@ -1,5 +1,6 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/subqueries/subqueries.h"
 #include "sql/plan/terms.h"
 
 /* A node after pruning, and where it now has each of the columns that were asked for. */
@@ -197,6 +198,34 @@ static pruned prune_lookup(planner *self, plan_node *node, const bool *needed, b
                   keep_fields(self, table, read + left_width));
 }
 
+static pruned prune_summary(planner *self, plan_node *node, const bool *needed)
+{
+    uint32_t left_width = node->input->schema.count;
+    schema *table = &self->sources.items[node->lookup.input].input.schema;
+    uint32_t width = left_width + table->count;
+    bool *read = memcpy(no_marks(self, width), needed, left_width);
+    expr_places places = node_expressions(self, node);
+    VECTOR_EACH (place, places)
+        mark(**place, read);
+    pruned left = prune(self, node->input, read);
+    node->input = left.node;
+    const expr **right = keep_fields(self, table, read + left_width);
+    const expr **row = no_columns(self, width);
+    for (uint32_t i = 0; i < width; i++)
+        row[i] = i < left_width ? left.columns[i]
+                                : term_shift(self, right[i - left_width], left.node->schema.count);
+    VECTOR_EACH (place, places)
+        **place = moved(self, **place, row);
+
+    /* The condition reads the table's columns, not the results that are given in their place. */
+    const expr *condition = node->lookup.condition;
+    node->lookup.condition = NULL;
+    pruned result = rejoin(self, node, needed, left_width, left.columns,
+                           node_columns(self, node->lookup.summary->aggregate).items);
+    node->lookup.condition = condition;
+    return result;
+}
+
 static pruned prune_join(planner *self, plan_node *node, const bool *needed, bool *read)
 {
     uint32_t left_width = node->input->schema.count;
@@ -322,7 +351,8 @@ static pruned prune(planner *self, plan_node *node, const bool *needed)
     case PLAN_PROJECT:
         return prune_project(self, node, needed);
     case PLAN_LOOKUP:
-        return prune_lookup(self, node, needed, read);
+        return node->lookup.summary ? prune_summary(self, node, needed)
+                                    : prune_lookup(self, node, needed, read);
     case PLAN_JOIN:
         return prune_join(self, node, needed, read);
     case PLAN_WINDOW:

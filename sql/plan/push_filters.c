@@ -24,6 +24,7 @@ static const expr **passage(planner *self, const plan_node *node)
             return NULL;
         same = node->aggregate.keys;
         break;
+    case PLAN_LOOKUP:
     case PLAN_WINDOW:
     case PLAN_SORT:
         same = node_columns(self, node->input);

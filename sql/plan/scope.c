@@ -118,6 +118,11 @@ bool scope_has(const scope *names, const char *name)
     return false;
 }
 
+bool scope_claims(const scope *names, const char *range, const char *name)
+{
+    return range ? has_range(names, range) : scope_has(names, name);
+}
+
 bool scope_check_range(planner *self, const scope *names, const char *range, int position)
 {
     if (!range || has_range(names, range))

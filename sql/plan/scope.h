@@ -37,6 +37,8 @@ bool scope_rename(planner *self, scope *names, const char *alias, identifier_lis
 
 /* Whether a name without a qualifier would find any column. */
 bool scope_has(const scope *names, const char *name);
+/* Whether `range`.`name` is for this scope to resolve, and not for that of an outer query. */
+bool scope_claims(const scope *names, const char *range, const char *name);
 /* The one column that `range`.`name` means. `range` may be NULL. */
 scope_column *scope_resolve(planner *self, const scope *names, const char *range, const char *name,
                             int position);

@@ -225,7 +225,7 @@ static void what_is_not_built_is_refused_by_name(void **state)
     static const example examples[] = {
         {"WITH RECURSIVE a AS (SELECT 1) TABLE a", "WITH RECURSIVE"},
         {"WITH a AS (DELETE FROM t) TABLE a", "a write inside WITH"},
-        {"SELECT a IN (SELECT 1)", "subquery"},
+        {"SELECT a = ANY (b)", "array"},
         {"SELECT sum(a) OVER ()", "OVER"},
         {"SELECT a[1]", "array"},
         {"SELECT * FROM t FOR SYSTEM_TIME AS OF now()", "FOR SYSTEM_TIME"},

@@ -1,0 +1,88 @@
+/* Queries inside expressions. */
+#include "sql/parse/grammar.h"
+
+static bool at_query_clause(const parser *self)
+{
+    static const char *const words[] = {"union", "intersect", "except", "order",
+                                        "limit", "offset",    "fetch"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (parser_at(self, words[i]))
+            return true;
+    return false;
+}
+
+static bool at_query_word(const parser *self)
+{
+    return parser_at_query(self) && (!parser_at(self, "values") || parser_at(self, "values ("));
+}
+
+/* In `((SELECT 1) UNION ...)` and `((SELECT 1) + 2)`, only what follows the inner parenthesis tells
+ * a query from an expression. */
+bool parser_at_subquery(const parser *self)
+{
+    error reported_when_reached;
+    parser ahead = *self;
+    ahead.err = &reported_when_reached;
+    int depth = 0;
+    while (depth <= self->max_nesting && parser_accept(&ahead, "("))
+        depth++;
+    if (!at_query_word(&ahead))
+        return false;
+    for (; depth > 0 && ahead.current.kind != TOKEN_END; parser_advance(&ahead))
+        depth += parser_at(&ahead, "(") - parser_at(&ahead, ")");
+    return !parser_at(self, "(") || parser_at(&ahead, ")") || at_query_clause(&ahead);
+}
+
+ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
+                         ast_expr *tested)
+{
+    ast_expr *node = node_new(self, AST_SUBQUERY, position, symbol);
+    node->use = use;
+    node->label = use == AST_EXISTS ? "exists" : NULL;
+    if (tested && tested->kind == AST_OPERATOR && strcmp(tested->text, "row") == 0) {
+        VECTOR_EACH (member, tested->args)
+            node_add(self, node, *member);
+    } else if (tested) {
+        node_add(self, node, tested);
+    }
+    size_t start = self->current.start;
+    node->query = parse_query(self);
+    node->weight += self->current.start - start;
+    parser_expect(self, ")");
+    return node;
+}
+
+ast_expr *parse_exists(parser *self, int position)
+{
+    return parse_subquery(self, position, AST_EXISTS, NULL, NULL);
+}
+
+ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool negated,
+                           ast_expr *tested)
+{
+    bool all = parser_accept(self, "all (");
+    if (!all && !parser_accept(self, "any (") && !parser_accept(self, "some ("))
+        return NULL;
+    if (!parser_at_subquery(self))
+        parser_unsupported(self, all ? "ALL of an array" : "ANY of an array",
+                           "give a subquery, or use IN with a list");
+    /* The caller negates the whole, and x NOT LIKE ALL (...) is NOT (x LIKE ANY (...)). */
+    return parse_subquery(self, position, all != negated ? AST_ALL : AST_ANY, symbol, tested);
+}
+
+ast_expr *parse_row(parser *self, int position, ast_expr *first)
+{
+    ast_expr *row = node_operator(self, position, "row", first, NULL);
+    while (parser_accept(self, ","))
+        node_add(self, row, parse_expression(self));
+    parser_expect(self, ")");
+    error reported_when_reached;
+    parser ahead = *self;
+    ahead.err = &reported_when_reached;
+    parser_accept(&ahead, "not");
+    if (!parser_accept(&ahead, "in (") || !parser_at_subquery(&ahead))
+        parser_fail(self, position, SQLSTATE_UNSUPPORTED,
+                    "a row value can only stand before IN (SELECT ...); write the columns one by "
+                    "one");
+    return row;
+}
