@@ -1,5 +1,6 @@
 /* Which operator runs which plan node. */
 #include "agent/operators/operator.h"
+#include "agent/operators/over/over_operators.h"
 #include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
@@ -77,6 +78,10 @@ static const struct {
     {PLAN_SORT, NULL, &sort_operator, NULL},
     {PLAN_LIMIT, NULL, &limit_operator, NULL},
     {PLAN_UPDATE, NULL, &update_operator, NULL},
+    {PLAN_SPECIAL, over_is_whole, &over_whole_operator, &over_special},
+    {PLAN_SPECIAL, over_is_streamed, &over_stream_operator, &over_special},
+    {PLAN_SPECIAL, over_is_top, &top_changes_operator, &over_special},
+    {PLAN_SPECIAL, NULL, &over_changes_operator, &over_special},
     {PLAN_SPECIAL, NULL, &expand_operator, &expand_kind},
     {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
     {PLAN_SPECIAL, NULL, &stream_join_operator, &stream_join_kind},

@@ -12,13 +12,12 @@ static int64_t after_node(const plan_node *node, int64_t watermark_us)
         return watermark_us;
     watermark_us =
         MAX(after_node(node->input, watermark_us), after_node(node->right, watermark_us));
-    if (node->kind == PLAN_SPECIAL && node->special.kind->closing_watermark)
+    const window_spec *window = node->kind == PLAN_SPECIAL ? node->special.closes : NULL;
+    if (node->kind == PLAN_SPECIAL && !window && node->special.kind->closing_watermark)
         return node->special.kind->closing_watermark(node, watermark_us);
-    if (node->kind != PLAN_AGGREGATE || !node->aggregate.windowed)
-        return watermark_us;
-
-    const window_spec *window = &node->aggregate.window;
-    if (window->closing != CLOSE_BY_WATERMARK)
+    if (node->kind == PLAN_AGGREGATE && node->aggregate.windowed)
+        window = &node->aggregate.window;
+    if (!window || window->closing != CLOSE_BY_WATERMARK)
         return watermark_us;
     /* A negative lag marks a window_end, which lies on the watermark and not before it. */
     const int64_t latest_us = watermark_us - (window->time_lag_us >= 0);

@@ -14,6 +14,7 @@ typedef VECTOR(identifier) identifier_list;
 typedef struct ast_expr ast_expr;
 typedef struct ast_select ast_select;
 typedef struct ast_from ast_from;
+typedef struct ast_window ast_window;       /* see ast_over.h */
 typedef struct ast_recognize ast_recognize; /* see ast_recognize.h */
 typedef struct ast_order ast_order;
 typedef VECTOR(ast_expr *) ast_expr_list;
@@ -54,6 +55,7 @@ struct ast_expr {
     /* For calls. */
     bool star, distinct;
     ast_expr *filter;
+    ast_window *over;
     /* An aggregate's ORDER BY, inside the call or in WITHIN GROUP. Its values end `args` too. */
     const ast_order *order;
     uint32_t order_count;
@@ -139,6 +141,7 @@ struct ast_select {
     ast_expr *where;
     ast_expr_list group_by;
     ast_expr *having;
+    VECTOR(ast_window *) windows;
     VECTOR(ast_order) order_by;
     ast_since since;
     ast_expr *since_time;

@@ -122,6 +122,9 @@ ast_with_list parse_with(parser *self);
 /* A query whose WITH, if any, has been read. */
 ast_select *parse_query_after(parser *self, ast_with_list with);
 ast_order parse_order_key(parser *self);
+/* Each reads its clause if that starts here. */
+void parse_over(parser *self, ast_expr *call);
+void parse_window_clause(parser *self, ast_select *query);
 ast_from *parse_from(parser *self);
 /* `source` itself, unless MATCH_RECOGNIZE stands here. */
 ast_from *parse_match_recognize(parser *self, ast_from *source);

@@ -163,11 +163,6 @@ static const refusal refused_operands[] = {
     {0},
 };
 
-static const refusal refused_after_calls[] = {
-    {"over", "a window function (OVER)", NULL},
-    {0},
-};
-
 static void parse_call_order(parser *self, ast_expr *node)
 {
     VECTOR(ast_order) keys = {0};
@@ -206,7 +201,7 @@ static ast_expr *parse_call(parser *self, identifier name)
         node->filter = node->args.items[--node->args.count];
         parser_expect(self, ")");
     }
-    parser_refuse(self, refused_after_calls);
+    parse_over(self, node);
     return node;
 }
 

@@ -12,10 +12,13 @@ static const refusal refused_groupings[] = {
 };
 
 static const refusal refused_clauses[] = {
-    {"window", "a WINDOW clause", NULL}, {"into", "SELECT INTO", "use CREATE CTABLE ... AS"},
-    {"for update", NULL, NULL},          {"for no key update", NULL, NULL},
-    {"for share", NULL, NULL},           {"for key share", NULL, NULL},
-    {"with ties", NULL, NULL},           {0},
+    {"into", "SELECT INTO", "use CREATE CTABLE ... AS"},
+    {"for update", NULL, NULL},
+    {"for no key update", NULL, NULL},
+    {"for share", NULL, NULL},
+    {"for key share", NULL, NULL},
+    {"with ties", NULL, NULL},
+    {0},
 };
 
 bool parser_at_query(const parser *self)
@@ -76,6 +79,7 @@ static void parse_select(parser *self, ast_select *query)
         parse_group_by(self, query);
     if (parser_accept(self, "having"))
         query->having = parse_expression(self);
+    parse_window_clause(self, query);
 }
 
 static void parse_values(parser *self, ast_select *query)

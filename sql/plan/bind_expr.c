@@ -5,6 +5,7 @@
 #include "sql/plan/bind.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
+#include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/subqueries/subqueries.h"
 
@@ -159,6 +160,8 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
 
 static const expr *bind_call(planner *self, const clause *within, const ast_expr *syntax)
 {
+    if (syntax->over || windowing_knows(syntax->text))
+        return windowing_bind_call(self, within, syntax);
     if (aggregate_is_known(syntax->text))
         return subquery_is_outer(self, within, syntax) ? subquery_bind_outer(self, syntax)
                                                        : grouping_bind_call(self, within, syntax);

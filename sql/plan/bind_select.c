@@ -4,6 +4,7 @@
 #include "sql/plan/grouping.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/sets.h"
+#include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/terms.h"
 
@@ -335,9 +336,13 @@ static plan_node *bind_clauses(planner *self, const ast_select *select, schema w
     if (!node)
         return NULL;
     query.groups = (grouping){.input = node, .names = &query.names};
-    if (!bind_targets(self, &query, wanted) || !bind_ordering(self, &query))
+    query.groups.windows = windowing_new(self, select);
+    if (!query.groups.windows || !bind_targets(self, &query, wanted) ||
+        !bind_ordering(self, &query))
         return NULL;
+    const windowing *windows = windowing_close(self, &query.groups, &query.columns);
     node = bind_groups(self, &query);
+    node = windowing_finish(self, windows, &query.groups, node, &query.columns);
     if (!node)
         return NULL;
     node = named_projection(self, &query, node, query.columns);

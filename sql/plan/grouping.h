@@ -12,7 +12,10 @@ typedef struct {
     int position;
 } column_use;
 
+typedef struct windowing windowing; /* see special/bind_over.h */
+
 struct grouping {
+    windowing *windows; /* takes the calls with OVER; NULL where there may be none */
     plan_node *input;
     const scope *names;
     expr_list keys;

@@ -159,13 +159,17 @@ static row_key key_of_special(inference *self, const plan_node *node)
 {
     row_key key = unrelated(self, node->schema.count);
     key.exists = node->special.has_key;
-    if (node->special.keeps_key) {
+    if (node->special.keeps_key || node->special.key_operands) {
         const row_key input = key_of(self, node->input);
         const uint32_t operands = node->special.sides[0].operands;
         memcpy(key.labels, input.labels + operands, (input.width - operands) * sizeof *key.labels);
-        key.exists = input.exists;
-        VECTOR_EACH (part, input.parts)
-            add_part(self, &key, *part);
+        for (uint32_t i = 0; i < node->special.key_operands; i++)
+            add_part(self, &key, input.labels[i]);
+        if (node->special.keeps_key) {
+            key.exists = input.exists;
+            VECTOR_EACH (part, input.parts)
+                add_part(self, &key, *part);
+        }
     }
     VECTOR_EACH (index, node->special.key_columns)
         add_part(self, &key, key.labels[key.width - node->special.added.count + *index]);

@@ -114,6 +114,8 @@ typedef struct {
     plan_node *(*make_continuous)(planner *self, plan_node *node);
     /* The watermark that closes all that it holds of events before `watermark_us`; may be NULL. */
     int64_t (*closing_watermark)(const plan_node *node, int64_t watermark_us);
+    /* May be NULL. Takes out of `added` columns that are not `read`, and marks the others. */
+    void (*drop_unread)(planner *self, plan_node *node, bool *read);
 } special_kind;
 
 /* What a special operator takes from one input: first its operands, which a projection has worked
@@ -233,6 +235,8 @@ struct plan_node {
              * `added`. With neither that nor `has_key`, equal rows may repeat. */
             bool has_key, keeps_key;
             VECTOR(uint32_t) key_columns;
+            uint32_t key_operands; /* so many of the left input's first operands are in the key */
+            const window_spec *closes; /* windows that wait in it for the watermark, or NULL */
             /* Whether the order of its output depends on how its two inputs interleave. */
             bool follows_arrival;
             /* For a union: the two inputs have no operands, and give the same columns, once. */

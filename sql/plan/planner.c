@@ -1,6 +1,7 @@
 /* Queries and constants, and the steps that every plan ends with. */
 #include "sql/plan/bind.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/subqueries.h"
 
 const char *planner_hint(planner *self, const char *name)
@@ -34,7 +35,7 @@ plan *planner_finish(planner *self, plan_node *root)
 {
     schema names = root->schema;
     bool continuous = self->mode != RUN_ONCE;
-    root = fuse_windows(self, root);
+    root = fuse_windows(self, find_top_n(self, root));
     if (root)
         root = plan_subqueries(self, root);
     if (root && continuous)

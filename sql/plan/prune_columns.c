@@ -333,7 +333,10 @@ static pruned prune_special(planner *self, plan_node *node, bool *given)
             read[i] = i < node->special.sides[side].operands || given[next++];
         *inputs[side] = prune_exactly(self, *inputs[side], read).node;
     }
-    memset(given + next, true, node->special.added.count);
+    if (node->special.kind->drop_unread)
+        node->special.kind->drop_unread(self, node, given + next);
+    else
+        memset(given + next, true, node->special.added.count);
     return derived(self, node, packed(self, &node->schema, given));
 }
 

@@ -226,7 +226,7 @@ static void what_is_not_built_is_refused_by_name(void **state)
         {"WITH RECURSIVE a AS (SELECT 1) TABLE a", "WITH RECURSIVE"},
         {"WITH a AS (DELETE FROM t) TABLE a", "a write inside WITH"},
         {"SELECT a = ANY (b)", "array"},
-        {"SELECT sum(a) OVER ()", "OVER"},
+        {"SELECT sum(a) OVER (GROUPS 1 PRECEDING)", "GROUPS"},
         {"SELECT a[1]", "array"},
         {"SELECT * FROM t FOR SYSTEM_TIME AS OF now()", "FOR SYSTEM_TIME"},
         {"DELETE FROM t FOR PORTION OF VALID_TIME FROM a TO b", "FOR PORTION"},
