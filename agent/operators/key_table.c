@@ -9,6 +9,8 @@
 /* Up to this size a table is kept an eighth full at most, since collisions then cost more, in
  * mispredicted branches, than the cache misses that spreading out brings. */
 #define SPARSE_SLOTS (1 << 14)
+/* From this size a table outgrows the cache, and a batch's slots are fetched ahead. */
+#define PREFETCHED_SLOTS (1 << 15)
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 /* The arrays that every table has. */
@@ -172,6 +174,9 @@ static uint32_t *look_up(const key_table *self, key_table *growing, const column
         codes = ARENA_ARRAY(memory, uint64_t, rows);
         columns_hash(keys, self->keys.width, rows, codes);
     }
+    for (uint32_t row = 0; self->slot_count >= PREFETCHED_SLOTS && row < rows; row++)
+        __builtin_prefetch(
+            &self->slots[(codes ? codes[row] : integer_code(keys->ints[row])) >> home_shift(self)]);
     for (uint32_t row = 0; row < rows; row++) {
         row = codes ? find_hashed(self, keys, codes, row, rows, groups)
                     : find_integers(self, keys, row, rows, groups);

@@ -6,6 +6,7 @@
  * no index. A pair for which the condition fails counts as a match, as in join_pairs.h. */
 #include "sql/plan/special/stream_join.h"
 
+#include "agent/operators/cells.h"
 #include "agent/operators/join_pairs.h"
 #include "agent/operators/joins/admission.h"
 #include "agent/operators/joins/timed_rows.h"
@@ -70,6 +71,19 @@ static void lay_out_sides(stream_join_stage *self)
     right->reach.most_us = -settings->shift_us - (self->first_side == SIDE_RIGHT);
 }
 
+/* A column that is both an operand and carried is kept once. */
+static const uint32_t *find_originals(const plan_node *input, arena *memory)
+{
+    uint32_t *originals = row_range(0, input->schema.count, memory);
+    for (uint32_t i = 0; input->kind == PLAN_PROJECT && i < input->schema.count; i++) {
+        const expr *const *made = input->project.columns.items;
+        for (uint32_t earlier = i; earlier-- > 0;)
+            if (made[i]->kind == EXPR_COLUMN && expr_equal(made[i], made[earlier]))
+                originals[i] = earlier;
+    }
+    return originals;
+}
+
 static void stream_join_init(stage *base)
 {
     stream_join_stage *self = (stream_join_stage *)base;
@@ -77,15 +91,18 @@ static void stream_join_init(stage *base)
     lay_out_sides(self);
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++) {
         self->sides[side].bound_us = TIME_MIN;
-        timed_rows_init(&self->sides[side].rows, &base->inputs[side]->node->schema,
-                        settings->key_count, probes(&self->sides[!side]), stage_meter(base));
+        const plan_node *input = base->inputs[side]->node;
+        timed_rows_init(&self->sides[side].rows,
+                        (timed_shape){&input->schema, find_originals(input, base->context->lasting),
+                                      settings->key_count, probes(&self->sides[!side]),
+                                      stage_meter(base)});
     }
     schema *tested = &self->test.joined;
     self->test.condition = settings->condition;
     tested->fields = ARENA_ARRAY(base->context->lasting, field, settings->tested.count);
     VECTOR_EACH (place, settings->tested) {
         field *made = &tested->fields[tested->count++];
-        *made = self->sides[place->side].rows.fields->fields[place->operand];
+        *made = self->sides[place->side].rows.shape.fields->fields[place->operand];
         made->id = tested->count;
     }
 }
@@ -247,8 +264,8 @@ static void find_groups(join_step *self, walk *going)
     uint32_t *rows = ARENA_ARRAY(self->memory, uint32_t, count);
     for (uint32_t i = 0; i < count; i++)
         rows[i] = going->next[i].row;
-    column *keys = ARENA_ARRAY(self->memory, column, own->key_count);
-    for (uint32_t i = 0; i < own->key_count; i++)
+    column *keys = ARENA_ARRAY(self->memory, column, own->shape.key_count);
+    for (uint32_t i = 0; i < own->shape.key_count; i++)
         keys[i] = column_take(&own->columns[1 + i], rows, count, self->memory);
     going->groups =
         key_table_find(&self->join->sides[!going->side].rows.keys, keys, count, self->memory);

@@ -6,15 +6,13 @@
 
 #define MIN_TIMELINE 4
 
-void timed_rows_init(timed_rows *self, const schema *fields, uint32_t key_count, bool is_indexed,
-                     size_t *meter)
+void timed_rows_init(timed_rows *self, timed_shape shape)
 {
-    *self = (timed_rows){
-        .fields = fields, .key_count = key_count, .is_indexed = is_indexed, .meter = meter};
-    self->columns = metered_zeroed(meter, fields->count * sizeof(column));
-    for (uint32_t i = 0; i < fields->count; i++)
-        self->columns[i].type = fields->fields[i].type.id;
-    key_table_init(&self->keys, &(schema){fields->fields + 1, key_count}, meter);
+    *self = (timed_rows){.shape = shape};
+    self->columns = metered_zeroed(shape.meter, shape.fields->count * sizeof(column));
+    for (uint32_t i = 0; i < shape.fields->count; i++)
+        self->columns[i].type = shape.fields->fields[i].type.id;
+    key_table_init(&self->keys, &(schema){shape.fields->fields + 1, shape.key_count}, shape.meter);
     self->timelines = key_table_attach(&self->keys, sizeof(timeline));
 }
 
@@ -22,8 +20,8 @@ void timed_rows_init(timed_rows *self, const schema *fields, uint32_t key_count,
 static void *resized(const timed_rows *self, void *block, size_t item_bytes, uint32_t capacity)
 {
     if (capacity == 0)
-        return metered_resize(self->meter, block, self->capacity * item_bytes, 0);
-    *self->meter += (capacity - self->capacity) * item_bytes;
+        return metered_resize(self->shape.meter, block, self->capacity * item_bytes, 0);
+    *self->shape.meter += (capacity - self->capacity) * item_bytes;
     return memory_resize(block, capacity * item_bytes);
 }
 
@@ -34,11 +32,13 @@ static size_t bitmap_bytes(uint32_t bits)
 
 static void set_capacity(timed_rows *self, uint32_t capacity)
 {
-    for (column *each = self->columns; each < self->columns + self->fields->count; each++) {
+    for (column *each = self->columns; each < self->columns + self->shape.fields->count; each++) {
+        if (self->shape.originals[each - self->columns] != each - self->columns)
+            continue;
         each->values = resized(self, each->values, type_width(each->type), capacity);
         if (each->nulls)
-            each->nulls = metered_resize(self->meter, each->nulls, bitmap_bytes(self->capacity),
-                                         bitmap_bytes(capacity));
+            each->nulls = metered_resize(self->shape.meter, each->nulls,
+                                         bitmap_bytes(self->capacity), bitmap_bytes(capacity));
     }
     self->marks = resized(self, self->marks, sizeof *self->marks, capacity);
     self->queue = resized(self, self->queue, sizeof *self->queue, capacity);
@@ -48,9 +48,9 @@ static void set_capacity(timed_rows *self, uint32_t capacity)
 void timed_rows_release(timed_rows *self)
 {
     set_capacity(self, 0);
-    metered_free(self->meter, self->columns, self->fields->count * sizeof(column));
+    metered_free(self->shape.meter, self->columns, self->shape.fields->count * sizeof(column));
     key_table_release(&self->keys);
-    *self->meter -= self->heap_bytes;
+    *self->shape.meter -= self->heap_bytes;
     if (self->heap)
         arena_destroy(&self->heap);
 }
@@ -60,7 +60,7 @@ static void *heap_alloc(timed_rows *self, size_t bytes)
     if (!self->heap)
         self->heap = arena_new();
     self->heap_bytes += bytes;
-    *self->meter += bytes;
+    *self->shape.meter += bytes;
     return arena_alloc(self->heap, bytes);
 }
 
@@ -86,7 +86,7 @@ static void append_column(timed_rows *self, column *target, const column *source
     if (type_layout(target->type) == LAYOUT_STRING)
         own_strings(self, target->strings + self->count, count);
     if (source->nulls && !target->nulls)
-        target->nulls = metered_zeroed(self->meter, bitmap_bytes(self->capacity));
+        target->nulls = metered_zeroed(self->shape.meter, bitmap_bytes(self->capacity));
     for (uint32_t row = 0; source->nulls && row < count; row++)
         if (column_is_null(source, row))
             bitmap_set(target->nulls, self->count + row);
@@ -153,11 +153,11 @@ static void index_rows(timed_rows *self, const column *keys, const timed_row *ad
     const uint32_t *groups = key_table_resolve(&self->keys, keys, count, memory);
     timeline *lines = key_table_states(&self->keys, self->timelines);
     bool has_nulls = false;
-    for (uint32_t i = 0; i < self->key_count; i++)
+    for (uint32_t i = 0; i < self->shape.key_count; i++)
         has_nulls |= keys[i].nulls != NULL;
     for (uint32_t i = 0; i < count; i++) {
         const uint32_t row = added[i].row - self->count;
-        if (!has_nulls || !row_has_null(keys, self->key_count, row))
+        if (!has_nulls || !row_has_null(keys, self->shape.key_count, row))
             timeline_add(self, &lines[groups[row]], added[i]);
     }
 }
@@ -168,11 +168,15 @@ void timed_rows_add(timed_rows *self, const column *columns, uint32_t count, are
         return;
     if (count > self->capacity - self->count)
         set_capacity(self, MAX(self->count + count, 2 * self->capacity));
-    for (uint32_t i = 0; i < self->fields->count; i++)
-        append_column(self, &self->columns[i], &columns[i], count);
+    for (uint32_t i = 0; i < self->shape.fields->count; i++) {
+        if (self->shape.originals[i] == i)
+            append_column(self, &self->columns[i], &columns[i], count);
+        else
+            self->columns[i] = self->columns[self->shape.originals[i]];
+    }
     memset(self->marks + self->count, 0, count);
     const timed_row *added = enqueue(self, columns[0].ints, count, memory);
-    if (self->is_indexed)
+    if (self->shape.is_indexed)
         index_rows(self, columns + 1, added, count, memory);
     self->count += count;
 }
@@ -181,7 +185,7 @@ void timed_rows_add(timed_rows *self, const column *columns, uint32_t count, are
 static column *take_part(const timed_rows *self, const timed_row *listed, uint32_t count,
                          arena *memory)
 {
-    const uint32_t width = self->fields->count;
+    const uint32_t width = self->shape.fields->count;
     uint32_t *rows = ARENA_ARRAY(memory, uint32_t, count);
     for (uint32_t i = 0; i < count; i++)
         rows[i] = listed[i].row;
@@ -196,13 +200,13 @@ static column *take_part(const timed_rows *self, const timed_row *listed, uint32
 static void add_part(timed_rows *self, const column *part, uint32_t count, arena *memory)
 {
     timed_rows_add(self, part, count, memory);
-    memcpy(self->marks + self->count - count, part[self->fields->count].bools, count);
+    memcpy(self->marks + self->count - count, part[self->shape.fields->count].bools, count);
 }
 
 void timed_rows_keep(timed_rows *self, const timed_row *kept, uint32_t count)
 {
     timed_rows fresh;
-    timed_rows_init(&fresh, self->fields, self->key_count, self->is_indexed, self->meter);
+    timed_rows_init(&fresh, self->shape);
     if (count > 0) {
         arena *memory = arena_new();
         set_capacity(&fresh, 2 * count);
@@ -222,8 +226,8 @@ void timed_rows_save(const timed_rows *self, uint32_t first, state_writer *out)
     arena *memory = arena_new();
     for (; first < self->count; first += BATCH_ROWS) {
         const uint32_t rows = MIN(self->count - first, BATCH_ROWS);
-        columns_save(take_part(self, self->queue + first, rows, memory), self->fields->count + 1,
-                     rows, out);
+        columns_save(take_part(self, self->queue + first, rows, memory),
+                     self->shape.fields->count + 1, rows, out);
         arena_reset(memory);
     }
     columns_save(NULL, 0, 0, out);
@@ -232,7 +236,7 @@ void timed_rows_save(const timed_rows *self, uint32_t first, state_writer *out)
 
 void timed_rows_load(timed_rows *self, state_reader *in)
 {
-    const uint32_t width = self->fields->count;
+    const uint32_t width = self->shape.fields->count;
     arena *memory = arena_new();
     for (;; arena_reset(memory)) {
         column *part = ARENA_ARRAY(memory, column, width + 1);

@@ -23,10 +23,14 @@ typedef struct {
 
 typedef struct {
     const schema *fields;
+    const uint32_t *originals; /* for each column, the first that is always equal to it */
     uint32_t key_count;
-    bool is_indexed;
+    bool is_indexed; /* or else it has no keys to find */
     size_t *meter;
+} timed_shape;
 
+typedef struct {
+    timed_shape shape;
     column *columns;
     uint8_t *marks;   /* the owner's, for each row; 0 at first */
     timed_row *queue; /* every row, by time */
@@ -37,9 +41,7 @@ typedef struct {
     size_t heap_bytes;
 } timed_rows;
 
-/* Unless it `is_indexed`, it has no keys to find. */
-void timed_rows_init(timed_rows *self, const schema *fields, uint32_t key_count, bool is_indexed,
-                     size_t *meter);
+void timed_rows_init(timed_rows *self, timed_shape shape);
 void timed_rows_release(timed_rows *self);
 
 /* The total must stay within MAX_STORED_ROWS. A row with a NULL key is on no timeline. */
