@@ -32,6 +32,7 @@ typedef struct {
     uint32_t groups; /* its array of sort_group */
     uint32_t quietest, busiest;
     int64_t clock_us;
+    bool draining; /* every key is to be emptied */
 
     VECTOR(uint32_t) event_times; /* the carried columns that the watermark bounds */
     time_heap limits;             /* of the rows before `limits_end`; some may have left since */
@@ -236,7 +237,7 @@ static bool has_key_to_empty(const bsort *self)
 {
     const stage *base = &self->base;
     return self->quietest != ROW_NONE &&
-           (base->finishing ||
+           (self->draining ||
             (stage_is_continuous(base) && bsort_wake_time(base) <= self->clock_us));
 }
 
@@ -299,7 +300,18 @@ static bool bsort_push(stage *base, input_side side, const batch *rows)
 
 static void bsort_finish(stage *base)
 {
-    base->pending = has_key_to_empty((bsort *)base);
+    bsort *self = (bsort *)base;
+    self->draining = true;
+    base->pending = has_key_to_empty(self);
+}
+
+static bool bsort_close_windows(stage *base)
+{
+    bsort *self = (bsort *)base;
+    self->draining = true;
+    bool ok = bsort_tick(base, self->clock_us);
+    self->draining = false;
+    return ok;
 }
 
 /* The rows, and then from the quietest key on, each key with its last arrival. */
@@ -370,5 +382,6 @@ const operator_kind bsort_operator = {.size = sizeof(bsort),
                                       .resume = bsort_resume,
                                       .wake_time = bsort_wake_time,
                                       .tick = bsort_tick,
+                                      .close_windows = bsort_close_windows,
                                       .save = bsort_save,
                                       .load = bsort_load};

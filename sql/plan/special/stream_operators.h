@@ -15,7 +15,7 @@ typedef struct {
 
 /* Holds `slack` rows for each key, and for each further one gives the least by the operand after
  * the keys: NULL first, and of equals the first to arrive. A key is emptied, in order, when no row
- * has arrived for `timeout_us` or the input ends.
+ * has arrived for `timeout_us`, the input ends, or windows are closed by hand.
  *
  * The output's watermark is the input's, but stays at or before every event time that is held. Rows
  * are marked as behind by that watermark, so one that the sort puts back in place is not late. */
