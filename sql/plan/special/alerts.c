@@ -122,6 +122,7 @@ plan_node *bind_on_silence(planner *self, const ast_from *call, scope *names)
     plan_node shape = stream_node(self, call, &on_silence_special, settings, &input);
     field moment = shape.input->schema.fields[settings->time.column];
     settings->by_clock = strcmp(moment.name, field_arrived.name) == 0;
+    moment.is_event_time |= settings->by_clock;
     moment.name = "silent_at";
     /* It takes the place of any that the source has, so that alerts stack. */
     for (size_t i = input.names.columns.count; i-- > 0;)

@@ -95,9 +95,9 @@ static bool match_keys(resampling *self)
 static bool bind_sample(resampling *self, const ast_expr *syntax, sample_kind kind)
 {
     planner *owner = self->owner;
-    if (syntax->args.count != 1 || syntax->distinct)
+    if (syntax->args.count != 1 || syntax->distinct || syntax->over || syntax->order_count)
         return refuse(owner, syntax->position, SQLSTATE_NO_FUNCTION,
-                      "%s takes one argument, and no DISTINCT", syntax->text);
+                      "%s takes one argument, and no DISTINCT, ORDER BY or OVER", syntax->text);
     const expr *argument = stream_bind_operand(owner, &self->right, syntax->args.items[0]);
     if (!argument)
         return false;
@@ -261,7 +261,10 @@ plan_node *bind_resample(planner *self, const ast_from *call, scope *names)
     shape.special.sides[0].passes_filters = true;
     shape.special.sides[1].operands = work.right.operands.count;
     stream_add_time_copy(self, &shape, &work.left, &settings->times[0]);
-    shape.special.added.fields[0].time_lag_us = lag_of(settings);
+    /* A window above reads this now, when the lag is known only if both times are bounded. */
+    field *time = &shape.special.added.fields[0];
+    time->is_event_time &= shape.right->schema.fields[settings->key_count].is_event_time;
+    time->time_lag_us = lag_of(settings);
     if (!add_results(&work, &shape))
         return NULL;
     *names = work.left.names;

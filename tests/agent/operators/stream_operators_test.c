@@ -350,6 +350,18 @@ static void on_silence_finds_every_gap_between_arrivals(void **state)
     assert_int_equal(check(self, silences), 0);
 }
 
+static void windows_over_silences_by_the_clock_close_as_it_goes_on(void **state)
+{
+    query_rig *rig = rig_new("CREATE STREAM s (k int); SELECT count(*) FROM TUMBLE("
+                             "ON_SILENCE(s PARTITION BY k, _arrived, '5 seconds'), silent_at, "
+                             "'1 minute') GROUP BY window_start");
+    rig_push(rig, "s", "1; 2; 1");
+    assert_int_equal(pipeline_wake_time(rig->running), 5 * SECOND_US);
+    tick(rig, 2 * MINUTE_US);
+    assert_string_equal(rig_output(rig), "2");
+    rig_destroy(&rig);
+}
+
 #define BAND_S 4
 
 static void expect_number(scenario *self, bool is_known, int number)
@@ -426,6 +438,7 @@ int main(void)
         scenario_test(on_change_keeps_only_the_keys_that_are_true),
         scenario_test(on_silence_finds_every_gap_in_event_time),
         scenario_test(on_silence_finds_every_gap_between_arrivals),
+        cmocka_unit_test(windows_over_silences_by_the_clock_close_as_it_goes_on),
         scenario_test(resample_gives_each_left_row_its_band_however_the_sides_interleave),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -168,5 +168,9 @@ SELECT * FROM RESAMPLE(asks, levels, ts, at, '1 second', v => interpolat(x));
 --! 42883 did you mean "interpolate"?
 SELECT * FROM RESAMPLE(asks, levels, ts, at, '1 second', v => interpolate(at));
 --! 42883 takes a number
+SELECT * FROM RESAMPLE(asks, levels, ts, at, '1 second', v => previous(x) OVER ());
+--! 42883 takes one argument
+SELECT * FROM ON_CHANGE(retained(heat PARTITION BY room), degrees > 30);
+--! 42601 takes the name of one stream
 SELECT * FROM RESAMPLE(asks, levels, ts, at, '1 second', k => max(k));
 --! 42701 choose another name
