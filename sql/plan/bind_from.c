@@ -60,7 +60,8 @@ static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
 static plan_node *bind_retained(planner *self, const ast_from *call, scope *names)
 {
     const ast_from *of = call->source;
-    if (!of || of->kind != FROM_RELATION || call->args.count || call->named_args.count)
+    if (!of || of->kind != FROM_RELATION || of->partition_by.count || call->args.count ||
+        call->named_args.count)
         return refuse(self, call->position, SQLSTATE_SYNTAX,
                       "retained() takes the name of one stream");
     if (expand_applies(self, of->name))
