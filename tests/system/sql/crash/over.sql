@@ -1,0 +1,18 @@
+CREATE STREAM bids (item int, price int, note text, ts timestamp, WATERMARK FOR ts AS ts - INTERVAL '2 seconds');
+CREATE CTABLE scores (id int PRIMARY KEY, team text, score numeric);
+CREATE STREAM running AS SELECT price, sum(price) OVER w, first_value(note) OVER w, lead(note) OVER w FROM bids WINDOW w AS (PARTITION BY item ORDER BY ts);
+CREATE STREAM nearby AS SELECT price, max(note) OVER (ORDER BY ts RANGE BETWEEN '3 seconds' PRECEDING AND '2 seconds' FOLLOWING) FROM bids;
+CREATE STREAM counted AS SELECT price, row_number() OVER (PARTITION BY item), avg(price) OVER (ROWS 2 PRECEDING) FROM bids;
+CREATE STREAM highest AS SELECT window_end, price, note FROM (SELECT *, rank() OVER (PARTITION BY window_end ORDER BY price DESC) AS place FROM TUMBLE(bids, ts, INTERVAL '5 seconds')) q WHERE place = 1;
+CREATE CTABLE best AS SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY item ORDER BY price DESC) AS place FROM bids) q WHERE place <= 2;
+CREATE CTABLE standings AS SELECT id, rank() OVER w, lag(team) OVER w, avg(score) OVER (PARTITION BY team) FROM scores WINDOW w AS (ORDER BY score DESC);
+CREATE CTABLE podium AS SELECT * FROM scores ORDER BY score DESC LIMIT 2;
+INSERT INTO bids VALUES (1, 10, 'the first bid of them all', '2025-01-01 00:00:01'), (2, 30, NULL, '2025-01-01 00:00:02');
+INSERT INTO scores VALUES (1, 'the team with a long name', 1.5), (2, 'b', 2), (3, 'b', NULL);
+INSERT INTO bids VALUES (1, 30, 'c', '2025-01-01 00:00:04'), (1, 20, 'd', '2025-01-01 00:00:03');
+UPDATE scores SET score = 3.25 WHERE id = 1;
+INSERT INTO bids VALUES (1, 25, 'e', '2025-01-01 00:00:08'), (2, 99, 'late', '2025-01-01 00:00:01');
+DELETE FROM scores WHERE id = 3;
+INSERT INTO bids VALUES (2, 5, 'f', '2025-01-01 00:00:13'), (1, 40, 'g', '2025-01-01 00:00:12');
+INSERT INTO scores VALUES (4, 'b', 2.0), (5, NULL, 7);
+ALTER STREAM bids ADVANCE WATERMARK TO '2025-01-01 00:01:00';
