@@ -34,6 +34,9 @@ def is_query(sql):
 
 
 def arranged(sql, rows):
+    """An ORDER BY in parentheses, as of a window, does not order the result."""
+    while (outer := re.sub(r"\([^()]*\)", "", sql)) != sql:
+        sql = outer
     return rows if "ORDER BY" in sql else Counter(rows)
 
 
