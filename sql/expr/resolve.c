@@ -6,11 +6,13 @@
 #define MAX_OVERLOADS 32
 
 static const function *const families[] = {
-    comparison_functions,      integer_functions,    float_functions,
-    numeric_functions,         predicate_functions,  numeric_math_functions,
-    time_arithmetic_functions, time_field_functions, time_making_functions,
-    time_format_functions,     text_functions,       like_functions,
-    regex_functions,           jsonb_read_functions, jsonb_write_functions,
+    comparison_functions,      integer_functions,      float_functions,
+    numeric_functions,         predicate_functions,    numeric_math_functions,
+    time_arithmetic_functions, time_field_functions,   time_making_functions,
+    time_format_functions,     text_functions,         like_functions,
+    regex_functions,           jsonb_read_functions,   jsonb_write_functions,
+    text_coding_functions,     text_editing_functions, number_theory_functions,
+    number_format_functions,   time_reading_functions,
 };
 
 typedef enum {
