@@ -3,6 +3,7 @@
 
 #include "agent/operators/window_grid.h"
 #include "agent/runtime/notes.h"
+#include "sql/plan/special/stream_operators.h"
 
 /* The watermark that a node's output must reach, given that of its input. The input's latest
  * event time is taken to be just before that. */
@@ -69,6 +70,8 @@ static bool ignores_watermark(const plan_node *node)
         return false;
     if (node->kind == PLAN_AGGREGATE && node->aggregate.emit == EMIT_CLOSED &&
         node->aggregate.window.closing != CLOSE_BY_WATERMARK)
+        return true;
+    if (node->kind == PLAN_SPECIAL && node->special.kind == &bsort_special)
         return true;
     return ignores_watermark(node->input) || ignores_watermark(node->right);
 }
