@@ -30,6 +30,7 @@ import org.apache.flink.types.RowKind;
 public final class FlinkPeer {
     private static final Configuration SETTINGS = new Configuration();
     private static final Map<Long, StringData> SIDE_LABELS = new HashMap<>();
+    private static final List<Path> COMPILER_THREADS = new ArrayList<>();
     private static Writer answer;
 
     private FlinkPeer() {}
@@ -77,14 +78,32 @@ public final class FlinkPeer {
         }
     }
 
-    /** The process's CPU seconds for one job. */
-    private static double time(String query, boolean tiny) throws Exception {
+    /** Without the JIT compiler's threads, whose work a long-running job does only once. */
+    private static long cpuNanoseconds() throws IOException {
         var system =
             (com.sun.management.OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
-        long before = system.getProcessCpuTime();
+        long total = system.getProcessCpuTime();
+        for (Path thread : COMPILER_THREADS) {
+            total -= Long.parseLong(Files.readString(thread.resolve("schedstat")).split(" ")[0]);
+        }
+        return total;
+    }
+
+    private static void findCompilerThreads() throws IOException {
+        try (var threads = Files.newDirectoryStream(Path.of("/proc/self/task"))) {
+            for (Path thread : threads) {
+                if (Files.readString(thread.resolve("comm")).contains("CompilerThre")) {
+                    COMPILER_THREADS.add(thread);
+                }
+            }
+        }
+    }
+
+    private static double time(String query, boolean tiny) throws Exception {
+        long before = cpuNanoseconds();
         declare(StreamExecutionEnvironment.createLocalEnvironment(1, SETTINGS), tiny)
             .executeSql("CREATE TABLE answer WITH ('connector' = 'blackhole') AS " + query).await();
-        return (system.getProcessCpuTime() - before) / 1e9;
+        return (cpuNanoseconds() - before) / 1e9;
     }
 
     private static void measure(String name, String query, int repetitions, Path results)
@@ -100,6 +119,7 @@ public final class FlinkPeer {
     }
 
     public static void main(String[] args) throws Exception {
+        findCompilerThreads();
         for (String key : List.of("jobmanager.rpc.address", "jobmanager.bind-host", "rest.address",
                 "rest.bind-address", "taskmanager.host", "taskmanager.bind-host")) {
             SETTINGS.setString(key, "127.0.0.1");

@@ -116,7 +116,8 @@ def flink(bench: Bench, queries: list[Query], mode: str, settings: dict[str, str
                for query in queries)]
     job.write_text("".join("\t".join(line) + "\n" for line in lines))
     printed = run("java", "-Xms6g", "-Xmx6g", "-XX:+UseParallelGC", "-Duser.timezone=UTC",
-                  "-Djava.net.preferIPv4Stack=true", "--add-opens=java.base/java.util=ALL-UNNAMED",
+                  "-XX:-UseDynamicNumberOfCompilerThreads", "-Djava.net.preferIPv4Stack=true",
+                  "--add-opens=java.base/java.util=ALL-UNNAMED",
                   "--add-opens=java.base/java.lang=ALL-UNNAMED",
                   "-cp", f"{bench.build}/bench/classes:{bench.peers}/flink/pyflink/lib/*",
                   "FlinkPeer", mode, job, bench.data, bench.repetitions, bench.work)
