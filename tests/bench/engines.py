@@ -73,7 +73,8 @@ def duckdb_command(bench: Bench, sql: str) -> list[object]:
 def duckdb_inputs(bench: Bench) -> str:
     return "".join(
         f"CREATE VIEW {table.name} AS FROM read_csv({quoted(bench.data / f'{table.name}.csv')}, "
-        f"columns = {table.columns}, header = true, auto_detect = false);" for table in bench.tables)
+        f"columns = {table.columns}, header = true, auto_detect = false);"
+        for table in bench.tables)
 
 
 def duckdb_from_csv(bench: Bench, query: Query) -> Outcome:
@@ -221,8 +222,8 @@ def prepare(given: argparse.Namespace, name: str, tables: list[Table]) -> Bench:
 
 def describe_run(events: int) -> str:
     with open("/proc/cpuinfo") as lines:
-        model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")),
-                     "an unknown CPU")
+        models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    model = models[0] if models else "an unknown CPU"
     return f"{events:,} events on {os.cpu_count()} cores of {model}."
 
 

@@ -43,7 +43,7 @@ def mean(column: str) -> str:
 def by_price(aggregate: str, name: str) -> str:
     bands = ["price < 10000", "price >= 10000 AND price < 1000000", "price >= 1000000"]
     return ", ".join([f"{aggregate} AS {name}"] + [
-        f"{aggregate} FILTER (WHERE {band}) AS {name}{number}" for number, band in enumerate(bands)])
+        f"{aggregate} FILTER (WHERE {band}) AS {name}{at}" for at, band in enumerate(bands)])
 
 
 def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
@@ -61,7 +61,8 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
                row_number() OVER (PARTITION BY a.id ORDER BY b.price DESC, b.ts, b.bidder) AS place
         FROM auction a JOIN bid b ON {in_time}) ranked WHERE place <= 1"""
     hopped = f"""SELECT auction, count(*) AS bids, window_start, window_end
-                 FROM {sql.window("HOP", "bid", 2, 10)} GROUP BY auction, window_start, window_end"""
+                 FROM {sql.window("HOP", "bid", 2, 10)}
+                 GROUP BY auction, window_start, window_end"""
     channel_id = sql.choose("substring(url FROM '(?:&|^)channel_id=([^&]*)')",
                             "REGEXP_EXTRACT(url, '(?:&|^)channel_id=([^&]*)', 1)")
     folders = ", ".join(
@@ -100,7 +101,8 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
             ON b.price = m.best
                AND b.ts >= m.window_end - INTERVAL '10' SECOND AND b.ts < m.window_end"""),
         "q8": ("STREAM", f"""SELECT p.id, p.name, p.window_start
-            FROM (SELECT id, name, window_start, window_end FROM {sql.window("TUMBLE", "person", 10)}
+            FROM (SELECT id, name, window_start, window_end
+                  FROM {sql.window("TUMBLE", "person", 10)}
                   GROUP BY id, name, window_start, window_end) p
             JOIN (SELECT seller, window_start, window_end FROM {sql.window("TUMBLE", "auction", 10)}
                   GROUP BY seller, window_start, window_end) a
@@ -125,7 +127,8 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
             FROM bid WHERE 0.908 * price > 1000000 AND 0.908 * price < 50000000"""),
         "q15": ("CTABLE", f"SELECT {day} AS on_day, {counts} FROM bid GROUP BY {day}"),
         "q16": ("CTABLE", f"""SELECT channel, {day} AS on_day,
-                                     max({sql.text_of("ts", "HH24:MI", "HH:mm")}) AS latest, {counts}
+                                     max({sql.text_of("ts", "HH24:MI", "HH:mm")}) AS latest,
+                                     {counts}
                               FROM bid GROUP BY channel, {day}"""),
         "q17": ("CTABLE", f"""SELECT auction, {day} AS on_day, {by_price("count(*)", "bids")},
                                      min(price) AS lowest, max(price) AS highest,
@@ -144,7 +147,8 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
         "q20": ("STREAM", """SELECT b.*, a.item, a.description, a.initial_bid, a.reserve,
                                     a.ts AS opened, a.expires, a.seller, a.category,
                                     a.extra AS auction_extra
-                             FROM bid b JOIN auction a ON b.auction = a.id WHERE a.category = 10"""),
+                             FROM bid b JOIN auction a ON b.auction = a.id
+                             WHERE a.category = 10"""),
         "q21": ("STREAM", f"""SELECT auction, bidder, price, channel,
                 CASE WHEN lower(channel) = 'web' THEN '0' WHEN lower(channel) = 'mobile' THEN '1'
                      WHEN lower(channel) = 'kiosk' THEN '2' WHEN lower(channel) = 'phone' THEN '3'

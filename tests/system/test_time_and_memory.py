@@ -60,7 +60,8 @@ def test_the_last_window_of_a_quiet_stream_closes(cluster, agent):
                    SELECT window_end, count(*) FROM TUMBLE(s, at, INTERVAL '1 second')
                    GROUP BY window_start, window_end;
                  INSERT INTO s VALUES ('2024-01-01 00:00:00.1'), ('2024-01-01 00:00:00.2')""")
-    assert weir.rows("SELECT * FROM counts SINCE START LIMIT 1") == [("2024-01-01 00:00:01+00", "2")]
+    assert weir.rows("SELECT * FROM counts SINCE START LIMIT 1") == [
+        ("2024-01-01 00:00:01+00", "2")]
     assert weir.value("SELECT watermark('s') < '2024-01-01 00:05'")
 
 
@@ -76,7 +77,8 @@ def test_an_idle_stream_does_not_hold_the_windows_of_a_union_open(cluster, agent
                                INTERVAL '1 hour')
                    GROUP BY window_start, window_end;
                  INSERT INTO busy VALUES ('2024-01-01 00:10'), ('2024-01-01 01:10')""")
-    assert weir.rows("SELECT * FROM counts SINCE START LIMIT 1") == [("2024-01-01 01:00:00+00", "1")]
+    assert weir.rows("SELECT * FROM counts SINCE START LIMIT 1") == [
+        ("2024-01-01 01:00:00+00", "1")]
 
     weir.agents[agent].restart()
     weir.sql("""INSERT INTO quiet VALUES ('2024-01-01 00:20'), ('2024-01-01 01:20'); FLUSH;
