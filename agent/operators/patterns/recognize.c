@@ -136,6 +136,8 @@ static bool run_search(recognize_stage *self, uint32_t group, int64_t now_us, bo
     self->group = group;
     bool ok = search_run(&self->matcher, &searches_of(self)[group], now_us, ended);
     schedule(self, group);
+    if (searches_of(self)[group].count == 0)
+        ARENA_PUSH(stage_memory(&self->base), self->idle, group);
     return ok;
 }
 
@@ -143,23 +145,23 @@ static bool pass_time(recognize_stage *self, int64_t now_us)
 {
     self->clock_us = MAX(self->clock_us, now_us);
     for (const deadline *due;
-         (due = deadline_queue_first(&self->deadlines)) && due->time_us <= now_us;) {
-        ARENA_PUSH(stage_memory(&self->base), self->idle, due->group);
+         (due = deadline_queue_first(&self->deadlines)) && due->time_us <= now_us;)
         if (!run_search(self, due->group, due->time_us, false))
             return false;
-    }
     return true;
 }
 
 /* A partition that holds no rows keeps only what PREV and MATCH_NUMBER need, if anything. */
-static void forget_idle(recognize_stage *self, const uint32_t *groups, uint32_t count)
+static void forget_idle(recognize_stage *self)
 {
+    uint32_t count = (uint32_t)self->idle.count;
     if (count == 0)
         return;
+    self->idle.count = 0;
     const recognition *settings = self->settings;
     uint32_t removed = 0;
-    uint32_t *touched =
-        key_table_touched(&self->partitions, groups, count, &count, stage_memory(&self->base));
+    uint32_t *touched = key_table_touched(&self->partitions, self->idle.items, count, &count,
+                                          stage_memory(&self->base));
     for (uint32_t i = 0; i < count; i++) {
         search *state = &searches_of(self)[touched[i]];
         if (state->count > 0)
@@ -173,18 +175,6 @@ static void forget_idle(recognize_stage *self, const uint32_t *groups, uint32_t 
     for (uint32_t i = 0; i < removed; i++)
         if (touched[i] < key_table_count(&self->partitions))
             deadline_queue_renumber(&self->deadlines, touched[i]);
-}
-
-static void forget_timed_out(recognize_stage *self, const uint32_t *also, uint32_t count)
-{
-    if (self->idle.count == 0) {
-        forget_idle(self, also, count);
-        return;
-    }
-    for (uint32_t i = 0; i < count; i++)
-        ARENA_PUSH(stage_memory(&self->base), self->idle, also[i]);
-    forget_idle(self, self->idle.items, (uint32_t)self->idle.count);
-    self->idle.count = 0;
 }
 
 /* For each row, the variables whose terms on that row alone hold, and those where one fails. */
@@ -212,6 +202,31 @@ static void test_rows(recognize_stage *self, const batch *wide, variable_set *fi
     }
 }
 
+static bool can_open(const recognition *settings, variable_set possible)
+{
+    return settings->matches_empty || possible & settings->openers;
+}
+
+/* Each row's partition, or ROW_NONE. Only a row that can start a match makes one. */
+static const uint32_t *find_partitions(recognize_stage *self, const column *keys, uint32_t count,
+                                       const variable_set *fits, const variable_set *failed)
+{
+    arena *memory = stage_memory(&self->base);
+    uint32_t *opening = ARENA_ARRAY(memory, uint32_t, count), openings = 0;
+    for (uint32_t row = 0; row < count; row++) {
+        opening[openings] = row;
+        openings += can_open(self->settings, fits[row] | failed[row]);
+    }
+    if (openings == count)
+        return key_table_resolve(&self->partitions, keys, count, memory);
+    column *opened = ARENA_ARRAY(memory, column, self->keys.count);
+    for (uint32_t i = 0; i < self->keys.count; i++)
+        opened[i] = column_take(&keys[i], opening, openings, memory);
+    if (openings > 0)
+        key_table_resolve(&self->partitions, opened, openings, memory);
+    return key_table_find(&self->partitions, keys, count, memory);
+}
+
 /* Takes operands that are in order. `wide` has room for the lags after them. */
 static bool match_rows_in_order(recognize_stage *self, column *wide, uint32_t count)
 {
@@ -219,22 +234,25 @@ static bool match_rows_in_order(recognize_stage *self, column *wide, uint32_t co
     arena *memory = stage_memory(&self->base);
     if (!row_store_check_room(&self->partitions.keys, count, self->base.context->call.err))
         return false;
-    const uint32_t *groups = key_table_resolve(&self->partitions, wide, count, memory);
-    if (settings->lags.count)
+    const uint32_t *groups = NULL;
+    if (settings->lags.count) {
+        groups = key_table_resolve(&self->partitions, wide, count, memory);
         previous_rows_shift(&self->previous, wide, groups, count,
                             wide + self->wide.count - settings->lags.count, memory);
+    }
     variable_set *fits = ARENA_ARRAY(memory, variable_set, count);
     variable_set *failed = ARENA_ARRAY(memory, variable_set, count);
     test_rows(self, &(batch){.schema = &self->wide, .rows = count, .columns = wide}, fits, failed);
+    if (!groups)
+        groups = find_partitions(self, wide, count, fits, failed);
 
     const int64_t *times = self->time_column == ROW_NONE ? NULL : wide[self->time_column].ints;
     search *searches = searches_of(self);
     for (uint32_t row = 0; row < count; row++) {
         if (times && times[row] > self->clock_us && !pass_time(self, times[row]))
             return false;
-        search *state = &searches[groups[row]];
-        bool opens = settings->matches_empty || (fits[row] | failed[row]) & settings->openers;
-        if (state->count == 0 && !opens)
+        search *state = groups[row] == ROW_NONE ? NULL : &searches[groups[row]];
+        if (!state || (state->count == 0 && !can_open(settings, fits[row] | failed[row])))
             continue;
         match_row *added = search_append(&self->matcher, state, wide, row);
         added->time_us = self->clock_us;
@@ -244,7 +262,7 @@ static bool match_rows_in_order(recognize_stage *self, column *wide, uint32_t co
         if (!run_search(self, groups[row], self->clock_us, false))
             return false;
     }
-    forget_timed_out(self, groups, count);
+    forget_idle(self);
     return true;
 }
 
@@ -348,7 +366,7 @@ static bool follow_watermark(recognize_stage *self, const batch_header *header)
             return false;
     if (!pass_time(self, now_us))
         return false;
-    forget_timed_out(self, NULL, 0);
+    forget_idle(self);
     return true;
 }
 
@@ -406,7 +424,7 @@ static bool recognize_tick(stage *base, int64_t now_us)
     begin_call(self);
     if (!pass_time(self, now_us))
         return false;
-    forget_timed_out(self, NULL, 0);
+    forget_idle(self);
     return emit_matches(
         self, &(batch_header){.commit_time_us = now_us, .watermark_us = base->watermark_us});
 }

@@ -52,7 +52,8 @@ typedef struct {
     const node *pattern;
     int conditions[VARIABLES];
     skip_kind skip;
-    int within_s; /* or 0 */
+    int within_s;  /* or 0 */
+    bool is_plain; /* no measure needs a partition to outlast its matches */
     event events[EVENTS + 1];
 } scenario;
 
@@ -139,6 +140,7 @@ static void make_scenario(scenario *self, rng *random)
     for (int i = 0; i < VARIABLES; i++)
         self->conditions[i] = (int)rng_below(random, menu);
     self->within_s = rng_chance(random, 60) ? (int)rng_between(random, 1, 25) : 0;
+    self->is_plain = rng_chance(random, 50);
     int clock_s = 0, watermark_s = -1000;
     for (int i = 0; i <= EVENTS; i++) {
         clock_s += (int)rng_below(random, 2);
@@ -156,11 +158,13 @@ static char *write_script(const scenario *self, bool finite)
     buffer_printf(&sql,
                   "CREATE STREAM s (id int, k int, x int, tag text, ts timestamp, WATERMARK FOR ts "
                   "AS ts - INTERVAL '3 seconds'); SELECT * FROM %s MATCH_RECOGNIZE (PARTITION BY k "
-                  "ORDER BY ts MEASURES match_number() AS n, first(id) AS first_id, count(*) AS "
+                  "ORDER BY ts MEASURES %s AS n, first(id) AS first_id, count(*) AS "
                   "length, sum(b.x) AS total, last(a.id, 1) AS a_id, classifier() AS ending, "
-                  "substr(max(c.tag), 20)::int AS c_id, substr(prev(first(tag)), 20)::int AS "
+                  "substr(max(c.tag), 20)::int AS c_id, %s AS "
                   "before AFTER MATCH SKIP %s PATTERN (",
-                  finite ? "retained(s)" : "s", skips[self->skip]);
+                  finite ? "retained(s)" : "s", self->is_plain ? "0" : "match_number()",
+                  self->is_plain ? "NULL::int" : "substr(prev(first(tag)), 20)::int",
+                  skips[self->skip]);
     write_pattern(self->pattern, &sql);
     buffer_append_char(&sql, ')');
     if (self->within_s)
@@ -319,9 +323,9 @@ static void write_number(int number, buffer *out)
 static void write_match(const model *self, int number, buffer *out)
 {
     int end = self->end, a_row = find_row(self, end, 0, false, 1);
-    bool is_empty = end == self->start;
+    bool is_empty = end == self->start, is_plain = self->given->is_plain;
     summary b = summarise(self, end, 1);
-    buffer_printf(out, "%s%d, %d", out->size ? "; " : "", self->rows[0]->k, number);
+    buffer_printf(out, "%s%d, %d", out->size ? "; " : "", self->rows[0]->k, is_plain ? 0 : number);
     write_number(is_empty ? NONE : self->rows[self->start]->id, out);
     write_number(end - self->start, out);
     write_number(b.values ? b.sum : NONE, out);
@@ -331,7 +335,8 @@ static void write_match(const model *self, int number, buffer *out)
     else
         buffer_printf(out, ", %c", 'a' + self->mapped[end - 1]);
     write_number(summarise(self, end, 2).greatest_id, out);
-    write_number(is_empty || self->start == 0 ? NONE : self->rows[self->start - 1]->id, out);
+    write_number(is_plain || is_empty || self->start == 0 ? NONE : self->rows[self->start - 1]->id,
+                 out);
 }
 
 typedef struct {
