@@ -21,8 +21,18 @@ void over_packing_init(const stage *owner, packing *shape, uint32_t inputs, bool
 {
     const plan_node *node = owner->node;
     schema results = with_results ? result_fields(node) : (schema){0};
-    packing_init(shape, &(schema){node->input->schema.fields, inputs}, &results,
-                 over_settings_of(node)->order, owner->context->lasting, stage_meter(owner));
+    arena *lasting = owner->context->lasting;
+    /* An operand is often also a carried column. */
+    uint32_t *sources = row_range(0, inputs, lasting);
+    for (uint32_t i = 0; node->input->kind == PLAN_PROJECT && i < inputs; i++) {
+        const expr **columns = node->input->project.columns.items;
+        for (uint32_t earlier = MIN(i, node->special.sides[0].operands); earlier-- > 0;)
+            if (expr_equal(columns[earlier], columns[i]))
+                sources[i] = earlier;
+    }
+    packing_init(shape, &(schema){node->input->schema.fields, inputs}, sources, &results, lasting,
+                 stage_meter(owner));
+    shape->order = over_settings_of(node)->order;
     shape->ties_by_contents = node->input->retracts;
 }
 

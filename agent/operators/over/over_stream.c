@@ -237,11 +237,10 @@ static packed_rows pack_rows(stream_stage *self, const batch *rows)
     if (rows->rows == 0)
         return made;
     const uint32_t *groups = key_table_resolve(&self->keys, rows->columns, rows->rows, memory);
-    const uint64_t *prefixes = packing_prefixes(&self->shape, rows->columns, rows->rows, memory);
+    const packed_source source = packed_source_of(&self->shape, rows->columns, rows->rows, memory);
     for (uint32_t row = 0; row < rows->rows; row++) {
         running_partition *running = require_partition(self, groups[row]);
-        packed_row *packed =
-            packed_new(&self->shape, rows->columns, row, prefixes[row], self->arrivals++);
+        packed_row *packed = packed_new(&self->shape, &source, row, self->arrivals++);
         packed->owner = running;
         running->waiting++;
         made.items[made.count++] = packed;

@@ -11,22 +11,30 @@
 /* How many digits after the point the prefix of a numeric tells apart. */
 #define PREFIX_SCALE 6
 
-void packing_init(packing *self, const schema *inputs, const schema *results, sort_key_list order,
-                  arena *lasting, size_t *meter)
+void packing_init(packing *self, const schema *inputs, const uint32_t *sources,
+                  const schema *results, arena *lasting, size_t *meter)
 {
-    *self = (packing){.inputs = inputs->count,
-                      .count = inputs->count + results->count,
-                      .order = order,
-                      .meter = meter};
+    *self =
+        (packing){.inputs = inputs->count, .count = inputs->count + results->count, .meter = meter};
     self->fields = ARENA_ARRAY(lasting, packed_field, self->count);
-    uint32_t offset = bitmap_words(self->count) * sizeof(uint64_t);
+    uint32_t offset = MAX(bitmap_words(self->count), 1) * sizeof(uint64_t);
     for (uint32_t i = 0; i < self->count; i++) {
+        const bool is_input = i < self->inputs;
+        if (is_input && sources[i] < i) {
+            self->fields[i] = self->fields[sources[i]];
+            self->fields[i].repeats = true;
+            continue;
+        }
         type_id type =
-            (i < self->inputs ? &inputs->fields[i] : &results->fields[i - self->inputs])->type.id;
-        self->fields[i] = (packed_field){type, type_layout(type), type_width(type), offset};
+            (is_input ? &inputs->fields[i] : &results->fields[i - self->inputs])->type.id;
+        self->fields[i] = (packed_field){type, type_layout(type), type_width(type), offset, false};
         offset += MAX(type_width(type), sizeof(uint64_t));
-        if (i < self->inputs && type_layout(type) == LAYOUT_STRING)
+        if (is_input && type_layout(type) == LAYOUT_STRING)
             ARENA_PUSH(lasting, self->strings, i);
+        else if (is_input && type_width(type) == sizeof(uint64_t))
+            ARENA_PUSH(lasting, self->words, i);
+        else if (is_input)
+            ARENA_PUSH(lasting, self->others, i);
     }
     self->fixed_bytes = sizeof(packed_row) + offset;
 }
@@ -86,7 +94,8 @@ static uint64_t cell_prefix(const column *values, uint32_t row)
     UNREACHABLE();
 }
 
-uint64_t *packing_prefixes(const packing *self, const column *columns, uint32_t rows, arena *memory)
+static uint64_t *prefixes_of(const packing *self, const column *columns, uint32_t rows,
+                             arena *memory)
 {
     if (self->order.count == 0)
         return arena_zeroed(memory, rows * sizeof(uint64_t));
@@ -106,40 +115,60 @@ uint64_t *packing_prefixes(const packing *self, const column *columns, uint32_t 
     return prefixes;
 }
 
-static inline bool is_long(const column *texts, uint32_t row)
+packed_source packed_source_of(const packing *self, const column *columns, uint32_t rows,
+                               arena *memory)
 {
-    return texts->strings[row].size > STRING_INLINE && !column_is_null(texts, row);
+    packed_source source = {columns, prefixes_of(self, columns, rows, memory),
+                            self->count > self->inputs || self->count > 64};
+    for (uint32_t i = 0; i < self->inputs; i++)
+        source.may_be_null |= columns[i].nulls != NULL;
+    return source;
 }
 
-packed_row *packed_new(const packing *self, const column *columns, uint32_t row, uint64_t prefix,
-                       int64_t tag)
+static void mark_nulls(const packing *self, packed_row *made, const column *columns, uint32_t row)
 {
+    memset(made->cells, 0, bitmap_words(self->count) * sizeof(uint64_t));
+    for (uint32_t i = 0; i < self->count; i++) {
+        if (i >= self->inputs || column_is_null(&columns[i], row)) {
+            bitmap_set(made->cells, i);
+            memset(packed_cell(self, made, i), 0, self->fields[i].width);
+        }
+    }
+}
+
+packed_row *packed_new(const packing *self, const packed_source *source, uint32_t row, int64_t tag)
+{
+    const column *columns = source->columns;
+    const packed_field *fields = self->fields;
+    const uint32_t *const strings = self->strings.items, *const words = self->words.items;
+    const size_t string_count = self->strings.count, word_count = self->words.count;
     size_t bytes = self->fixed_bytes;
-    for (size_t i = 0; i < self->strings.count; i++)
-        if (is_long(&columns[self->strings.items[i]], row))
-            bytes += columns[self->strings.items[i]].strings[row].size;
+    for (size_t i = 0; i < string_count; i++) {
+        const uint32_t size = columns[strings[i]].strings[row].size;
+        bytes += size > STRING_INLINE ? size : 0;
+    }
     ASSERT(bytes <= UINT32_MAX);
     packed_row *made = memory_alloc(bytes);
     *self->meter += bytes;
-    *made = (packed_row){.prefix = prefix, .tag = tag, .bytes = bytes};
-    char *spare = (char *)made + self->fixed_bytes;
-    for (uint32_t i = 0, count = self->count, inputs = self->inputs; i < count; i++) {
-        const packed_field each = self->fields[i];
-        void *cell = (char *)made->cells + each.offset;
-        if (i % 64 == 0)
-            made->cells[i / 64] = 0;
-        if (i >= inputs || column_is_null(&columns[i], row)) {
-            bitmap_set(made->cells, i);
-            memset(cell, 0, each.width);
-            continue;
+    *made = (packed_row){.prefix = source->prefixes[row], .tag = tag, .bytes = bytes};
+    made->cells[0] = 0;
+    char *cells = (char *)made->cells, *spare = (char *)made + self->fixed_bytes;
+    for (size_t i = 0; i < word_count; i++)
+        memcpy(cells + fields[words[i]].offset, &columns[words[i]].ints[row], sizeof(int64_t));
+    for (size_t i = 0; i < string_count; i++) {
+        string text = columns[strings[i]].strings[row];
+        if (text.size > STRING_INLINE) {
+            text.pointer = memcpy(spare, text.pointer, text.size);
+            spare += text.size;
         }
-        cell_copy(cell, (const char *)columns[i].values + (size_t)row * each.width, each.width);
-        string *text = cell;
-        if (each.layout == LAYOUT_STRING && text->size > STRING_INLINE) {
-            text->pointer = memcpy(spare, text->pointer, text->size);
-            spare += text->size;
-        }
+        memcpy(cells + fields[strings[i]].offset, &text, sizeof text);
     }
+    for (size_t i = 0; i < self->others.count; i++) {
+        const uint32_t index = self->others.items[i];
+        memcpy(cells + fields[index].offset, cell_at(&columns[index], row), fields[index].width);
+    }
+    if (source->may_be_null)
+        mark_nulls(self, made, columns, row);
     return made;
 }
 
@@ -215,6 +244,8 @@ int packed_compare_contents(const packing *self, const packed_row *a, const pack
     int order = 0;
     for (uint32_t i = 0; order == 0 && i < self->inputs; i++) {
         const packed_field *each = &self->fields[i];
+        if (each->repeats)
+            continue;
         order = compare_cell(self, &(sort_key){.column = i}, a, b);
         if (order == 0 && each->layout != LAYOUT_INT && each->layout != LAYOUT_STRING)
             order = memcmp(packed_cell(self, a, i), packed_cell(self, b, i), each->width);
@@ -288,10 +319,9 @@ packed_rows packed_rows_load(const packing *self, state_reader *in, arena *memor
          arena_reset(scratch)) {
         column *columns = saved_shape(self, 0, scratch);
         uint32_t count = columns_load(columns, self->count + 2, in, scratch);
-        const uint64_t *prefixes = packing_prefixes(self, columns, count, scratch);
+        const packed_source source = packed_source_of(self, columns, count, scratch);
         for (uint32_t row = 0; row < count; row++) {
-            packed_row *made =
-                packed_new(self, columns, row, prefixes[row], columns[self->count].ints[row]);
+            packed_row *made = packed_new(self, &source, row, columns[self->count].ints[row]);
             made->flags = (uint32_t)columns[self->count + 1].ints[row];
             for (uint32_t i = self->inputs; i < self->count; i++) {
                 value result = column_get(&columns[i], row);

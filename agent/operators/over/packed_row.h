@@ -22,6 +22,7 @@ typedef struct {
     type_id type;
     layout layout;
     uint32_t width, offset; /* in bytes */
+    bool repeats;           /* it shares the cell of an earlier field */
 } packed_field;
 
 /* A row has `inputs` cells that never change, and then results, which start as NULL. */
@@ -29,19 +30,28 @@ typedef struct {
     packed_field *fields;
     uint32_t inputs, count;
     uint32_t fixed_bytes;
-    VECTOR(uint32_t) strings; /* the inputs that are */
-    sort_key_list order;
+    /* The inputs that repeat no other: those of one word, strings, and the rest. */
+    VECTOR(uint32_t) words, strings, others;
+    sort_key_list order; /* the keeper sets these two */
     bool ties_by_contents;
     size_t *meter;
 } packing;
 
-void packing_init(packing *self, const schema *inputs, const schema *results, sort_key_list order,
-                  arena *lasting, size_t *meter);
-uint64_t *packing_prefixes(const packing *self, const column *columns, uint32_t rows,
-                           arena *memory);
+/* Input i always equals input `sources[i]`, which is no later one. */
+void packing_init(packing *self, const schema *inputs, const uint32_t *sources,
+                  const schema *results, arena *lasting, size_t *meter);
 
-packed_row *packed_new(const packing *self, const column *columns, uint32_t row, uint64_t prefix,
-                       int64_t tag);
+/* Columns that rows are made from. */
+typedef struct {
+    const column *columns;
+    const uint64_t *prefixes;
+    bool may_be_null;
+} packed_source;
+
+packed_source packed_source_of(const packing *self, const column *columns, uint32_t rows,
+                               arena *memory);
+
+packed_row *packed_new(const packing *self, const packed_source *source, uint32_t row, int64_t tag);
 void packed_free(const packing *self, packed_row *row);
 
 static inline void *packed_cell(const packing *self, const packed_row *row, uint32_t index)

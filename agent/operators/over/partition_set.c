@@ -54,7 +54,7 @@ static void bucket(partition_set *self, routed_batch *routed, const uint32_t *gr
     uint32_t *passed = ARENA_ARRAY(memory, uint32_t, rows), total = 0, touched = 0;
     for (uint32_t row = 0; row < rows; row++) {
         passed[total] = row;
-        total += ~routed->prefixes[row] >= partitions[groups[row]].bar;
+        total += ~routed->source.prefixes[row] >= partitions[groups[row]].bar;
     }
     routed->groups = ARENA_ARRAY(memory, uint32_t, total + 1);
     for (uint32_t i = 0; i < total; i++) {
@@ -81,13 +81,15 @@ routed_batch partition_set_route(partition_set *self, const batch *rows)
     arena *memory = stage_memory(self->owner);
     rows = over_reject_late(self->owner, rows, self->settings->closing.items,
                             self->settings->closing.count, self->watermark_us);
-    routed_batch routed = {.rows = rows, .first_arrival = self->arrivals};
+    routed_batch routed = {.rows = rows,
+                           .first_tag = over_tag(&self->shape, self->arrivals),
+                           .tag_step = over_tag(&self->shape, 1)};
     if (!self->prunes)
         routed.effects = arena_zeroed(memory, rows->rows * sizeof(packed_row *));
     if (rows->rows == 0 || self->settings->limit == 0)
         return routed;
     self->arrivals += rows->rows;
-    routed.prefixes = packing_prefixes(&self->shape, rows->columns, rows->rows, memory);
+    routed.source = packed_source_of(&self->shape, rows->columns, rows->rows, memory);
     const uint32_t known = key_table_count(&self->keys);
     bucket(self, &routed, key_table_resolve(&self->keys, rows->columns, rows->rows, memory));
     note_close_times(self, known);
@@ -99,11 +101,10 @@ static packed_rows pack_members(const partition_set *self, routed_batch *routed,
                                 uint32_t count)
 {
     packed_rows made = {routed->packed + routed->starts[at], count, count};
-    const int64_t direction = over_tag(&self->shape, 1);
     for (uint32_t i = 0; i < count; i++) {
         const uint32_t row = routed->members[routed->starts[at] + i];
-        made.items[i] = packed_new(&self->shape, routed->rows->columns, row, routed->prefixes[row],
-                                   direction * (routed->first_arrival + row));
+        made.items[i] = packed_new(&self->shape, &routed->source, row,
+                                   routed->first_tag + routed->tag_step * row);
         made.items[i]->number = row;
     }
     return made;
@@ -124,8 +125,8 @@ void partition_set_append(partition_set *self, routed_batch *routed, uint32_t at
 static inline int members_order(const partition_set *self, const routed_batch *routed, uint32_t a,
                                 uint32_t b)
 {
-    if (routed->prefixes[a] != routed->prefixes[b])
-        return routed->prefixes[a] < routed->prefixes[b] ? -1 : 1;
+    if (routed->source.prefixes[a] != routed->source.prefixes[b])
+        return routed->source.prefixes[a] < routed->source.prefixes[b] ? -1 : 1;
     return rows_order(&self->shape.order, routed->rows->columns, a, routed->rows->columns, b);
 }
 
@@ -136,7 +137,7 @@ static uint32_t pick_members(const partition_set *self, const routed_batch *rout
     const uint32_t count = member_count(routed, at), limit = self->settings->limit;
     const bool ties = self->settings->keeps_ties;
     /* A later row goes before its equals if it compares as less than this. */
-    const int wins = over_tag(&self->shape, 1) < 0;
+    const int wins = routed->tag_step < 0;
     for (uint32_t i = 1; i < count; i++) {
         const uint32_t row = members[i];
         if (picked >= limit &&

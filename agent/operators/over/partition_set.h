@@ -35,8 +35,8 @@ static inline held_partition *partition_set_at(const partition_set *self, uint32
 /* A pushed batch, by partition. It lives in the call's arena. */
 typedef struct {
     const batch *rows; /* without those that were late */
-    const uint64_t *prefixes;
-    int64_t first_arrival;
+    packed_source source;
+    int64_t first_tag, tag_step;
     uint32_t *groups; /* the partitions that it can change */
     uint32_t count;
     uint32_t *members; /* the rows of groups[i] lie from starts[i] to starts[i + 1] */

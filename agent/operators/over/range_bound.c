@@ -40,9 +40,7 @@ static int compare_floats(double number, double base, double offset, int sign)
     if (isnan(number) || isnan(base))
         return (isnan(number) != 0) - (isnan(base) != 0);
     /* An infinite offset from the opposite infinity reaches everything. */
-    if (isnan(bound))
-        bound = (double)sign * HUGE_VAL;
-    return (number > bound) - (number < bound);
+    return isnan(bound) ? 0 : (number > bound) - (number < bound);
 }
 
 static int compare_decimals(decimal number, decimal base, decimal offset, int sign)
@@ -51,6 +49,8 @@ static int compare_decimals(decimal number, decimal base, decimal offset, int si
         return decimal_compare(number, base);
     decimal bound = sign > 0 ? offset : decimal_negate(offset);
     error ignored;
+    if (offset.kind != DECIMAL_FINITE && base.kind != DECIMAL_FINITE && base.kind != bound.kind)
+        return 0;
     if (offset.kind == DECIMAL_FINITE && !decimal_add(base, bound, &bound, &ignored))
         return number.kind == DECIMAL_FINITE ? -sign : decimal_compare(number, base);
     return decimal_compare(number, bound);

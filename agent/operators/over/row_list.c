@@ -117,6 +117,10 @@ uint32_t row_list_find(const row_list *self, const packing *shape, const packed_
 
 void row_list_merge(row_list *self, const packing *shape, packed_row *const *sorted, uint32_t count)
 {
+    if (self->count == 0) {
+        row_list_append(self, shape, sorted, count);
+        return;
+    }
     reserve(self, shape, count);
     packed_row **rows = row_list_rows(self);
     uint32_t end = self->count;

@@ -329,7 +329,8 @@ const expr *windowing_bind_call(planner *self, const clause *within, const ast_e
                       "the window function %s needs an OVER clause", syntax->text);
     windowing *all = within->groups ? within->groups->windows : NULL;
     if (!all)
-        return refuse(self, syntax->position, SQLSTATE_WINDOWING,
+        return refuse(self, syntax->position,
+                      strstr(within->clause, "aggregate") ? SQLSTATE_GROUPING : SQLSTATE_WINDOWING,
                       "window functions are not allowed in %s; compute it in a subquery in FROM",
                       within->clause);
     clause inside = *within;

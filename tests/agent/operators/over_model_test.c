@@ -78,8 +78,9 @@ static query_rig *rig_for(const window *spec, const char *create, const char *so
     append_bound(&sql, spec, spec->start, "PRECEDING");
     buffer_printf(&sql, " AND ");
     append_bound(&sql, spec, spec->end, "FOLLOWING");
-    buffer_printf(&sql, spec->in_windows ? ") AS result FROM TUMBLE(%s, ts, '8 seconds')) q"
-                                         : ") AS result FROM %s) q",
+    buffer_printf(&sql,
+                  spec->in_windows ? ") AS result FROM TUMBLE(%s, ts, '8 seconds')) q"
+                                   : ") AS result FROM %s) q",
                   source);
     if (spec->limit != NONE)
         buffer_printf(&sql, " WHERE result <= %" PRId64, spec->limit);
