@@ -71,6 +71,16 @@ static ast_expr *copy_of(rewriter *self, const ast_expr *syntax)
     return copy;
 }
 
+static bool check_scalar(rewriter *self, const ast_expr *syntax)
+{
+    if (syntax->kind == AST_SUBQUERY || syntax->over)
+        return refuse(
+            self->planner, syntax->position, SQLSTATE_UNSUPPORTED,
+            "%s cannot stand in %s; make it a column of a subquery before MATCH_RECOGNIZE",
+            syntax->over ? "OVER" : "a subquery", self->clause_name);
+    return true;
+}
+
 static variable_set variables_of(rewriter *self, const ast_expr *name)
 {
     return name->qualifier ? pattern_resolve(self->binder, name->qualifier, name->position)
@@ -80,6 +90,8 @@ static variable_set variables_of(rewriter *self, const ast_expr *name)
 /* A copy whose columns have lost their variable, which is noted in `found`. */
 static ast_expr *without_variable(rewriter *self, const ast_expr *syntax, row_argument *found)
 {
+    if (!check_scalar(self, syntax))
+        return NULL;
     if (row_function_of(syntax))
         return refuse(self->planner, syntax->position, SQLSTATE_SYNTAX,
                       "%s() cannot stand here; of the functions that read a match, only FIRST and "
@@ -205,7 +217,7 @@ static const expr *bind_previous(rewriter *self, const ast_expr *call, reference
     if (!inner || inner->bind != bind_navigation)
         return read_row(self, argument, shape);
     shape.kind = inner->kind;
-    return navigate(self, argument, shape);
+    return check_scalar(self, argument) ? navigate(self, argument, shape) : NULL;
 }
 
 static type_id summary_type(reference_kind kind, type_id argument)
@@ -302,6 +314,8 @@ static ast_expr *stand_in(rewriter *self, const ast_expr *replaced, const expr *
 
 static ast_expr *rewrite(rewriter *self, const ast_expr *syntax)
 {
+    if (!check_scalar(self, syntax))
+        return NULL;
     if (syntax->kind == AST_COLUMN)
         return stand_in(self, syntax,
                         read_row(self, syntax, (match_reference){.kind = REFERENCE_LAST}));
