@@ -9,9 +9,9 @@
 #include "agent/operators/accumulator.h"
 #include "agent/operators/metered.h"
 
-#define MIN_SLOTS 2
+#define MIN_SLOTS 4
 #define BLOCK_SHIFT 6
-#define PREFETCH_ROWS 12
+#define WEEDED_ROWS 128
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 typedef struct {
@@ -62,11 +62,10 @@ static void reserve(number_set *self, size_t slots, size_t *meter)
 /* The caller leaves something in it. */
 static inline slot *claim(number_set *self, uint64_t key, size_t *meter)
 {
-    slot *found = self->capacity ? probe(self, key) : NULL;
-    if (__builtin_expect(found && found->held, 1))
-        return found;
-    reserve(self, ++self->used, meter);
-    found = probe(self, key);
+    if (self->used >= self->capacity / 4 * 3)
+        reserve(self, (size_t)self->used + 1, meter);
+    slot *found = probe(self, key);
+    self->used += !found->held;
     found->key = key;
     return found;
 }
@@ -104,7 +103,7 @@ static void remove_copy(number_set *self, uint64_t number, size_t *meter)
         resize(self, self->capacity / 2, meter);
 }
 
-static void exact_add(accumulator *self, void *states, const accumulator_input *input)
+VECTORISED static void exact_add(accumulator *self, void *states, const accumulator_input *input)
 {
     number_set *sets = states;
     const uint32_t *groups = input->groups;
@@ -118,12 +117,20 @@ static void exact_add(accumulator *self, void *states, const accumulator_input *
         }
         return;
     }
-    for (size_t row = 0, rows = input->rows; row < rows; row++) {
-        size_t ahead = MIN(row + PREFETCH_ROWS, rows - 1);
-        const number_set *coming = &sets[groups[ahead]];
-        if (coming->slots)
-            __builtin_prefetch(&coming->slots[home_of(coming, numbers[ahead] >> BLOCK_SHIFT)]);
-        add_number(&sets[groups[row]], numbers[row], self->meter);
+    /* Most numbers are there already. They are weeded out by a look at one slot, with no branch, so
+     * that cache misses overlap. */
+    for (uint32_t first = 0; first < input->rows; first += WEEDED_ROWS) {
+        uint32_t unseen[WEEDED_ROWS], count = 0, end = MIN(first + WEEDED_ROWS, input->rows);
+        for (uint32_t row = first; row < end; row++) {
+            static const slot none;
+            const number_set *set = &sets[groups[row]];
+            uint64_t key = numbers[row] >> BLOCK_SHIFT;
+            const slot *home = (set->slots ? set->slots : &none) + home_of(set, key);
+            unseen[count] = row;
+            count += !((home->key == key) & (home->held >> numbers[row] % 64));
+        }
+        for (uint32_t i = 0; i < count; i++)
+            add_number(&sets[groups[unseen[i]]], numbers[unseen[i]], self->meter);
     }
 }
 
@@ -211,7 +218,7 @@ const accumulator_kind distinct_count_accumulator = {.state_bytes = sizeof(numbe
 #define INDEX_BITS 14
 #define REGISTERS (1 << INDEX_BITS)
 #define MAX_RANK (64 - INDEX_BITS + 1)
-#define MAX_EXACT 768
+#define MAX_EXACT 750
 
 typedef struct {
     uint8_t ranks[REGISTERS];

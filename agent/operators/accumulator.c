@@ -73,6 +73,9 @@ column accumulator_results(accumulator *self, const void *states, const uint32_t
                            uint32_t count, evaluation *outcome)
 {
     arena *memory = outcome->memory;
+    if (self->kind == &count_accumulator)
+        return column_take(&(column){.type = TYPE_BIGINT, .values = (void *)states}, groups, count,
+                           memory);
     column results = column_new(self->call->type.id, count, memory);
     size_t width = type_width(results.type);
     error cause;

@@ -20,9 +20,18 @@ static inline bool floats_less(double a, double b)
 
 static inline int decimals_order(decimal a, decimal b)
 {
-    if (a.scale == b.scale && a.kind == DECIMAL_FINITE && b.kind == DECIMAL_FINITE)
-        return (a.coefficient > b.coefficient) - (a.coefficient < b.coefficient);
-    return decimal_compare(a, b);
+    static const int64_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    int128 x = a.coefficient, y = b.coefficient;
+    int finer = a.scale - b.scale;
+    if (a.kind != DECIMAL_FINITE || b.kind != DECIMAL_FINITE)
+        return decimal_compare(a, b);
+    if (finer > 0 && finer < (int)COUNT_OF(powers) && y == (int64_t)y)
+        y = (int128)(int64_t)y * powers[finer];
+    else if (finer < 0 && -finer < (int)COUNT_OF(powers) && x == (int64_t)x)
+        x = (int128)(int64_t)x * powers[-finer];
+    else if (finer != 0)
+        return decimal_compare(a, b);
+    return (x > y) - (x < y);
 }
 
 /* A kernel, from the two tests of `a` and `b`. */

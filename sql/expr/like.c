@@ -1,4 +1,5 @@
 /* LIKE and ILIKE. */
+#include "sql/expr/byte_search.h"
 #include "sql/expr/function.h"
 #include "sql/expr/utf8.h"
 
@@ -66,7 +67,7 @@ ROW_KERNEL(like)
     }
     bool matched;
     if (self->node->prepared)
-        matched = memmem(text.data, text.size, self->node->prepared, pattern.size - 2) != NULL;
+        matched = bytes_find(text, (slice){self->node->prepared, pattern.size - 2}) != NULL;
     else if (!match(text, pattern, &matched, self->err))
         return false;
     return put_bool(self, row, matched != (self->variant & NEGATED));

@@ -189,7 +189,10 @@ static bool extract_row(call *self, uint32_t row)
     slice text = arg_text(self, 0, row);
     if (!load_pattern(self, row) || !search(self, text, 0, &found))
         return false;
-    slice part = found ? group(self->state, text, MIN(count_groups(self->state), 1)) : (slice){0};
+    if (!found)
+        return put_null(self, row);
+    const matcher *state = self->state;
+    slice part = group(state, text, state->groups_set > 1 || count_groups(state) > 0);
     return part.data ? put_slice(self, row, part) : put_null(self, row);
 }
 

@@ -1,6 +1,7 @@
 #include "sql/expr/regex_lead.h"
 
 #include "base/scan.h"
+#include "sql/expr/byte_search.h"
 #include "sql/expr/utf8.h"
 
 #define MIN_WORD_BYTES 3
@@ -57,8 +58,7 @@ bool regex_lead_skip(const regex_lead *self, slice text, size_t *from)
 {
     if (self->word.size == 0)
         return true;
-    const char *found =
-        memmem(text.data + *from, text.size - *from, self->word.data, self->word.size);
+    const char *found = bytes_find((slice){text.data + *from, text.size - *from}, self->word);
     if (!found)
         return false;
     size_t start = found - text.data;

@@ -1,11 +1,8 @@
 /* String functions. Positions count characters from 1. A result that is part of an argument
  * borrows its bytes. */
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include "base/json.h"
 #include "base/value_text.h"
+#include "sql/expr/byte_search.h"
 #include "sql/expr/function.h"
 #include "sql/expr/utf8.h"
 
@@ -19,11 +16,6 @@ static slice skip_bytes(slice text, size_t bytes)
 static slice first_characters(slice text, int64_t count)
 {
     return (slice){text.data, utf8_offset(text, count)};
-}
-
-static const char *find(slice text, slice part)
-{
-    return memmem(text.data, text.size, part.data, part.size);
 }
 
 static void append(buffer *out, slice text)
@@ -103,21 +95,36 @@ static inline bool keeps_its_case(slice text, uint64_t first)
     return marks == 0;
 }
 
-ROW_KERNEL(change_case)
+static bool change_any_case(call *self, uint32_t row)
 {
-    static const string size_bits = {.size = UINT32_MAX};
-    const string *text = &self->args[0].data.strings[row & self->args[0].mask];
-    uint64_t first = self->variant ? 'a' : 'A';
-    uint64_t head = text->words[0], tail = text->words[1], letters = head & ~size_bits.words[0];
-    if (text->size <= STRING_INLINE ? !((letters | tail) & HIGH_BITS)
-                                    : keeps_its_case(string_slice(text), first)) {
-        self->out.strings[row].words[0] = head ^ case_bits(letters, first);
-        self->out.strings[row].words[1] =
-            text->size <= STRING_INLINE ? tail ^ case_bits(tail, first) : tail;
-        return true;
-    }
-    utf8_append_cased(string_slice(text), self->variant, call_scratch(self));
+    slice text = arg_text(self, 0, row);
+    if (text.size > STRING_INLINE && keeps_its_case(text, self->variant ? 'a' : 'A'))
+        return put_slice(self, row, text);
+    utf8_append_cased(text, self->variant, call_scratch(self));
     return put_scratch(self, row);
+}
+
+/* Short ASCII is changed as two words. Other rows are left empty, for a second pass. */
+VECTORISED static void change_case(call *self)
+{
+    static const string size_bits = {.size = UINT32_MAX}, inline_bits = {.size = STRING_INLINE};
+    const uint64_t first = self->variant ? 'a' : 'A';
+    const string *texts = self->args[0].data.strings;
+    string *restrict out = self->out.strings;
+    uint64_t left_any = 0;
+    for (size_t row = 0, rows = self->rows; row < rows; row++) {
+        uint64_t head = texts[row].words[0], tail = texts[row].words[1];
+        uint64_t letters = head & ~size_bits.words[0];
+        uint64_t kept = -(uint64_t)(((head & size_bits.words[0]) <= inline_bits.words[0]) &
+                                    (((letters | tail) & HIGH_BITS) == 0));
+        out[row].words[0] = (head ^ case_bits(letters, first)) & kept;
+        out[row].words[1] = (tail ^ case_bits(tail, first)) & kept;
+        left_any |= ~kept;
+    }
+    for (uint32_t row = 0; left_any && row < self->rows; row++)
+        if (out[row].size != texts[row].size && !column_is_null(&self->out, row) &&
+            !change_any_case(self, row))
+            call_fail(self, row);
 }
 
 ROW_KERNEL(substring)
@@ -157,7 +164,7 @@ ROW_KERNEL(right)
 ROW_KERNEL(position)
 {
     slice text = arg_text(self, 0, row);
-    const char *found = find(text, arg_text(self, 1, row));
+    const char *found = bytes_find(text, arg_text(self, 1, row));
     return put_int(self, row, found ? utf8_length((slice){text.data, found - text.data}) + 1 : 0);
 }
 
@@ -173,27 +180,56 @@ ROW_KERNEL(trim)
 {
     slice text = arg_text(self, 0, row);
     slice set = has_arg(self, 1) ? arg_text(self, 1, row) : slice_of(" ");
-    while (self->variant & AT_START && text.size > 0 && find(set, first_characters(text, 1)))
+    while (self->variant & AT_START && text.size > 0 && bytes_find(set, first_characters(text, 1)))
         text = skip_bytes(text, utf8_next(text, 0));
     while (self->variant & AT_END && text.size > 0) {
         size_t last = text.size - 1;
         while (last > 0 && utf8_continues(text.data[last]))
             last--;
-        if (!find(set, skip_bytes(text, last)))
+        if (!bytes_find(set, skip_bytes(text, last)))
             break;
         text.size = last;
     }
     return put_slice(self, row, text);
 }
 
+/* Copies once, since the result can be no longer than the text. `to` has at most one byte. */
+static inline bool replace_byte(call *self, uint32_t row, slice text, char from, slice to)
+{
+    char *result = NULL;
+    size_t size = 0, copied = 0;
+    for (size_t block = 0; block < text.size; block += SEARCH_BLOCK) {
+        uint64_t places = places_of(from, text.data + block, text.size - block);
+        for (; places; places &= places - 1) {
+            size_t at = block + __builtin_ctzll(places);
+            result = result ? result : arena_alloc(self->memory, text.size);
+            memcpy(result + size, text.data + copied, at - copied);
+            size += at - copied;
+            if (to.size > 0)
+                result[size++] = to.data[0];
+            copied = at + 1;
+        }
+    }
+    if (!result)
+        return put_slice(self, row, text);
+    memcpy(result + size, text.data + copied, text.size - copied);
+    size += text.size - copied;
+    if (!call_string_fits(self, size))
+        return false;
+    self->shared->string_bytes += size;
+    return put_slice(self, row, (slice){result, size});
+}
+
 ROW_KERNEL(replace)
 {
     slice text = arg_text(self, 0, row), from = arg_text(self, 1, row);
-    const char *found = from.size > 0 ? find(text, from) : NULL;
+    if (from.size == 1 && arg_text(self, 2, row).size <= 1)
+        return replace_byte(self, row, text, from.data[0], arg_text(self, 2, row));
+    const char *found = from.size > 0 ? bytes_find(text, from) : NULL;
     if (!found)
         return put_slice(self, row, text);
     buffer *out = call_scratch(self);
-    for (; found && out->size <= MAX_STRING_BYTES; found = find(text, from)) {
+    for (; found && out->size <= MAX_STRING_BYTES; found = bytes_find(text, from)) {
         buffer_append(out, text.data, found - text.data);
         append(out, arg_text(self, 2, row));
         text = skip_bytes(text, found - text.data + from.size);
@@ -205,55 +241,36 @@ ROW_KERNEL(replace)
 /* Removes the first part and its delimiter, if there is a delimiter. */
 static bool skip_part(slice *text, slice delimiter)
 {
-    const char *found = delimiter.size > 0 ? find(*text, delimiter) : NULL;
+    const char *found = delimiter.size > 0 ? bytes_find(*text, delimiter) : NULL;
     if (found)
         *text = skip_bytes(*text, found - text->data + delimiter.size);
     return found != NULL;
 }
 
-/* A bit for each of up to 64 bytes, set if it is the one wanted. */
-static inline uint64_t places_of(char wanted, const char *bytes, size_t count)
-{
-    uint64_t places = 0;
-#ifdef __SSE2__
-    if (count >= 16) {
-        for (size_t at = 0; at < count; at += 16) {
-            size_t from = MIN(at, count - 16);
-            __m128i found = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(bytes + from)),
-                                           _mm_set1_epi8(wanted));
-            places |= (uint64_t)_mm_movemask_epi8(found) << from;
-        }
-        return places;
-    }
-#endif
-    for (size_t at = 0; at < count; at++)
-        places |= (uint64_t)(bytes[at] == wanted) << at;
-    return places;
-}
-
+/* For a text shorter than SEARCH_BLOCK, whose end counts as one more delimiter. */
 static inline slice part_between_bytes(slice text, char delimiter, int64_t number)
 {
-    size_t start = 0;
-    for (size_t block = 0; block < text.size; block += 64) {
-        uint64_t places = places_of(delimiter, text.data + block, MIN(text.size - block, 64));
-        for (; places; places &= places - 1) {
-            size_t at = block + __builtin_ctzll(places);
-            if (--number == 0)
-                return (slice){text.data + start, at - start};
-            start = at + 1;
-        }
+    uint64_t ends = places_of(delimiter, text.data, text.size) | UINT64_C(1) << text.size;
+    uint64_t starts = ends << 1 | 1;
+    for (; number > 1 && ends; number--) {
+        ends &= ends - 1;
+        starts &= starts - 1;
     }
-    return (slice){text.data + start, number == 1 ? text.size - start : 0};
+    if (!ends)
+        return (slice){text.data, 0};
+    size_t start = __builtin_ctzll(starts);
+    return (slice){text.data + start, __builtin_ctzll(ends) - start};
 }
 
 /* Where a long string goes on past the part, a short part is cut from whole words. */
-static inline bool put_part_of(call *self, uint32_t row, slice text, slice part)
+static inline void store_part(string *out, slice text, slice part)
 {
     static const uint8_t masks[2 * STRING_INLINE] = {255, 255, 255, 255, 255, 255,
                                                      255, 255, 255, 255, 255, 255};
-    if (part.size > STRING_INLINE || text.data + text.size - part.data < STRING_INLINE)
-        return put_slice(self, row, part);
-    string *out = &self->out.strings[row];
+    if (part.size > STRING_INLINE || text.data + text.size - part.data < STRING_INLINE) {
+        *out = string_borrow(part.data, part.size);
+        return;
+    }
     out->size = (uint32_t)part.size;
     for (size_t at = 0; at < STRING_INLINE; at += sizeof(uint32_t)) {
         uint32_t bytes, mask;
@@ -262,15 +279,12 @@ static inline bool put_part_of(call *self, uint32_t row, slice text, slice part)
         bytes &= mask;
         memcpy(out->bytes + at, &bytes, sizeof bytes);
     }
-    return true;
 }
 
-ROW_KERNEL(split_part)
+ROW_KERNEL(split_anyhow)
 {
     slice text = arg_text(self, 0, row), delimiter = arg_text(self, 1, row), rest = text;
     int64_t number = arg_int(self, 2, row);
-    if (number > 0 && delimiter.size == 1)
-        return put_part_of(self, row, text, part_between_bytes(text, delimiter.data[0], number));
     if (number == 0)
         return error_set(self->err, SQLSTATE_BAD_PARAMETER, "field position must not be zero");
     if (number < 0)
@@ -282,6 +296,29 @@ ROW_KERNEL(split_part)
     if (skip_part(&rest, delimiter))
         text.size -= rest.size + delimiter.size;
     return put_slice(self, row, (slice){text.data, number == 1 ? text.size : 0});
+}
+
+/* With a constant number and a constant delimiter of one byte, most parts lie in the first block.
+ */
+VECTORISED static void split_part(call *self)
+{
+    const int64_t number = arg_int(self, 2, 0);
+    if (self->args[1].mask || self->args[2].mask || arg_text(self, 1, 0).size != 1 || number < 1) {
+        split_anyhow(self);
+        return;
+    }
+    const char delimiter = arg_text(self, 1, 0).data[0];
+    const string *texts = self->args[0].data.strings;
+    string *restrict out = self->out.strings;
+    for (uint32_t row = 0, rows = self->rows; row < rows; row++) {
+        slice text = string_slice(&texts[row]);
+        slice head = {text.data, MIN(text.size, SEARCH_BLOCK - 1)};
+        slice part = part_between_bytes(head, delimiter, number);
+        if (head.size < text.size && (!part.size || part.data + part.size == head.data + head.size))
+            split_anyhow_row(self, row);
+        else
+            store_part(&out[row], text, part);
+    }
 }
 
 /* A NULL delimiter parts every character. A part that equals the third argument is a null. */

@@ -10,9 +10,16 @@ static inline bool utf8_continues(char byte)
 
 static inline size_t utf8_length(slice text)
 {
-    size_t length = 0;
-    for (size_t at = 0; at < text.size; at++)
-        length += !utf8_continues(text.data[at]);
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    size_t length = text.size, at = 0;
+    for (uint64_t bytes; at + sizeof bytes <= text.size; at += sizeof bytes) {
+        memcpy(&bytes, text.data + at, sizeof bytes);
+        /* The product sums the marks of the continuing bytes in its top byte. */
+        if (bytes & each_byte << 7)
+            length -= (bytes >> 7 & ~bytes >> 6 & each_byte) * each_byte >> 56;
+    }
+    for (; at < text.size; at++)
+        length -= utf8_continues(text.data[at]);
     return length;
 }
 

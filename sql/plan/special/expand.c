@@ -199,7 +199,7 @@ static bool has_window_call(const ast_expr *syntax)
     VECTOR_EACH (each, syntax->args)
         if (has_window_call(*each))
             return true;
-    return false;
+    return syntax->over;
 }
 
 static const char *listed_range(planner *self, const ast_expr *call)
