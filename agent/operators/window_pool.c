@@ -190,8 +190,16 @@ void window_pool_drop(window_pool *self, uint32_t slot)
     window_pool_check_group(self, gone->group);
 }
 
+static bool is_still_open(const void *windows, const queued_window *entry)
+{
+    return ((const open_window *)windows)[entry->slot].serial == entry->serial;
+}
+
 void window_pool_enqueue(window_pool *self, window_queue *queue, uint32_t slot, int64_t due_us)
 {
+    /* Windows that close long before their time-outs would otherwise fill the queue. */
+    if (queue->count / 2 > self->open_count + MAX_IDLE_SLOTS)
+        window_queue_purge(queue, is_still_open, self->windows);
     window_queue_push(queue, (queued_window){due_us, self->windows[slot].serial, slot});
 }
 
@@ -199,7 +207,7 @@ uint32_t window_pool_next_due(window_pool *self, window_queue *queue, int64_t un
 {
     for (queued_window entry; window_queue_pop(queue, until_us, &entry);) {
         const open_window *window = &self->windows[entry.slot];
-        if (window->serial != entry.serial)
+        if (!is_still_open(self->windows, &entry))
             continue;
         if (queue != &self->by_end || window->end_us == entry.due_us)
             return (uint32_t)entry.slot;

@@ -54,6 +54,16 @@ bool window_queue_pop(window_queue *self, int64_t until_us, queued_window *out)
     return true;
 }
 
+void window_queue_purge(window_queue *self, bool (*is_live)(const void *, const queued_window *),
+                        const void *context)
+{
+    uint32_t kept = 0;
+    for (uint32_t at = 0; at < self->count; at++)
+        if (is_live(context, &self->items[at]))
+            rise(self, kept++, self->items[at]);
+    self->count = kept;
+}
+
 void window_queue_save(const window_queue *self, state_writer *out)
 {
     state_write_int(out, self->count);

@@ -28,6 +28,10 @@ void window_queue_push(window_queue *self, queued_window entry);
 /* Takes the first entry, if it is due at or before that time. */
 bool window_queue_pop(window_queue *self, int64_t until_us, queued_window *out);
 
+/* Takes out the entries that `is_live` refuses. */
+void window_queue_purge(window_queue *self, bool (*is_live)(const void *, const queued_window *),
+                        const void *context);
+
 void window_queue_save(const window_queue *self, state_writer *out);
 /* Fails the reader if an entry has a slot that is not below `slots`. */
 void window_queue_load(window_queue *self, uint32_t slots, state_reader *in);

@@ -170,13 +170,23 @@ static bool is_worth_fusing(const planner *self, const plan_node *window)
         return type_is_timestamp(time->type.id);
     if (!node_is_stream(self, window))
         return time->is_event_time;
-    return time->is_event_time || spec->closing != CLOSE_BY_WATERMARK || spec->timeout_us ||
+    return time->is_event_time || spec->closing != CLOSE_BY_WATERMARK ||
            (spec->shape == WINDOW_SESSION && self->mode == RUN_CHANGES);
 }
 
 static plan_node *refuse_unbounded(planner *self, const plan_node *window)
 {
     const char *time = window->input->schema.fields[window->window.time_column].name;
+    if (strcmp(time, field_arrived.name) == 0)
+        return refuse(
+            self, window->position, SQLSTATE_BAD_DEFINITION,
+            "the clock only closes windows over a stream's own _arrived; make this source "
+            "a stream view, and lay the windows over that");
+    if (window->window.timeout_us)
+        return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
+                      "a time-out alone would never let these windows be forgotten, because \"%s\" "
+                      "is not an event-time column; declare a WATERMARK for it, or add slack => n",
+                      time);
     return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
                   "these windows would never close, because \"%s\" is not an event-time column; "
                   "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "
@@ -202,7 +212,9 @@ static plan_node *fuse(planner *self, plan_node *aggregate)
     if (spec->closing == CLOSE_BY_WATERMARK && is_arrival(self, window->input, spec->time_column))
         spec->closing = CLOSE_BY_ARRIVAL;
     if (!is_worth_fusing(self, window)) {
-        bool must_close = self->mode == RUN_INSERTS && node_is_stream(self, window);
+        bool must_close =
+            (self->mode == RUN_INSERTS || (self->mode == RUN_CHANGES && spec->timeout_us)) &&
+            node_is_stream(self, window);
         return must_close ? refuse_unbounded(self, window) : aggregate;
     }
     if (window_is_read(aggregate, time_column, window)) {

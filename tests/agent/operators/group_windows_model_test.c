@@ -362,6 +362,26 @@ static void many_sessions_give_their_memory_back(void **state)
     rig_destroy(&rig);
 }
 
+static void windows_that_close_before_their_time_outs_leave_nothing(void **state)
+{
+    query_rig *rig =
+        rig_new("CREATE STREAM s (n int); SELECT count(*) FROM "
+                "HOP(s, rows => 2, advance => 1, timeout => '1 day') GROUP BY window_end");
+    batch *rows = batch_new(&catalog_find(rig->relations, "s")->schema, 100, rig->memory);
+    memset(rows->columns[0].ints, 0, 100 * sizeof(int64_t));
+    size_t early_bytes = 0;
+    for (int round = 0; round < 100; round++) {
+        assert_ok(rig_push_batch(rig, "s", rows), rig->err);
+        early_bytes = round == 20 ? pipeline_statistics(rig->running).state_bytes : early_bytes;
+    }
+    assert_int_equal(pipeline_statistics(rig->running).state_bytes, early_bytes);
+    rig_output(rig);
+    tick(rig, DAY_US);
+    assert_int_equal(rig->given.count, 1);
+    assert_int_equal(rig->given.items[0]->columns[0].ints[0], 1);
+    rig_destroy(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -372,6 +392,7 @@ int main(void)
         cmocka_unit_test(windows_of_rows_match_the_model),
         cmocka_unit_test(a_time_out_closes_only_its_own_window),
         cmocka_unit_test(a_tick_closes_the_last_window_of_a_quiet_stream),
+        cmocka_unit_test(windows_that_close_before_their_time_outs_leave_nothing),
         cmocka_unit_test(many_sessions_give_their_memory_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

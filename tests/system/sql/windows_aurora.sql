@@ -83,3 +83,6 @@ SELECT * FROM TUMBLE(s, seq, 5, timeout => INTERVAL '1 second');
 --! 0A000 GROUP BY
 SELECT count(*) FROM TUMBLE(s PARTITION BY k, rows => 5) GROUP BY window_start;
 --! 0A000 PARTITION BY
+CREATE STREAM unmarked (ts timestamp);
+SELECT count(*) FROM TUMBLE(unmarked, ts, INTERVAL '1 hour', timeout => INTERVAL '1 second') GROUP BY window_start;
+--! 42P16 add slack
