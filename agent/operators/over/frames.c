@@ -4,21 +4,17 @@
 #include "agent/operators/over/range_bound.h"
 #include "agent/operators/saved_columns.h"
 
-/* Frames up to so many rows are summed afresh for each row. For floats that gives PostgreSQL's
- * answer to the last bit, and for min and max it is quicker than keeping the values in order. */
+/* Floats are summed afresh for each row in frames up to this size, which gives PostgreSQL's answer
+ * to the last bit. */
 #define MAX_FRESH_FLOAT_ROWS 64
-#define MAX_FRESH_EXTREME_ROWS 16
 
 static bool slides(const over_call *call)
 {
-    const aggregate_call *aggregate = &call->aggregate;
-    if (call->start.kind != BOUND_ROWS || call->end.kind != BOUND_ROWS || !aggregate->argument)
+    if (call->start.kind != BOUND_ROWS || call->end.kind != BOUND_ROWS)
         return call->start.kind != BOUND_NONE;
-    int64_t rows = call->end.rows - call->start.rows + 1;
-    if (aggregate->kind == AGGREGATE_MIN || aggregate->kind == AGGREGATE_MAX)
-        return rows > MAX_FRESH_EXTREME_ROWS;
-    bool sums = aggregate->kind == AGGREGATE_SUM || aggregate->kind == AGGREGATE_AVG;
-    return !sums || type_layout(call->type.id) != LAYOUT_FLOAT || rows > MAX_FRESH_FLOAT_ROWS;
+    bool sums = call->aggregate.kind == AGGREGATE_SUM || call->aggregate.kind == AGGREGATE_AVG;
+    return !sums || type_layout(call->type.id) != LAYOUT_FLOAT ||
+           call->end.rows - call->start.rows >= MAX_FRESH_FLOAT_ROWS;
 }
 
 void frame_program_init(frame_program *self, const over_settings *settings, const packing *shape,
@@ -40,8 +36,14 @@ void frame_program_init(frame_program *self, const over_settings *settings, cons
             self->head = MAX(self->head, call->number);
         if (call->function != OVER_AGGREGATE)
             continue;
-        accumulator_init(&each->accumulator, &call->aggregate, slides(call), lasting, shape->meter);
         each->state_offset = bytes;
+        each->keeps_contenders = slides(call) && (call->aggregate.kind == AGGREGATE_MIN ||
+                                                  call->aggregate.kind == AGGREGATE_MAX);
+        if (each->keeps_contenders) {
+            bytes += sizeof(row_list);
+            continue;
+        }
+        accumulator_init(&each->accumulator, &call->aggregate, slides(call), lasting, shape->meter);
         bytes += (each->accumulator.kind->state_bytes + 7) / 8 * 8;
     }
     self->cursor_bytes = bytes;
@@ -62,9 +64,12 @@ static void empty_state(frame_function *self, frame_cursor *cursor)
 
 void frame_cursor_reset(frame_program *self, frame_cursor *cursor)
 {
-    for (uint32_t i = 0; i < self->count; i++)
-        if (self->functions[i].accumulator.kind)
-            empty_state(&self->functions[i], cursor);
+    for (frame_function *each = self->functions; each < self->functions + self->count; each++) {
+        if (each->keeps_contenders)
+            row_list_release(state_of(each, cursor), self->shape);
+        else if (each->accumulator.kind)
+            empty_state(each, cursor);
+    }
     memset(cursor, 0, self->cursor_words * sizeof(int64_t));
 }
 
@@ -161,6 +166,46 @@ static void slide(const packing *shape, frame_function *self, frame_cursor *curs
         accumulate(shape, self, state, ordered_at(rows, frame->added_end), NULL);
 }
 
+static void read_cell(const packing *shape, const packed_row *row, uint32_t operand, value *result)
+{
+    result->is_null = !row || operand == OVER_NO_OPERAND || packed_is_null(row, operand);
+    if (!result->is_null)
+        cell_copy(&result->as_bool, packed_cell(shape, row, operand), shape->fields[operand].width);
+}
+
+/* A row outlasts the earlier ones, so those that are no better drop out. */
+static void contend(const packing *shape, const over_call *call, row_list *contenders,
+                    packed_row *row)
+{
+    const uint32_t argument = call->argument;
+    if (packed_is_null(row, argument))
+        return;
+    const int better = call->aggregate.kind == AGGREGATE_MAX ? 1 : -1;
+    packed_row *const *rivals = row_list_rows(contenders);
+    while (contenders->count > 0 &&
+           better * layout_compare(shape->fields[argument].layout,
+                                   packed_cell(shape, rivals[contenders->count - 1], argument),
+                                   packed_cell(shape, row, argument)) <=
+               0)
+        contenders->count--;
+    row_list_append(contenders, shape, &row, 1);
+}
+
+/* The row with the frame's extreme, or NULL. */
+static const packed_row *slide_contenders(const packing *shape, const over_call *call,
+                                          row_list *contenders, struct frame_position *frame,
+                                          const ordered_rows *rows)
+{
+    for (; frame->added_start < frame->start && contenders->count > 0; frame->added_start++)
+        if (*row_list_rows(contenders) == ordered_at(rows, frame->added_start))
+            row_list_cut(contenders, shape, 0, 1);
+    frame->added_start = frame->start;
+    frame->added_end = MAX(frame->added_end, frame->start);
+    for (; frame->added_end < frame->end; frame->added_end++)
+        contend(shape, call, contenders, ordered_at(rows, frame->added_end));
+    return contenders->count > 0 ? *row_list_rows(contenders) : NULL;
+}
+
 static void pick_value(const packing *shape, const over_call *call,
                        const struct frame_position *frame, const ordered_rows *rows,
                        int64_t position, value *result)
@@ -168,11 +213,8 @@ static void pick_value(const packing *shape, const over_call *call,
     int64_t at =
         call->function == OVER_LAST_VALUE ? frame->end - 1 : frame->start + call->number - 1;
     bool found = at >= frame->start && at < frame->end;
-    const uint32_t operand = found ? call->argument : call->fallback;
-    const packed_row *row = ordered_at(rows, found ? at : position);
-    result->is_null = operand == OVER_NO_OPERAND || packed_is_null(row, operand);
-    if (!result->is_null)
-        cell_copy(&result->as_bool, packed_cell(shape, row, operand), shape->fields[operand].width);
+    read_cell(shape, ordered_at(rows, found ? at : position),
+              found ? call->argument : call->fallback, result);
 }
 
 /* The first buckets are one row larger than the rest. */
@@ -224,7 +266,10 @@ bool frame_cursor_step(frame_program *self, frame_cursor *cursor, const ordered_
         value *result = &self->results[i];
         frame->start = move_bound(shape, rows, frame->start, &call->start, false, cursor->next);
         frame->end = move_bound(shape, rows, frame->end, &call->end, true, cursor->next);
-        if (call->function == OVER_AGGREGATE) {
+        if (each->keeps_contenders) {
+            read_cell(shape, slide_contenders(shape, call, state_of(each, cursor), frame, rows),
+                      call->argument, result);
+        } else if (call->function == OVER_AGGREGATE) {
             slide(shape, each, cursor, frame, rows);
             result_status status = each->accumulator.kind->result(
                 &each->accumulator, state_of(each, cursor),
@@ -347,6 +392,11 @@ void frame_cursors_load(frame_program *self, frame_cursor *const *cursors, uint3
     for (frame_function *each = self->functions; each < self->functions + self->count; each++) {
         const accumulator_kind *kind = each->accumulator.kind;
         arena_reset(memory);
+        /* Contenders are not saved: the next step finds them again among the frame's rows. */
+        for (uint32_t i = 0; each->keeps_contenders && i < count; i++) {
+            struct frame_position *frame = &cursors[i]->frames[each - self->functions];
+            frame->added_end = frame->added_start;
+        }
         if (kind && kind->load) {
             void *states = arena_zeroed(memory, count * kind->state_bytes);
             kind->load(&each->accumulator, states, count, in, memory);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/operators/accumulator.h"
-#include "agent/operators/over/packed_row.h"
+#include "agent/operators/over/row_list.h"
 #include "sql/plan/special/over.h"
 
 /* A partition, of which `dropped` rows after the first `head` may be gone. Positions count them. */
@@ -19,7 +19,10 @@ static inline packed_row *ordered_at(const ordered_rows *self, int64_t position)
 
 typedef struct {
     const over_call *call;
-    accumulator accumulator; /* `kind` is NULL unless the call is an aggregate */
+    /* A min or max whose frame's start moves. Its state is a row_list of the rows that can still
+     * come to be the extreme, best first. */
+    bool keeps_contenders;
+    accumulator accumulator; /* of any other aggregate; else its `kind` is NULL */
     size_t state_offset;     /* from the start of a cursor */
 } frame_function;
 

@@ -103,12 +103,13 @@ static bool keeps_event_times(const planner *self, const plan_node *node)
     const over_settings *settings = over_settings_of(node);
     if (over_rows_ahead(settings) > 0)
         return false;
+    for (uint32_t i = 0; i < settings->partition_keys; i++)
+        if (node->input->schema.fields[i].is_event_time)
+            return false;
     if (is_ordered_by_arrival(self, node))
         return true;
     uint32_t times = 0;
     for (uint32_t i = node->special.sides[0].operands; i < node->input->schema.count; i++)
-        times += node->input->schema.fields[i].is_event_time;
-    for (uint32_t i = 0; i < settings->partition_keys; i++)
         times += node->input->schema.fields[i].is_event_time;
     return times == 1 && is_ordered_by_time(node);
 }
