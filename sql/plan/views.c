@@ -267,6 +267,9 @@ bool plan_define_view(relation *view, const catalog *relations, identifier_list 
 bool plan_plain_view_reads(const relation *view, const catalog *relations, uint64_t relation_id,
                            uint32_t column_id)
 {
+    VECTOR_EACH (then, view->inputs)
+        if ((*then)->id == relation_id && schema_find_id(&(*then)->schema, column_id) < 0)
+            return false;
     error ignored; /* a view that cannot be bound is taken to read every column */
     planner self = {.memory = arena_new(), .err = &ignored, .relations = relations};
     plan_node *rows = expand_view(&self, view);
