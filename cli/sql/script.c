@@ -48,6 +48,25 @@ typedef struct {
     char *tag;
 } statement_text;
 
+/* From WITH to the verb of its statement, which is the first word after a parenthesis that closes
+ * a named query. */
+static void skip_with(slice sql, arena *memory, token *word)
+{
+    error ignored;
+    token next = *word;
+    int depth = 0;
+    for (bool has_closed = false;
+         lexer_read(sql, next.end, memory, &next, &ignored) && next.kind != TOKEN_END;) {
+        if (has_closed && strcmp(next.spelling, "as") != 0 && strcmp(next.spelling, ",") != 0) {
+            *word = next;
+            return;
+        }
+        const bool closes = strcmp(next.spelling, ")") == 0;
+        depth += (strcmp(next.spelling, "(") == 0) - closes;
+        has_closed = closes && depth == 0;
+    }
+}
+
 static statement_text read_statement(const script *self, size_t size, arena *memory)
 {
     slice sql = {self->text.data + self->done_bytes, size};
@@ -57,14 +76,19 @@ static statement_text read_statement(const script *self, size_t size, arena *mem
     error ignored; /* the agent reports it */
     bool is_read = lexer_read(sql, 0, memory, &word, &ignored);
     result.first_token = is_read ? word.start : 0;
+    if (is_read && strcmp(word.spelling, "with") == 0)
+        skip_with(sql, memory, &word);
     result.tag = arena_strdup(memory, word.spelling);
     for (size_t i = 0; is_read && i < COUNT_OF(verbs); i++)
         if (strcmp(word.spelling, verbs[i].word) == 0)
             result.kind = verbs[i].kind;
     for (bool wants_more = result.kind == VERB_DEFINE;
-         wants_more && lexer_read(sql, word.end, memory, &word, &ignored);
-         wants_more = strcmp(word.spelling, "materialized") == 0)
+         wants_more && lexer_read(sql, word.end, memory, &word, &ignored);) {
+        if (strcmp(word.spelling, "or") == 0 || strcmp(word.spelling, "replace") == 0)
+            continue;
         result.tag = arena_printf(memory, "%s %s", result.tag, word.spelling);
+        wants_more = strcmp(word.spelling, "materialized") == 0;
+    }
     for (char *letter = result.tag; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     return result;

@@ -87,7 +87,7 @@ ast_write *parse_insert(parser *self, bool is_upsert)
     if (parser_at(self, "as"))
         write->alias = parse_alias(self);
     if (parser_at(self, "(") && !parser_at(self, "( select") && !parser_at(self, "( values (") &&
-        !parser_at(self, "( with"))
+        !parser_at(self, "( with") && !parser_at(self, "( table") && !parser_at(self, "( ("))
         write->columns = parse_column_names(self);
     if (write->columns.count || !parser_accept(self, "default values"))
         write->rows = parse_query(self);

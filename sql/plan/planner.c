@@ -38,6 +38,9 @@ plan *planner_finish(planner *self, plan_node *root)
     root = fuse_windows(self, find_top_n(self, root));
     if (root)
         root = plan_subqueries(self, root);
+    /* Only now are the subqueries of expressions in the tree. */
+    if (root && self->subqueries)
+        root = find_top_n(self, root);
     if (root && continuous)
         root = make_continuous(self, root);
     if (root)

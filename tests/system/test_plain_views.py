@@ -50,3 +50,11 @@ def test_errors_point_into_the_statement_that_was_typed(weir, sql, place):
     weir.sql("CREATE STREAM s (n int); CREATE VIEW sorted AS SELECT n FROM s ORDER BY n")
     reply = weir.requests().ask({"op": "exec" if sql.startswith("CREATE") else "open", "sql": sql})
     assert reply["error"]["position"] == sql.index(place) + 1
+
+
+def test_command_runs_and_names_statements_that_do_not_start_with_their_verb(weir):
+    said = weir.sql("""CREATE CTABLE t (n int PRIMARY KEY);
+                       CREATE OR REPLACE VIEW v AS TABLE t;
+                       WITH a (n) AS (SELECT ')'), b AS (SELECT 1) INSERT INTO t ((TABLE b));""")
+    assert said.stderr.splitlines()[1:] == ["CREATE VIEW", "INSERT 1"]
+    assert weir.rows("WITH a AS (TABLE v) (TABLE a)") == [("1",)]
