@@ -382,6 +382,52 @@ static void state_does_not_grow_past_what_frames_can_reach(void **state)
         assert_true(bytes_after(queries[i], 1000) <= bytes_after(queries[i], 100) * 3 / 2);
 }
 
+/* The sum of the first column, over the rows that were given and not taken back. */
+static int64_t net_sum(const query_rig *rig)
+{
+    int64_t sum = 0;
+    VECTOR_EACH (given, rig->given)
+        for (uint32_t row = 0; row < (*given)->rows; row++)
+            sum += (*given)->columns[0].ints[row] * (batch_deletes(*given, row) ? -1 : 1);
+    return sum;
+}
+
+static void a_partition_may_be_larger_than_a_batch(void **state)
+{
+    static const struct {
+        const char *source, *query;
+    } cases[] = {
+        {"t", "SELECT count(*) OVER (ORDER BY id DESC), note FROM t"},
+        {"t", "SELECT count(*) OVER (ORDER BY id DESC), note FROM t EMIT CHANGES"},
+        {"s", "SELECT count(*) OVER (ORDER BY ts, id), note FROM s"},
+        {"s", "SELECT count(*) OVER (PARTITION BY ts ORDER BY id DESC), note FROM s"},
+        {"s", "SELECT n FROM (SELECT row_number() OVER (ORDER BY id DESC) AS n FROM s) q "
+              "WHERE n < 99999 EMIT CHANGES"},
+    };
+    const int64_t count = 2 * BATCH_ROWS + 5;
+    buffer text = {0}, sql = {0};
+    for (int64_t id = 1; id < count; id++)
+        append_fact(&text, "", &(fact){id, 0, 0, 0, true});
+    const char *last = "99999, 0, 0, 1970-01-01, the last";
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        sql.size = 0;
+        buffer_printf(&sql, "%s %s", definitions, cases[i].query);
+        query_rig *rig = rig_new(buffer_string(&sql));
+        if (rig->plan->continuous) {
+            rig_push(rig, cases[i].source, buffer_string(&text));
+            rig_restart(rig);
+            rig_push_at(rig, cases[i].source, last, HOUR_US);
+        } else {
+            rig_table tables[] = {{"t", buffer_string(&text)}, {"t", last}, {0}};
+            assert_ok(rig_run(rig, tables), rig->err);
+        }
+        assert_int_equal(net_sum(rig), count * (count + 1) / 2);
+        rig_destroy(&rig);
+    }
+    buffer_free(&text);
+    buffer_free(&sql);
+}
+
 static void top_n_gives_a_batch_as_updates_of_its_places(void **state)
 {
     query_rig *rig = rig_new("CREATE STREAM bids (item int, price int);"
@@ -416,6 +462,7 @@ int main(void)
         cmocka_unit_test(results_follow_changing_rows_and_match_a_finite_query),
         cmocka_unit_test(a_stream_gives_each_row_once_in_an_order_that_ignores_batches),
         cmocka_unit_test(state_does_not_grow_past_what_frames_can_reach),
+        cmocka_unit_test(a_partition_may_be_larger_than_a_batch),
         cmocka_unit_test(top_n_gives_a_batch_as_updates_of_its_places),
         cmocka_unit_test(a_change_gives_only_the_rows_whose_results_differ),
     };

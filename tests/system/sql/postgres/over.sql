@@ -48,6 +48,13 @@ SELECT id, total FROM (SELECT *, dense_rank() OVER w AS place, count(*) OVER () 
 SELECT r.id, q.id FROM r LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY k ORDER BY id DESC) AS place FROM r) q ON q.k = r.k AND place = 1;
 SELECT r.id, q.id FROM r JOIN (SELECT *, row_number() OVER (PARTITION BY k ORDER BY id DESC) AS place FROM r) q ON q.k = r.k AND place = 1;
 
+-- With other clauses.
+SELECT id, sum((SELECT max(id) FROM r b WHERE b.k = r.k)) OVER (ORDER BY id), rank() OVER (ORDER BY n) + (SELECT count(*) FROM r) AS later FROM r;
+SELECT k, rank() OVER (ORDER BY sum(id)), (SELECT count(*) FROM r b WHERE b.k = r.k) FROM r GROUP BY k;
+SELECT id FROM r WHERE id IN (SELECT rank() OVER (ORDER BY n) FROM r);
+SELECT rank() OVER (ORDER BY n) FROM r UNION SELECT lag(id) OVER (ORDER BY id) FROM r WHERE id > 7;
+SELECT DISTINCT ON (k) k, sum(id) OVER (PARTITION BY k ORDER BY id) FROM r ORDER BY k, id DESC;
+
 -- Mistakes.
 SELECT rank() FROM r;
 SELECT lower(k) OVER () FROM r;
