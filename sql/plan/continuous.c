@@ -42,7 +42,7 @@ static plan_node *continue_sort(planner *self, plan_node *sort)
         return sort->input;
     return refuse(self, sort->position, SQLSTATE_UNSUPPORTED,
                   self->view ? "a view cannot have ORDER BY, as its rows keep coming and have no "
-                               "order; sort when you select from it"
+                               "order; sort when you select from it, or add LIMIT in a CTable"
                              : "a push query cannot have ORDER BY, as its rows never end; sort a "
                                "finite query of a CTable or of retained(stream)");
 }
@@ -52,7 +52,7 @@ static plan_node *continue_limit(planner *self, plan_node *limit)
     if (self->view)
         return refuse(self, limit->position, SQLSTATE_UNSUPPORTED,
                       "a view cannot have LIMIT or OFFSET, as it runs without end; limit the rows "
-                      "when you select from it");
+                      "when you select from it, or add ORDER BY in a CTable");
     if (limit->retracts && self->mode == RUN_CHANGES)
         return refuse(self, limit->position, SQLSTATE_UNSUPPORTED,
                       "over rows that change, only the whole query can have a LIMIT, which counts "
