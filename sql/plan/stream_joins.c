@@ -88,9 +88,24 @@ bool join_follows_both(const planner *self, const plan_node *left, const plan_no
            reads_events(self, right, NULL);
 }
 
+static bool reads_only_copies(const expr *term, expr_list columns)
+{
+    for (uint32_t i = 0; i < columns.count; i++)
+        if (columns.items[i]->kind != EXPR_COLUMN && term_reads(term, i, i + 1))
+            return false;
+    return true;
+}
+
 /* Gives a term over a node's columns to the join of streams whose sides it relates, if any. */
 static bool sink(planner *self, plan_node *node, const expr *term)
 {
+    /* Only a comparison of times, which cannot fail, may overtake a filter. */
+    if (node->kind == PLAN_FILTER)
+        return term_compares_times(self, term, &(time_comparison){0}) &&
+               sink(self, node->input, term);
+    if (node->kind == PLAN_PROJECT)
+        return reads_only_copies(term, node->project.columns) &&
+               sink(self, node->input, term_replace(self, term, node->project.columns.items));
     if (node->kind != PLAN_JOIN || expr_is_volatile(term))
         return false;
     const uint32_t width = node->input->schema.count;

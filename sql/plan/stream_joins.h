@@ -4,7 +4,7 @@
 
 #include "sql/plan/planning.h"
 
-/* Before a node's inputs are made continuous: gives each join of two streams just beneath it the
+/* Before a node's inputs are made continuous: gives each join of two streams beneath it the
  * terms that relate its sides, wherever they were written. */
 void gather_join_terms(planner *self, plan_node *node);
 

@@ -207,10 +207,10 @@ time_range node_time_gap(const plan_node *node, uint32_t from, uint32_t to)
         return (time_range){0, 0};
     if (from > to)
         return time_range_negate(node_time_gap(node, to, from));
-    const uint32_t width = node->input ? node->input->schema.count : 0;
+    if (!node->input)
+        return node->kind == PLAN_SCAN ? gap_in_scan(node, from, to) : ANY_GAP;
+    const uint32_t width = node->input->schema.count;
     switch (node->kind) {
-    case PLAN_SCAN:
-        return gap_in_scan(node, from, to);
     case PLAN_FILTER:
         return node_time_gap(node->input, from, to);
     case PLAN_PROJECT:
@@ -236,8 +236,8 @@ time_range node_time_gap(const plan_node *node, uint32_t from, uint32_t to)
 
 const plan_node *node_column_origin(const plan_node *node, uint32_t *index)
 {
-    for (;;) {
-        const uint32_t width = node->input ? node->input->schema.count : 0;
+    while (node->input) {
+        const uint32_t width = node->input->schema.count;
         if (node->kind == PLAN_SPECIAL && node->special.kind == &stream_join_kind) {
             const operand_place place = place_in_join(node, *index);
             *index = place.operand;
@@ -256,4 +256,5 @@ const plan_node *node_column_origin(const plan_node *node, uint32_t *index)
             return node;
         node = node->input;
     }
+    return node;
 }

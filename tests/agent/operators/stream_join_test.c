@@ -183,7 +183,7 @@ static char *run(const join_case *join, const event *events, int most_rows, rng 
     pair_counts *wanted = NEW(pair_counts), *found = NEW(pair_counts);
     size_t seen = 0, late = 0;
     for (int first = 0, end; first < EVENTS; first = end) {
-        const int limit = MIN(first + (int)rng_between(random, 1, most_rows), EVENTS);
+        const int limit = first + (int)rng_between(random, 1, MIN(most_rows, EVENTS - first));
         for (end = first; end < limit && events[end].side == events[first].side; end++)
             late += !join->bandless && is_late(&events[end]);
         const int64_t watermark_us = pipeline_watermark(rig->running);
@@ -242,6 +242,8 @@ static void state_does_not_grow_as_the_watermarks_pass(void **state)
     static const char *const scripts[] = {
         STREAMS "SELECT a.id FROM a JOIN b ON a.k = b.k AND " NEAR,
         STREAMS "SELECT a.id FROM a FULL JOIN b ON a.id = b.id AND " NEAR,
+        STREAMS "SELECT id FROM (SELECT a.id, a.ts, b.ts AS other FROM a JOIN b USING (id) WHERE "
+                "a.k = 1) j WHERE ts = other",
         STREAMS "SELECT a.id FROM a ASOF JOIN b USING (k, ts)",
     };
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
