@@ -1,6 +1,7 @@
 /* The rules for queries whose input has no end. */
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/regroup_windows.h"
 #include "sql/plan/stream_joins.h"
 
 int event_time_column(const relation *stream)
@@ -25,14 +26,19 @@ static plan_node *continue_scan(planner *self, plan_node *scan)
     return scan;
 }
 
-static void continue_aggregate(const planner *self, plan_node *node)
+static plan_node *continue_aggregate(planner *self, plan_node *node)
 {
+    plan_node *regrouped = regroup_windows(self, node);
+    if (regrouped)
+        return regrouped;
     bool windowed = node->aggregate.windowed, closes = windowed && self->mode == RUN_INSERTS;
     node->aggregate.emit = closes ? EMIT_CLOSED : EMIT_CHANGES;
     if (windowed && !closes && self->view)
         node->aggregate.allowed_lateness_us = self->view->options.allowed_lateness_us;
     /* Without calls it is a DISTINCT, whose rows never change once they are given. */
     node->retracts |= !closes && node->aggregate.calls.count > 0;
+    node_derive(self, node, 0);
+    return node;
 }
 
 static plan_node *continue_sort(planner *self, plan_node *sort)
@@ -94,9 +100,7 @@ plan_node *make_continuous(planner *self, plan_node *node)
                           "CTable, group by date_trunc() or date_bin()");
         return node;
     case PLAN_AGGREGATE:
-        continue_aggregate(self, node);
-        node_derive(self, node, 0);
-        return node;
+        return continue_aggregate(self, node);
     case PLAN_FIRST:
         node->first.emit = EMIT_CHANGES;
         node->retracts = true;

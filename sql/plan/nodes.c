@@ -72,7 +72,11 @@ static void derive_aggregate(planner *self, const plan_node *node, field_list *f
 {
     VECTOR_EACH (key, node->aggregate.keys) {
         field made = field_of(*key, &node->input->schema);
-        ARENA_PUSH(self->memory, *fields, (field){.name = made.name, .type = made.type});
+        const int64_t *lags_us = node->aggregate.key_lags_us;
+        int64_t lag_us = lags_us ? lags_us[key - node->aggregate.keys.items] : TIME_MAX;
+        made.is_event_time = lag_us != TIME_MAX;
+        made.time_lag_us = made.is_event_time ? lag_us : 0;
+        ARENA_PUSH(self->memory, *fields, made);
     }
     if (node->aggregate.windowed)
         add_window_fields(self, node, fields);

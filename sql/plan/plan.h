@@ -197,6 +197,8 @@ struct plan_node {
             bool windowed;
             window_spec window;
             int64_t allowed_lateness_us;
+            /* For each key, its lag if it is an event time, and else TIME_MAX; or NULL. */
+            const int64_t *key_lags_us;
         } aggregate;
 
         /* DISTINCT ON: for each key, the row that sorts first; of equals, the last to arrive. */

@@ -160,6 +160,17 @@ static time_range gap_in_window(const plan_node *node, uint32_t from, uint32_t t
     return time_range_add(node_time_gap(node->input, from, node->window.time_column), from_time);
 }
 
+static time_range gap_in_aggregate(const plan_node *node, uint32_t from, uint32_t to)
+{
+    const expr_list keys = node->aggregate.keys;
+    if (node->aggregate.windowed && from == keys.count && to == from + 1)
+        return window_length(&node->aggregate.window);
+    if (to >= keys.count || keys.items[from]->kind != EXPR_COLUMN ||
+        keys.items[to]->kind != EXPR_COLUMN)
+        return ANY_GAP;
+    return node_time_gap(node->input, keys.items[from]->index, keys.items[to]->index);
+}
+
 /* A view keeps no more of its windows than the lags of their bounds, which differ by the longest
  * unless the windows follow a calendar. A view could give other columns those names, so a join
  * checks each row against what it has assumed. */
@@ -218,9 +229,7 @@ time_range node_time_gap(const plan_node *node, uint32_t from, uint32_t to)
     case PLAN_WINDOW:
         return gap_in_window(node, from, to);
     case PLAN_AGGREGATE:
-        return node->aggregate.windowed && from == node->aggregate.keys.count && to == from + 1
-                   ? window_length(&node->aggregate.window)
-                   : ANY_GAP;
+        return gap_in_aggregate(node, from, to);
     case PLAN_JOIN:
         if (to < width)
             return node_time_gap(node->input, from, to);

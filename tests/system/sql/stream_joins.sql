@@ -37,6 +37,13 @@ CREATE STREAM hottest AS
   JOIN (SELECT count(*) AS total, window_start, window_end
         FROM TUMBLE(bid, ts, INTERVAL '1 minute') GROUP BY 2, 3) totals
   USING (window_start, window_end) WHERE 2 * n > total;
+CREATE STREAM hottest_hop AS
+  WITH counts AS (SELECT auction, count(*) AS n, window_start, window_end
+                  FROM HOP(bid, ts, INTERVAL '1 minute', INTERVAL '2 minutes') GROUP BY 1, 3, 4)
+  SELECT window_end, auction, n FROM counts
+  JOIN (SELECT max(n) AS most, window_start FROM counts GROUP BY window_start, window_end) m
+  USING (window_start) WHERE n >= most;
+CREATE STREAM regrouped AS SELECT window_end, count(*) FROM hottest_hop GROUP BY 1;
 CREATE STREAM same_minute AS
   SELECT a.window_start, count(*) FROM TUMBLE(auction, ts, INTERVAL '1 minute') a
   JOIN TUMBLE(bid, ts, INTERVAL '1 minute') b ON a.window_start = b.window_start AND auction = id
@@ -85,6 +92,10 @@ SELECT * FROM retained(highest_of_view);
 --= 1,20
 SELECT * FROM retained(hottest);
 --= 2025-01-01 00:01:00,1,2
+SELECT * FROM retained(hottest_hop);
+--= 2025-01-01 00:01:00,1,2
+SELECT * FROM retained(regrouped);
+--= 2025-01-01 00:01:00,1
 SELECT * FROM retained(same_minute);
 --= 2025-01-01 00:00:00,2
 SELECT * FROM retained(by_bid);
@@ -113,6 +124,12 @@ SELECT * FROM retained(unsold);
 SELECT * FROM retained(highest);
 --= 1,20
 --= 3,30
+SELECT * FROM retained(hottest_hop);
+--= 2025-01-01 00:01:00,1,2
+--= 2025-01-01 00:02:00,1,3
+--= 2025-01-01 00:03:00,3,1
+SELECT count(*) FROM retained(regrouped);
+--= 3
 SELECT count(*) FROM retained(ever);
 --= 4
 SELECT * FROM best;
