@@ -18,19 +18,29 @@ static bool at_query_word(const parser *self)
 
 /* In `((SELECT 1) UNION ...)` and `((SELECT 1) + 2)`, only what follows the inner parenthesis tells
  * a query from an expression. */
+static bool skips_to_query_end(parser *ahead)
+{
+    int depth = 0;
+    while (depth <= ahead->max_nesting && parser_accept(ahead, "("))
+        depth++;
+    if (!at_query_word(ahead))
+        return false;
+    for (; depth > 0 && ahead->current.kind != TOKEN_END; parser_advance(ahead))
+        depth += parser_at(ahead, "(") - parser_at(ahead, ")");
+    return parser_at(ahead, ")") || at_query_clause(ahead);
+}
+
 bool parser_at_subquery(const parser *self)
 {
+    if (!parser_at(self, "("))
+        return at_query_word(self);
     error reported_when_reached;
     parser ahead = *self;
     ahead.err = &reported_when_reached;
-    int depth = 0;
-    while (depth <= self->max_nesting && parser_accept(&ahead, "("))
-        depth++;
-    if (!at_query_word(&ahead))
-        return false;
-    for (; depth > 0 && ahead.current.kind != TOKEN_END; parser_advance(&ahead))
-        depth += parser_at(&ahead, "(") - parser_at(&ahead, ")");
-    return !parser_at(self, "(") || parser_at(&ahead, ")") || at_query_clause(&ahead);
+    ahead.memory = arena_new();
+    bool is_query = skips_to_query_end(&ahead);
+    arena_destroy(&ahead.memory);
+    return is_query;
 }
 
 ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
@@ -45,6 +55,9 @@ ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const
     } else if (tested) {
         node_add(self, node, tested);
     }
+    /* The rules for NULL read the tested value twice more. */
+    for (int i = 0; tested && i < 2; i++)
+        node->weight += node_share(self, tested)->weight;
     size_t start = self->current.start;
     node->query = parse_query(self);
     node->weight += self->current.start - start;

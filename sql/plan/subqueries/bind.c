@@ -48,6 +48,9 @@ const expr *subquery_bind_outer(planner *self, const ast_expr *syntax)
 {
     enclosure *written = self->subqueries->innermost;
     enclosure *visible = self->names.subquery;
+    if (written->arguments.count == MAX_COLUMNS)
+        return refuse(self, syntax->position, SQLSTATE_LIMIT,
+                      "a subquery can read the outer query in at most %d places", MAX_COLUMNS);
     self->subqueries->innermost = written->outer;
     if (written == visible)
         self->names.subquery = written->visible;

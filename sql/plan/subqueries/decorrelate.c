@@ -34,6 +34,11 @@ static int outer_side(const expr *term)
     return -1;
 }
 
+static bool is_union(const plan_node *node)
+{
+    return node->kind == PLAN_SPECIAL && node->special.overlays;
+}
+
 static bool only_equates(planner *self, plan_node *node)
 {
     if (!tree_reads_outer(self, node))
@@ -45,7 +50,7 @@ static bool only_equates(planner *self, plan_node *node)
                 return false;
         return only_equates(self, node->input);
     }
-    if (node->kind == PLAN_AGGREGATE && node->aggregate.keys.count == 0)
+    if ((node->kind == PLAN_AGGREGATE && node->aggregate.keys.count == 0) || is_union(node))
         return false;
     return !node_reads_outer(self, node) && !tree_reads_outer(self, node->right) &&
            only_equates(self, node->input);
@@ -205,6 +210,13 @@ static plan_node *lift_join(planner *self, lifting *work, plan_node *join)
     return node_project(self, lifted, columns);
 }
 
+static plan_node *lift_union(planner *self, lifting *work, plan_node *node)
+{
+    node->input = lift(self, work, node->input);
+    node->right = node->input ? lift(self, work, node->right) : NULL;
+    return node->right ? node_make(self, *node) : NULL;
+}
+
 static bool check_liftable(planner *self, const lifting *work, const plan_node *node)
 {
     if (node->kind == PLAN_LIMIT)
@@ -218,8 +230,8 @@ static bool check_liftable(planner *self, const lifting *work, const plan_node *
         is_liftable = node->input && !node->right && node->special.sides[0].passes_filters;
     return is_liftable ||
            refuse(self, work->use->position, SQLSTATE_UNSUPPORTED,
-                  "a subquery cannot read the outer query beneath a set operation, a FULL JOIN, "
-                  "OVER or windows; move that condition above them");
+                  "a subquery cannot read the outer query beneath a FULL JOIN, OVER, windows or "
+"a stream operator; move that condition above them");
 }
 
 /* The node's input is lifted, and has `tags` after the columns that it had. */
@@ -263,6 +275,8 @@ static plan_node *lift(planner *self, lifting *work, plan_node *node)
                    ? make_join(self, JOIN_INNER, node, domain, (expr_list){0}, work->use->position)
                    : NULL;
     }
+    if (is_union(node))
+        return lift_union(self, work, node);
     if (!check_liftable(self, work, node))
         return NULL;
     if (node->kind == PLAN_JOIN)
