@@ -241,6 +241,10 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
         bind_cast(self, bind_expr(self, &within, syntax), type, CAST_ASSIGNMENT, syntax->position);
     if (!item)
         return false;
+    if (self->subqueries && reads_slot(item))
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "%s needs a constant, not a value from another query; write the value out",
+                      clause_name);
     if ((expr_is_volatile(item) && !self->given.now_us) || reads_slot(item))
         return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
                       "%s needs a constant, and this value changes with time; write the value out",

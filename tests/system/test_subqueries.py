@@ -46,6 +46,12 @@ class Generator:
                 f"{source} LEFT JOIN c {other} ON {other}.k = {own}.k AND {self.tie(other, outer)}",
                 f"(SELECT k AS id, min(n) AS k, count(*) AS n FROM {table} {other} "
                 f"WHERE {self.tie(other, outer)} GROUP BY {other}.k) {own}",
+                f"(SELECT * FROM {table} {other} WHERE {self.tie(other, outer)} "
+                f"ORDER BY {other}.n, {other}.id LIMIT 2 OFFSET {self.pick(0, 1)}) {own}",
+                f"(SELECT id, rank() OVER (ORDER BY k) AS k, lag(n) OVER (ORDER BY id) AS n "
+                f"FROM {table} {other} WHERE {self.tie(other, outer)}) {own}",
+                f"(SELECT * FROM {table} {other} WHERE {self.tie(other, outer)} "
+                f"{self.pick('UNION', 'UNION ALL', 'EXCEPT')} SELECT * FROM c) {own}",
                 f"(SELECT 1 AS id, max(n) AS k, count(*) AS n FROM {table} {other} "
                 f"WHERE {self.tie(other, outer)}) {own}")
         terms = [self.tie(own, outer) for _ in range(self.pick(0, 1, 1, 1, 2))]

@@ -99,6 +99,9 @@ int64_t over_rows_ahead(const over_settings *self);
 plan_node *over_node(planner *self, plan_node *input, uint32_t operands, over_settings *settings,
                      int position);
 
+/* Top-N in place of a PLAN_LIMIT and the PLAN_SORT beneath it. */
+plan_node *top_of_sort(planner *self, const plan_node *limit);
+
 /* A pass, before make_continuous(). Finds top-N in filters on row_number and rank, and in ORDER BY
  * with LIMIT over rows that are followed as they change. */
 plan_node *find_top_n(planner *self, plan_node *root);

@@ -71,7 +71,7 @@ static expr_list apply_limits(planner *self, const plan_node *over, const expr *
     return rest;
 }
 
-static plan_node *top_of_sort(planner *self, const plan_node *limit)
+plan_node *top_of_sort(planner *self, const plan_node *limit)
 {
     const plan_node *sort = limit->input;
     over_settings *settings = ARENA_NEW(self->memory, over_settings);

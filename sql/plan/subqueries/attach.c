@@ -1,6 +1,7 @@
 /* The pass that joins each subquery to the input of the node that reads it. */
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
 
@@ -32,8 +33,22 @@ static widening widening_of(planner *self, plan_node *base)
     return rows;
 }
 
-/* LIMIT 1 becomes a choice of the first row, which can be kept up to date, and made for each outer
- * row. Conditions on outer values move out of inner joins, to where they can become keys. */
+/* A choice of the first rows can be kept up to date, and made for each outer row. */
+static plan_node *first_rows(planner *self, plan_node *limit)
+{
+    if (limit->input->kind != PLAN_SORT)
+        limit->input = node_make(self, (plan_node){.kind = PLAN_SORT, .input = limit->input});
+    const plan_node *sort = limit->input;
+    if (limit->limit.count != 1 || limit->limit.offset != 0)
+        return top_of_sort(self, limit);
+    return node_make(self, (plan_node){.kind = PLAN_FIRST,
+                                       .input = sort->input,
+                                       .position = limit->position,
+                                       .first.order = sort->sort.order});
+}
+
+/* Replaces limits, and moves conditions on outer values out of inner joins, to where they can
+ * become keys. */
 static plan_node *normalised(planner *self, plan_node *node)
 {
     if (node->input)
@@ -45,15 +60,9 @@ static plan_node *normalised(planner *self, plan_node *node)
         node->join.condition = NULL;
         return node_filter(self, node, terms);
     }
-    if (node->kind != PLAN_LIMIT || node->limit.count != 1 || node->limit.offset != 0 ||
-        !node->input || (self->mode == RUN_ONCE && !tree_reads_outer(self, node)))
-        return node;
-    plan_node shape = {.kind = PLAN_FIRST, .input = node->input, .position = node->position};
-    if (shape.input->kind == PLAN_SORT) {
-        shape.first.order = shape.input->sort.order;
-        shape.input = shape.input->input;
-    }
-    return node_make(self, shape);
+    bool is_replaced = node->kind == PLAN_LIMIT && node->input &&
+                       (self->mode != RUN_ONCE || tree_reads_outer(self, node));
+    return is_replaced ? first_rows(self, node) : node;
 }
 
 static plan_node *summary_copy(planner *self, const summary_result *result)
@@ -61,7 +70,7 @@ static plan_node *summary_copy(planner *self, const summary_result *result)
     enclosure *written = result->written;
     plan_node *copy = tree_copy(self, result->summary, written->is_planned, written->position);
     written->is_planned = true;
-    copy = copy ? fuse_windows(self, normalised(self, copy)) : NULL;
+    copy = copy ? fuse_windows(self, find_top_n(self, normalised(self, copy))) : NULL;
     return copy ? attach_all(self, copy) : NULL;
 }
 
@@ -83,12 +92,10 @@ static void give_columns(planner *self, summary_use *use)
         use->outer = node_project(self, use->outer, columns);
 }
 
-static plan_node *refuse_for_events(planner *self, const summary_use *use)
+static plan_node *join_to_events(planner *self, const summary_use *use)
 {
     if (tree_reads_events(self, use->summary))
-        return refuse(self, use->position, SQLSTATE_UNSUPPORTED,
-                      "a subquery that is asked of each event cannot read a stream, which never "
-                      "ends; keep what it needs in a CTable view, and select from that");
+        return summary_join_streams(self, use);
     return refuse(self, use->position, SQLSTATE_UNSUPPORTED,
                   "a subquery that is asked of each event must read one CTable of your own, with "
                   "no join, GROUP BY, subquery or LIMIT other than 1; keep its rows in a CTable "
@@ -96,13 +103,13 @@ static plan_node *refuse_for_events(planner *self, const summary_use *use)
 }
 
 static bool widen(planner *self, widening *rows, const summary_result *result, expr_list arguments,
-                  bool needs_match)
+                  demand wanted)
 {
     summary_use use = {.summary = summary_copy(self, result),
                        .outer = rows->node,
                        .domain = rows->base,
                        .domain_arguments = arguments,
-                       .needs_match = needs_match,
+                       .wanted = wanted,
                        .position = result->written->position};
     if (!use.summary)
         return false;
@@ -113,7 +120,7 @@ static bool widen(planner *self, widening *rows, const summary_result *result, e
     ARENA_PUSH(self->memory, rows->joined,
                (joined_summary){result->summary, arguments, use.outer->schema.count});
     if (!summary_look_up(self, &use, rows->of_events, &rows->node))
-        rows->node = rows->of_events ? refuse_for_events(self, &use) : summary_join(self, &use);
+        rows->node = rows->of_events ? join_to_events(self, &use) : summary_join(self, &use);
     return rows->node;
 }
 
@@ -125,18 +132,26 @@ static bool is_same_use(const joined_summary *known, const plan_node *summary, e
     return same;
 }
 
-/* The expression, reading columns in place of its stand-ins. `is_term` says that the rows for which
- * it is not true will be dropped. */
-static const expr *resolve(planner *self, widening *rows, const expr *item, bool is_term)
+/* What an expression's first argument must be, for the expression to be what is wanted. */
+static demand demand_within(const expr *item, demand wanted)
+{
+    const char *name = item->kind == EXPR_CALL ? expr_call_name(item) : "";
+    if (wanted == WANT_TRUE && strcmp(name, "not") == 0)
+        return WANT_FALSE;
+    if ((wanted == WANT_TRUE || wanted == WANT_FALSE) && strcmp(name, "is not null") == 0)
+        return wanted == WANT_TRUE ? WANT_VALUE : WANT_NULL;
+    return WANT_ANY;
+}
+
+/* The expression, reading columns in place of its stand-ins. */
+static const expr *resolve(planner *self, widening *rows, const expr *item, demand wanted)
 {
     if (!has_result(item))
         return item;
     const summary_result *result = result_of(self, item);
-    bool demands_value = is_term && item->kind == EXPR_CALL && result_of(self, item->args[0]) &&
-                         strcmp(expr_call_name(item), "is not null") == 0;
     expr *copy = term_copy(self, item);
     for (uint32_t i = 0; i < item->arg_count; i++) {
-        copy->args[i] = resolve(self, rows, item->args[i], demands_value);
+        copy->args[i] = resolve(self, rows, item->args[i], demand_within(item, wanted));
         if (!copy->args[i])
             return NULL;
     }
@@ -147,7 +162,7 @@ static const expr *resolve(planner *self, widening *rows, const expr *item, bool
     while (at < rows->joined.count &&
            !is_same_use(&rows->joined.items[at], result->summary, arguments))
         at++;
-    if (at == rows->joined.count && !widen(self, rows, result, arguments, is_term))
+    if (at == rows->joined.count && !widen(self, rows, result, arguments, wanted))
         return NULL;
     return expr_column(rows->joined.items[at].first_column + result->call, item->type,
                        self->memory);
@@ -185,7 +200,7 @@ static plan_node *attach_to_filter(planner *self, plan_node *input, const expr *
     }
     widening rows = widening_of(self, node_filter(self, input, before));
     VECTOR_EACH (term, after) {
-        *term = resolve(self, &rows, *term, true);
+        *term = resolve(self, &rows, *term, WANT_TRUE);
         if (!*term)
             return NULL;
     }
@@ -201,7 +216,7 @@ static const expr *resolve_on_side(planner *self, widening *rows, const expr *it
     uint32_t width = rows->base->schema.count;
     if (result_of(self, item) && !term_reads(item, 0, first) &&
         !term_reads(item, first + width, UINT32_MAX)) {
-        const expr *found = resolve(self, rows, term_shift(self, item, -(int64_t)first), false);
+        const expr *found = resolve(self, rows, term_shift(self, item, -(int64_t)first), WANT_ANY);
         return found ? expr_column(total + found->index - width, item->type, self->memory) : NULL;
     }
     expr *copy = term_copy(self, item);
@@ -308,7 +323,7 @@ static plan_node *attach_all(planner *self, plan_node *node)
     widening rows = widening_of(self, node->input);
     expr_places places = node_expressions(self, node);
     VECTOR_EACH (place, places) {
-        **place = resolve(self, &rows, **place, false);
+        **place = resolve(self, &rows, **place, WANT_ANY);
         if (!**place)
             return NULL;
     }

@@ -6,6 +6,8 @@
  * Kemper, "Unnesting Arbitrary Queries". */
 #include "base/value_text.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/passes.h"
+#include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
 
@@ -219,19 +221,35 @@ static plan_node *lift_union(planner *self, lifting *work, plan_node *node)
 
 static bool check_liftable(planner *self, const lifting *work, const plan_node *node)
 {
-    if (node->kind == PLAN_LIMIT)
-        return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
-                      "a subquery that reads the outer query can have LIMIT 1, but no other limit "
-                      "and no OFFSET; number the rows with row_number() in FROM instead");
     bool is_liftable = node->kind != PLAN_WINDOW && node->input;
     if (node->kind == PLAN_JOIN)
         is_liftable = node->join.kind == JOIN_INNER || node->join.kind == JOIN_LEFT;
     if (node->kind == PLAN_SPECIAL)
-        is_liftable = node->input && !node->right && node->special.sides[0].passes_filters;
+        is_liftable = node->input && !node->right &&
+ (node->special.sides[0].passes_filters || node->special.kind == &over_special);
     return is_liftable ||
            refuse(self, work->use->position, SQLSTATE_UNSUPPORTED,
-                  "a subquery cannot read the outer query beneath a FULL JOIN, OVER, windows or "
-"a stream operator; move that condition above them");
+                  "a subquery cannot read the outer query beneath a FULL JOIN, windows or a "
+"stream operator; move that condition above them");
+}
+
+/* Makes the tags the first keys of PARTITION BY. */
+static void partition_by_tags(planner *self, plan_node *over, uint32_t count)
+{
+    expr_list given = over->input->project.columns, columns = {0};
+    for (size_t i = given.count - count; i < given.count; i++)
+        ARENA_PUSH(self->memory, columns, given.items[i]);
+    terms_append(self, &columns, given);
+    over->input = node_project(self, over->input->input, columns);
+    over->special.sides[0].operands += count;
+    over_settings *settings = over_settings_of(over);
+    settings->partition_keys += count;
+    VECTOR_EACH (key, settings->order)
+        key->column += count;
+    VECTOR_EACH (call, settings->calls) {
+        call->argument += call->argument == OVER_NO_OPERAND ? 0 : count;
+        call->fallback += call->fallback == OVER_NO_OPERAND ? 0 : count;
+    }
 }
 
 /* The node's input is lifted, and has `tags` after the columns that it had. */
@@ -249,6 +267,8 @@ static plan_node *pass_tags(planner *self, lifting *work, plan_node *node, expr_
             ARENA_PUSH(self->memory, node->first.key_columns, (*tag)->index);
     } else if (node->kind == PLAN_SPECIAL) {
         first -= node->special.added.count;
+        if (node->special.kind == &over_special)
+            partition_by_tags(self, node, tags.count);
     }
     node_derive(self, node, 0);
     return first + tags.count == node->schema.count ? node : tags_last(self, work, node, first);
@@ -329,6 +349,56 @@ plan_node *summary_join(planner *self, const summary_use *use)
     summary->input = lift(self, &work, summary->input);
     if (!summary->input)
         return NULL;
-    return join_groups(self, &work, use->needs_match ? JOIN_INNER : JOIN_LEFT, use->outer,
+    return join_groups(self, &work, summary_join_kind(use), use->outer,
                        work.keys, summary);
+}
+
+/* Whether all that is wanted is that no row meets a condition, which alone reads outer values. */
+static bool asks_for_absence(planner *self, const summary_use *use)
+{
+    const plan_node *summary = use->summary, *filter = summary->input;
+    const aggregate_call *call = summary->aggregate.calls.items;
+    return use->wanted == WANT_NULL && summary->aggregate.calls.count == 1 &&
+           call->kind == AGGREGATE_BOOL_OR && !call->filter &&
+           expr_equal(call->argument, make_boolean(self, true)) && filter->kind == PLAN_FILTER &&
+           !tree_reads_outer(self, filter->input);
+}
+
+/* The rows of a left join that have a match may come many times, as they are all dropped. */
+static plan_node *join_for_absence(planner *self, const summary_use *use)
+{
+    const plan_node *filter = use->summary->input;
+    expr_list marked = node_columns(self, filter->input);
+    ARENA_PUSH(self->memory, marked, make_boolean(self, true));
+    plan_node *rows = node_project(self, filter->input, marked);
+    expr_list right = terms_columns(self, &rows->schema, use->outer->schema.count);
+    const expr *on = rebased(self, filter->filter.condition, right.items, use->arguments.items);
+    expr_list columns = node_columns(self, use->outer);
+    ARENA_PUSH(self->memory, columns, right.items[right.count - 1]);
+    return node_project(
+        self, make_join(self, JOIN_LEFT, use->outer, rows, terms_of(self, on), use->position),
+        columns);
+}
+
+plan_node *summary_join_streams(planner *self, const summary_use *use)
+{
+    bool equates = only_equates(self, use->summary->input) && !node_reads_outer(self, use->summary);
+    if (asks_for_absence(self, use) && (self->mode == RUN_INSERTS || !equates))
+        return join_for_absence(self, use);
+    if (equates) {
+        plan_node *joined = summary_join(self, use);
+        if (!joined)
+            return NULL;
+        /* Grouped by the window that it is equated on, the summary is given once. */
+        plan_node *groups = fuse_windows(self, use->summary);
+        if (!groups)
+            return NULL;
+        joined->input->right = groups;
+        if (self->mode == RUN_CHANGES || groups != use->summary)
+            return joined;
+    }
+    return refuse(self, use->position, SQLSTATE_UNSUPPORTED,
+                  "a subquery that is asked of each event can only read a stream in the event's "
+                  "own window, or as NOT EXISTS within a band of time; join the streams, or keep "
+                  "what it needs in a CTable view");
 }

@@ -100,16 +100,16 @@ static plan_node *join_by_key(planner *self, const summary_use *use, const table
     int at = schema_find_id(&table->schema, table->key.ids[0]);
     const expr *matched = make_test(
         self, "is not null", expr_column(width + at, table->schema.fields[at].type, self->memory));
+    join_kind kind = summary_join_kind(use);
     expr_list columns = node_columns(self, use->outer);
     VECTOR_EACH (call, use->summary->aggregate.calls) {
         const expr *item = of_one_row(self, call);
         if (!item)
             return NULL;
         item = rebased(self, item, found->columns.items, use->arguments.items);
-        bool is_padded = item->kind == EXPR_COLUMN && item->index >= width;
-        ARENA_PUSH(self->memory, columns, is_padded ? item : make_when(self, matched, item));
+        bool is_plain = kind == JOIN_INNER || (item->kind == EXPR_COLUMN && item->index >= width);
+        ARENA_PUSH(self->memory, columns, is_plain ? item : make_when(self, matched, item));
     }
-    join_kind kind = use->needs_match ? JOIN_INNER : JOIN_LEFT;
     return node_project(
         self, make_join(self, kind, use->outer, found->scan, found->terms, use->position), columns);
 }

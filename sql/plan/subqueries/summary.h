@@ -69,6 +69,9 @@ const expr *make_default(planner *self, const aggregate_call *call, const expr *
 plan_node *make_join(planner *self, join_kind kind, plan_node *left, plan_node *right,
                      expr_list terms, int position);
 
+/* What an expression must be for a row to pass the filter that holds it. */
+typedef enum { WANT_ANY, WANT_TRUE, WANT_FALSE, WANT_VALUE, WANT_NULL } demand;
+
 /* A copy of a summary, with no subqueries left in it, and the rows that it is asked of. */
 typedef struct {
     plan_node *summary;
@@ -77,12 +80,19 @@ typedef struct {
     /* Rows that have at least all the values of `outer` for the arguments, at less cost. */
     const plan_node *domain;
     expr_list domain_arguments;
-    bool needs_match; /* the rows for which it has none will be dropped */
+    demand wanted; /* of one of its results */
     int position;
 } summary_use;
 
+static inline join_kind summary_join_kind(const summary_use *use)
+{
+    return use->wanted == WANT_VALUE || use->wanted == WANT_TRUE ? JOIN_INNER : JOIN_LEFT;
+}
+
 /* These give the columns of `outer` and then the summary's results, or NULL with an error. */
 plan_node *summary_join(planner *self, const summary_use *use);
+/* For a summary of a stream, asked of events. */
+plan_node *summary_join_streams(planner *self, const summary_use *use);
 /* For a summary of one CTable. Sets *node, or is false if it is not one or has no index to use.
  * Events need no index. */
 bool summary_look_up(planner *self, const summary_use *use, bool of_events, plan_node **node);

@@ -1,6 +1,7 @@
 /* Searches, copies and builds the trees of subqueries. */
 #include "sql/plan/aggregates.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
 
@@ -201,6 +202,15 @@ static void unshare_lookup(planner *self, plan_node *node)
     node->lookup.summary = summary;
 }
 
+/* The passes change these settings. Those of other special nodes follow from the input alone. */
+static void unshare_over(planner *self, plan_node *node)
+{
+    over_settings *settings = arena_copy(self->memory, node->special.settings, sizeof *settings);
+    UNSHARE(self, settings->order);
+    UNSHARE(self, settings->calls);
+    node->special.settings = settings;
+}
+
 static void copy_source(planner *self, plan_node *node)
 {
     uint32_t *number = node->kind == PLAN_SCAN ? &node->scan.input : &node->lookup.input;
@@ -224,6 +234,8 @@ plan_node *tree_copy(planner *self, const plan_node *node, bool with_new_sources
         unshare_aggregate(self, copy);
     if (node->kind == PLAN_LOOKUP)
         unshare_lookup(self, copy);
+    if (node->kind == PLAN_SPECIAL && node->special.kind == &over_special)
+        unshare_over(self, copy);
     if (with_new_sources && (node->kind == PLAN_SCAN || node->kind == PLAN_LOOKUP))
         copy_source(self, copy);
     plan_node **inputs[] = {&copy->input, &copy->right};

@@ -50,16 +50,50 @@ SELECT * FROM above;
 ALTER CTABLE limits DROP COLUMN most;
 --! 2BP01 most
 
+-- Subqueries of streams.
+CREATE STREAM bids (id int, price int, ts timestamp, WATERMARK FOR ts AS ts);
+CREATE STREAM payments (bid int, ts timestamp, WATERMARK FOR ts AS ts);
+CREATE STREAM unpaid AS SELECT id FROM bids b WHERE NOT EXISTS (
+  SELECT 1 FROM payments p WHERE bid = id AND p.ts BETWEEN b.ts AND b.ts + INTERVAL '1 minute');
+CREATE STREAM highest AS SELECT id FROM TUMBLE(bids, ts, INTERVAL '1 minute') b WHERE price = (
+  SELECT max(price) FROM TUMBLE(bids, ts, INTERVAL '1 minute') WHERE window_start = b.window_start);
+CREATE STREAM paid AS SELECT id, EXISTS (
+  SELECT 1 FROM TUMBLE(payments, ts, INTERVAL '1 minute') WHERE window_end = b.window_end AND bid = id)
+  FROM TUMBLE(bids, ts, INTERVAL '1 minute') b;
+CREATE CTABLE record AS SELECT id FROM bids WHERE price = (SELECT max(price) FROM bids);
+CREATE STREAM gaps AS SELECT id, lag(id) OVER (ORDER BY ts), id IN (SELECT id FROM limits) AS known
+  FROM bids WHERE price > (SELECT min(most) FROM limits);
+INSERT INTO bids VALUES (1, 5, '2024-01-01 00:00:10'), (2, 9, '2024-01-01 00:00:20'),
+  (3, 7, '2024-01-01 00:01:10');
+INSERT INTO payments VALUES (1, '2024-01-01 00:00:30'), (1, '2024-01-01 00:00:40'),
+  (2, '2024-01-01 00:01:30');
+ALTER STREAM bids ADVANCE WATERMARK TO '2024-01-01 01:00';
+ALTER STREAM payments ADVANCE WATERMARK TO '2024-01-01 01:00';
+FLUSH;
+SELECT * FROM retained(unpaid);
+--= 2
+--= 3
+SELECT * FROM retained(highest);
+--= 2
+--= 3
+SELECT * FROM retained(paid);
+--= 1,t
+--= 2,f
+--= 3,f
+SELECT * FROM record;
+--= 2
+SELECT * FROM retained(gaps);
+--= 2,,t
+--= 3,2,f
+
 CREATE STREAM v AS SELECT * FROM trades WHERE size = (SELECT max(size) FROM trades);
---! 0A000 cannot read a stream
+--! 0A000 own window
 CREATE STREAM v AS SELECT * FROM trades WHERE size IN (SELECT max(most) FROM limits GROUP BY symbol);
 --! 0A000 must read one CTable
 CREATE CTABLE v AS SELECT id FROM limits WHERE EXISTS (SELECT 1 FROM trades WHERE size > most);
 --! 0A000 equalities
 DELETE FROM limits WHERE symbol IN (SELECT symbol FROM trades);
 --! 0A000 retained(trades)
-SELECT id FROM limits l WHERE 1 IN (SELECT id FROM limits WHERE most < l.most LIMIT 2);
---! 0A000 LIMIT 1
 SELECT id FROM limits l WHERE EXISTS (SELECT 1 FROM limits a FULL JOIN limits b ON a.id = l.id);
 --! 0A000 FULL JOIN
 SELECT 1 FROM limits a LEFT JOIN limits b ON a.id IN (SELECT id FROM limits WHERE most = b.most);

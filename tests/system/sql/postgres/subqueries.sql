@@ -69,6 +69,10 @@ SELECT id, (SELECT sum(g) FROM generate_series(1, d.id) g) FROM dept d;
 SELECT id, (SELECT count(*) FROM (SELECT id FROM emp WHERE dept = d.id UNION SELECT d.id) t) FROM dept d;
 SELECT id, 30 IN (SELECT pay FROM emp EXCEPT ALL SELECT pay FROM emp WHERE dept <= d.id) FROM dept d;
 SELECT id FROM dept d WHERE EXISTS (SELECT pay FROM emp WHERE dept = d.id INTERSECT SELECT 50);
+SELECT id, (SELECT pay FROM emp WHERE dept = d.id ORDER BY pay LIMIT 1 OFFSET 1) FROM dept d ORDER BY id;
+SELECT id, EXISTS (SELECT 1 FROM emp WHERE dept = d.id OFFSET 1) FROM dept d;
+SELECT id, sum((SELECT count(*) FROM emp WHERE dept = d.id)) OVER (PARTITION BY id IN (SELECT dept FROM emp)) FROM dept d;
+SELECT id, (SELECT sum(d.id) OVER () FROM emp WHERE id = 1) FROM dept d;
 SELECT * FROM (WITH rich AS (SELECT * FROM emp WHERE pay > 20)
   SELECT id FROM rich r WHERE pay >= (SELECT max(pay) FROM rich WHERE dept = r.dept)) t;
 SELECT id, (WITH mine AS (SELECT pay FROM emp WHERE dept = d.id)
