@@ -42,9 +42,10 @@ ast_expr *node_share(parser *self, ast_expr *shared)
 {
     self->repeated_weight += shared->weight;
     if (self->repeated_weight > MAX_REPEATED_WEIGHT + self->source.size)
-        parser_fail(self, shared->position, SQLSTATE_LIMIT,
-                    "the expression is too complex: BETWEEN, CASE and IN repeat their first operand, "
-                    "so compute it in a subquery in FROM");
+        parser_fail(
+            self, shared->position, SQLSTATE_LIMIT,
+            "the expression is too complex: BETWEEN, CASE and IN repeat their first operand, "
+            "so compute it in a subquery in FROM");
     return shared;
 }
 

@@ -66,8 +66,11 @@ static void answer_partition(whole_stage *self, answers *out)
     const uint32_t group = self->due ? self->due[self->next_due] : self->next_due;
     const row_list *held = &partition_set_at(&self->partitions, group)->rows;
     const ordered_rows rows = {.rows = row_list_rows(held), .count = held->count};
-    if (self->cursor->next == 0)
+    if (self->cursor->next == 0) {
         packed_sort(&self->partitions.shape, row_list_rows(held), held->count);
+        /* Top-N with an offset has no calls, so nothing needs the rows that are skipped. */
+        self->cursor->next = MIN(self->partitions.settings->offset, (int64_t)rows.count);
+    }
     while (self->cursor->next < rows.count && out->count < out->capacity)
         answers_add(out, &self->program, self->cursor, &rows);
     if (self->cursor->next == rows.count) {

@@ -306,7 +306,8 @@ const expr *subquery_bind(planner *self, const clause *within, const ast_expr *s
         return refuse(self, syntax->position, SQLSTATE_LIMIT,
                       "a statement can have at most %d subqueries in expressions", MAX_SUBQUERIES);
     enclosure *written = ARENA_NEW(self->memory, enclosure);
-    *written = (enclosure){self->subqueries->innermost, self->names.subquery, within, .position = syntax->position};
+    *written = (enclosure){self->subqueries->innermost, self->names.subquery, within,
+                           .position = syntax->position};
     ARENA_PUSH(self->memory, self->subqueries->written, written);
     plan_node *rows = bind_rows(self, written, syntax->query);
     if (!rows)

@@ -225,12 +225,13 @@ static bool check_liftable(planner *self, const lifting *work, const plan_node *
     if (node->kind == PLAN_JOIN)
         is_liftable = node->join.kind == JOIN_INNER || node->join.kind == JOIN_LEFT;
     if (node->kind == PLAN_SPECIAL)
-        is_liftable = node->input && !node->right &&
- (node->special.sides[0].passes_filters || node->special.kind == &over_special);
+        is_liftable =
+            node->input && !node->right &&
+            (node->special.sides[0].passes_filters || node->special.kind == &over_special);
     return is_liftable ||
            refuse(self, work->use->position, SQLSTATE_UNSUPPORTED,
                   "a subquery cannot read the outer query beneath a FULL JOIN, windows or a "
-"stream operator; move that condition above them");
+                  "stream operator; move that condition above them");
 }
 
 /* Makes the tags the first keys of PARTITION BY. */
@@ -349,8 +350,7 @@ plan_node *summary_join(planner *self, const summary_use *use)
     summary->input = lift(self, &work, summary->input);
     if (!summary->input)
         return NULL;
-    return join_groups(self, &work, summary_join_kind(use), use->outer,
-                       work.keys, summary);
+    return join_groups(self, &work, summary_join_kind(use), use->outer, work.keys, summary);
 }
 
 /* Whether all that is wanted is that no row meets a condition, which alone reads outer values. */

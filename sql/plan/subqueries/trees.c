@@ -273,7 +273,8 @@ const expr *make_default(planner *self, const aggregate_call *call, const expr *
 {
     if (!strstr(aggregate_name(call->kind), "count"))
         return result;
-    const expr *choices[] = {result, expr_constant(result->type, (value){.as_int = 0}, self->memory)};
+    const expr *choices[] = {result,
+                             expr_constant(result->type, (value){.as_int = 0}, self->memory)};
     return certain(expr_special(EXPR_COALESCE, choices, 2, self->memory, self->err));
 }
 
