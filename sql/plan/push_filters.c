@@ -108,7 +108,7 @@ plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
     expr_list passing = {0}, staying = {0};
     VECTOR_EACH (term, terms) {
         if (below && can_pass(*term, below) && !(holds_rows && expr_is_volatile(*term)))
-            ARENA_PUSH(self->memory, passing, expr_substitute(*term, below, self->memory));
+            terms_split(self, expr_substitute(*term, below, self->memory), &passing);
         else
             ARENA_PUSH(self->memory, staying, *term);
     }

@@ -230,6 +230,8 @@ time_range node_time_gap(const plan_node *node, uint32_t from, uint32_t to)
         return gap_in_window(node, from, to);
     case PLAN_AGGREGATE:
         return gap_in_aggregate(node, from, to);
+    case PLAN_LOOKUP:
+        return to < width ? node_time_gap(node->input, from, to) : ANY_GAP;
     case PLAN_JOIN:
         if (to < width)
             return node_time_gap(node->input, from, to);
@@ -261,7 +263,7 @@ const plan_node *node_column_origin(const plan_node *node, uint32_t *index)
         if (node->kind == PLAN_PROJECT && node->project.columns.items[*index]->kind == EXPR_COLUMN)
             *index = node->project.columns.items[*index]->index;
         else if (node->kind != PLAN_FILTER && node->kind != PLAN_JOIN &&
-                 !(node->kind == PLAN_WINDOW && *index < width))
+                 !((node->kind == PLAN_WINDOW || node->kind == PLAN_LOOKUP) && *index < width))
             return node;
         node = node->input;
     }

@@ -71,7 +71,8 @@ static const plan_node *origin_of(const plan_node *node, uint32_t *index)
                 *index >= next->schema.count)
                 return node;
         } else if (node->kind != PLAN_FILTER &&
-                   (node->kind != PLAN_WINDOW || *index >= next->schema.count)) {
+                   ((node->kind != PLAN_WINDOW && node->kind != PLAN_LOOKUP) ||
+                    *index >= next->schema.count)) {
             return node;
         }
         node = next;

@@ -251,7 +251,8 @@ static bool is_arrival_time(const planner *self, const plan_node *node, uint32_t
             return !node->join.output && index >= node->input->schema.count &&
                    is_arrival_time(self, node->right, index - node->input->schema.count);
         else if (node->kind != PLAN_FILTER &&
-                 (node->kind != PLAN_JOIN || index >= node->input->schema.count))
+                 ((node->kind != PLAN_JOIN && node->kind != PLAN_LOOKUP) ||
+                  index >= node->input->schema.count))
             return false;
     }
     return self->sources.items[node->scan.input].input.schema.fields[index].id == COLUMN_ID_ARRIVED;

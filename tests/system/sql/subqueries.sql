@@ -63,6 +63,8 @@ CREATE STREAM paid AS SELECT id, EXISTS (
 CREATE CTABLE record AS SELECT id FROM bids WHERE price = (SELECT max(price) FROM bids);
 CREATE STREAM gaps AS SELECT id, lag(id) OVER (ORDER BY ts), id IN (SELECT id FROM limits) AS known
   FROM bids WHERE price > (SELECT min(most) FROM limits);
+CREATE STREAM numbered AS SELECT id, row_number() OVER (ORDER BY _arrived) FROM bids
+  WHERE price > (SELECT min(most) FROM limits);
 INSERT INTO bids VALUES (1, 5, '2024-01-01 00:00:10'), (2, 9, '2024-01-01 00:00:20'),
   (3, 7, '2024-01-01 00:01:10');
 INSERT INTO payments VALUES (1, '2024-01-01 00:00:30'), (1, '2024-01-01 00:00:40'),
@@ -80,6 +82,9 @@ SELECT * FROM retained(paid);
 --= 1,t
 --= 2,f
 --= 3,f
+SELECT * FROM retained(numbered);
+--= 2,1
+--= 3,2
 SELECT * FROM record;
 --= 2
 SELECT * FROM retained(gaps);
