@@ -236,3 +236,40 @@ def test_an_agent_does_not_take_the_directory_of_another(shop):
     stranger = shop.run("agent", "--name", "a3", "--dir", shop.data / "a2", "--broker",
                         shop.broker_url, "--port", shop.at("a2").port, status=1)
     assert "directory of agent a2" in stranger.stderr
+
+
+def test_views_and_queries_come_and_go_while_events_flow(cluster):
+    weir = cluster("a1", "a2")
+    weir.sql("""CREATE STREAM s (n int);
+                CREATE STREAM steady WITH (agent = 'a2') AS SELECT n FROM s""")
+    subscriber, door, sent = weir.sub("steady"), weir.requests(), 0
+    publisher = weir.requests()
+
+    def flow():
+        """Leaves its events in flight."""
+        nonlocal sent
+        for _ in range(20):
+            publisher.send({"op": "publish", "topic": "s",
+                            "events": [[n] for n in range(sent, sent + 50)]})
+            sent += 50
+
+    cursors = []
+    for turn in range(6):
+        flow()
+        door.call("exec", sql=f"""CREATE STREAM v{turn} WITH (agent = 'a{turn % 2 + 1}')
+                                  AS SELECT n FROM s""")
+        flow()
+        cursors.append(door.call("open", sql=f"SELECT n FROM s SINCE START LIMIT {6 * 3000}"))
+        flow()
+        if turn >= 2:
+            door.call("exec", sql=f"DROP STREAM v{turn - 2}")
+    assert sum(publisher.receive()["accepted"] for _ in range(sent // 50)) == sent
+    weir.sql("FLUSH")
+
+    everything = [[n] for n in range(sent)]
+    assert subscriber.wait_for_lines(sent) == [f'{{"n":{n}}}' for n in range(sent)]
+    for name in "v4", "v5":
+        assert door.query(f"SELECT n FROM retained({name})") == [(n,) for n in range(sent)]
+    for opened in cursors:
+        assert door.call("fetch", cursor=opened["cursor"], rows=sent + 1, timeout_ms=60_000) == {
+            "rows": everything, "done": True}
