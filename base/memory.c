@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -76,4 +77,10 @@ void *arena_vector_grow(arena *self, void *items, size_t *capacity, size_t neede
     if (items)
         memcpy(grown, items, old_bytes);
     return grown;
+}
+
+void memory_tune_for_batches(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
 }

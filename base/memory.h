@@ -25,6 +25,10 @@ NEVER_NULL void *memory_resize(void *block, size_t bytes);
 NEVER_NULL char *memory_strdup(const char *string);
 NEVER_NULL PRINTF_LIKE(1) char *memory_printf(const char *format, ...);
 
+/* For a program, not a library. Batches come and go all the time, and by default their memory goes
+ * back to the kernel each time, to be faulted in again for the next. */
+void memory_tune_for_batches(void);
+
 #define NEW(type) ((type *)memory_zeroed(sizeof(type)))
 
 /* A growable array on the heap. All zeros is empty. */

@@ -1,6 +1,5 @@
 /* The `weir` command: finds the subcommand and runs it. */
 #include <czmq.h>
-#include <malloc.h>
 
 #include "base/suggest.h"
 #include "cli/command.h"
@@ -53,11 +52,7 @@ static int run_command(int argc, char **argv)
 
 static void prepare_process(void)
 {
-    /* Batches come and go all the time. By default their memory goes back to the kernel each time,
-     * and is faulted in again for the next. */
-    mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
-
+    memory_tune_for_batches();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported like any other */
     zsys_handler_set(NULL);   /* or CZMQ takes SIGINT and SIGTERM for itself */

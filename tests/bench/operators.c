@@ -281,6 +281,7 @@ int main(int argc, char **argv)
         (void)fputs("usage: operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT.csv\n", stderr);
         return 2;
     }
+    memory_tune_for_batches();
     workload self = {.memory = arena_new(), .relations = catalog_new()};
     catalog_put_member(self.relations, &(member){.name = "a1"});
     apply_file(&self, argv[1]);
