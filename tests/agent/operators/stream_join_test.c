@@ -244,6 +244,10 @@ static void state_does_not_grow_as_the_watermarks_pass(void **state)
         STREAMS "SELECT a.id FROM a FULL JOIN b ON a.id = b.id AND " NEAR,
         STREAMS "SELECT id FROM (SELECT a.id, a.ts, b.ts AS other FROM a JOIN b USING (id) WHERE "
                 "a.k = 1) j WHERE ts = other",
+        STREAMS
+        "WITH c AS (SELECT k, count(*) AS n, window_start, window_end FROM HOP(a, ts, INTERVAL '5 "
+        "s', INTERVAL '10 s') GROUP BY 1, 3, 4) SELECT k FROM c JOIN (SELECT max(n) AS n, "
+        "window_start FROM c GROUP BY 2, window_end) m USING (window_start, n)",
         STREAMS "SELECT a.id FROM a ASOF JOIN b USING (k, ts)",
     };
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
