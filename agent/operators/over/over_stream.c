@@ -97,6 +97,7 @@ static void stream_release(stage *base)
     for (uint32_t group = 0; group < key_table_count(&self->keys); group++)
         free_partition(self, all_partitions(self)[group]);
     key_table_release(&self->keys);
+    packing_release(&self->shape);
 }
 
 static int64_t time_of(const stream_stage *self, const packed_row *row)

@@ -10,6 +10,8 @@
 #define SIGN_BIT (UINT64_C(1) << 63)
 /* How many digits after the point the prefix of a numeric tells apart. */
 #define PREFIX_SCALE 6
+/* Enough for a batch of narrow rows. Spare rows are not metered. */
+#define MAX_SPARE_BYTES (512 << 10)
 
 void packing_init(packing *self, const schema *inputs, const uint32_t *sources,
                   const schema *results, arena *lasting, size_t *meter)
@@ -37,6 +39,21 @@ void packing_init(packing *self, const schema *inputs, const uint32_t *sources,
             ARENA_PUSH(lasting, self->others, i);
     }
     self->fixed_bytes = sizeof(packed_row) + offset;
+    self->spares = ARENA_NEW(lasting, spare_rows);
+}
+
+static packed_row *take_spare(const packing *self)
+{
+    packed_row *row = self->spares->first;
+    self->spares->first = row->owner;
+    self->spares->bytes -= self->fixed_bytes;
+    return row;
+}
+
+void packing_release(packing *self)
+{
+    while (self->spares->first)
+        free(take_spare(self));
 }
 
 static uint64_t clamped_prefix(int128 number)
@@ -148,7 +165,8 @@ packed_row *packed_new(const packing *self, const packed_source *source, uint32_
         bytes += size > STRING_INLINE ? size : 0;
     }
     ASSERT(bytes <= UINT32_MAX);
-    packed_row *made = memory_alloc(bytes);
+    packed_row *made =
+        bytes == self->fixed_bytes && self->spares->first ? take_spare(self) : memory_alloc(bytes);
     *self->meter += bytes;
     *made = (packed_row){.prefix = source->prefixes[row], .tag = tag, .bytes = bytes};
     made->cells[0] = 0;
@@ -177,7 +195,14 @@ void packed_free(const packing *self, packed_row *row)
     for (uint32_t i = self->inputs; i < self->count; i++)
         if (self->fields[i].layout == LAYOUT_STRING)
             metered_free_string(self->meter, packed_cell(self, row, i));
-    metered_free(self->meter, row, row->bytes);
+    *self->meter -= row->bytes;
+    if (row->bytes != self->fixed_bytes || self->spares->bytes >= MAX_SPARE_BYTES) {
+        free(row);
+        return;
+    }
+    row->owner = self->spares->first;
+    self->spares->first = row;
+    self->spares->bytes += self->fixed_bytes;
 }
 
 bool packed_holds(const packing *self, const packed_row *row, uint32_t index, const value *item)

@@ -25,6 +25,12 @@ typedef struct {
     bool repeats;           /* it shares the cell of an earlier field */
 } packed_field;
 
+/* Freed rows without long strings, linked by `owner`, so that steady work does not call malloc. */
+typedef struct {
+    packed_row *first;
+    size_t bytes;
+} spare_rows;
+
 /* A row has `inputs` cells that never change, and then results, which start as NULL. */
 typedef struct {
     packed_field *fields;
@@ -35,11 +41,14 @@ typedef struct {
     sort_key_list order; /* the keeper sets these two */
     bool ties_by_contents;
     size_t *meter;
+    spare_rows *spares;
 } packing;
 
 /* Input i always equals input `sources[i]`, which is no later one. */
 void packing_init(packing *self, const schema *inputs, const uint32_t *sources,
                   const schema *results, arena *lasting, size_t *meter);
+/* After all its rows are freed. */
+void packing_release(packing *self);
 
 /* Columns that rows are made from. */
 typedef struct {

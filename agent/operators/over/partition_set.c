@@ -25,6 +25,7 @@ void partition_set_release(partition_set *self)
     for (uint32_t group = 0; group < key_table_count(&self->keys); group++)
         row_list_clear(&partition_set_at(self, group)->rows, &self->shape);
     key_table_release(&self->keys);
+    packing_release(&self->shape);
 }
 
 static int64_t close_time(const partition_set *self, uint32_t group)

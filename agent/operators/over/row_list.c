@@ -22,13 +22,14 @@ void row_list_clear(row_list *self, const packing *shape)
 static void move_to_block(row_list *self, const packing *shape, uint64_t capacity)
 {
     ASSERT(capacity <= UINT32_MAX);
-    row_list moved = {.block = memory_alloc(capacity * sizeof(packed_row *)),
-                      .count = self->count,
-                      .capacity = capacity};
-    *shape->meter += capacity * sizeof(packed_row *);
-    memcpy(moved.block, row_list_rows(self), self->count * sizeof(packed_row *));
-    row_list_release(self, shape);
-    *self = moved;
+    packed_row **block = memory_alloc(capacity * sizeof(packed_row *));
+    memcpy(block, row_list_rows(self), self->count * sizeof(packed_row *));
+    packed_row **old_block = self->capacity ? self->block : NULL;
+    *shape->meter += (capacity - self->capacity) * sizeof(packed_row *);
+    self->block = block;
+    self->first = 0;
+    self->capacity = capacity;
+    free(old_block);
 }
 
 static inline void reserve(row_list *self, const packing *shape, uint32_t more)

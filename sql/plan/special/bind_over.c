@@ -267,7 +267,8 @@ static bool have_same_keys(const bound_window *a, const bound_window *b)
         if (order->items[i].descending != other->items[i].descending ||
             order->items[i].nulls_first != other->items[i].nulls_first)
             return false;
-    for (size_t i = 0; i < a->settings->partition_keys + order->count; i++)
+    /* The new window has no operands but its keys. */
+    for (size_t i = 0; i < b->operands.count; i++)
         if (!expr_equal(a->operands.items[i], b->operands.items[i]))
             return false;
     return true;

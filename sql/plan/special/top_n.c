@@ -7,7 +7,7 @@
  * changes nothing on the way but that they are missing. */
 static over_settings *numbering_of(const plan_node *node, int index)
 {
-    while (index >= 0) {
+    while (index >= 0 && node->input) {
         const plan_node *next = node->input;
         if (node->kind == PLAN_PROJECT) {
             index = term_column(node->project.columns.items[index]);
@@ -20,6 +20,7 @@ static over_settings *numbering_of(const plan_node *node, int index)
         } else if (node->kind != PLAN_FILTER && node->kind != PLAN_SORT) {
             break;
         }
+        ASSERT(next);
         node = next;
     }
     if (index < 0 || node->kind != PLAN_SPECIAL || node->special.kind != &over_special)
