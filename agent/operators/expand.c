@@ -1,5 +1,5 @@
-/* The operator of sql/plan/special/expand.h. A finite plan gets a large set in parts. A continuous
- * one gets each set whole or, if it fails, not at all. */
+/* The operator of sql/plan/special/expand.h. A large set comes in parts. In a continuous plan it is
+ * read to its end before the first of them goes, so that a row that fails gives nothing. */
 #include "sql/plan/special/expand.h"
 
 #include "agent/operators/operator.h"
@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     VECTOR(uint32_t) picked;
     VECTOR(value) cells; /* the added columns, row after row */
+    size_t string_bytes;
 } expansion;
 
 static bool expand_push(stage *base, input_side side, const batch *rows)
@@ -28,6 +29,21 @@ static bool expand_push(stage *base, input_side side, const batch *rows)
     return true;
 }
 
+static bool is_full(const expansion *self)
+{
+    return self->picked.count >= BATCH_ROWS || self->string_bytes >= BATCH_BYTES;
+}
+
+static size_t carried_string_bytes(const expand_stage *self)
+{
+    size_t bytes = 0;
+    const batch *rows = self->rows;
+    for (uint32_t i = self->base.node->special.sides[0].operands; i < rows->schema->count; i++)
+        if (type_layout(rows->columns[i].type) == LAYOUT_STRING)
+            bytes += rows->columns[i].strings[self->next_row].size;
+    return bytes;
+}
+
 static void add_row(const expand_stage *self, const value *cells, expansion *out)
 {
     arena *memory = stage_memory(&self->base);
@@ -36,35 +52,50 @@ static void add_row(const expand_stage *self, const value *cells, expansion *out
         ARENA_PUSH(memory, out->cells, cells[i]);
 }
 
+/* Whether the rest of the set can be read, within the limit. */
+static bool check_rest(const expand_stage *self, const value *operands, error *err)
+{
+    const expand_settings *settings = self->base.node->special.settings;
+    value cells[SET_MAX_COLUMNS];
+    for (set_position position = self->position; position.given <= MAX_ROWS_PER_SET;) {
+        set_status status = set_function_next(settings->function, operands, &position, cells,
+                                              stage_memory(&self->base), err);
+        if (status != SET_ROW)
+            return status == SET_END;
+    }
+    return error_set(err, SQLSTATE_LIMIT,
+                     "%s gives more than the limit of %d rows for one row of a view or push query",
+                     settings->name, MAX_ROWS_PER_SET);
+}
+
 /* Goes on with the present row. SET_ROW means that the output is full. */
 static set_status expand_row(expand_stage *self, expansion *out, error *err)
 {
     const plan_node *node = self->base.node;
     const expand_settings *settings = node->special.settings;
-    bool is_whole = stage_is_continuous(&self->base);
+    bool is_new = self->position.given == 0;
     value operands[SET_MAX_OPERANDS], cells[SET_MAX_COLUMNS + 1];
     set_status status = SET_ROW;
     for (uint32_t i = 0; i < node->special.sides[0].operands; i++) {
         operands[i] = column_get(&self->rows->columns[i], self->next_row);
         status = operands[i].is_null ? SET_END : status;
     }
-    while (status == SET_ROW && (is_whole || out->picked.count < BATCH_ROWS)) {
+    size_t bytes_per_row = carried_string_bytes(self);
+    while (status == SET_ROW && !is_full(out)) {
         status = set_function_next(settings->function, operands, &self->position, cells,
                                    stage_memory(&self->base), err);
-        if (is_whole && self->position.given > MAX_ROWS_PER_SET) {
-            error_fill(
-                err, SQLSTATE_LIMIT,
-                "%s gives more than the limit of %d rows for one row of a view or push query",
-                settings->name, MAX_ROWS_PER_SET);
-            return SET_FAILED;
-        }
+        if (status != SET_ROW)
+            break;
         if (settings->numbers_rows)
             cells[node->special.added.count - 1] = (value){.as_int = self->position.given};
-        if (status == SET_ROW)
-            add_row(self, cells, out);
+        add_row(self, cells, out);
+        out->string_bytes += bytes_per_row;
     }
     if (status == SET_END && self->position.given == 0 && settings->keeps_empty)
         add_row(self, (value[SET_MAX_COLUMNS + 1]){VALUE_NULL, VALUE_NULL, VALUE_NULL}, out);
+    if (status == SET_ROW && is_new && stage_is_continuous(&self->base) &&
+        !check_rest(self, operands, err))
+        return SET_FAILED;
     return status;
 }
 
@@ -95,7 +126,7 @@ static bool expand_resume(stage *base)
 {
     expand_stage *self = (expand_stage *)base;
     expansion out = {0};
-    while (self->next_row < self->rows->rows && out.picked.count < BATCH_ROWS) {
+    while (self->next_row < self->rows->rows && !is_full(&out)) {
         size_t rows_before = out.picked.count, cells_before = out.cells.count;
         error cause;
         set_status status = expand_row(self, &out, &cause);

@@ -91,7 +91,9 @@ static bool read_picture(slice format, picture *out, error *err)
  * byte where a trailing one is. */
 static char *lay_out(const picture *self, slice number, arena *memory)
 {
-    char *digits = memset(arena_alloc(memory, self->digits + 1), '0', self->digits + 1);
+    char *digits = arena_alloc(memory, self->digits);
+    for (int at = 0; at < self->digits; at++)
+        digits[at] = '0';
     scanner in = {number.data, number.data + number.size};
     scan_minus(&in);
     bool is_finite = is_digit(scan_peek(&in, 0));

@@ -37,3 +37,8 @@ SELECT percentile_disc(0) WITHIN GROUP (ORDER BY big), percentile_disc(1) WITHIN
   percentile_cont(NULL::float8) WITHIN GROUP (ORDER BY f) FROM r;
 SELECT percentile_cont(1.5) WITHIN GROUP (ORDER BY i) FROM r;
 SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY s) FROM r;
+
+-- Over frames.
+SELECT id, stddev(i) OVER w, var_pop(n) OVER w, variance(f) OVER (PARTITION BY k)::real AS whole FROM r
+  WINDOW w AS (ORDER BY id ROWS 2 PRECEDING);
+SELECT id, string_agg(s, ',') OVER (ORDER BY id ROWS 2 PRECEDING), jsonb_agg(i) OVER (PARTITION BY k ORDER BY id) FROM r;

@@ -13,6 +13,7 @@ SELECT * FROM generate_series(1, NULL);
 SELECT * FROM generate_series(1, 2, 0);
 SELECT * FROM generate_series(true, false);
 SELECT count(*), sum(x), max(y) FROM generate_series(1, 10000) x, generate_series(x, x + 2) y;
+SELECT count(*), min(length(s) + x) FROM (SELECT repeat(tags, 9000) AS s FROM d) t, generate_series(1, 30) x;
 SELECT * FROM generate_series(1, 20000) x LIMIT 2 OFFSET 9000;
 
 -- Beside other items.
