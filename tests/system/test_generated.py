@@ -13,20 +13,20 @@ from generator import FEATURES, Trial
 from harness import Cluster
 
 FIRST_SEED = int(os.environ.get("WEIR_SEED", 1))
-USUAL_ROUNDS = 4
+USUAL_ROUNDS = 3
 ROUNDS = int(os.environ.get("WEIR_ROUNDS", USUAL_ROUNDS))
-STEPS = 8
+STEPS = 7
 EVENTS = {"insert", "upsert", "update", "delete", "publish", "kill", "clean restart"}
 
 
 def run_round(trial):
     for step in range(STEPS):
-        for _ in range(30 if step == 0 else 5):
+        for _ in range(30 if step == 0 else 8):
             trial.add_view()
         for _ in range(trial.dice.choice([1, 4, 12])):
             trial.change()
-        if step % 3 == 1:
-            trial.restart(cleanly=step == 4)
+        if step % 2 == 1:
+            trial.restart(cleanly=step == 3)
             trial.change()
         trial.check_views()
         for _ in range(20):
@@ -53,4 +53,5 @@ def test_pull_results_and_kept_views_equal_those_of_postgres(postgres_server, tm
     if ROUNDS >= USUAL_ROUNDS:
         wanted = {(how, feature) for how in ("pull", "kept") for feature in FEATURES}
         wanted |= {("event", kind) for kind in EVENTS}
-        assert not wanted - set(seen), "these never gave rows, so they were not tested"
+        untested = sorted(wanted - set(seen))
+        assert not untested, f"these never gave rows: {untested}"

@@ -95,7 +95,8 @@ class Expressions:
             self.features.add(feature)
         kinds = dict(zip("ab", [self.kind_in(scope)] * 2), same=kind)
         choices = {"compare": COMPARISONS, "not": ["", "", "NOT "], "direction": DIRECTIONS,
-                   "pattern": ["'a%'", "'%t_o%'", "'_'", "'%\\%'"], "fraction": ["0.25", "0.5", "1"]}
+                   "pattern": ["'a%'", "'%t_o%'", "'_'", "'%\\%'"],
+                   "fraction": ["0.25", "0.5", "1"]}
 
         def part(name):
             if name in given:

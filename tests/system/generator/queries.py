@@ -83,7 +83,7 @@ class Queries(Expressions):
         shapes = [self.plain] * 3 + [self.grouped] * 4 + [self.windowed] * 2 + \
             [self.distinct, self.top_n]
         if depth > 0:
-            shapes += [self.set_operation] * 7 + [self.with_query] * 2
+            shapes += [self.set_operation] * 10 + [self.with_query] * 2
         query = self.dice.choice(shapes)(depth, room, kinds)
         if not query.is_ordered and self.chance(0.2 if self.is_pull else 0.1):
             query = self.limited(query)
@@ -186,7 +186,8 @@ class Queries(Expressions):
                     f"(SELECT {column.sql} {inner.sql}{tail}))")
         self.features.add("scalar subquery")
         if self.chance(0.25):
-            result, tail = self.dice.choice(inner.scope), f" ORDER BY {self.order(inner.scope)} LIMIT 1"
+            result = self.dice.choice(inner.scope)
+            tail = f" ORDER BY {self.order(inner.scope)} LIMIT 1"
         else:
             result, tail = self.aggregate(inner.scope), ""
         scalar = Column(f"(SELECT {result.sql} {inner.sql}{tail})", result.kind)
@@ -227,7 +228,6 @@ class Queries(Expressions):
         self.features.add("distinct on")
         rows = self.rows(depth, room, joins=False)
         key = self.dice.choice(rows.scope).sql
-        # Outputs are named c0, c1... too, but the qualified names of a scope cannot mean them.
         query = self.selection(f"SELECT DISTINCT ON ({key})", self.outputs(rows.scope, kinds),
                                f"{rows.sql} ORDER BY {key}, {self.order(rows.scope)}", rows.size)
         return self.wrapped(query)
@@ -280,7 +280,13 @@ class Queries(Expressions):
         name = self.dice.choice(["union", "intersect", "except"]) + self.dice.choice(["", " all"])
         self.features.add(name)
         kinds = kinds or [self.dice.choice(KINDS) for _ in range(self.dice.choice([1, 1, 2]))]
-        left, right = (self.query(depth - 1, room, kinds) for _ in range(2))
+        left = self.query(depth - 1, room, kinds)
+        if self.chance(0.35):  # so that the two have rows in common
+            rows = self.aliased(f"({left.text})", left.named(""))
+            right = self.selection("SELECT", rows.scope,
+                                   f"FROM {rows.sql} WHERE {self.condition(rows.scope)}", rows.size)
+        else:
+            right = self.query(depth - 1, room, kinds)
         return Query(f"({left.text}) {name.upper()} ({right.text})", kinds, left.size + right.size)
 
     def with_query(self, depth, room, kinds):

@@ -112,5 +112,6 @@ class Table(Relation):
             sql = (f"UPDATE {self.name} SET {column.sql} = "
                    f"{literal(column.kind, self._cell(column.kind))} WHERE {self._some_rows()}")
             return Change("update", self.name, sql, sql)
-        sql = f"DELETE FROM {self.name} WHERE {self._some_rows() if dice.random() < 0.9 else 'true'}"
+        where = f" WHERE {self._some_rows()}" if dice.random() < 0.9 else ""
+        sql = f"DELETE FROM {self.name}{where}"
         return Change("delete", self.name, sql, sql)

@@ -1,17 +1,20 @@
 """One seed's tables, views and changes, on Weir and PostgreSQL side by side."""
 
 import datetime
+import itertools
 import random
 from collections import Counter
 from decimal import Decimal
 
 from harness import RequestError, wait_until
 
-from .queries import Queries
+from .queries import FEATURES, Queries
 from .tables import Table, values_list
 
 # Why Weir may refuse a view, as words of its message.
 REFUSALS = ["asked of each event must read one CTable"]
+
+MAX_DRAWS = 200
 
 TYPE_NAMES = {16: "boolean", 20: "bigint", 21: "smallint", 23: "integer", 25: "text",
               701: "double precision", 1184: "timestamptz", 1700: "numeric"}
@@ -59,6 +62,10 @@ class Trial:
         self.history = []      # (name, Weir's statement)
         self.views = []        # (relation, query)
         self.view_count = 0
+        # Every other query is drawn until it has the next feature, so that none is left to chance.
+        aims = [aim for feature in dice.sample(sorted(FEATURES), len(FEATURES))
+                for aim in (None, feature)]
+        self.aims = {"pull": itertools.cycle(aims), "kept": itertools.cycle(aims)}
         for table in self.relations:
             self.define(table.name, table.definition(dice.choice(weir.names)), table.definition())
             self.apply(table.write(table.size // 3 if table.is_stream else table.size * 7 // 8))
@@ -72,7 +79,7 @@ class Trial:
         def is_answered():
             for name, agent in self.weir.agents.items():
                 if not agent.is_running:
-                    raise RequestError({"code": "died", "message": f"{name}: {agent.stderr[-500:]}"})
+                    raise RequestError({"code": f"{name} died", "message": agent.stderr[-500:]})
             return requests.socket.poll(100)
         requests.send({"op": op, **fields})
         wait_until(is_answered, lambda: f"an answer to {op} {fields.get('sql', '')[:2000]}")
@@ -152,8 +159,21 @@ class Trial:
         if expected.rows:
             self.seen.update((how, feature) for feature in query.features)
 
+    def draw(self, how, make):
+        aim = next(self.aims[how])
+        for _ in range(MAX_DRAWS):
+            word, query = make()
+            fits = aim in query.features and word != "VIEW"
+            expected = fits and self.expected(query.sql)
+            if not aim or (expected and expected.rows):
+                break
+        return word, query
+
+    def pull_query(self):
+        return None, Queries(self.dice, self.relations, is_pull=True).whole()
+
     def check_pull(self):
-        query = Queries(self.dice, self.relations, is_pull=True).whole()
+        _, query = self.draw("pull", self.pull_query)
         expected = self.expected(query.sql)
         if expected:
             difference = self.difference(query.pull_sql, expected, query.is_ordered)
@@ -175,14 +195,14 @@ class Trial:
         return "CTABLE", maker.whole(lambda: shape(dice.randrange(2), 600, None))
 
     def add_view(self):
-        word, query = self.view_query()
+        word, query = self.draw("kept", self.view_query)
         if not self.expected(query.sql):
             return
         self.view_count += 1
         name = f"v{self.view_count}"
         options = "" if word == "VIEW" else f" WITH (agent = '{self.dice.choice(self.weir.names)}')"
         try:
-            # OFFSET 0 keeps PostgreSQL from moving conditions into a full join that it then refuses.
+            # OFFSET 0 keeps PostgreSQL from moving a reader's conditions into the view.
             self.define(name, f"CREATE {word} {name}{options} AS {query.sql}",
                         f"CREATE VIEW {name} AS SELECT * FROM ({query.sql}) q OFFSET 0")
         except RequestError as error:
