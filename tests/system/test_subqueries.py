@@ -96,7 +96,8 @@ class Generator:
         if not self.simple:
             choices += [
                 lambda: f"SELECT o.k, sum({number()}) FROM a o GROUP BY o.k",
-                lambda: f"SELECT o.id, count(*) FROM a o, b GROUP BY o.id, o.k, o.n HAVING {test()}",
+                lambda: f"SELECT o.id, count(*) FROM a o, b GROUP BY o.id, o.k, o.n "
+                        f"HAVING {test()}",
                 lambda: f"SELECT o.id, p.n FROM a o JOIN b p ON p.k = o.k "
                         f"AND {self.condition(['o', 'p'], 1)}",
                 lambda: f"SELECT o.id, p.n FROM a o LEFT JOIN b p ON p.k = o.k "

@@ -90,7 +90,9 @@ static expr_list summarise(planner *self, enclosure *written, plan_node *rows,
     plan_node shape = {.kind = PLAN_AGGREGATE, .input = rows, .position = written->position};
     for (size_t i = 0; i < count; i++)
         ARENA_PUSH(self->memory, shape.aggregate.calls, calls[i]);
-    return stand_ins(self, written, node_make(self, shape));
+    expr_list results = stand_ins(self, written, node_make(self, shape));
+    ASSERT(results.items);
+    return results;
 }
 
 /* True if a row meets the condition, false if there are only others, and NULL if there are none. */
@@ -231,6 +233,7 @@ static const expr *compare_extremes(planner *self, const comparison *test, const
 static const expr *compare_rows(planner *self, const comparison *test)
 {
     expr_list columns = node_columns(self, test->rows), terms = {0};
+    ASSERT(test->tested.items);
     const expr *has_null =
         columns.count == 1
             ? any_row(self, test->written, test->rows, make_test(self, "is null", columns.items[0]))
@@ -260,6 +263,7 @@ static const expr *quantified(planner *self, enclosure *written, plan_node *rows
 {
     comparison test = {written, rows, syntax->text, .negated = syntax->use == AST_ALL};
     expr_list columns = node_columns(self, rows);
+    ASSERT(columns.count > 0);
     for (size_t i = 0; i < columns.count; i++) {
         const ast_expr *member = syntax->args.items[i];
         const expr *x = bind_settle(self, bind_expr(self, written->within, member),

@@ -115,6 +115,7 @@ static expr_list null_safe(planner *self, expr_list values)
 
 static void equate(planner *self, expr_list *terms, expr_list left, expr_list right)
 {
+    ASSERT(left.count <= right.count);
     for (size_t i = 0; i < left.count; i++) {
         const expr *pair[] = {left.items[i], right.items[i]};
         const expr *term = expr_call("=", pair, 2, self->memory, self->err);
