@@ -21,6 +21,8 @@ EVENTS = {"insert", "upsert", "update", "delete", "publish", "kill", "clean rest
 
 def run_round(trial):
     for step in range(STEPS):
+        for _ in range(4 if step == 0 else 1):
+            trial.add_view(is_plain=True)
         for _ in range(30 if step == 0 else 8):
             trial.add_view()
         for _ in range(trial.dice.choice([1, 4, 12])):

@@ -163,8 +163,7 @@ class Trial:
         aim = next(self.aims[how])
         for _ in range(MAX_DRAWS):
             word, query = make()
-            fits = aim in query.features and word != "VIEW"
-            expected = fits and self.expected(query.sql)
+            expected = aim in query.features and self.expected(query.sql)
             if not aim or (expected and expected.rows):
                 break
         return word, query
@@ -181,21 +180,24 @@ class Trial:
                 self.fail_pull(query, difference)
             self.note("pull", query, expected)
 
+    def table_query(self):
+        return Queries(self.dice, [each for each in self.relations if not each.is_stream]).whole()
+
     def view_query(self):
         """The word for the view, and its query."""
         dice = self.dice
         streams = [each for each in self.relations if each.is_stream]
         if dice.random() < 0.75:
-            tables = [each for each in self.relations if not each.is_stream]
-            return "VIEW" if dice.random() < 0.15 else "CTABLE", Queries(dice, tables).whole()
+            return "CTABLE", self.table_query()
         maker = Queries(dice, streams, partners=[self.fixed])
         if dice.random() < 0.4:
             return "STREAM", maker.whole(maker.events)
         shape = dice.choice([maker.grouped, maker.grouped, maker.top_n])
         return "CTABLE", maker.whole(lambda: shape(dice.randrange(2), 600, None))
 
-    def add_view(self):
-        word, query = self.draw("kept", self.view_query)
+    def add_view(self, is_plain=False):
+        word, query = ("VIEW", self.table_query()) if is_plain else \
+            self.draw("kept", self.view_query)
         if not self.expected(query.sql):
             return
         self.view_count += 1
