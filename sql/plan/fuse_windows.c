@@ -2,7 +2,9 @@
  * forget it. So the PLAN_WINDOW beneath is taken out wherever only the grouping reads it. */
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/stream_joins.h"
 #include "sql/plan/terms.h"
+#include "sql/plan/time_gaps.h"
 
 typedef struct {
     plan_node *window; /* NULL if the column is not a window's, unchanged */
@@ -161,6 +163,13 @@ static bool groups_by_windows(const plan_node *aggregate, const plan_node *windo
            groups_by(aggregate, window, window->schema.count - 1);
 }
 
+/* Whether it takes make_continuous() to tell which of the node's columns are event times. */
+static bool settles_times_later(const plan_node *node)
+{
+    return node && (node->kind == PLAN_AGGREGATE || node->kind == PLAN_SPECIAL ||
+                    settles_times_later(node->input) || settles_times_later(node->right));
+}
+
 /* Whether the aggregate gains by taking the windows over: it can close them, or must find them. */
 static bool is_worth_fusing(const planner *self, const plan_node *window)
 {
@@ -170,29 +179,32 @@ static bool is_worth_fusing(const planner *self, const plan_node *window)
         return type_is_timestamp(time->type.id);
     if (!node_is_stream(self, window))
         return time->is_event_time;
+    if (self->mode == RUN_INSERTS && type_is_timestamp(time->type.id) &&
+        settles_times_later(window->input))
+        return true;
     return time->is_event_time || spec->closing != CLOSE_BY_WATERMARK ||
            (spec->shape == WINDOW_SESSION && self->mode == RUN_CHANGES);
 }
 
-static plan_node *refuse_unbounded(planner *self, const plan_node *window)
+static plan_node *refuse_unbounded(planner *self, const plan_node *node, const window_spec *window)
 {
-    const char *time = window->input->schema.fields[window->window.time_column].name;
+    const char *time = node->input->schema.fields[window->time_column].name;
     if (strcmp(time, field_arrived.name) == 0)
         return refuse(
-            self, window->position, SQLSTATE_BAD_DEFINITION,
+            self, node->position, SQLSTATE_BAD_DEFINITION,
             "the clock only closes windows over a stream's own _arrived; make this source "
             "a stream view, and lay the windows over that");
-    if (window->window.timeout_us)
-        return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
+    if (window->timeout_us)
+        return refuse(self, node->position, SQLSTATE_BAD_DEFINITION,
                       "a time-out alone would never let these windows be forgotten, because \"%s\" "
                       "is not an event-time column; declare a WATERMARK for it, or add slack => n",
                       time);
-    return refuse(self, window->position, SQLSTATE_BAD_DEFINITION,
+    return refuse(self, node->position, SQLSTATE_BAD_DEFINITION,
                   "these windows would never close, because \"%s\" is not an event-time column; "
                   "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "
                   "comes from, %sor follow the open windows with a CTable or EMIT CHANGES",
                   time, time, time,
-                  window->window.shape == WINDOW_SESSION ? "" : "give the window slack => n, ");
+                  window->shape == WINDOW_SESSION ? "" : "give the window slack => n, ");
 }
 
 static plan_node *fuse(planner *self, plan_node *aggregate)
@@ -215,7 +227,7 @@ static plan_node *fuse(planner *self, plan_node *aggregate)
         bool must_close =
             (self->mode == RUN_INSERTS || (self->mode == RUN_CHANGES && spec->timeout_us)) &&
             node_is_stream(self, window);
-        return must_close ? refuse_unbounded(self, window) : aggregate;
+        return must_close ? refuse_unbounded(self, window, spec) : aggregate;
     }
     if (window_is_read(aggregate, time_column, window)) {
         /* The PLAN_WINDOW stays. A tumbling window's start lies in that window and no other, so it
@@ -273,4 +285,43 @@ plan_node *fuse_windows(planner *self, plan_node *node)
 {
     node = fuse_all(self, node);
     return node && check_unfused(self, node) ? node : NULL;
+}
+
+/* The same tumbling windows beneath, if the time is their start and so stands for their rows. */
+static const plan_node *stands_for_rows(const plan_node *node, const window_spec *window)
+{
+    uint32_t index = window->time_column;
+    const plan_node *beneath = node_column_origin(node, &index);
+    if (beneath->kind != PLAN_WINDOW || index != beneath->input->schema.count)
+        return NULL;
+    const window_spec *other = &beneath->window;
+    const bool is_same = window_tumbles(window) && window_tumbles(other) &&
+                         window->size_us == other->size_us &&
+                         window->size_months == other->size_months && window->zone == other->zone;
+    return is_same ? beneath : NULL;
+}
+
+bool retime_windows(planner *self, plan_node *node)
+{
+    const bool is_fused = node->kind == PLAN_AGGREGATE && node->aggregate.windowed;
+    if (!is_fused && node->kind != PLAN_WINDOW)
+        return true;
+    window_spec *window = is_fused ? &node->aggregate.window : &node->window;
+    if (is_fused && node->input->retracts &&
+        (window->shape == WINDOW_SESSION || window_closes_by_rows(window) || window->timeout_us))
+        return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
+                      "these windows can only be laid over a stream, but the rows of their source "
+                      "change; make the source a stream view, and lay the windows over that");
+    if (has_stream_join(node->input))
+        return retime_joined_windows(self, node);
+    if (window->closing != CLOSE_BY_WATERMARK)
+        return true;
+    const field *time = &node->input->schema.fields[window->time_column];
+    const plan_node *same = is_fused ? stands_for_rows(node->input, window) : NULL;
+    if (is_fused && !time->is_event_time && self->mode == RUN_INSERTS &&
+        node_is_stream(self, node->input))
+        return same ? refuse_unbounded(self, same, &same->window)
+                    : refuse_unbounded(self, node, window);
+    window->time_lag_us = same ? same->window.time_lag_us : time->time_lag_us;
+    return true;
 }

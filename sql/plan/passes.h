@@ -6,6 +6,10 @@
 
 /* Lets each aggregate that groups by window_start or window_end take its windows over. */
 plan_node *fuse_windows(planner *self, plan_node *node);
+/* For make_continuous(), once the node's input is continuous: gives a window or a windowed
+ * aggregate the lag that its time has turned out to have, or refuses it. Other nodes are left
+ * alone. */
+bool retime_windows(planner *self, plan_node *node);
 
 /* Chooses when each operator of a continuous plan emits, and refuses what needs an end. */
 plan_node *make_continuous(planner *self, plan_node *node);

@@ -39,18 +39,20 @@ static bool joins_streams(const plan_node *node, bool in_band)
     return joins_streams(node->input, in_band) || joins_streams(node->right, in_band);
 }
 
+bool has_stream_join(const plan_node *node)
+{
+    return joins_streams(node, false);
+}
+
 static bool window_tumbles_alike(const window_spec *a, const window_spec *b)
 {
     return window_tumbles(a) && window_tumbles(b) && a->size_us == b->size_us &&
            !window_follows_calendar(a) && !window_follows_calendar(b);
 }
 
-bool retime_windows(planner *self, plan_node *node)
+bool retime_joined_windows(planner *self, plan_node *node)
 {
-    const bool is_fused = node->kind == PLAN_AGGREGATE && node->aggregate.windowed;
-    if ((!is_fused && node->kind != PLAN_WINDOW) || !joins_streams(node->input, false))
-        return true;
-    window_spec *window = is_fused ? &node->aggregate.window : &node->window;
+    window_spec *window = node->kind == PLAN_WINDOW ? &node->window : &node->aggregate.window;
     const field *time = &node->input->schema.fields[window->time_column];
     window->time_lag_us = time->time_lag_us;
     if (node->kind == PLAN_WINDOW || window->closing != CLOSE_BY_WATERMARK)

@@ -16,7 +16,9 @@ plan_node *join_streams_as_of(planner *self, const plan_node *join);
 
 /* Once a node's input is continuous, if it has windows: a join of streams beneath it changes the
  * lag of their time from what binding saw, or leaves that time unbounded. */
-bool retime_windows(planner *self, plan_node *node);
+bool retime_joined_windows(planner *self, plan_node *node);
+/* Whether the node, or one beneath it, is a join of two streams. */
+bool has_stream_join(const plan_node *node);
 
 /* Whether a join with these inputs keeps both, and follows changes to either. Otherwise a stream
  * only looks its partner up. */
