@@ -97,7 +97,8 @@ plan_node *make_continuous(planner *self, plan_node *node)
         if (!node_is_stream(self, node->input))
             return refuse(self, node->position, SQLSTATE_UNSUPPORTED,
                           "in a view or push query, windows can only be laid over a stream; for a "
-                          "CTable, group by date_trunc() or date_bin()");
+                          "CTable, group by date_trunc() or date_bin(), and make a windowed "
+                          "subquery a stream view of its own");
         return node;
     case PLAN_AGGREGATE:
         return continue_aggregate(self, node);
@@ -164,8 +165,14 @@ static bool has_window(const plan_node *node)
 static bool refuse_changes(planner *self, const plan_node *root)
 {
     const plan_node *cause = root;
-    while (cause->input && cause->input->retracts)
-        cause = cause->input;
+    for (;;) {
+        if (cause->input && cause->input->retracts)
+            cause = cause->input;
+        else if (cause->right && cause->right->retracts)
+            cause = cause->right;
+        else
+            break;
+    }
     const char *what = "the rows of a CTable change", *other_way = "";
     if (cause->kind == PLAN_FIRST) {
         what = "DISTINCT ON replaces its rows as events arrive";

@@ -199,6 +199,12 @@ static plan_node *refuse_unbounded(planner *self, const plan_node *node, const w
                       "a time-out alone would never let these windows be forgotten, because \"%s\" "
                       "is not an event-time column; declare a WATERMARK for it, or add slack => n",
                       time);
+    if (settles_times_later(node->input))
+        return refuse(self, node->position, SQLSTATE_BAD_DEFINITION,
+                      "these windows would never close, because \"%s\" is not an event-time column "
+                      "of their source; it must come from a WATERMARK, which DISTINCT, UNION "
+                      "without ALL, lead() and windows of rows or slack do not pass on",
+                      time);
     return refuse(self, node->position, SQLSTATE_BAD_DEFINITION,
                   "these windows would never close, because \"%s\" is not an event-time column; "
                   "declare WATERMARK FOR %s AS %s - INTERVAL '5 seconds' on the stream that it "

@@ -39,3 +39,10 @@ CREATE CTABLE changing AS
   SELECT window_start, count(*) FROM SESSION(hops, ts, INTERVAL '10 s')
   GROUP BY window_start, window_end;
 --! 0A000 make the source a stream view
+
+-- A refusal names what lost the event time, or what changes, on either side of a union.
+CREATE STREAM never AS
+  SELECT count(*) FROM TUMBLE((SELECT DISTINCT v, ts FROM s), ts, INTERVAL '10 s') GROUP BY window_start;
+--! 42P16 which DISTINCT
+CREATE STREAM never AS SELECT v FROM s UNION ALL SELECT max(v) FROM s;
+--! 42P16 this aggregate changes
