@@ -263,6 +263,10 @@ static const function *choose(const char *name, contest named, error *err)
         score_same_operands,     score_exact, score_preferred, score_literal_categories,
         score_literals_as_typed,
     };
+    if (strcmp(name, "in_polygon") == 0) {
+        error_fill(err, SQLSTATE_UNSUPPORTED, "in_polygon() is not available in this version");
+        return NULL;
+    }
     contest left = named;
     keep_best(&left, score_callable);
     for (size_t i = 0; i < COUNT_OF(rounds) && left.count > 1; i++)

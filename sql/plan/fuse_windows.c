@@ -134,14 +134,6 @@ static plan_node *windowed_copy(planner *self, const plan_node *plain, const pla
     return node_project(self, fused, columns);
 }
 
-static bool is_arrival(const planner *self, const plan_node *node, uint32_t index)
-{
-    while (node && node->kind != PLAN_SCAN)
-        node = step_down(node, &index);
-    return node &&
-           self->sources.items[node->scan.input].input.schema.fields[index].id == field_arrived.id;
-}
-
 static bool groups_by(const plan_node *aggregate, const plan_node *window, uint32_t wanted)
 {
     VECTOR_EACH (key, aggregate->aggregate.keys) {
@@ -227,7 +219,8 @@ static plan_node *fuse(planner *self, plan_node *aggregate)
     if (!window || !groups_by_windows(aggregate, window))
         return aggregate;
     window_spec *spec = &window->window;
-    if (spec->closing == CLOSE_BY_WATERMARK && is_arrival(self, window->input, spec->time_column))
+    if (spec->closing == CLOSE_BY_WATERMARK &&
+        node_gives_arrival(self, window->input, spec->time_column))
         spec->closing = CLOSE_BY_ARRIVAL;
     if (!is_worth_fusing(self, window)) {
         bool must_close =

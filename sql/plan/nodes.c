@@ -235,3 +235,19 @@ bool node_is_stream(const planner *self, const plan_node *node)
 {
     return !node->retracts && reads_events(self, node);
 }
+
+bool node_gives_arrival(const planner *self, const plan_node *node, uint32_t index)
+{
+    for (; node->kind != PLAN_SCAN; node = node->input) {
+        if (node->kind == PLAN_PROJECT && node->project.columns.items[index]->kind == EXPR_COLUMN)
+            index = node->project.columns.items[index]->index;
+        else if (node->kind == PLAN_JOIN && !node_is_stream(self, node->input))
+            return !node->join.output && index >= node->input->schema.count &&
+                   node_gives_arrival(self, node->right, index - node->input->schema.count);
+        else if (node->kind != PLAN_FILTER &&
+                 ((node->kind != PLAN_JOIN && node->kind != PLAN_LOOKUP) ||
+                  index >= node->input->schema.count))
+            return false;
+    }
+    return self->sources.items[node->scan.input].input.schema.fields[index].id == COLUMN_ID_ARRIVED;
+}

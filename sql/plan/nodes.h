@@ -24,6 +24,8 @@ void node_derive(planner *self, plan_node *node, uint32_t width);
 const schema *node_right_schema(const planner *self, const plan_node *node);
 /* An expression for each column of the node. */
 expr_list node_columns(planner *self, const plan_node *node);
+/* Whether that column is a stream's `_arrived`, which only filters and joins have touched. */
+bool node_gives_arrival(const planner *self, const plan_node *node, uint32_t index);
 /* Whether it gives events without end, and never takes one back. */
 bool node_is_stream(const planner *self, const plan_node *node);
 

@@ -35,8 +35,8 @@ typedef VECTOR(const relation *) relation_list;
 
 /* What the names in FROM mean at some place in a statement; see expand.h. */
 typedef struct {
-    const with_entry *with; /* the innermost */
-    const relation *view;   /* the plain view whose text this is, or NULL */
+    const with_entry *with;     /* the innermost */
+    const relation *view;       /* the plain view whose text this is, or NULL */
     struct enclosure *subquery; /* the innermost in an expression that holds this text, or NULL */
     bool as_retained;
     int depth; /* how many names are being expanded */

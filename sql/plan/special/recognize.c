@@ -242,22 +242,6 @@ plan_node *bind_match_recognize(planner *self, const ast_from *call, scope *name
     return result;
 }
 
-static bool is_arrival_time(const planner *self, const plan_node *node, uint32_t index)
-{
-    for (; node->kind != PLAN_SCAN; node = node->input) {
-        if (node->kind == PLAN_PROJECT && node->project.columns.items[index]->kind == EXPR_COLUMN)
-            index = node->project.columns.items[index]->index;
-        else if (node->kind == PLAN_JOIN && !node_is_stream(self, node->input))
-            return !node->join.output && index >= node->input->schema.count &&
-                   is_arrival_time(self, node->right, index - node->input->schema.count);
-        else if (node->kind != PLAN_FILTER &&
-                 ((node->kind != PLAN_JOIN && node->kind != PLAN_LOOKUP) ||
-                  index >= node->input->schema.count))
-            return false;
-    }
-    return self->sources.items[node->scan.input].input.schema.fields[index].id == COLUMN_ID_ARRIVED;
-}
-
 /* A match is given before the watermark is WITHIN past its first row, so the times of its rows
  * are event times again. */
 static void bound_measured_times(plan_node *node)
@@ -288,7 +272,7 @@ static plan_node *continue_recognize(planner *self, plan_node *node)
         if (settings->within_us)
             bound_measured_times(node);
     } else if (ascends && settings->order.count == 1 &&
-               is_arrival_time(self, node->input, time->column)) {
+               node_gives_arrival(self, node->input, time->column)) {
         settings->ordering = ORDERED_BY_ARRIVAL;
     } else {
         return refuse(self, settings->order_position, SQLSTATE_UNSUPPORTED,
