@@ -1,14 +1,14 @@
 #include "agent/runtime/event_index.h"
 
 #define ZONE_EVENTS 4096
-/* Eight bits for each of up to twice ZONE_EVENTS: at worst one zone in 40 is read in vain. */
-#define FILTER_BITS (1 << 16)
-#define FILTER_BYTES (FILTER_BITS / 8)
+/* With these, at worst one zone in 40 is read in vain. */
+#define FILTER_BITS_PER_EVENT 8
 #define FILTER_PROBES 4
 
 typedef struct {
     uint64_t first_seq, end_seq;
     int64_t earliest_us, latest_us;
+    uint64_t room;     /* how many events its filters are made for */
     uint64_t *filters; /* one for each index, in a row; NULL if they have yet to be filled */
 } zone;
 
@@ -16,24 +16,29 @@ struct event_index {
     relation *stream;
     uint32_t time_id; /* of the event-time column, or 0 */
     VECTOR(zone) zones;
-    size_t filter_count; /* how many zones have filters */
+    size_t filter_bytes; /* of all zones */
     size_t unfilled_end; /* all zones from here on have */
 };
 
-static size_t filters_bytes(const event_index *self)
+static size_t filter_words(const zone *of)
 {
-    return self->stream->indexes.count * FILTER_BYTES;
+    return bitmap_words(of->room * FILTER_BITS_PER_EVENT);
+}
+
+static size_t filters_bytes(const event_index *self, const zone *of)
+{
+    return self->stream->indexes.count * filter_words(of) * sizeof(uint64_t);
 }
 
 static void add_filters(event_index *self, zone *to)
 {
-    to->filters = memory_zeroed(filters_bytes(self));
-    self->filter_count++;
+    to->filters = memory_zeroed(filters_bytes(self, to));
+    self->filter_bytes += filters_bytes(self, to);
 }
 
 static void drop_filters(event_index *self, zone *from)
 {
-    self->filter_count -= from->filters != NULL;
+    self->filter_bytes -= from->filters ? filters_bytes(self, from) : 0;
     free(from->filters);
     from->filters = NULL;
 }
@@ -80,12 +85,13 @@ void event_index_redefine(event_index *self, const relation *stream)
 
 size_t event_index_bytes(const event_index *self)
 {
-    return self->zones.capacity * sizeof(zone) + self->filter_count * filters_bytes(self);
+    return self->zones.capacity * sizeof(zone) + self->filter_bytes;
 }
 
-static uint32_t probe_bit(uint64_t hash, int probe)
+static size_t probe_bit(const zone *of, uint64_t hash, uint32_t probe)
 {
-    return (uint32_t)(hash >> 16 * probe) % FILTER_BITS;
+    const uint32_t place = (uint32_t)hash + probe * (uint32_t)(hash >> 32);
+    return place * (filter_words(of) * 64) >> 32;
 }
 
 /* False if `fields` lacks one of the index's columns. */
@@ -113,8 +119,8 @@ static void add_to_filters(const event_index *self, const zone *to, const batch 
         ASSERT(has_columns);
         for (uint32_t row = 0; row < rows->rows; row++)
             for (int probe = 0; probe < FILTER_PROBES; probe++)
-                bitmap_set(filter, probe_bit(hashes[row], probe));
-        filter += FILTER_BITS / 64;
+                bitmap_set(filter, probe_bit(to, hashes[row], probe));
+        filter += filter_words(to);
     }
 }
 
@@ -136,8 +142,9 @@ void event_index_add(event_index *self, const batch *rows, arena *memory)
     zone *last = self->zones.count ? &self->zones.items[self->zones.count - 1] : NULL;
     if (rows->rows == 0)
         return;
-    if (!last || last->end_seq - last->first_seq >= ZONE_EVENTS) {
-        VECTOR_PUSH(self->zones, (zone){seq, seq, TIME_MAX, TIME_MIN, NULL});
+    if (!last || seq + rows->rows - last->first_seq > last->room) {
+        VECTOR_PUSH(self->zones,
+                    (zone){seq, seq, TIME_MAX, TIME_MIN, MAX(rows->rows, ZONE_EVENTS), NULL});
         last = &self->zones.items[self->zones.count - 1];
         if (self->stream->indexes.count > 0)
             add_filters(self, last);
@@ -202,7 +209,8 @@ void event_index_filled(event_index *self)
 static bool may_hold(const zone *candidate, size_t index, uint64_t hash)
 {
     for (int probe = 0; candidate->filters && probe < FILTER_PROBES; probe++)
-        if (!bitmap_get(candidate->filters + index * (FILTER_BITS / 64), probe_bit(hash, probe)))
+        if (!bitmap_get(candidate->filters + index * filter_words(candidate),
+                        probe_bit(candidate, hash, probe)))
             return false;
     return true;
 }
@@ -265,8 +273,10 @@ void event_index_save(const event_index *self, state_writer *out)
         state_write_int(out, (int64_t)each->end_seq);
         state_write_int(out, each->earliest_us);
         state_write_int(out, each->latest_us);
-        state_write_bytes(out, each->filters ? (slice){(char *)each->filters, filters_bytes(self)}
-                                             : slice_of(""));
+        state_write_int(out, (int64_t)each->room);
+        state_write_bytes(out, each->filters
+                                   ? (slice){(char *)each->filters, filters_bytes(self, each)}
+                                   : slice_of(""));
     }
 }
 
@@ -278,8 +288,9 @@ void event_index_load(event_index *self, state_reader *in)
         next.end_seq = (uint64_t)state_read_int(in);
         next.earliest_us = state_read_int(in);
         next.latest_us = state_read_int(in);
+        next.room = (uint64_t)state_read_int(in);
         const slice filters = state_read_bytes(in);
-        if (hashes_agree && filters.size > 0 && filters.size == filters_bytes(self)) {
+        if (hashes_agree && filters.size > 0 && filters.size == filters_bytes(self, &next)) {
             add_filters(self, &next);
             memcpy(next.filters, filters.data, filters.size);
         }

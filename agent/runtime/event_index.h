@@ -1,6 +1,6 @@
 /* Lets a query skip the retained events of a stream that cannot match.
  *
- * Events are summed up in zones of a few thousand. A zone has the range of its event times and, for
+ * Events are summed up in zones of whole batches. A zone has the range of its event times and, for
  * each index that was asked for, a Bloom filter of the indexed columns. A zone that is older than
  * an index gets its filter later, from the log, and until then is read. */
 #pragma once

@@ -6,6 +6,7 @@
 
 /* A part is one request, and often one fsync, so it is as large as the cache allows. */
 #define PART_VALUES (1 << 17)
+#define MAX_PART_ROWS (4 * BATCH_ROWS)
 
 /* The first row that is not ASCII settles it. */
 typedef enum { ENCODING_UNKNOWN, ENCODING_UTF8, ENCODING_WINDOWS_1252 } encoding;
@@ -266,7 +267,8 @@ static bool read_rows(void *state, error *err)
     if (self->layout.targets.count == 0)
         return true;
 
-    const uint32_t max_rows = MAX(PART_VALUES / from->options->fields->count, BATCH_ROWS);
+    const uint32_t max_rows =
+        MIN(MAX(PART_VALUES / from->options->fields->count, BATCH_ROWS), MAX_PART_ROWS);
     csv_split(&self->cells, source_window(from->source), self->layout.delimiter,
               source_ended(from->source), max_rows);
     if (self->cells.size_bytes == 0) {

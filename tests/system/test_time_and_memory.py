@@ -144,18 +144,18 @@ def test_retained_events_are_found_by_time_and_by_an_indexed_column(cluster):
     weir = cluster("a1")
     weir.sql("CREATE STREAM s (k int, at timestamp, WATERMARK FOR at AS at)")
     weir.pub("s", text="k,at\n" + "".join(
-        f"{n * 7919 % 100_003},2024-01-01 00:{n // 2000:02}:00\n" for n in range(100_000)))
+        f"{n * 7919 % 400_009},2024-01-01 00:{n // 8000:02}:00\n" for n in range(400_000)))
     by_time = "SELECT k FROM retained(s) WHERE at BETWEEN '2024-01-01 00:20' AND '2024-01-01 00:21'"
-    by_key = f"SELECT at FROM retained(s) WHERE k = {60_000 * 7919 % 100_003}"
-    assert scanned(weir, by_key) == 100_000
+    by_key = f"SELECT at FROM retained(s) WHERE k = {240_000 * 7919 % 400_009}"
+    assert scanned(weir, by_key) == 400_000
 
     weir.sql("CREATE INDEX ON s (k)")
     for restart in None, True, False:
         if restart is not None:
             weir.agents["a1"].restart(cleanly=restart)
-        wait_until(lambda: scanned(weir, by_key) < 25_000)
+        wait_until(lambda: scanned(weir, by_key) < 100_000)
         assert weir.rows(by_key) == [("2024-01-01 00:30:00",)]
-        assert scanned(weir, by_time) < 25_000 and len(weir.rows(by_time)) == 4000
+        assert scanned(weir, by_time) < 100_000 and len(weir.rows(by_time)) == 16_000
 
     weir.sql("INSERT INTO s VALUES (-1, '2024-01-01 00:20')")
     assert weir.rows("SELECT k FROM s WHERE k = -1 SINCE '2024-01-01 00:20' LIMIT 1") == [("-1",)]
