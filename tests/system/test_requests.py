@@ -200,3 +200,11 @@ def test_limits_name_their_setting(up):
         for _ in range(100):
             door.call("open", sql="SELECT 1")
     wait_until(lambda: "cursor" in door.ask({"op": "open", "sql": "SELECT 1"}), "cursors to expire")
+
+
+def test_subqueries_that_would_take_too_long_to_plan_are_refused(weir):
+    def nested(depth):
+        return "SELECT " + "(SELECT " * depth + "1" + ")" * depth
+
+    assert weir.rows(nested(12)) == [("1",)]
+    assert "nested at most 12 deep" in weir.error(nested(13))

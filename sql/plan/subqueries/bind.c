@@ -309,6 +309,13 @@ const expr *subquery_bind(planner *self, const clause *within, const ast_expr *s
     if (self->subqueries->written.count == MAX_SUBQUERIES)
         return refuse(self, syntax->position, SQLSTATE_LIMIT,
                       "a statement can have at most %d subqueries in expressions", MAX_SUBQUERIES);
+    int depth = 1;
+    for (const enclosure *around = self->subqueries->innermost; around; around = around->outer)
+        depth++;
+    if (depth > MAX_SUBQUERY_DEPTH)
+        return refuse(self, syntax->position, SQLSTATE_LIMIT,
+                      "subqueries in expressions can be nested at most %d deep",
+                      MAX_SUBQUERY_DEPTH);
     enclosure *written = ARENA_NEW(self->memory, enclosure);
     *written = (enclosure){self->subqueries->innermost, self->names.subquery, within,
                            .position = syntax->position};

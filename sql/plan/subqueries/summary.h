@@ -14,6 +14,8 @@
 
 /* Of one statement. Decorrelation copies trees, and nesting multiplies the copies. */
 #define MAX_SUBQUERIES 256
+/* Planning a correlation through many levels takes time that grows steeply with their number. */
+#define MAX_SUBQUERY_DEPTH 12
 #define MAX_COPIED_NODES 20000
 
 /* A subquery as it is written. */
