@@ -238,10 +238,6 @@ static void describe_remedy(const char *name, const contest *named, buffer *out)
 
 static void explain_failure(const char *name, const contest *named, bool ambiguous, error *err)
 {
-    if (strcmp(name, "in_polygon") == 0) {
-        error_fill(err, SQLSTATE_UNSUPPORTED, "in_polygon() is not available in this version");
-        return;
-    }
     buffer text = {0};
     describe_call(name, named, &text);
     if (function_is_operator(name)) {
