@@ -92,6 +92,7 @@ def measure_memory(bench: Bench, events: int) -> None:
 def main() -> None:
     parser = engines.command_line(__doc__, QUERIES, ["Weir", "Flink"], 2_000_000)
     parser.add_argument("--memory-events", type=int, default=100_000_000)
+    parser.set_defaults(repetitions=1)
     given = parser.parse_args()
     bench = engines.prepare(given, "nexmark", TABLES)
     write_input(bench, given.events)
