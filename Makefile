@@ -8,8 +8,8 @@ endif
 PYTHON := /usr/bin/python3
 
 # Folders in link order: each uses only those after it.
-FOLDERS := cli agent broker client sql cached_table topics base
-PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib
+FOLDERS := cli replication agent broker client sql cached_table topics base
+PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib libpq
 
 OPTIMISE ?= -O3 -g
 WARNINGS := -Wall -Wextra -Wformat=2 -Wvla $(if $(WERROR),-Werror)

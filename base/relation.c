@@ -20,6 +20,21 @@ static column_list copy_columns(column_list list, arena *memory)
     return (column_list){arena_copy(memory, list.ids, list.count * sizeof *list.ids), list.count};
 }
 
+static outside_link copy_outside(const outside_link *link, arena *memory)
+{
+    outside_link copy = {.system = copy_text(link->system, memory),
+                         .address = copy_text(link->address, memory),
+                         .secret = copy_text(link->secret, memory),
+                         .schema_name = copy_text(link->schema_name, memory),
+                         .table_name = copy_text(link->table_name, memory),
+                         .memo = copy_text(link->memo, memory)};
+    VECTOR_EACH (option, link->options)
+        ARENA_PUSH(
+            memory, copy.options,
+            (outside_option){copy_text(option->name, memory), copy_text(option->text, memory)});
+    return copy;
+}
+
 relation *relation_copy(const relation *self)
 {
     arena *memory = arena_new();
@@ -31,6 +46,7 @@ relation *relation_copy(const relation *self)
     copy->query = copy_text(self->query, memory);
     copy->schema = *schema_copy(&self->schema, memory);
     copy->key = copy_columns(self->key, memory);
+    copy->outside = copy_outside(&self->outside, memory);
 
     memset(&copy->indexes, 0, sizeof copy->indexes);
     VECTOR_EACH (index, self->indexes)
@@ -76,9 +92,32 @@ bool relation_is_system(const relation *self)
     return self->name && strncmp(self->name, "weir.", strlen("weir.")) == 0;
 }
 
+bool relation_has_topic(const relation *self)
+{
+    return self->kind == RELATION_STREAM || self->kind == RELATION_CTABLE;
+}
+
+bool relation_is_connector(const relation *self)
+{
+    return self->kind == RELATION_SOURCE || self->kind == RELATION_SINK;
+}
+
+const char *relation_outside_option(const relation *self, const char *name)
+{
+    VECTOR_EACH (option, self->outside.options)
+        if (strcmp(option->name, name) == 0)
+            return option->text;
+    return NULL;
+}
+
 const char *relation_kind_name(relation_kind kind)
 {
-    return kind == RELATION_STREAM ? "stream" : kind == RELATION_CTABLE ? "CTable" : "plain view";
+    static const char *const names[] = {
+        [RELATION_STREAM] = "stream",         [RELATION_CTABLE] = "CTable",
+        [RELATION_PLAIN_VIEW] = "plain view", [RELATION_SOURCE] = "source",
+        [RELATION_SINK] = "sink",
+    };
+    return names[kind];
 }
 
 bool column_list_equal(column_list a, column_list b)

@@ -4,8 +4,15 @@
 
 #include "base/schema.h"
 
-/* A plain view is only a query with a name: it has no topic, no owner and no state. */
-typedef enum { RELATION_STREAM = 1, RELATION_CTABLE = 2, RELATION_PLAIN_VIEW = 3 } relation_kind;
+/* Only the first two have a topic. A plain view is a query with a name. Sources and sinks, together
+ * called connectors, are run by the replication agent. */
+typedef enum {
+    RELATION_STREAM = 1,
+    RELATION_CTABLE = 2,
+    RELATION_PLAIN_VIEW = 3,
+    RELATION_SOURCE = 4,
+    RELATION_SINK = 5,
+} relation_kind;
 
 /* Columns by their ids. */
 typedef struct {
@@ -31,6 +38,21 @@ typedef struct {
 #define RELATION_DEFAULTS                                                                          \
     ((relation_options){                                                                           \
         .durable = true, .retention_us = 7 * DAY_US, .max_future_us = 10 * MINUTE_US})
+
+typedef struct {
+    const char *name, *text;
+} outside_option;
+
+/* What a connector or a mirror stands for in another system. Strings are NULL where they do not
+ * apply. Only that system's code in replication/ gives them a meaning. */
+typedef struct {
+    const char *system;  /* "postgres", "files"; a mirror has its source's */
+    const char *address; /* fit to be shown */
+    const char *secret;  /* the address as it was given; never sent to agents or clients */
+    const char *schema_name, *table_name;
+    VECTOR(outside_option) options; /* those of WITH that are not Weir's own */
+    const char *memo;               /* what the system's code wants to remember, as text */
+} outside_link;
 
 typedef struct relation relation;
 
@@ -64,6 +86,11 @@ struct relation {
     bool since_now;
     VECTOR(relation *) inputs;
 
+    /* A mirror is a CTable with the id of its source, whose `agent` it shares. A sink has one of
+     * `inputs`, no query, and that input's `agent`. */
+    uint64_t source_id;
+    outside_link outside;
+
     arena *memory; /* holds all of the above, apart from the inputs themselves */
     uint32_t references;
 };
@@ -78,7 +105,11 @@ void relation_release(relation **self);
 /* Whether the view reads that relation. */
 bool relation_reads(const relation *self, uint64_t input_id);
 bool relation_is_system(const relation *self);
-/* "stream", "CTable" or "plain view". */
+bool relation_has_topic(const relation *self);
+bool relation_is_connector(const relation *self);
+/* The text of that option in `outside`, or NULL. */
+const char *relation_outside_option(const relation *self, const char *name);
+/* "stream", "CTable", "plain view", "source" or "sink". */
 const char *relation_kind_name(relation_kind kind);
 
 bool column_list_equal(column_list a, column_list b);

@@ -8,6 +8,7 @@ USES_sql := sql base
 USES_broker := broker sql topics base
 USES_client := client topics base
 USES_agent := agent client sql cached_table topics base
+USES_replication := replication client topics base
 USES_cli := $(FOLDERS)
 USES_simulation := simulation $(FOLDERS)
 
