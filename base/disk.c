@@ -25,9 +25,14 @@ static bool fail(const char *action, const char *path, error *err)
                      strerror_r(cause, text, sizeof text));
 }
 
-static disk_file *open_with(const char *path, int flags, error *err)
+static mode_t permissions(const disk *self)
 {
-    int descriptor = open(path, flags | O_CLOEXEC, 0600);
+    return self == disk_shared() ? 0777 : 0700;
+}
+
+static disk_file *open_with(const disk *self, const char *path, int flags, error *err)
+{
+    int descriptor = open(path, flags | O_CLOEXEC, permissions(self) & 0666);
     if (descriptor < 0) {
         fail("open", path, err);
         return NULL;
@@ -39,10 +44,9 @@ static disk_file *open_with(const char *path, int flags, error *err)
 
 static disk_file *system_open(disk *self, const char *path, disk_mode mode, error *err)
 {
-    (void)self;
     static const int flags[] = {
         [DISK_READ] = O_RDONLY, [DISK_UPDATE] = O_RDWR, [DISK_CREATE] = O_RDWR | O_CREAT | O_TRUNC};
-    return open_with(path, flags[mode], err);
+    return open_with(self, path, flags[mode], err);
 }
 
 static void system_close(disk *self, disk_file **file)
@@ -120,7 +124,7 @@ static bool system_remove(disk *self, const char *path, error *err)
 
 static bool system_sync_directory(disk *self, const char *path, error *err)
 {
-    disk_file *directory = open_with(path, O_RDONLY | O_DIRECTORY, err);
+    disk_file *directory = open_with(self, path, O_RDONLY | O_DIRECTORY, err);
     bool ok = directory && (fsync(directory->descriptor) == 0 || fail("sync", path, err));
     system_close(self, &directory);
     return ok;
@@ -152,7 +156,8 @@ static bool system_make_directory(disk *self, const char *path, error *err)
         system_sync_directory(self, parent, &(error){0});
     } else {
         ok = system_make_directory(self, parent, err) &&
-             (mkdir(path, 0700) == 0 || errno == EEXIST || fail("make directory", path, err)) &&
+             (mkdir(path, permissions(self)) == 0 || errno == EEXIST ||
+              fail("make directory", path, err)) &&
              system_sync_directory(self, parent, err);
     }
     free(parent);
@@ -188,7 +193,7 @@ static bool system_list(disk *self, const char *path, arena *memory, name_list *
 
 static disk_file *system_lock(disk *self, const char *directory, error *err)
 {
-    disk_file *file = open_with(directory, O_RDONLY | O_DIRECTORY, err);
+    disk_file *file = open_with(self, directory, O_RDONLY | O_DIRECTORY, err);
     if (!file || flock(file->descriptor, LOCK_EX | LOCK_NB) == 0)
         return file;
     if (errno == EWOULDBLOCK)
@@ -200,11 +205,21 @@ static disk_file *system_lock(disk *self, const char *directory, error *err)
     return NULL;
 }
 
+#define SYSTEM_DISK                                                                                \
+    {                                                                                              \
+        system_open, system_close, system_size, system_read, system_write, system_truncate,        \
+            system_sync, system_rename, system_remove, system_make_directory,                      \
+            system_sync_directory, system_list, system_lock                                        \
+    }
+
 disk *disk_system(void)
 {
-    static disk machine = {
-        system_open,           system_close, system_size,   system_read,   system_write,
-        system_truncate,       system_sync,  system_rename, system_remove, system_make_directory,
-        system_sync_directory, system_list,  system_lock};
+    static disk machine = SYSTEM_DISK;
+    return &machine;
+}
+
+disk *disk_shared(void)
+{
+    static disk machine = SYSTEM_DISK;
     return &machine;
 }

@@ -38,6 +38,8 @@ struct disk {
 
 /* The machine's. Any thread may use it. */
 disk *disk_system(void);
+/* The same for files that are made for other programs: only the umask limits who may use them. */
+disk *disk_shared(void);
 
 /* The directory that holds a path. Release with free(). */
 char *disk_parent(const char *path);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/csv_text.h"
 #include "base/value_text.h"
 #include "cli/command.h"
 #include "cli/output/text_table.h"
@@ -61,43 +62,14 @@ static slice cell_text(printer *self, const column *from, uint32_t row)
     return (slice){buffer_string(&self->cell), self->cell.size};
 }
 
-/* Quotes where COPY does: around what would otherwise read as NULL, as more than one cell, or as
- * the line that ends the data. `text` has a zero after it. */
-static void append_csv(printer *self, slice text)
-{
-    bool is_plain = text.size > 0 && strcspn(text.data, ",\"\r\n") == text.size &&
-                    !(self->fields.count == 1 && slice_is(text, "\\."));
-    if (is_plain) {
-        buffer_append(&self->out, text.data, text.size);
-        return;
-    }
-    buffer_append_char(&self->out, '"');
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] == '"')
-            buffer_append_char(&self->out, '"');
-        buffer_append_char(&self->out, text.data[i]);
-    }
-    buffer_append_char(&self->out, '"');
-}
-
 static void begin_csv(printer *self)
 {
-    for (uint32_t i = 0; i < self->fields.count; i++) {
-        buffer_append_string(&self->out, i > 0 ? "," : "");
-        append_csv(self, slice_of(self->fields.fields[i].name));
-    }
-    buffer_append_char(&self->out, '\n');
+    csv_format_header(&self->fields, &self->out);
 }
 
 static void print_csv(printer *self, const batch *rows, uint32_t row)
 {
-    for (uint32_t i = 0; i < self->fields.count; i++) {
-        if (i > 0)
-            buffer_append_char(&self->out, ',');
-        if (!column_is_null(&rows->columns[i], row))
-            append_csv(self, cell_text(self, &rows->columns[i], row));
-    }
-    buffer_append_char(&self->out, '\n');
+    csv_format_row(rows, row, &self->out);
 }
 
 static void begin_table(printer *self)
