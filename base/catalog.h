@@ -10,8 +10,10 @@ enum {
                            expired_events, rejected_events, rows, watermark */
     TOPIC_VIEWS = 3,    /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
                            unmatched_events, failed_events, missed_events */
-    TOPIC_SOURCES = 4,  /* name, state, lag_bytes, error */
+    TOPIC_SOURCES = 4,  /* name, state, lag_bytes, error, agent, replicator */
     TOPIC_REJECTED = 5, /* at, topic, reason, raw; the first agent owns it */
+    TOPIC_SINKS = 6,    /* name, state, lag_events, error, agent, replicator */
+    TOPIC_MIRRORS = 7,  /* name, source, upstream, state, error */
     TOPIC_FIRST_FREE = 100,
 };
 

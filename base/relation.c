@@ -20,7 +20,7 @@ static column_list copy_columns(column_list list, arena *memory)
     return (column_list){arena_copy(memory, list.ids, list.count * sizeof *list.ids), list.count};
 }
 
-static outside_link copy_outside(const outside_link *link, arena *memory)
+outside_link outside_link_copy(const outside_link *link, arena *memory)
 {
     outside_link copy = {.system = copy_text(link->system, memory),
                          .address = copy_text(link->address, memory),
@@ -46,7 +46,7 @@ relation *relation_copy(const relation *self)
     copy->query = copy_text(self->query, memory);
     copy->schema = *schema_copy(&self->schema, memory);
     copy->key = copy_columns(self->key, memory);
-    copy->outside = copy_outside(&self->outside, memory);
+    copy->outside = outside_link_copy(&self->outside, memory);
 
     memset(&copy->indexes, 0, sizeof copy->indexes);
     VECTOR_EACH (index, self->indexes)
@@ -113,8 +113,10 @@ const char *relation_outside_option(const relation *self, const char *name)
 const char *relation_kind_name(relation_kind kind)
 {
     static const char *const names[] = {
-        [RELATION_STREAM] = "stream",         [RELATION_CTABLE] = "CTable",
-        [RELATION_PLAIN_VIEW] = "plain view", [RELATION_SOURCE] = "source",
+        [RELATION_STREAM] = "stream",
+        [RELATION_CTABLE] = "CTable",
+        [RELATION_PLAIN_VIEW] = "plain view",
+        [RELATION_SOURCE] = "source",
         [RELATION_SINK] = "sink",
     };
     return names[kind];

@@ -43,6 +43,9 @@ typedef struct {
     const char *name, *text;
 } outside_option;
 
+/* A mirror's option that counts its RESYNCs; missing before the first. */
+#define OPTION_RESYNC "resync"
+
 /* What a connector or a mirror stands for in another system. Strings are NULL where they do not
  * apply. Only that system's code in replication/ gives them a meaning. */
 typedef struct {
@@ -112,4 +115,5 @@ const char *relation_outside_option(const relation *self, const char *name);
 /* "stream", "CTable", "plain view", "source" or "sink". */
 const char *relation_kind_name(relation_kind kind);
 
+outside_link outside_link_copy(const outside_link *link, arena *memory);
 bool column_list_equal(column_list a, column_list b);

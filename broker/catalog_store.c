@@ -22,7 +22,7 @@ static bool write_file(catalog_store *self, const catalog *contents, error *err)
     if (!file)
         return false;
     buffer packed = {0};
-    pack_catalog(&packed, contents, 0);
+    pack_catalog_with_secrets(&packed, contents, 0);
     state_write_bytes(file, buffer_slice(&packed));
     bool ok = state_writer_commit(file, err);
     state_writer_destroy(&file);

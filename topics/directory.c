@@ -55,7 +55,26 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_nonzero(map, "idle_timeout_us", options->idle_timeout_us);
 }
 
-static void pack_definition(buffer *out, const relation *self, bool with_columns)
+static void pack_outside(buffer *out, const outside_link *link, bool with_secret)
+{
+    map_writer map = map_begin(out);
+    pack_string(map_key(&map, "system"), link->system);
+    pack_optional(&map, "address", link->address);
+    pack_optional(&map, "secret", with_secret ? link->secret : NULL);
+    pack_optional(&map, "schema", link->schema_name);
+    pack_optional(&map, "table", link->table_name);
+    pack_optional(&map, "memo", link->memo);
+    pack_array(map_key(&map, "options"), link->options.count);
+    VECTOR_EACH (option, link->options) {
+        map_writer entry = map_begin(out);
+        pack_string(map_key(&entry, "name"), option->name);
+        pack_string(map_key(&entry, "text"), option->text);
+    }
+}
+
+typedef enum { WITHOUT_COLUMNS, WITH_COLUMNS, WITH_SECRET } extent;
+
+static void pack_definition(buffer *out, const relation *self, extent wanted)
 {
     map_writer map = map_begin(out);
     pack_uint(map_key(&map, "id"), self->id);
@@ -64,7 +83,7 @@ static void pack_definition(buffer *out, const relation *self, bool with_columns
     pack_uint(map_key(&map, "kind"), self->kind);
     pack_optional(&map, "agent", self->agent);
     pack_options(&map, &self->options);
-    if (!with_columns)
+    if (wanted == WITHOUT_COLUMNS)
         return;
 
     pack_array(map_key(&map, "columns"), self->schema.count);
@@ -84,6 +103,9 @@ static void pack_definition(buffer *out, const relation *self, bool with_columns
     pack_nonzero(&map, "watermark_delay_us", self->watermark_delay_us);
     pack_optional(&map, "query", self->query);
     pack_flag(&map, "since_now", self->since_now);
+    pack_nonzero(&map, "source_id", (int64_t)self->source_id);
+    if (self->outside.system)
+        pack_outside(map_key(&map, "outside"), &self->outside, wanted == WITH_SECRET);
     pack_array(map_key(&map, "inputs"), self->inputs.count);
     VECTOR_EACH (input, self->inputs)
         pack_relation(out, *input);
@@ -91,7 +113,12 @@ static void pack_definition(buffer *out, const relation *self, bool with_columns
 
 void pack_relation(buffer *out, const relation *definition)
 {
-    pack_definition(out, definition, true);
+    pack_definition(out, definition, WITH_COLUMNS);
+}
+
+void pack_relation_with_secret(buffer *out, const relation *definition)
+{
+    pack_definition(out, definition, WITH_SECRET);
 }
 
 static int64_t map_within(map_reader *map, const char *key, int64_t min, int64_t max)
@@ -155,6 +182,27 @@ static bool unpack_index(const msgpack_object *object, relation *self, error *er
     return true;
 }
 
+static bool unpack_outside(const msgpack_object *object, relation *self, error *err)
+{
+    map_reader map = map_read(object, self->memory, err);
+    outside_link *link = &self->outside;
+    link->system = map_string(&map, "system");
+    link->address = map_string_or(&map, "address", NULL);
+    link->secret = map_string_or(&map, "secret", NULL);
+    link->schema_name = map_string_or(&map, "schema", NULL);
+    link->table_name = map_string_or(&map, "table", NULL);
+    link->memo = map_string_or(&map, "memo", NULL);
+    const msgpack_object_array options = map_array_or_empty(&map, "options");
+    for (uint32_t i = 0; i < options.size && !map.failed; i++) {
+        map_reader entry = map_read(&options.ptr[i], self->memory, err);
+        outside_option option = {.name = map_string(&entry, "name")};
+        option.text = map_string(&entry, "text");
+        ARENA_PUSH(self->memory, link->options, option);
+        map.failed = entry.failed;
+    }
+    return !map.failed;
+}
+
 /* The columns, and all that refers to them. */
 static bool unpack_structure(map_reader *map, relation *self, error *err)
 {
@@ -169,7 +217,9 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     self->watermark_delay_us = map_int_or(map, "watermark_delay_us", 0);
     self->query = map_string_or(map, "query", NULL);
     self->since_now = map_flag(map, "since_now");
-    if (map->failed)
+    self->source_id = (uint64_t)map_within(map, "source_id", 0, INT64_MAX);
+    const msgpack_object *outside = map_find(map->map, "outside");
+    if (map->failed || (outside && !unpack_outside(outside, self, err)))
         return false;
     if (columns.size > MAX_COLUMNS)
         return error_set(err, SQLSTATE_LIMIT, "it has more than %d columns", MAX_COLUMNS);
@@ -201,7 +251,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->id = map_uint(&map, "id");
     self->version = map_uint(&map, "version");
     self->name = map_string(&map, "name");
-    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_PLAIN_VIEW);
+    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_SINK);
     self->agent = map_string_or(&map, "agent", NULL);
     self->options.durable = map_flag(&map, "durable");
     self->options.retention_us = map_int(&map, "retention_us");
@@ -267,7 +317,7 @@ bool unpack_member(const msgpack_object *object, member *out, error *err)
     return !map.failed || error_context(err, "description of an agent");
 }
 
-void pack_catalog(buffer *out, const catalog *source, uint64_t since)
+static void pack_changes(buffer *out, const catalog *source, uint64_t since, extent wanted)
 {
     map_writer map = map_begin(out);
     pack_uint(map_key(&map, "cluster_id"), source->cluster_id);
@@ -281,10 +331,20 @@ void pack_catalog(buffer *out, const catalog *source, uint64_t since)
     pack_array(map_key(&map, "relations"), source->relations.count);
     VECTOR_EACH (entry, source->relations) {
         if (since == 0 || (*entry)->version > since)
-            pack_definition(out, *entry, !relation_is_system(*entry));
+            pack_definition(out, *entry, relation_is_system(*entry) ? WITHOUT_COLUMNS : wanted);
         else
             pack_uint(out, (*entry)->id);
     }
+}
+
+void pack_catalog(buffer *out, const catalog *source, uint64_t since)
+{
+    pack_changes(out, source, since, WITH_COLUMNS);
+}
+
+void pack_catalog_with_secrets(buffer *out, const catalog *source, uint64_t since)
+{
+    pack_changes(out, source, since, WITH_SECRET);
 }
 
 /* `out` starts with this release's system relations, which those without columns are modelled on.

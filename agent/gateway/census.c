@@ -103,7 +103,7 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
 
 static bool is_shard_of(const relation *definition, const char *agent)
 {
-    return !relation_is_system(definition) && definition->agent &&
+    return !relation_is_system(definition) && relation_has_topic(definition) &&
            strcmp(definition->agent, agent) == 0;
 }
 

@@ -164,12 +164,16 @@ static const relation *find_relation(request *self)
 const relation *request_relation(request *self)
 {
     const relation *found = find_relation(self);
-    if (!found || found->kind != RELATION_PLAIN_VIEW)
+    if (!found || relation_has_topic(found))
         return found;
-    error_fill(&self->err, SQLSTATE_WRONG_KIND,
-               "%s is a plain view, which has no topic; select from it, or keep its rows with "
-               "CREATE STREAM or CREATE CTABLE",
-               found->name);
+    if (relation_is_connector(found))
+        error_fill(&self->err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",
+                   found->name, relation_kind_name(found->kind));
+    else
+        error_fill(&self->err, SQLSTATE_WRONG_KIND,
+                   "%s is a plain view, which has no topic; select from it, or keep its rows with "
+                   "CREATE STREAM or CREATE CTABLE",
+                   found->name);
     return NULL;
 }
 

@@ -40,7 +40,7 @@ static void match_topics(partition *self)
     topic_list next = {0};
     VECTOR_EACH (each, self->catalog->relations) {
         const bool owned = partition_owns(self, *each);
-        if ((*each)->kind == RELATION_PLAIN_VIEW || (!owned && !is_read_here(self, (*each)->id)))
+        if (!relation_has_topic(*each) || (!owned && !is_read_here(self, (*each)->id)))
             continue;
         topic *kept = partition_topic(self, (*each)->id);
         if (kept)

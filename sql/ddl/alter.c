@@ -64,13 +64,15 @@ static bool is_used(const column_use *use)
 
 static bool check_unused(change *self, const relation *owner, identifier name, uint32_t id)
 {
-    if (columns_include(owner->key, id) || owner->watermark_column == id)
-        return change_fail(self, name, SQLSTATE_DEPENDENTS,
-                           "cannot drop column \"%s\" because the %s of \"%s\" needs it", name.name,
-                           owner->watermark_column == id ? "watermark" : "primary key",
-                           owner->name);
+    VECTOR_EACH (sink, self->next->relations)
+        if ((*sink)->kind == RELATION_SINK && relation_reads(*sink, owner->id) &&
+            schema_find_id(&(*sink)->inputs.items[0]->schema, id) >= 0)
+            return change_fail(self, name, SQLSTATE_DEPENDENTS,
+                               "cannot drop column \"%s\" because sink \"%s\" writes it; drop the "
+                               "sink first",
+                               name.name, (*sink)->name);
     VECTOR_EACH (view, self->next->relations) {
-        if (!relation_reads(*view, owner->id))
+        if (!(*view)->query || !relation_reads(*view, owner->id))
             continue;
         const bool is_plain = (*view)->kind == RELATION_PLAIN_VIEW;
         column_use use = {is_plain ? NULL : plan_view(*view, self->scratch, self->err), owner->id,
@@ -86,6 +88,19 @@ static bool check_unused(change *self, const relation *owner, identifier name, u
     return true;
 }
 
+bool alter_release_column(change *self, relation *owner, identifier name, uint32_t id)
+{
+    if (!check_unused(self, owner, name, id))
+        return false;
+    for (size_t i = owner->indexes.count; i-- > 0;) {
+        if (!columns_include(owner->indexes.items[i].columns, id))
+            continue;
+        change_note(self, "drop cascades to index \"%s\"", owner->indexes.items[i].name);
+        VECTOR_REMOVE(owner->indexes, i);
+    }
+    return true;
+}
+
 static bool drop_column(change *self, relation *owner, const ast_alter *action)
 {
     identifier name = action->column.name;
@@ -95,17 +110,19 @@ static bool drop_column(change *self, relation *owner, const ast_alter *action)
     if (action->conditional && schema_find(columns, name.name) < 0)
         return change_note(self, "column \"%s\" does not exist, skipping", name.name);
     int at = columns_require(self, owner, name);
-    if (at < 0 || !check_unused(self, owner, name, columns->fields[at].id))
+    if (at < 0)
+        return false;
+    const uint32_t id = columns->fields[at].id;
+    if (columns_include(owner->key, id) || owner->watermark_column == id)
+        return change_fail(self, name, SQLSTATE_DEPENDENTS,
+                           "cannot drop column \"%s\" because the %s of \"%s\" needs it", name.name,
+                           owner->watermark_column == id ? "watermark" : "primary key",
+                           owner->name);
+    if (!alter_release_column(self, owner, name, id))
         return false;
     if (columns->count == 1)
         return change_fail(self, name, SQLSTATE_BAD_DEFINITION,
                            "cannot drop the only column of \"%s\"", owner->name);
-    for (size_t i = owner->indexes.count; i-- > 0;) {
-        if (!columns_include(owner->indexes.items[i].columns, columns->fields[at].id))
-            continue;
-        change_note(self, "drop cascades to index \"%s\"", owner->indexes.items[i].name);
-        VECTOR_REMOVE(owner->indexes, i);
-    }
     columns->count--;
     memmove(&columns->fields[at], &columns->fields[at + 1], (columns->count - at) * sizeof(field));
     self->changed = true;
@@ -137,15 +154,53 @@ static bool set_options(change *self, relation *owner, const ast_alter *action)
     return options_apply(self, owner, action->options);
 }
 
+static bool set_connection(change *self, relation *owner, const ast_alter *action)
+{
+    self->changed = true;
+    return connectors_set_address(self, owner, action->address);
+}
+
+static bool resync(change *self, relation *owner, const ast_alter *action)
+{
+    (void)action;
+    if (!owner->source_id)
+        return change_fail(self, self->ddl->name, SQLSTATE_WRONG_KIND,
+                           "\"%s\" is not a mirror, so there is nothing to copy again",
+                           owner->name);
+    self->changed = true;
+    VECTOR_EACH (option, owner->outside.options) {
+        if (strcmp(option->name, OPTION_RESYNC) == 0) {
+            option->text =
+                arena_printf(owner->memory, "%llu", strtoull(option->text, NULL, 10) + 1);
+            return true;
+        }
+    }
+    ARENA_PUSH(owner->memory, owner->outside.options, (outside_option){OPTION_RESYNC, "1"});
+    return true;
+}
+
 /* Each sets `changed` unless IF [NOT] EXISTS leaves it nothing to do. */
 static const struct {
     bool (*apply)(change *self, relation *owner, const ast_alter *action);
     bool affects_columns;
 } alterations[] = {
-    [ALTER_ADD_COLUMN] = {add_column, true},       [ALTER_DROP_COLUMN] = {drop_column, true},
-    [ALTER_RENAME_COLUMN] = {rename_column, true}, [ALTER_RENAME] = {rename_relation, false},
+    [ALTER_ADD_COLUMN] = {add_column, true},
+    [ALTER_DROP_COLUMN] = {drop_column, true},
+    [ALTER_RENAME_COLUMN] = {rename_column, true},
+    [ALTER_RENAME] = {rename_relation, false},
     [ALTER_OPTIONS] = {set_options, false},
+    [ALTER_CONNECTION] = {set_connection, false},
+    [ALTER_RESYNC] = {resync, false},
 };
+
+static bool check_own_columns(change *self, const relation *owner, const ast_alter *action)
+{
+    if (owner->source_id && alterations[action->kind].affects_columns)
+        return change_fail(self, action->column.name, SQLSTATE_READ_ONLY,
+                           "\"%s\" is a mirror, whose columns follow its table; alter that table",
+                           owner->name);
+    return true;
+}
 
 bool alter_relation(change *self)
 {
@@ -160,7 +215,8 @@ bool alter_relation(change *self)
     for (size_t i = 0; ok && i < ddl->actions.count; i++) {
         const ast_alter *action = &ddl->actions.items[i];
         self->changed = false;
-        ok = alterations[action->kind].apply(self, altered, action);
+        ok = check_own_columns(self, altered, action) &&
+             alterations[action->kind].apply(self, altered, action);
         any_changed |= self->changed;
         if (self->changed && alterations[action->kind].affects_columns)
             altered->schema_version = found->schema_version + 1;

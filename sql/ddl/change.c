@@ -39,6 +39,10 @@ static bool is_called(const relation *found, ast_object called)
         return found->query;
     case OBJECT_MATERIALIZED_VIEW:
         return found->query && found->kind == RELATION_CTABLE;
+    case OBJECT_SOURCE:
+        return found->kind == RELATION_SOURCE;
+    case OBJECT_SINK:
+        return found->kind == RELATION_SINK;
     case OBJECT_INDEX:
         return found->kind == RELATION_CTABLE || found->kind == RELATION_STREAM;
     default:
@@ -54,6 +58,8 @@ static bool check_subject(change *self, const relation *found, identifier name, 
         [OBJECT_VIEW] = "a view",
         [OBJECT_MATERIALIZED_VIEW] = "a materialized view",
         [OBJECT_INDEX] = "a stream or a CTable, which can have indexes",
+        [OBJECT_SOURCE] = "a source",
+        [OBJECT_SINK] = "a sink",
     };
     if (!found)
         return change_locate(self, name.position);
@@ -108,6 +114,10 @@ static bool apply(change *self)
     case DDL_CREATE:
     case DDL_CREATE_VIEW:
         return create_relation(self);
+    case DDL_CREATE_SOURCE:
+    case DDL_CREATE_MIRROR:
+    case DDL_CREATE_SINK:
+        return create_outside(self);
     case DDL_CREATE_ROUTER:
         return create_router(self);
     case DDL_CREATE_INDEX:

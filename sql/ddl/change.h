@@ -54,7 +54,14 @@ void options_format_duration(int64_t duration_us, buffer *out);
 /* An interval's length, where a month is 30 days. False if it is negative or absurdly long. */
 bool options_duration(interval length, int64_t *duration_us);
 
+bool connectors_set_address(change *self, relation *owner, identifier address);
+/* Chooses the owner, unless an option has. */
+bool create_place(change *self, relation *made);
+/* Fails if a view or a sink needs the column, and else drops the indexes that have it. */
+bool alter_release_column(change *self, relation *owner, identifier name, uint32_t id);
+
 bool create_relation(change *self);
+bool create_outside(change *self);
 bool create_router(change *self);
 bool create_index(change *self);
 bool drop_relations(change *self);

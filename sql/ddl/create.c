@@ -103,7 +103,7 @@ static bool define_query(change *self, relation *view)
     return true;
 }
 
-static bool place(change *self, relation *made)
+bool create_place(change *self, relation *made)
 {
     if (made->kind == RELATION_PLAIN_VIEW)
         return true;
@@ -179,7 +179,7 @@ bool create_relation(change *self)
     bool ok = options_apply(self, made, ddl->options) &&
               (made->query ? define_query(self, made) : define_columns(self, made)) &&
               (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
-              (!old || check_replacement(self, old, made)) && place(self, made);
+              (!old || check_replacement(self, old, made)) && create_place(self, made);
     if (ok && old)
         made->schema_version = old->schema_version + (made->schema.count > old->schema.count);
     if (ok)

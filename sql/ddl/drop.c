@@ -1,4 +1,4 @@
-/* DROP of streams, CTables and views. */
+/* DROP of streams, CTables, views, sources and sinks. */
 #include "sql/ddl/change.h"
 
 typedef VECTOR(uint64_t) id_list;
@@ -11,12 +11,12 @@ static bool is_listed(const id_list *ids, uint64_t id)
     return false;
 }
 
-static bool reads_any(const relation *view, const id_list *ids)
+static bool needs_any(const relation *dependant, const id_list *ids)
 {
-    VECTOR_EACH (input, view->inputs)
+    VECTOR_EACH (input, dependant->inputs)
         if (is_listed(ids, (*input)->id))
             return true;
-    return false;
+    return is_listed(ids, dependant->source_id);
 }
 
 static bool list_named(change *self, id_list *doomed)
@@ -41,7 +41,7 @@ static bool list_dependants(change *self, id_list *doomed, buffer *names)
 {
     const size_t before = doomed->count;
     VECTOR_EACH (view, self->next->relations) {
-        if (!reads_any(*view, doomed) || is_listed(doomed, (*view)->id))
+        if (!needs_any(*view, doomed) || is_listed(doomed, (*view)->id))
             continue;
         ARENA_PUSH(self->scratch, *doomed, (*view)->id);
         buffer_printf(names, "%s\"%s\"", names->size ? ", " : "", (*view)->name);
@@ -49,21 +49,33 @@ static bool list_dependants(change *self, id_list *doomed, buffer *names)
     return doomed->count > before;
 }
 
+static const char *name_kinds(const change *self, const id_list *doomed, size_t first)
+{
+    for (size_t i = first; i < doomed->count; i++) {
+        const relation *dependant = catalog_find_id(self->next, doomed->items[i]);
+        if (!dependant->query)
+            return dependant->source_id ? "mirrors" : "sinks";
+    }
+    return "views";
+}
+
 bool drop_relations(change *self)
 {
     id_list doomed = {0};
     if (!list_named(self, &doomed))
         return false;
+    const size_t named = doomed.count;
     buffer dependants = {0};
     while (list_dependants(self, &doomed, &dependants))
         continue;
     bool ok = self->ddl->cascade || !dependants.size;
     if (!ok) {
         error_fill(self->err, SQLSTATE_DEPENDENTS,
-                   "cannot drop \"%s\"%s because views depend on it; drop them first or add "
+                   "cannot drop \"%s\"%s because %s depend on it; drop them first or add "
                    "CASCADE: %s",
                    self->ddl->dropped.items[0].name,
-                   self->ddl->dropped.count > 1 ? " and the rest" : "", buffer_string(&dependants));
+                   self->ddl->dropped.count > 1 ? " and the rest" : "",
+                   name_kinds(self, &doomed, named), buffer_string(&dependants));
     } else if (dependants.size) {
         change_note(self, "drop cascades to ");
         buffer_append(self->notice, dependants.data, dependants.size);

@@ -89,6 +89,11 @@ static bool read_size(change *self, const option *which, relation *owner, identi
 static bool read_agent(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)which;
+    if (owner->agent && strcmp(owner->agent, setting.name) != 0)
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER, "a %s, which is on agent %s",
+                           owner->source_id ? "mirror stays with its source"
+                                            : "sink stays with its input",
+                           owner->agent);
     if (catalog_find_member(self->next, setting.name)) {
         owner->agent = arena_strdup(owner->memory, setting.name);
         return true;
@@ -183,6 +188,10 @@ static bool check_applies(change *self, const option *which, const relation *own
     if (which->scope == FOR_CTABLES && owner->kind != RELATION_CTABLE)
         return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
                            "%s applies only to CTables; a stream has a retention", name.name);
+    if (which->scope == FOR_CTABLES && owner->source_id)
+        return change_fail(self, name, SQLSTATE_READ_ONLY,
+                           "a mirror keeps the rows that its table has; give %s to a view of it",
+                           name.name);
     if (which->scope == FOR_CTABLES && owner->is_bag)
         return options_refuse_ttl(self, name);
     if (which->scope == FOR_SOURCE_STREAMS && (owner->kind != RELATION_STREAM || owner->query))
@@ -242,6 +251,14 @@ void options_format(const relation *owner, buffer *out)
         else
             buffer_printf(out, "%" PRId64, *number_in(&actual, which));
         buffer_append_char(out, '\'');
+    }
+    VECTOR_EACH (given, owner->outside.options) {
+        if (strcmp(given->name, OPTION_RESYNC) == 0)
+            continue;
+        buffer_append_string(out, ", ");
+        sql_quote_name(given->name, out);
+        buffer_append_string(out, " = ");
+        sql_quote_literal(slice_of(given->text), out);
     }
     buffer_append_char(out, ')');
 }

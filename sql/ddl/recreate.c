@@ -1,5 +1,7 @@
 #include "sql/ddl/recreate.h"
 
+#include <ctype.h>
+
 #include "sql/ddl/change.h"
 #include "sql/plan/planner.h"
 
@@ -121,22 +123,59 @@ static void write_caveats(const relation *view, const catalog *relations, buffer
     }
 }
 
+void recreate_outside_table(const outside_link *link, buffer *out)
+{
+    if (link->schema_name) {
+        sql_quote_name(link->schema_name, out);
+        buffer_append_char(out, '.');
+    }
+    if (link->table_name)
+        sql_quote_name(link->table_name, out);
+}
+
+static void write_outside(const relation *definition, const catalog *relations, buffer *out)
+{
+    const outside_link *link = &definition->outside;
+    buffer_append_string(out, definition->source_id ? " FROM SOURCE " : " FROM ");
+    if (definition->source_id)
+        sql_quote_name(catalog_find_id(relations, definition->source_id)->name, out);
+    if (definition->kind == RELATION_SINK) {
+        sql_quote_name(catalog_find_id(relations, definition->inputs.items[0]->id)->name, out);
+        buffer_append_string(out, " INTO ");
+    }
+    if (relation_is_connector(definition)) {
+        for (const char *letter = link->system; *letter; letter++)
+            buffer_append_char(out, (char)toupper((unsigned char)*letter));
+        buffer_append_char(out, ' ');
+        sql_quote_literal(slice_of(link->address ? link->address : ""), out);
+    }
+    buffer_append_string(out, link->table_name ? " TABLE " : "");
+    recreate_outside_table(link, out);
+}
+
 void recreate_relation(const relation *definition, const catalog *relations, buffer *out)
 {
     arena *scratch = arena_new();
     write_caveats(definition, relations, out);
-    static const char *const words[] = {
-        [RELATION_STREAM] = "STREAM", [RELATION_CTABLE] = "CTABLE", [RELATION_PLAIN_VIEW] = "VIEW"};
+    static const char *const words[] = {[RELATION_STREAM] = "STREAM",
+                                        [RELATION_CTABLE] = "CTABLE",
+                                        [RELATION_PLAIN_VIEW] = "VIEW",
+                                        [RELATION_SOURCE] = "SOURCE",
+                                        [RELATION_SINK] = "SINK"};
     buffer_printf(out, "CREATE %s ", words[definition->kind]);
     sql_quote_name(definition->name, out);
     if (definition->query)
         write_view_lists(definition, out);
+    else if (definition->outside.system)
+        write_outside(definition, relations, out);
     else
         write_columns(definition, scratch, out);
     if (definition->agent)
         options_format(definition, out);
     if (definition->query)
         buffer_printf(out, " AS\n%s", definition->query);
+    else if (definition->since_now)
+        buffer_append_string(out, " SINCE NOW");
     buffer_append_char(out, ';');
     VECTOR_EACH (secondary, definition->indexes) {
         buffer_append_string(out, "\nCREATE INDEX ");

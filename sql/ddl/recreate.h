@@ -10,3 +10,5 @@ void recreate_relation(const relation *definition, const catalog *relations, buf
 void recreate_default(const field *source, buffer *out);
 /* Appends the columns' names, with commas between them. */
 void recreate_columns(const relation *owner, column_list columns, buffer *out);
+/* Appends what follows TABLE, or nothing if there is no table. */
+void recreate_outside_table(const outside_link *link, buffer *out);

@@ -3,7 +3,7 @@
 #include "sql/ddl/change.h"
 #include "sql/ddl/recreate.h"
 
-#define MAX_SHOWN_COLUMNS 5
+#define MAX_SHOWN_COLUMNS 6
 
 typedef struct {
     const ast_show *request;
@@ -64,6 +64,30 @@ static void add_view(listing *self, const relation *each)
     add_text(self, relation_kind_name(each->kind));
     add_text(self, each->agent);
     add_text(self, each->query);
+}
+
+static void add_connector(listing *self, const relation *each)
+{
+    add_text(self, each->name);
+    add_text(self, each->agent);
+    add_text(self, each->outside.system);
+    add_text(self, each->outside.address);
+}
+
+static void add_source(listing *self, const relation *each)
+{
+    if (each->kind == RELATION_SOURCE)
+        add_connector(self, each);
+}
+
+static void add_sink(listing *self, const relation *each)
+{
+    if (each->kind != RELATION_SINK)
+        return;
+    add_connector(self, each);
+    recreate_outside_table(&each->outside, &self->text);
+    add_written(self);
+    add_text(self, catalog_find_id(self->relations, each->inputs.items[0]->id)->name);
 }
 
 static void add_indexes(listing *self, const relation *each)
@@ -129,6 +153,18 @@ static const struct {
     [SHOW_VIEWS] =
         {add_view,
          {{"name", TYPE_TEXT}, {"kind", TYPE_TEXT}, {"agent", TYPE_TEXT}, {"query", TYPE_TEXT}}},
+    [SHOW_SOURCES] = {add_source,
+                      {{"name", TYPE_TEXT},
+                       {"agent", TYPE_TEXT},
+                       {"system", TYPE_TEXT},
+                       {"address", TYPE_TEXT}}},
+    [SHOW_SINKS] = {add_sink,
+                    {{"name", TYPE_TEXT},
+                     {"agent", TYPE_TEXT},
+                     {"system", TYPE_TEXT},
+                     {"address", TYPE_TEXT},
+                     {"target", TYPE_TEXT},
+                     {"input", TYPE_TEXT}}},
     [SHOW_INDEXES] = {add_indexes,
                       {{"name", TYPE_TEXT}, {"ctable", TYPE_TEXT}, {"columns", TYPE_TEXT}}},
     [SHOW_AGENTS] =

@@ -10,6 +10,8 @@ typedef enum {
     OBJECT_VIEW,   /* a view of any kind */
     OBJECT_MATERIALIZED_VIEW,
     OBJECT_INDEX,
+    OBJECT_SOURCE,
+    OBJECT_SINK,
 } ast_object;
 
 typedef struct {
@@ -32,6 +34,8 @@ typedef enum {
     ALTER_RENAME_COLUMN,
     ALTER_RENAME,
     ALTER_OPTIONS,
+    ALTER_CONNECTION,
+    ALTER_RESYNC,
 } ast_alter_kind;
 
 typedef struct {
@@ -40,7 +44,14 @@ typedef struct {
     ast_column column; /* only its name, unless it is added */
     identifier new_name;
     ast_option_list options;
+    identifier address;
 } ast_alter;
+
+/* Of a source, a mirror or a sink. What it does not have is absent. */
+typedef struct {
+    identifier from; /* a mirror's source, or a sink's input */
+    identifier system, address, schema, table;
+} ast_outside;
 
 typedef struct {
     identifier condition; /* as it was written; absent after ELSE */
@@ -57,6 +68,9 @@ typedef enum {
     DDL_CREATE_VIEW,
     DDL_CREATE_INDEX,
     DDL_CREATE_ROUTER,
+    DDL_CREATE_SOURCE,
+    DDL_CREATE_MIRROR,
+    DDL_CREATE_SINK,
     DDL_DROP,
     DDL_ALTER,
 } ast_ddl_kind;
@@ -83,8 +97,10 @@ struct ast_ddl {
     VECTOR(ast_route) routes; /* of a router, whose FROM clause is `query` */
     bool since_now;
 
+    ast_outside outside;
+
     identifier_list dropped;
-    bool cascade;
+    bool cascade, force;
 
     VECTOR(ast_alter) actions;
 };
@@ -93,6 +109,8 @@ typedef enum {
     SHOW_STREAMS,
     SHOW_CTABLES,
     SHOW_VIEWS,
+    SHOW_SOURCES,
+    SHOW_SINKS,
     SHOW_INDEXES,
     SHOW_AGENTS,
     SHOW_COLUMNS,

@@ -11,6 +11,8 @@ static const struct {
     {"view", OBJECT_VIEW},
     {"materialized view", OBJECT_MATERIALIZED_VIEW},
     {"index", OBJECT_INDEX},
+    {"source", OBJECT_SOURCE},
+    {"sink", OBJECT_SINK},
 };
 
 static const refusal refused_objects[] = {
@@ -20,8 +22,6 @@ static const refusal refused_objects[] = {
     {"temp", "a temporary table", NULL},
     {"temporary", "a temporary table", NULL},
     {"unlogged", NULL, "a stream takes WITH (durability = 'none')"},
-    {"source", NULL, NULL},
-    {"sink", NULL, NULL},
     {"procedure", NULL, NULL},
     {"function", NULL, NULL},
     {"trigger", NULL, NULL},
@@ -50,7 +50,6 @@ static const refusal refused_constraints[] = {
 };
 
 static const refusal refused_in_create[] = {
-    {"from source", "a mirror (FROM SOURCE)", NULL},
     {"rhythm", NULL, NULL},
     {"partition by", NULL, NULL},
     {"inherits", NULL, NULL},
@@ -92,7 +91,7 @@ static ast_ddl *ddl_begin(parser *self, ast_ddl_kind kind)
             return ddl;
         }
     }
-    parser_expected(self, "STREAM, CTABLE, TABLE, VIEW, MATERIALIZED VIEW or INDEX");
+    parser_expected(self, "STREAM, CTABLE, TABLE, VIEW, MATERIALIZED VIEW, INDEX, SOURCE or SINK");
     return ddl;
 }
 
@@ -112,7 +111,7 @@ static identifier parse_setting(parser *self)
     return (identifier){"", position};
 }
 
-static ast_option_list parse_options(parser *self, bool with_settings)
+ast_option_list parse_options(parser *self, bool with_settings)
 {
     ast_option_list options = {0};
     parser_expect(self, "(");
@@ -244,6 +243,8 @@ static void parse_create_relation(parser *self, ast_ddl *ddl)
     }
     if (parser_accept(self, "as"))
         parse_view_query(self, ddl);
+    else if (parser_accept(self, "from source"))
+        parse_create_mirror(self, ddl);
     else if (ddl->object == OBJECT_MATERIALIZED_VIEW || ddl->object == OBJECT_VIEW)
         parser_expected(self, "AS and a query");
     else if (!ddl->columns.count)
@@ -273,6 +274,14 @@ static void parse_create_index(parser *self, ast_ddl *ddl)
     parser_refuse(self, refused_in_index);
 }
 
+bool parse_since_now(parser *self)
+{
+    if (!parser_accept(self, "since") || parser_accept(self, "start"))
+        return false;
+    parser_expect(self, "now");
+    return true;
+}
+
 static ast_ddl *parse_router(parser *self)
 {
     ast_ddl *ddl = ARENA_NEW(self->memory, ast_ddl);
@@ -296,10 +305,7 @@ static ast_ddl *parse_router(parser *self)
         ast_route rest = {.output = parse_relation_name(self)};
         ARENA_PUSH(self->memory, ddl->routes, rest);
     }
-    if (parser_accept(self, "since") && !parser_accept(self, "start")) {
-        parser_expect(self, "now");
-        ddl->since_now = true;
-    }
+    ddl->since_now = parse_since_now(self);
     return ddl;
 }
 
@@ -313,6 +319,10 @@ ast_ddl *parse_create(parser *self)
     ddl->conditional = !or_replace && parser_accept(self, "if not exists");
     if (ddl->object == OBJECT_INDEX)
         parse_create_index(self, ddl);
+    else if (ddl->object == OBJECT_SOURCE)
+        parse_create_source(self, ddl);
+    else if (ddl->object == OBJECT_SINK)
+        parse_create_sink(self, ddl);
     else
         parse_create_relation(self, ddl);
     return ddl;
@@ -326,12 +336,25 @@ ast_ddl *parse_drop(parser *self)
         identifier name = parse_relation_name(self);
         ARENA_PUSH(self->memory, ddl->dropped, name);
     } while (parser_accept(self, ","));
+    ddl->force = parser_accept(self, "force");
     ddl->cascade = !parser_accept(self, "restrict") && parser_accept(self, "cascade");
+    ddl->force = ddl->force || parser_accept(self, "force");
     return ddl;
+}
+
+static ast_alter parse_connector_alteration(parser *self)
+{
+    if (parser_accept(self, "rename to"))
+        return (ast_alter){.kind = ALTER_RENAME, .new_name = parse_relation_name(self)};
+    if (!parser_accept(self, "connection"))
+        parser_expected(self, "CONNECTION or RENAME TO");
+    return (ast_alter){.kind = ALTER_CONNECTION, .address = parse_address(self)};
 }
 
 static ast_alter parse_alteration(parser *self, ast_ddl *ddl)
 {
+    if (ddl->object == OBJECT_SOURCE || ddl->object == OBJECT_SINK)
+        return parse_connector_alteration(self);
     ast_alter action = {.kind = ALTER_OPTIONS};
     parser_refuse(self, refused_alterations);
     if (parser_accept(self, "add column") || parser_accept(self, "add")) {
@@ -357,8 +380,11 @@ static ast_alter parse_alteration(parser *self, ast_ddl *ddl)
         action.options = parse_options(self, true);
     } else if (parser_accept(self, "reset")) {
         action.options = parse_options(self, false);
+    } else if (parser_accept(self, "resync")) {
+        action.kind = ALTER_RESYNC;
     } else {
-        parser_expected(self, "ADD, DROP, RENAME, SET, RESET, ADVANCE WATERMARK or CLOSE WINDOWS");
+        parser_expected(
+            self, "ADD, DROP, RENAME, SET, RESET, RESYNC, ADVANCE WATERMARK or CLOSE WINDOWS");
     }
     return action;
 }
@@ -413,14 +439,13 @@ ast_show *parse_show(parser *self)
         {"indexes from", SHOW_INDEXES, true}, {"indexes on", SHOW_INDEXES, true},
         {"indexes", SHOW_INDEXES, false},     {"agents", SHOW_AGENTS, false},
         {"columns from", SHOW_COLUMNS, true}, {"columns in", SHOW_COLUMNS, true},
-        {"create", SHOW_CREATE, true},
+        {"create", SHOW_CREATE, true},        {"sources", SHOW_SOURCES, false},
+        {"sinks", SHOW_SINKS, false},
     };
     static const refusal refused[] = {
         {"all", "SHOW ALL", NULL},
         {"timezone", "SHOW TIME ZONE", "the time zone is UTC"},
         {"time zone", "SHOW TIME ZONE", "the time zone is UTC"},
-        {"sources", "SHOW SOURCES", NULL},
-        {"sinks", "SHOW SINKS", NULL},
         {"procedures", "SHOW PROCEDURES", NULL},
         {"triggers", "SHOW TRIGGERS", NULL},
         {0},
@@ -437,6 +462,7 @@ ast_show *parse_show(parser *self)
         return show;
     }
     parser_refuse(self, refused);
-    parser_expected(self, "STREAMS, CTABLES, VIEWS, INDEXES, AGENTS, COLUMNS FROM or CREATE");
+    parser_expected(
+        self, "STREAMS, CTABLES, VIEWS, SOURCES, SINKS, INDEXES, AGENTS, COLUMNS FROM or CREATE");
     return show;
 }

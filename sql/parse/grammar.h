@@ -138,3 +138,13 @@ ast_ddl *parse_create(parser *self);
 ast_ddl *parse_drop(parser *self);
 void parse_alter(parser *self, statement *out);
 ast_show *parse_show(parser *self);
+
+/* (name = setting, ...), or only the names. */
+ast_option_list parse_options(parser *self, bool with_settings);
+/* [SINCE START | SINCE NOW] */
+bool parse_since_now(parser *self);
+identifier parse_address(parser *self);
+/* These start at the name; a mirror after FROM SOURCE. */
+void parse_create_source(parser *self, ast_ddl *ddl);
+void parse_create_mirror(parser *self, ast_ddl *ddl);
+void parse_create_sink(parser *self, ast_ddl *ddl);

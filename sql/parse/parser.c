@@ -1,6 +1,8 @@
 #include "sql/parse/parser.h"
 
+#include <ctype.h>
 #include <limits.h>
+#include <strings.h>
 
 #include "sql/parse/grammar.h"
 
@@ -121,6 +123,41 @@ static bool skip_semicolons(parser *self)
     return found;
 }
 
+bool sql_may_hold_password(slice text)
+{
+    static const char word[] = "password";
+    const char *end = text.data + text.size;
+    const char *uri = memmem(text.data, text.size, "://", strlen("://"));
+    if (uri && memchr(uri, '@', (size_t)(end - uri)))
+        return true;
+    for (const char *at = text.data; (size_t)(end - at) > strlen(word); at++) {
+        if (strncasecmp(at, word, strlen(word)) != 0)
+            continue;
+        const char *next = at + strlen(word);
+        while (next < end && isspace((unsigned char)*next))
+            next++;
+        if (next < end && *next == '=')
+            return true;
+    }
+    return false;
+}
+
+/* After a misplaced quote, any token may be a piece of the password. */
+static void hide_password(slice text, error *err)
+{
+    const int position = err->position;
+    bool is_after_quote = false;
+    for (size_t at = 0; at < text.size && at <= (size_t)position; at++)
+        is_after_quote = is_after_quote || strchr("'\"$", text.data[at]);
+    if (!is_after_quote || !strchr(err->message, '"') || !sql_may_hold_password(text))
+        return;
+    const error quoting = *err;
+    const char *expected = strstr(quoting.message, "\": expected ");
+    error_fill(err, quoting.code, "syntax error in text that may hold a password%s",
+               expected ? expected + 1 : "; check its quotes");
+    err->position = position;
+}
+
 statement *sql_parse(slice text, int max_nesting, arena *memory, error *err)
 {
     if (text.size >= INT_MAX) {
@@ -137,5 +174,7 @@ statement *sql_parse(slice text, int max_nesting, arena *memory, error *err)
     bool ended = skip_semicolons(&self);
     if (self.current.kind != TOKEN_END)
         parser_expected(&self, ended ? "one statement at a time" : "the end of the statement");
+    if (self.failed)
+        hide_password(text, err);
     return self.failed ? NULL : result;
 }

@@ -9,6 +9,10 @@ size_t sql_statement_size(slice text);
 /* Whether there is nothing but space, comments and semicolons. */
 bool sql_is_blank(slice text);
 
+/* Whether the text seems to have a connection string with a password, and so is not to be quoted.
+ */
+bool sql_may_hold_password(slice text);
+
 /* Parses exactly one statement, with or without its semicolon. The tree lives in `memory`. No tree
  * is deeper than a small multiple of `max_nesting`, so that it is safe to walk by recursion. */
 statement *sql_parse(slice text, int max_nesting, arena *memory, error *err);

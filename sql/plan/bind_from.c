@@ -17,6 +17,10 @@ const relation *bind_relation(planner *self, const char *name, int position)
     const relation *found = expand_find(self, name);
     if (!found)
         found = catalog_require(self->relations, name, self->err);
+    if (found && relation_is_connector(found))
+        return refuse(self, position, SQLSTATE_WRONG_KIND,
+                      "\"%s\" is a %s, which has no rows; weir.%ss has its state", name,
+                      relation_kind_name(found->kind), relation_kind_name(found->kind));
     return found ? found : planner_failed_at(self, position);
 }
 
