@@ -25,8 +25,8 @@ void ctable_load(ctable *table, uint64_t commit, state_reader *in)
         error err;
         if (!rows || rows->signs)
             state_reader_fail(in, "a CTable's rows are not where they belong");
-        else if (!ctable_write(table, rows, (write_rules){CONFLICT_FAIL, NULL}, NULL, &result,
-                               &err))
+        else if (!ctable_write(table, rows, (write_rules){.on_conflict = CONFLICT_FAIL}, NULL,
+                               &result, &err))
             state_reader_fail(in, err.message);
     }
     ctable_commit(table);

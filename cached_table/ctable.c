@@ -70,6 +70,12 @@ void ctable_begin(ctable *self, uint64_t commit, uint64_t count_replaced_since)
     self->recent_stamp = MIN(count_replaced_since, UINT64_MAX - 1) + 1;
 }
 
+void ctable_make_final(ctable *self)
+{
+    ASSERT(self->open_stamp != 0 && self->touched.count == 0);
+    self->is_final = true;
+}
+
 static void vacate_if_unused(ctable *self, uint32_t slot)
 {
     const tuple *row = table_row(self, slot);
@@ -91,6 +97,7 @@ void table_forget_version(ctable *self, uint32_t slot, uint32_t version)
 static void end_commit(ctable *self)
 {
     self->open_stamp = 0;
+    self->is_final = false;
     slot_list_clear(&self->touched);
     slot_pool_trim(&self->versions);
     slot_pool_trim(&self->rows);
@@ -144,7 +151,7 @@ static void restore(ctable *self, uint32_t slot)
 
 void ctable_rollback(ctable *self)
 {
-    ASSERT(self->open_stamp != 0);
+    ASSERT(self->open_stamp != 0 && !self->is_final);
     table_snapshots_end_commit(self, false);
     /* In two passes, since a key may have moved from one slot to another. */
     VECTOR_EACH (slot, self->touched)

@@ -31,14 +31,18 @@ typedef struct {
     conflict_rule on_conflict;
     /* For each column, whether a replaced row keeps the value it has; NULL if none does. */
     const bool *unchanged;
+    /* A few keys can change many large rows. With this, the write ends once its changes have
+     * several times BATCH_BYTES; and if they are just the input's rows, they borrow its columns. */
+    bool is_piecewise;
 } write_rules;
 
 typedef struct {
     /* What really changed, with whole rows and the input's header; NULL if not wanted. A write of
      * the values that a row has already changes nothing, unless the table has a ttl to renew. */
     batch *changes;
-    uint32_t written;  /* input events that were not skipped, and deletes that found their row */
-    uint32_t replaced; /* inserts that found their key taken, under CONFLICT_REPLACE */
+    uint32_t rows_taken; /* of the input: all, unless the write is piecewise */
+    uint32_t written;    /* input events that were not skipped, and deletes that found their row */
+    uint32_t replaced;   /* inserts that found their key taken, under CONFLICT_REPLACE */
     /* Of those, how many replaced a row that commit `count_replaced_since` or a later one wrote. */
     uint32_t replaced_recent;
 } write_result;
@@ -46,6 +50,9 @@ typedef struct {
 /* Starts a commit, whose number is above all earlier ones. Inserts that replace a row written at or
  * after `count_replaced_since` are counted: a load can tell that it overwrote its own keys. */
 void ctable_begin(ctable *self, uint64_t commit, uint64_t count_replaced_since);
+/* Right after that: promises that the commit will not be rolled back, and that no snapshot is taken
+ * during it. It then keeps only the old versions that earlier snapshots see. */
+void ctable_make_final(ctable *self);
 /* Applies rows of the table's schema in order. A delete needs only its key, except in a bag, where
  * it removes one equal row. The halves of an update may have different keys. Fails only under
  * CONFLICT_FAIL, and then the commit must be rolled back. */

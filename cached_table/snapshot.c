@@ -35,6 +35,7 @@ struct ctable_snapshot {
 
 ctable_snapshot *ctable_snapshot_new(ctable *self)
 {
+    ASSERT(!self->is_final);
     ctable_snapshot *snapshot = NEW(ctable_snapshot);
     snapshot->table = self;
     snapshot->stamp = self->committed_stamp;
@@ -87,6 +88,12 @@ void ctable_snapshot_destroy(ctable_snapshot **self)
     *self = NULL;
 }
 
+bool table_snapshots_see(const ctable *self, uint64_t stamp)
+{
+    const size_t count = self->snapshots.count;
+    return count > 0 && stamp <= self->snapshots.items[count - 1]->stamp;
+}
+
 bool table_snapshots_keep(ctable *self, uint32_t slot, uint32_t version)
 {
     if (self->snapshots.count == 0)
@@ -110,7 +117,8 @@ size_t table_snapshot_bytes(const ctable_snapshot *self)
 uint64_t table_snapshot_stamp(const ctable_snapshot *self)
 {
     const ctable *table = self->table;
-    bool is_current = self->stamp == table->committed_stamp && table->touched.count == 0;
+    bool is_current =
+        self->stamp == table->committed_stamp && table->touched.count == 0 && !table->is_final;
     return is_current ? STAMP_NEWEST : self->stamp;
 }
 

@@ -4,7 +4,7 @@
  * and need not hear of an update that leaves their columns alone. A commit's first write to a row
  * copies it to `versions` and chains the copy behind the slot. That copy serves rollback, and goes
  * at the commit unless a snapshot can see it. A deleted row's slot is not used again while it has a
- * chain.
+ * chain. A final commit makes no copy that would only serve rollback.
  *
  * A stamp is a commit's number plus one, so that 0 is before every commit. */
 #pragma once
@@ -30,7 +30,8 @@ struct ctable {
     uint64_t committed_stamp;
     uint64_t open_stamp; /* 0 between commits */
     uint64_t recent_stamp;
-    slot_list touched; /* by the open commit, each once */
+    bool is_final;
+    slot_list touched; /* by the open commit, each once; if it is final, only those with a copy */
 
     /* A bit for each slot that there was at ctable_mark(), set once its row is written again. */
     uint64_t *marks;
@@ -123,6 +124,8 @@ void table_sort_slots(const ctable *self, uint64_t stamp, uint32_t *slots, size_
 
 /* Tells the snapshots that the open commit ends, before its old versions are given away. */
 void table_snapshots_end_commit(ctable *self, bool is_committed);
+/* Whether any snapshot sees a row that was committed with this stamp, and has not changed since. */
+bool table_snapshots_see(const ctable *self, uint64_t stamp);
 /* Gives an old version to the newest snapshot that sees it. False if none does. */
 bool table_snapshots_keep(ctable *self, uint32_t slot, uint32_t version);
 size_t table_snapshot_bytes(const ctable_snapshot *self);

@@ -2,13 +2,14 @@
 #include "cached_table/table.h"
 
 /* How many rows are packed, and have their memory prefetched, before any of them is written. */
-enum { BLOCK_ROWS = 128, MAX_KEY_TEXT_BYTES = 300 };
+enum { BLOCK_ROWS = 128, MAX_KEY_TEXT_BYTES = 300, PIECE_BYTES = 4 * BATCH_BYTES };
 
 /* Copies of the rows that changed, as they were then: a later write may overwrite the originals. */
 typedef struct {
     void *tuples; /* NULL if the changes are not wanted */
     uint8_t *signs;
     uint32_t count;
+    size_t string_bytes; /* counted only in a piecewise write */
 } change_log;
 
 typedef struct {
@@ -39,6 +40,20 @@ static void log_change(writer *self, const tuple *row, sign row_sign)
     const tuple_format *format = &self->table->format;
     tuple_share(format, tuple_at(format, log->tuples, log->count), row);
     log->signs[log->count++] = row_sign;
+    if (self->rules.is_piecewise)
+        log->string_bytes += tuple_string_bytes(format, row);
+}
+
+static bool is_full(const writer *self)
+{
+    return self->changes.string_bytes >= PIECE_BYTES;
+}
+
+static void release_changes(writer *self)
+{
+    tuple_format *format = &self->table->format;
+    for (uint32_t i = 0; format->heap_bytes > 0 && i < self->changes.count; i++)
+        tuple_release(format, tuple_at(format, self->changes.tuples, i));
 }
 
 static batch *finish_changes(writer *self, const schema *fields, arena *memory)
@@ -53,8 +68,7 @@ static batch *finish_changes(writer *self, const schema *fields, arena *memory)
     }
     batch *result = tuples_unpack(format, rows, log->count, fields, memory);
     result->signs = any_sign ? arena_copy(memory, log->signs, log->count) : NULL;
-    for (uint32_t i = 0; format->heap_bytes > 0 && i < log->count; i++)
-        tuple_release(format, tuple_at(format, log->tuples, i));
+    release_changes(self);
     return result;
 }
 
@@ -69,6 +83,10 @@ static void preserve(ctable *table, uint32_t slot, tuple *row)
 {
     if (row->stamp == table->open_stamp)
         return;
+    if (table->is_final && row->older == SLOT_NONE && !table_snapshots_see(table, row->stamp)) {
+        row->stamp = table->open_stamp;
+        return;
+    }
     uint32_t version = slot_pool_take(&table->versions);
     tuple_share(&table->format, table_version(table, version), row);
     *row = (tuple){.stamp = table->open_stamp, .older = version};
@@ -85,7 +103,8 @@ static void add_row(writer *self, input_row input)
     VECTOR_EACH (index, table->indexes)
         table_index_link(*index, slot,
                          *index == table->primary ? input.tag : tuple_key_tag(&(*index)->key, row));
-    slot_list_push(&table->touched, slot);
+    if (!table->is_final)
+        slot_list_push(&table->touched, slot);
     spare_from_sweep(table, slot);
     table->row_count++;
     log_change(self, row, SIGN_INSERT);
@@ -102,6 +121,8 @@ static void remove_row(writer *self, uint32_t slot)
     tuple_release(&table->format, row);
     row->is_dead = true;
     table->row_count--;
+    if (table->is_final && row->older == SLOT_NONE)
+        slot_pool_give(&table->rows, slot);
 }
 
 /* Dropped columns stay as they are too, so that they never make a write look like a change. */
@@ -241,7 +262,8 @@ static bool write_block(writer *self, const batch *rows, uint32_t first, uint32_
     tuples_pack(&table->format, rows->columns, rows->schema->count, first, count, packed);
     prefetch_rows(table, tags, count);
 
-    for (uint32_t i = 0; i < count; i++) {
+    uint32_t i = 0;
+    for (; i < count && !is_full(self); i++) {
         input_row input = {tuple_at(&table->format, packed, i), tags[i]};
         if (!batch_deletes(rows, first + i)) {
             if (!insert(self, input, SLOT_NONE))
@@ -257,6 +279,7 @@ static bool write_block(writer *self, const batch *rows, uint32_t first, uint32_
             self->result.written += slot != SLOT_NONE;
         }
     }
+    self->result.rows_taken = first + i;
     return true;
 }
 
@@ -280,13 +303,23 @@ static bool write_rows(writer *self, const batch *rows)
     void *packed =
         arena_alloc(table->scratch, MIN(rows->rows, BLOCK_ROWS + 1) * tuple_bytes(&table->format));
 
-    for (uint32_t first = 0, count; first < rows->rows; first += count) {
+    for (uint32_t first = 0, count; first < rows->rows && !is_full(self); first += count) {
         count = MIN(BLOCK_ROWS, rows->rows - first);
         count += starts_update(rows, first + count - 1);
         if (!write_block(self, rows, first, count, tags + first, packed))
             return false;
     }
     return true;
+}
+
+static batch *changes_of(writer *self, const batch *rows, bool may_borrow, arena *memory)
+{
+    if (!may_borrow || rows->signs || self->result.replaced > 0 || self->changes.count < rows->rows)
+        return finish_changes(self, rows->schema, memory);
+    release_changes(self);
+    batch *same = arena_copy(memory, rows, sizeof *rows);
+    same->behind = NULL;
+    return same;
 }
 
 bool ctable_write(ctable *self, const batch *rows, write_rules rules, arena *memory,
@@ -296,10 +329,12 @@ bool ctable_write(ctable *self, const batch *rows, write_rules rules, arena *mem
     writer writing = {.table = self, .rules = rules, .err = err};
     if (memory)
         writing.changes = change_log_new(self, 2 * (size_t)rows->rows);
+    const batch *given = rows;
     rows = conform(self, rows);
     bool is_written = write_rows(&writing, rows);
     if (memory) {
-        batch *changes = writing.result.changes = finish_changes(&writing, rows->schema, memory);
+        batch *changes = writing.result.changes =
+            changes_of(&writing, rows, rules.is_piecewise && rows == given, memory);
         changes->header = rows->header;
         changes->header.events = batch_count_events(changes);
     }

@@ -5,14 +5,10 @@
  * after any failure the writer is of no more use, and a new one says where to start again. */
 #pragma once
 
-#include "base/batch.h"
 #include "replication/connector.h"
+#include "topics/mirror_steps.h"
 
 typedef struct mirror_writer mirror_writer;
-
-/* These numbers are stored. Only a live mirror is read: queries and joins wait for one that is
- * loading, as a new one is; and queries on one that is stopped fail with the reason. */
-typedef enum { MIRROR_LOADING = 0, MIRROR_LIVE = 1, MIRROR_STOPPED = 2 } mirror_state;
 
 /* Waits for the agent, which from then on refuses earlier writers of this source. */
 mirror_writer *mirror_writer_open(connector *source, error *err);
@@ -21,13 +17,6 @@ void mirror_writer_destroy(mirror_writer **self);
 /* What the agent had at the opening. A position is a few bytes that only the source understands,
  * and is empty before the first commit. So is a mirror's `memo`, which goes with its state. */
 slice mirror_writer_start(const mirror_writer *self);
-
-typedef struct {
-    mirror_state state;
-    const char *reason; /* why it is stopped */
-    const char *memo;
-} mirror_standing;
-
 mirror_standing mirror_writer_standing(const mirror_writer *self, uint64_t mirror_id);
 
 /* These add to the open transaction, in order. They wait while too much is unacknowledged. Writes
@@ -35,7 +24,9 @@ mirror_standing mirror_writer_standing(const mirror_writer *self, uint64_t mirro
  *
  * Rows have the mirror's columns. An insert replaces the row with its key, and a delete needs only
  * the key. An update's old half is needed only if the key changes, and only has the key.
- * `unchanged`, unless NULL, says for each column whether all these rows keep the value they have. */
+ * `unchanged`, unless NULL, says for each column whether all these rows keep the value they have.
+ * A row over MIRROR_MAX_ROW_BYTES fails with SQLSTATE_LIMIT. That writes none of the rows, and is
+ * the one failure after which the writer can go on. */
 bool mirror_write(mirror_writer *self, const relation *mirror, const batch *rows,
                   const bool *unchanged, error *err);
 /* Rows that the transaction does not write after this are deleted when it commits. Subscribers see

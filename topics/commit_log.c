@@ -68,6 +68,13 @@ void commit_log_end_commit(commit_log *self)
     self->is_in_commit = false;
 }
 
+void commit_log_fail(commit_log *self, const error *cause)
+{
+    self->has_failed = true;
+    self->failure = *cause;
+    self->is_in_commit = false;
+}
+
 static void show_to_readers(commit_log *self)
 {
     log_segment *segment = self->writer.segment;

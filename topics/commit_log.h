@@ -42,6 +42,8 @@ uint64_t commit_log_torn_bytes(const commit_log *self);
 /* Both only buffer, or write early when the buffer is large; a failure shows at the next flush. */
 void commit_log_append(commit_log *self, const log_record *record);
 void commit_log_end_commit(commit_log *self);
+/* Gives up the open commit, which opening the log will cut off, as after a failed write. */
+void commit_log_fail(commit_log *self, const error *cause);
 /* Between commits: writes all that is buffered, with one fdatasync if `sync` and anything is
  * unsynced. Reads see what has been flushed. */
 bool commit_log_flush(commit_log *self, bool sync, error *err);

@@ -5,6 +5,7 @@
 #include "agent/gateway/census.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/mirror_requests.h"
 #include "agent/gateway/staging.h"
 #include "base/suggest.h"
 
@@ -17,11 +18,21 @@ static const struct {
     const char *op;
     request_handler *handle;
 } handlers[] = {
-    {"publish", handle_publish},   {"fetch", handle_fetch},       {"open", handle_open},
-    {"close", handle_close},       {"exec", handle_exec},         {"read", handle_read},
-    {"describe", handle_describe}, {"snapshot", handle_snapshot}, {"producer", handle_producer},
-    {"bookmark", handle_bookmark}, {"hold", handle_hold},         {"await", handle_await},
+    {"publish", handle_publish},
+    {"fetch", handle_fetch},
+    {"open", handle_open},
+    {"close", handle_close},
+    {"exec", handle_exec},
+    {"read", handle_read},
+    {"describe", handle_describe},
+    {"snapshot", handle_snapshot},
+    {"producer", handle_producer},
+    {"bookmark", handle_bookmark},
+    {"hold", handle_hold},
+    {"await", handle_await},
     {"report", handle_report},
+    {"mirror", handle_mirror},
+    {"mirror_open", handle_mirror_open},
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
@@ -56,6 +67,7 @@ void gateway_destroy(gateway **self)
         cursor_close(it->cursors.items[it->cursors.count - 1]);
     census_destroy(&it->census);
     staging_destroy(&it->staging);
+    mirror_sessions_expire(it, true);
     it->host->net->close(it->host->net, &it->socket);
     if (it->spare_memory)
         arena_destroy(&it->spare_memory);
@@ -172,6 +184,7 @@ void gateway_tick(gateway *self)
 {
     cursors_expire(self);
     staging_expire(self->staging);
+    mirror_sessions_expire(self, false);
     census_tick(self->census);
 }
 

@@ -12,6 +12,7 @@ typedef struct request request;
 typedef struct cursor cursor;
 typedef struct census census;
 typedef struct staging staging;
+typedef struct mirror_session mirror_session;
 
 struct gateway {
     const platform *host;
@@ -31,6 +32,7 @@ struct gateway {
     cursors; /* by rising id, since each waiting fetch finds its own at every step */
     census *census;
     staging *staging;
+    VECTOR(mirror_session *) mirror_sessions;
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,

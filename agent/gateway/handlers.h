@@ -12,6 +12,9 @@ request_handler handle_fetch, handle_close, handle_snapshot;
 /* publish.c */
 request_handler handle_publish, handle_producer;
 
+/* mirror_requests.c */
+request_handler handle_mirror_open, handle_mirror;
+
 /* topic_requests.c */
 request_handler handle_describe, handle_read, handle_bookmark, handle_hold;
 

@@ -13,6 +13,10 @@ static bool check_writable(const relation *target, error *err)
     if (relation_is_system(target))
         return error_set(err, SQLSTATE_READ_ONLY, "%s is a system relation, and is read-only",
                          target->name);
+    if (target->source_id)
+        return error_set(err, SQLSTATE_READ_ONLY,
+                         "%s is a mirror, and is read-only; write to its table in the database",
+                         target->name);
     if (target->query)
         return error_set(err, SQLSTATE_WRONG_KIND,
                          "%s is a view, and only its query writes it; publish to its input, %s",

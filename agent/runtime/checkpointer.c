@@ -1,6 +1,7 @@
 #include "agent/runtime/checkpointer.h"
 
 #include "agent/runtime/expiry.h"
+#include "agent/runtime/mirrors.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
 
@@ -134,6 +135,7 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
             expect_id(in, (*each)->id);
             view_load(*each, in);
         }
+        sources_load(home, in);
         VECTOR_EACH (each, home->topics) {
             if ((*each)->table)
                 ctable_load((*each)->table, home->commit, in);
@@ -184,6 +186,7 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         state_write_int(self->writer, (int64_t)(*each)->id);
         view_save(*each, self->writer);
     }
+    sources_save(home, self->writer);
     return true;
 }
 
@@ -254,6 +257,11 @@ bool checkpointer_step(checkpointer *self, bool look_for_waste)
         platform_report(home->host, home->name, "checkpoint failed, and will be tried again: %s",
                         err.message);
     return false;
+}
+
+bool checkpointer_is_writing(const checkpointer *self)
+{
+    return self->writer != NULL;
 }
 
 bool checkpointer_finish(checkpointer *self, error *err)

@@ -20,6 +20,7 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
 /* After a flush: does a little, and returns whether there is more to do now. `look_for_waste` also
  * has it check what retention has let go of. */
 bool checkpointer_step(checkpointer *self, bool look_for_waste);
+bool checkpointer_is_writing(const checkpointer *self);
 
 /* Writes a whole checkpoint, after which the partition must commit nothing. */
 bool checkpointer_finish(checkpointer *self, error *err);

@@ -2,6 +2,9 @@
 
 /* A buffer that one large commit has grown past this is given back. */
 #define KEPT_BUFFER_BYTES (8 << 20)
+/* Frames past this are not kept to be sent live. Each topic's last frame of a commit still is, so
+ * its subscribers see the gap at once, and read the rest from the log. */
+#define MAX_UNSENT_BYTES (16 << 20)
 
 typedef struct {
     topic *target;
@@ -29,7 +32,7 @@ typedef struct {
 struct open_commit {
     VECTOR(queued_batch) queue;
     VECTOR(pending_record) records;
-    buffer payloads;
+    spool payloads;
     VECTOR(topic *) tables;
     VECTOR(rejected_row) rejected;
     arena *memory; /* until the commit ends */
@@ -40,9 +43,10 @@ struct open_commit {
     buffer frames;
 };
 
-open_commit *open_commit_new(void)
+open_commit *open_commit_new(const partition *home)
 {
     open_commit *self = NEW(open_commit);
+    self->payloads = partition_spool(home);
     self->memory = arena_new();
     return self;
 }
@@ -55,7 +59,7 @@ void open_commit_destroy(open_commit **self)
     VECTOR_FREE(it->tables);
     VECTOR_FREE(it->rejected);
     VECTOR_FREE(it->unsent);
-    buffer_free(&it->payloads);
+    spool_free(&it->payloads);
     buffer_free(&it->text);
     buffer_free(&it->frames);
     arena_destroy(&it->memory);
@@ -78,13 +82,27 @@ void commit_begin(partition *self, int64_t not_before_us)
     self->commit_time_us = MAX(MAX(now_us, not_before_us), self->commit_time_us + 1);
 }
 
+/* False if the commit has it open already. */
+static bool open_table(partition *self, topic *target, uint64_t count_replaced_since)
+{
+    if (target->written_in_commit == self->commit)
+        return false;
+    target->written_in_commit = self->commit;
+    ctable_begin(target->table, self->commit, count_replaced_since);
+    VECTOR_PUSH(self->open->tables, target);
+    return true;
+}
+
 ctable *commit_table(partition *self, topic *target, uint64_t count_replaced_since)
 {
-    if (target->written_in_commit != self->commit) {
-        target->written_in_commit = self->commit;
-        ctable_begin(target->table, self->commit, count_replaced_since);
-        VECTOR_PUSH(self->open->tables, target);
-    }
+    if (open_table(self, target, count_replaced_since))
+        ctable_make_final(target->table);
+    return target->table;
+}
+
+ctable *commit_table_on_trial(partition *self, topic *target)
+{
+    open_table(self, target, self->commit);
     return target->table;
 }
 
@@ -106,10 +124,11 @@ void commit_abandon(partition *self)
 void commit_record(partition *self, record_kind kind, slice payload, bool durable)
 {
     open_commit *open = self->open;
-    VECTOR_PUSH(
-        open->records,
-        (pending_record){.kind = kind, .offset = open->payloads.size, .size = payload.size});
-    buffer_append(&open->payloads, payload.data, payload.size);
+    VECTOR_PUSH(open->records, (pending_record){.kind = kind,
+                                                .offset = spool_size(&open->payloads),
+                                                .size = payload.size});
+    buffer_append(&open->payloads.tail, payload.data, payload.size);
+    spool_settle(&open->payloads);
     self->needs_sync |= durable;
 }
 
@@ -142,12 +161,13 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
                                  .commit_time_us = self->commit_time_us,
                                  .watermark_us = watermark_us,
                                  .producer = rows.header.producer};
-    pending_record record = {RECORD_BATCH, target, rows.header, open->payloads.size, 0};
+    pending_record record = {RECORD_BATCH, target, rows.header, spool_size(&open->payloads), 0};
     if (encoded)
-        buffer_append(&open->payloads, encoded->body.data, encoded->body.size);
+        buffer_append(&open->payloads.tail, encoded->body.data, encoded->body.size);
     else if (rows.rows > 0)
-        frame_encode_body(&rows, &open->payloads);
-    record.size = open->payloads.size - record.offset;
+        frame_encode_body(&rows, &open->payloads.tail);
+    record.size = spool_size(&open->payloads) - record.offset;
+    spool_settle(&open->payloads);
     VECTOR_PUSH(open->records, record);
     self->needs_sync |= definition->options.durable;
 
@@ -303,10 +323,33 @@ static void log_batch(partition *self, const pending_record *record, slice body)
                                 .payload = {open->frames.data + written.offset, written.size}});
     if (header->events > 0)
         record->target->bytes += written.size;
-    if (self->outlets && publisher_is_wanted(self->outlets, record->target->definition))
+    if (self->outlets && (written.offset < MAX_UNSENT_BYTES || header->end_of_commit) &&
+        publisher_is_wanted(self->outlets, record->target->definition))
         VECTOR_PUSH(open->unsent, written);
     else
         open->frames.size = written.offset;
+}
+
+static void log_records(partition *self)
+{
+    open_commit *open = self->open;
+    mark_last_batches(self);
+    log_one(self, &(log_record){
+                      .kind = RECORD_COMMIT, .seq = self->commit, .time_us = self->commit_time_us});
+    VECTOR_EACH (record, open->records) {
+        slice payload;
+        error err;
+        if (!spool_read(&open->payloads, record->offset, record->size, &payload, &err)) {
+            commit_log_fail(self->log, &err);
+            partition_stop(self, &err);
+            return;
+        }
+        if (record->kind == RECORD_BATCH)
+            log_batch(self, record, payload);
+        else
+            log_one(self, &(log_record){.kind = record->kind, .payload = payload});
+    }
+    commit_log_end_commit(self->log);
 }
 
 void commit_end(partition *self)
@@ -314,23 +357,11 @@ void commit_end(partition *self)
     open_commit *open = self->open;
     append_rejected(self);
     commit_close_tables(self);
-    if (open->records.count > 0) {
-        mark_last_batches(self);
-        log_one(self, &(log_record){.kind = RECORD_COMMIT,
-                                    .seq = self->commit,
-                                    .time_us = self->commit_time_us});
-        VECTOR_EACH (record, open->records) {
-            const slice payload = {record->size ? open->payloads.data + record->offset : "",
-                                   record->size};
-            if (record->kind == RECORD_BATCH)
-                log_batch(self, record, payload);
-            else
-                log_one(self, &(log_record){.kind = record->kind, .payload = payload});
-        }
-        commit_log_end_commit(self->log);
-    }
+    /* A partition that has stopped may have done so halfway through this commit. */
+    if (open->records.count > 0 && !self->has_stopped)
+        log_records(self);
     open->records.count = 0;
-    buffer_recycle(&open->payloads);
+    spool_clear(&open->payloads);
     arena_reset(open->memory);
 }
 

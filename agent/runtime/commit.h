@@ -28,21 +28,25 @@ typedef enum {
     RECORD_IDLE = 14,
     RECORD_PAUSE = 15,
     RECORD_CLOSE_WINDOWS = 16,
+    RECORD_SOURCE_POSITION = 17,
+    RECORD_STANDING = 18,
     RECORD_KIND_COUNT
 } record_kind;
 
-open_commit *open_commit_new(void);
+open_commit *open_commit_new(const partition *home);
 void open_commit_destroy(open_commit **self);
 
 /* The commit's time is after the last one's, and not before the clock or `not_before_us`. */
 void commit_begin(partition *self, int64_t not_before_us);
 /* Hands the records to the log. A commit that recorded nothing leaves no trace. */
 void commit_end(partition *self);
-/* Undoes the table writes of a commit that has recorded nothing. */
+/* Undoes the writes to commit_table_on_trial(), in a commit that has recorded nothing. */
 void commit_abandon(partition *self);
 
 /* The topic's table, ready for writes. See ctable_begin() for `count_replaced_since`. */
 ctable *commit_table(partition *self, topic *target, uint64_t count_replaced_since);
+/* The same for writes that may be abandoned, which costs a copy of each row that they change. */
+ctable *commit_table_on_trial(partition *self, topic *target);
 
 /* Adds a stream's rows, or changes that are already in the table, to an owned topic, and sends them
  * through the views. `encoded`, unless NULL, has a body with exactly these rows. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/runtime/event_index.h"
+#include "agent/runtime/mirrors.h"
 #include "topics/directory.h"
 
 static map_writer note_about(buffer *out, const topic *subject)
@@ -80,9 +81,11 @@ static bool apply_catalog(partition *self, topic *unused, map_reader *note)
 {
     (void)unused;
     catalog *next = unpack_catalog(note->map, self->catalog, note->err);
-    if (next)
-        partition_adopt_catalog(self, next);
-    return next != NULL;
+    if (!next)
+        return false;
+    partition_adopt_catalog(self, next);
+    sources_forget_dropped(self);
+    return true;
 }
 
 static map_writer note_about_view(buffer *out, const view *subject)
@@ -369,6 +372,38 @@ static bool apply_release(partition *self, topic *target, map_reader *note)
            commit_log_release(self->log, target->definition->id, target->first_seq, note->err);
 }
 
+void note_source_position(partition *self, uint64_t source_id, slice position)
+{
+    buffer out = {0};
+    map_writer note = map_begin(&out);
+    pack_uint(map_key(&note, "source"), source_id);
+    pack_bytes(map_key(&note, "position"), position);
+    submit(self, RECORD_SOURCE_POSITION, &out, true);
+}
+
+static bool apply_source_position(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    const uint64_t source_id = map_uint(note, "source");
+    source_set_position(self, source_id, map_bytes(note, "position"));
+    return true;
+}
+
+void note_standing(partition *self, const topic *mirror, mirror_standing standing)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, mirror);
+    pack_standing(&note, standing);
+    submit(self, RECORD_STANDING, &out, true);
+}
+
+static bool apply_standing(partition *self, topic *mirror, map_reader *note)
+{
+    (void)self;
+    topic_set_standing(mirror, unpack_standing(note));
+    return true;
+}
+
 static const struct {
     bool (*apply)(partition *self, topic *subject, map_reader *note);
     bool has_topic;
@@ -387,6 +422,8 @@ static const struct {
     [RECORD_CLOSE_WINDOWS] = {apply_close_windows, false},
     [RECORD_IDLE] = {apply_idle, false},
     [RECORD_PAUSE] = {apply_pause, false},
+    [RECORD_SOURCE_POSITION] = {apply_source_position, false},
+    [RECORD_STANDING] = {apply_standing, true},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

@@ -2,6 +2,7 @@
 
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/commit.h"
+#include "agent/runtime/mirrors.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
 #include "agent/runtime/recovery.h"
@@ -9,6 +10,7 @@
 #include "topics/directory.h"
 
 #define RETENTION_PERIOD_US SECOND_US
+#define MAX_SPOOL_MEMORY_BYTES (8 << 20)
 
 static bool open_files(partition *self, error *err)
 {
@@ -31,7 +33,7 @@ partition *partition_open(const platform *host, const partition_options *options
     self->name = memory_strdup(options->name);
     self->directory = memory_strdup(options->directory);
     self->scratch = arena_new();
-    self->open = open_commit_new();
+    self->open = open_commit_new(self);
     self->checkpoints = checkpointer_new(self);
     partition_adopt_catalog(self, catalog_new());
     if (!open_files(self, err) || !partition_recover(self, err))
@@ -52,6 +54,8 @@ void partition_destroy(partition **self)
     VECTOR_FREE(it->views);
     VECTOR_FREE(it->topics);
     catalog_destroy(&it->catalog);
+    sources_forget_dropped(it);
+    VECTOR_FREE(it->sources);
     open_commit_destroy(&it->open);
     arena_destroy(&it->scratch);
     if (it->log)
@@ -99,6 +103,12 @@ bool partition_owns(const partition *self, const relation *definition)
     if (!definition->agent)
         return definition->kind == RELATION_CTABLE;
     return strcmp(definition->agent, self->name) == 0;
+}
+
+spool partition_spool(const partition *self)
+{
+    return spool_make(self->host->disk, self->directory,
+                      MIN(self->options.segment_bytes / 4, MAX_SPOOL_MEMORY_BYTES));
 }
 
 bool partition_change_catalog(partition *self, const msgpack_object *changes, error *err)

@@ -10,6 +10,7 @@
 
 #include "agent/runtime/view.h"
 #include "base/limits.h"
+#include "base/spool.h"
 #include "topics/commit_log.h"
 #include "topics/message.h"
 #include "topics/publisher.h"
@@ -25,6 +26,12 @@ typedef struct {
     limits limits;
 } partition_options;
 
+/* How far the mirrors of a source have come in its change log. */
+typedef struct {
+    uint64_t source_id;
+    buffer position;
+} source_mark;
+
 struct partition {
     const platform *host;
     char *name;
@@ -37,6 +44,7 @@ struct partition {
     catalog *catalog;
     VECTOR(topic *) topics; /* by rising id */
     VECTOR(view *) views;   /* the same */
+    VECTOR(source_mark) sources;
 
     uint64_t commit;
     int64_t commit_time_us;
@@ -65,6 +73,8 @@ void partition_destroy(partition **self);
 topic *partition_topic(const partition *self, uint64_t id);
 view *partition_view(const partition *self, uint64_t id);
 bool partition_owns(const partition *self, const relation *definition);
+/* For what may be too large for memory. */
+spool partition_spool(const partition *self);
 
 /* Commits the changes that the broker sent. */
 bool partition_change_catalog(partition *self, const msgpack_object *changes, error *err);

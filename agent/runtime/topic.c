@@ -37,6 +37,8 @@ topic *topic_new(const relation *definition, bool owned)
         self->events = event_index_new(definition);
     if (owned && definition->options.ttl_us)
         self->expiry = expiry_new(self, 0);
+    if (definition->source_id)
+        topic_set_standing(self, (mirror_standing){MIRROR_LOADING, "", ""});
     self->first_seq = 1;
     self->watermark_us = WATERMARK_NONE;
     self->newest_event_us = TIME_MIN;
@@ -53,6 +55,8 @@ void topic_destroy(topic **self)
     if (it->table)
         ctable_destroy(&it->table);
     relation_release(&it->definition);
+    free((char *)it->standing.reason);
+    free((char *)it->standing.memo);
     zhashx_destroy(&it->producers);
     zhashx_destroy(&it->bookmarks);
     VECTOR_FREE(it->epoch_ends);
@@ -63,11 +67,24 @@ void topic_destroy(topic **self)
     *self = NULL;
 }
 
+/* No view reads such a table, as the broker refuses the change if one does. The new epoch tells
+ * subscribers to start again from a snapshot. */
+static void start_over(topic *self, const relation *definition)
+{
+    ctable_destroy(&self->table);
+    self->table = ctable_new(definition);
+    topic_set_standing(self, (mirror_standing){MIRROR_LOADING, "", ""});
+    VECTOR_PUSH(self->epoch_ends, self->head.seq);
+    self->head.epoch++;
+}
+
 void topic_redefine(topic *self, const relation *definition, int64_t now_us)
 {
     if (definition == self->definition)
         return;
-    if (self->table)
+    if (self->table && !column_list_equal(definition->key, self->definition->key))
+        start_over(self, definition);
+    else if (self->table)
         ctable_alter(self->table, definition);
     if (self->events)
         event_index_redefine(self->events, definition);
@@ -117,6 +134,14 @@ producer_mark *topic_add_producer(topic *self, const char *name)
 void topic_set_bookmark(topic *self, const char *name, topic_position place)
 {
     *(topic_position *)named_item(&self->bookmarks, name, sizeof place) = place;
+}
+
+void topic_set_standing(topic *self, mirror_standing standing)
+{
+    free((char *)self->standing.reason);
+    free((char *)self->standing.memo);
+    self->standing = (mirror_standing){standing.state, memory_strdup(standing.reason),
+                                       memory_strdup(standing.memo)};
 }
 
 void topic_forget_producers(topic *self, int64_t time_us)
@@ -224,15 +249,37 @@ static void save_named(zhashx_t *table, void (*save)(const void *, state_writer 
     }
 }
 
+static char *load_text(state_reader *in)
+{
+    const slice stored = state_read_bytes(in);
+    return memory_printf("%.*s", (int)stored.size, stored.size ? stored.data : "");
+}
+
 static void load_named(topic *self, void (*load)(topic *, const char *, state_reader *),
                        state_reader *in)
 {
     for (int64_t left = state_read_int(in); left > 0; left--) {
-        const slice stored = state_read_bytes(in);
-        char *name = memory_printf("%.*s", (int)stored.size, stored.size ? stored.data : "");
+        char *name = load_text(in);
         load(self, name, in);
         free(name);
     }
+}
+
+static void save_standing(mirror_standing standing, state_writer *out)
+{
+    state_write_int(out, standing.state);
+    state_write_bytes(out, slice_of(standing.reason));
+    state_write_bytes(out, slice_of(standing.memo));
+}
+
+static void load_standing(topic *self, state_reader *in)
+{
+    const mirror_state state = (mirror_state)state_read_int(in);
+    char *reason = load_text(in);
+    char *memo = load_text(in);
+    topic_set_standing(self, (mirror_standing){state, reason, memo});
+    free(reason);
+    free(memo);
 }
 
 void topic_save(const topic *self, state_writer *out)
@@ -257,6 +304,8 @@ void topic_save(const topic *self, state_writer *out)
     }
     save_named(self->producers, save_producer, out);
     save_named(self->bookmarks, save_bookmark, out);
+    if (self->definition->source_id)
+        save_standing(self->standing, out);
     if (self->events)
         event_index_save(self->events, out);
     if (self->expiry)
@@ -286,6 +335,8 @@ void topic_load(topic *self, state_reader *in)
     }
     load_named(self, load_producer, in);
     load_named(self, load_bookmark, in);
+    if (self->definition->source_id)
+        load_standing(self, in);
     if (self->events)
         event_index_load(self->events, in);
     if (self->expiry)

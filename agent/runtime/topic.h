@@ -4,6 +4,7 @@
 #include <czmq.h>
 
 #include "cached_table/ctable.h"
+#include "topics/mirror_steps.h"
 #include "topics/state_file.h"
 #include "topics/subscriber.h"
 
@@ -49,8 +50,9 @@ struct topic {
     uint64_t bytes, rejected_events;
     VECTOR(uint64_t) epoch_ends; /* the head's `seq` when epoch i + 1 ended */
     VECTOR(dependant) dependants;
-    zhashx_t *producers; /* name to producer_mark */
-    zhashx_t *bookmarks; /* name to topic_position */
+    zhashx_t *producers;      /* name to producer_mark */
+    zhashx_t *bookmarks;      /* name to topic_position */
+    mirror_standing standing; /* of a mirror; the topic owns its texts */
 
     /* Derived from the catalog, and never stored. */
     VECTOR(view_input *) consumers;
@@ -62,7 +64,7 @@ struct topic {
 
 topic *topic_new(const relation *definition, bool owned);
 void topic_destroy(topic **self);
-/* A ttl that is new counts from `now_us`. */
+/* A ttl that is new counts from `now_us`. A mirror whose key changes is emptied, and is loading. */
 void topic_redefine(topic *self, const relation *definition, int64_t now_us);
 /* Moves an owned topic past a batch of its own. */
 void topic_advance(topic *self, const batch *rows, arena *memory);
@@ -74,6 +76,7 @@ dependant *topic_dependant(const topic *self, uint64_t view_id);
 
 producer_mark *topic_add_producer(topic *self, const char *name);
 void topic_set_bookmark(topic *self, const char *name, topic_position place);
+void topic_set_standing(topic *self, mirror_standing standing);
 /* Drops the producers that named themselves with a `~` and were last heard before `time_us`. */
 void topic_forget_producers(topic *self, int64_t time_us);
 

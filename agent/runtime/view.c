@@ -1,6 +1,7 @@
 #include "agent/runtime/view.h"
 
 #include "agent/runtime/commit.h"
+#include "agent/runtime/mirrors.h"
 #include "sql/plan/planner.h"
 
 static bool emit(void *context, const batch *rows, error *err)
@@ -93,7 +94,9 @@ void view_destroy(view **self)
 bool view_has_tables(const view *self)
 {
     VECTOR_EACH (input, self->inputs)
-        if (input->source->table && (input->source->head.seq == 0 || input->source->is_catching_up))
+        if (input->source->table &&
+            (input->source->head.seq == 0 || input->source->is_catching_up ||
+             mirror_in_the_way(self->home, input->source)))
             return false;
     return true;
 }

@@ -47,7 +47,7 @@ view *view_new(partition *home, topic *output);
 view *view_new_forwarder(partition *home, topic *source, topic *output);
 void view_destroy(view **self);
 
-/* Whether every table that it reads is loaded and not catching up (promise 7). */
+/* Whether every table that it reads is loaded, live and not catching up (promise 7). */
 bool view_has_tables(const view *self);
 bool view_is_running(const view *self);
 /* Whether this stream input would take the batch that starts at `place`. */

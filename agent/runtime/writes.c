@@ -214,13 +214,13 @@ static bool write_table(partition *self, topic *target, const write_plan *how, b
     static const conflict_rule rule_for[] = {[WRITE_FAIL] = CONFLICT_FAIL,
                                              [WRITE_SKIP] = CONFLICT_SKIP,
                                              [WRITE_REPLACE] = CONFLICT_REPLACE};
-    const write_rules rules = {rule_for[how->on_conflict], how->unchanged};
+    const write_rules rules = {.on_conflict = rule_for[how->on_conflict],
+                               .unchanged = how->unchanged};
     VECTOR_EACH (each, rows) {
         write_result result;
         if (how->deletes)
             (*each)->signs = memset(arena_alloc(memory, (*each)->rows), SIGN_DELETE, (*each)->rows);
-        if (!ctable_write(commit_table(self, target, self->commit), *each, rules, memory, &result,
-                          err))
+        if (!ctable_write(commit_table_on_trial(self, target), *each, rules, memory, &result, err))
             return false;
         *count += result.written;
         *each = result.changes;

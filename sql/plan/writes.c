@@ -11,6 +11,10 @@ static bool check_target(planner *self, const statement *write, const relation *
     if (relation_is_system(target))
         return refuse(self, position, SQLSTATE_READ_ONLY,
                       "\"%s\" is a system relation, and is read-only", target->name);
+    if (target->source_id)
+        return refuse(self, position, SQLSTATE_READ_ONLY,
+                      "\"%s\" is a mirror, and is read-only; write to its table in the database",
+                      target->name);
     if (target->query)
         return refuse(self, position, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a view, which only its query writes; write to what it reads",

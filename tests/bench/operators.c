@@ -203,8 +203,9 @@ static bool take_rows(void *context, const batch *rows, error *err)
         write_result result;
         self->commit++;
         ctable_begin(self->table, self->commit, self->commit);
-        const bool ok = ctable_write(self->table, rows, (write_rules){CONFLICT_REPLACE, NULL},
-                                     self->copies, &result, err);
+        const bool ok =
+            ctable_write(self->table, rows, (write_rules){.on_conflict = CONFLICT_REPLACE},
+                         self->copies, &result, err);
         ctable_commit(self->table);
         return ok;
     }

@@ -169,7 +169,8 @@ an_update_of_the_key_is_a_delete_and_an_insert_that_keeps_unchanged_columns(void
 {
     create("id int, body text, v int", "id");
     commit("1, a body that lies on the heap, 0", FAIL);
-    write_rules rules = {CONFLICT_REPLACE, (const bool[]){false, true, false}};
+    write_rules rules = {.on_conflict = CONFLICT_REPLACE,
+                         .unchanged = (const bool[]){false, true, false}};
     begin();
     write_rows("1, NULL, 1", rules);
     write_result moved = write_rows("< 1, NULL, 0; > 2, NULL, 2", rules);

@@ -193,8 +193,8 @@ static void write_some(world *self)
     rows->signs = arena_alloc(self->memory, room);
     rows->rows = 0;
     uint64_t draw = rng_below(&self->random, 8);
-    write_rules rules = {(conflict_rule)MIN(draw, CONFLICT_REPLACE),
-                         rng_chance(&self->random, 20) ? keeps_name : NULL};
+    write_rules rules = {.on_conflict = (conflict_rule)MIN(draw, CONFLICT_REPLACE),
+                         .unchanged = rng_chance(&self->random, 20) ? keeps_name : NULL};
     bool fails = false;
     uint32_t written = 0;
     while (rows->rows + 2 <= room) {

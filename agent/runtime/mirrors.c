@@ -1,0 +1,83 @@
+#include "agent/runtime/mirrors.h"
+
+bool topic_is_own_mirror(const topic *self)
+{
+    return self->owned && self->definition->source_id != 0;
+}
+
+static source_mark *find_mark(const partition *self, uint64_t source_id)
+{
+    VECTOR_EACH (mark, self->sources)
+        if (mark->source_id == source_id)
+            return mark;
+    return NULL;
+}
+
+slice source_position(const partition *self, uint64_t source_id)
+{
+    const source_mark *mark = find_mark(self, source_id);
+    return mark ? buffer_slice(&mark->position) : slice_of("");
+}
+
+void source_set_position(partition *self, uint64_t source_id, slice position)
+{
+    source_mark *mark = find_mark(self, source_id);
+    if (!mark) {
+        VECTOR_PUSH(self->sources, (source_mark){.source_id = source_id});
+        mark = &self->sources.items[self->sources.count - 1];
+    }
+    mark->position.size = 0;
+    buffer_append(&mark->position, position.data, position.size);
+}
+
+void sources_forget_dropped(partition *self)
+{
+    for (size_t at = self->sources.count; at-- > 0;) {
+        source_mark *mark = &self->sources.items[at];
+        if (!self->catalog || !catalog_find_id(self->catalog, mark->source_id)) {
+            buffer_free(&mark->position);
+            VECTOR_REMOVE(self->sources, at);
+        }
+    }
+}
+
+void sources_save(const partition *self, state_writer *out)
+{
+    state_write_int(out, (int64_t)self->sources.count);
+    VECTOR_EACH (mark, self->sources) {
+        state_write_int(out, (int64_t)mark->source_id);
+        state_write_bytes(out, buffer_slice(&mark->position));
+    }
+}
+
+void sources_load(partition *self, state_reader *in)
+{
+    for (int64_t left = state_read_int(in); left > 0; left--) {
+        const uint64_t source_id = (uint64_t)state_read_int(in);
+        source_set_position(self, source_id, state_read_bytes(in));
+    }
+}
+
+const topic *mirror_in_the_way(const partition *self, const topic *table)
+{
+    if (topic_is_own_mirror(table))
+        return table->standing.state == MIRROR_LIVE ? NULL : table;
+    const view *writer =
+        table->definition->query ? partition_view(self, table->definition->id) : NULL;
+    if (!writer || writer->started)
+        return NULL;
+    VECTOR_EACH (input, writer->inputs) {
+        const topic *found = input->source->table ? mirror_in_the_way(self, input->source) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+bool mirror_check_not_stopped(const topic *self, error *err)
+{
+    if (self->standing.state == MIRROR_STOPPED)
+        return error_set(err, SQLSTATE_WRONG_STATE, "mirror %s has stopped: %s",
+                         self->definition->name, self->standing.reason);
+    return true;
+}
