@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Cluster, Up  # noqa: E402
-from harness.postgres import Server, find_programs  # noqa: E402
+from harness.postgres import LOGICAL, Server, find_programs  # noqa: E402
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -66,14 +66,44 @@ def cluster(deploy):
     return start
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    """Its database() gives a new, empty database."""
+def running_postgres(settings=()):
     programs = find_programs()
     if not programs:
         pytest.skip("PostgreSQL's server is not installed")
-    with contextlib.closing(Server(programs)) as server:
+    return contextlib.closing(Server(programs, settings))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Its database() gives a new, empty database. Its wal_level is too low for a source."""
+    with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def logical_server():
+    """One with wal_level=logical. Tests may kill and restart it."""
+    with running_postgres(LOGICAL) as server:
+        yield server
+
+
+@pytest.fixture
+def upstreams(logical_server):
+    """Makes empty databases on that server, which go with the test, as do their slots."""
+    made = []
+
+    def make():
+        made.append(logical_server.database())
+        return made[-1]
+    yield make
+    for database in made:
+        logical_server.drop(database)
+
+
+@pytest.fixture
+def upstream(upstreams):
+    """An empty database that can be mirrored."""
+    return upstreams()
 
 
 @pytest.fixture
