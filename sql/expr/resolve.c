@@ -12,7 +12,7 @@ static const function *const families[] = {
     time_format_functions,     text_functions,         like_functions,
     regex_functions,           jsonb_read_functions,   jsonb_write_functions,
     text_coding_functions,     text_editing_functions, number_theory_functions,
-    number_format_functions,   time_reading_functions,
+    number_format_functions,   time_reading_functions, geography_functions,
 };
 
 typedef enum {
@@ -259,10 +259,6 @@ static const function *choose(const char *name, contest named, error *err)
         score_same_operands,     score_exact, score_preferred, score_literal_categories,
         score_literals_as_typed,
     };
-    if (strcmp(name, "in_polygon") == 0) {
-        error_fill(err, SQLSTATE_UNSUPPORTED, "in_polygon() is not available in this version");
-        return NULL;
-    }
     contest left = named;
     keep_best(&left, score_callable);
     for (size_t i = 0; i < COUNT_OF(rounds) && left.count > 1; i++)

@@ -88,8 +88,6 @@ DROP STREAM trades CASCADE;
 SELECT * FROM volume;
 --! 42P01 does not exist
 
-SELECT in_polygon(1, 1, 'POLYGON((0 0, 0 2, 2 2, 0 0))');
---! 0A000 in_polygon
 SHOW timezone;
 --! 0A000 UTC
 EXPLAIN ANALYZE SELECT * FROM beats;
