@@ -37,8 +37,3 @@ bool sink_run(connector *owner, const sink_target *kind, error *err);
 const relation *sink_input(const connector *owner);
 /* Names the sink among those of all clusters, for ever. Digits, letters and a hyphen. */
 const char *sink_identity(const connector *owner, arena *memory);
-/* Refuses any option that is not in `known`, which ends with NULL. */
-bool sink_check_options(const relation *sink, const char *const *known, error *err);
-
-/* Whether the old half of an update at `row` differs from its new half in any of these columns. */
-bool update_changes(const batch *rows, uint32_t row, column_list columns);

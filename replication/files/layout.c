@@ -8,7 +8,7 @@
 #include "base/csv_text.h"
 #include "base/quantity.h"
 #include "base/value_text.h"
-#include "replication/sink.h"
+#include "replication/sink_rules.h"
 #include "topics/events.h"
 
 /* With these, every path fits PATH_MAX and every name NAME_MAX. */

@@ -7,6 +7,7 @@
 #include "base/csv_text.h"
 #include "base/value_text.h"
 #include "replication/postgres/sink_table.h"
+#include "replication/sink_rules.h"
 
 #define FULL_BYTES (32 << 20)
 #define PATIENCE_US SECOND_US

@@ -13,6 +13,7 @@ import org.apache.flink.streaming.api.functions.sink.legacy.SinkFunction;
 import org.apache.flink.table.annotation.DataTypeHint;
 import org.apache.flink.table.api.Schema;
 import org.apache.flink.table.api.Table;
+import org.apache.flink.table.api.TableDescriptor;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
 import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.table.data.StringData;
@@ -26,6 +27,9 @@ import org.apache.flink.types.RowKind;
  * <p>Each line of the job is "table", "set" or "query", a name and a text, with tabs between. A
  * query's first run writes its changes as CSV, and warms the JVM up. The timed runs discard their
  * output. The cost of starting a job, measured on a tiny input, is subtracted from each.
+ *
+ * <p>A query with partition columns, after another tab, goes to the filesystem sink in every run.
+ * The first run's files are in the directory 0 under its name.
  */
 public final class FlinkPeer {
     private static final Configuration SETTINGS = new Configuration();
@@ -106,15 +110,43 @@ public final class FlinkPeer {
         return (cpuNanoseconds() - before) / 1e9;
     }
 
-    private static void measure(String name, String query, int repetitions, Path results)
+    private static double timeFiles(String query, String[] partitionBy, Path directory, boolean tiny)
             throws Exception {
-        System.gc();
-        writeAnswer(query, results.resolve(name + ".csv"));
+        long before = cpuNanoseconds();
+        declare(StreamExecutionEnvironment.createLocalEnvironment(1, SETTINGS), tiny).sqlQuery(query)
+            .executeInsert(TableDescriptor.forConnector("filesystem").format("csv")
+                .option("path", directory.toUri().toString()).partitionedBy(partitionBy).build())
+            .await();
+        return (cpuNanoseconds() - before) / 1e9;
+    }
+
+    private static List<Double> measureFiles(String query, String[] partitionBy, int repetitions,
+            Path results) throws Exception {
+        timeFiles(query, partitionBy, results.resolve("0"), false);
+        List<Double> seconds = new ArrayList<>();
+        for (int run = 1; run <= repetitions; run++) {
+            double whole = timeFiles(query, partitionBy, results.resolve("" + run), false);
+            seconds.add(whole - timeFiles(query, partitionBy, results.resolve("tiny" + run), true));
+        }
+        return seconds;
+    }
+
+    private static List<Double> measure(String query, int repetitions, Path result) throws Exception {
+        writeAnswer(query, result);
         List<Double> seconds = new ArrayList<>();
         while (seconds.size() < repetitions) {
             double whole = time(query, false);
             seconds.add(whole - time(query, true));
         }
+        return seconds;
+    }
+
+    private static void report(String[] words, int repetitions, Path results) throws Exception {
+        System.gc();
+        String name = words[1];
+        List<Double> seconds = words.length > 3
+            ? measureFiles(words[2], words[3].split(", "), repetitions, results.resolve(name))
+            : measure(words[2], repetitions, results.resolve(name + ".csv"));
         System.out.println("{\"name\": \"" + name + "\", \"cpu_seconds\": " + seconds + "}");
     }
 
@@ -133,7 +165,7 @@ public final class FlinkPeer {
             String[] words = line.split("\t");
             switch (words[0]) {
                 case "set" -> SETTINGS.setString(words[1], words[2]);
-                case "query" -> measure(words[1], words[2], Integer.parseInt(args[3]), Path.of(args[4]));
+                case "query" -> report(words, Integer.parseInt(args[3]), Path.of(args[4]));
                 default -> {
                     var input = new FlinkInput(words[1], words[2], Path.of(args[2]), args[0].equals("memory"));
                     if (words[1].equals("side")) {

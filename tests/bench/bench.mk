@@ -21,7 +21,7 @@ bench-ready:
 bench-programs: $(BUILD)/bench/nexmark_events $(BUILD)/bench/operators $(BUILD)/bench/classes/FlinkPeer.class
 
 $(BUILD)/bench/operators $(BUILD)/bench/nexmark_events: $(BUILD)/bench/%: \
-		$(BUILD)/obj/tests/bench/%.c.o $(call archives,$(USES_agent))
+		$(BUILD)/obj/tests/bench/%.c.o $(call archives,replication $(USES_agent))
 	@mkdir -p $(@D)
 	@echo "ld  $@"
 	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@

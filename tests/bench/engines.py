@@ -65,6 +65,13 @@ def csv_answer(path: Path) -> str:
     return f"FROM read_csv({quoted(path)}, header = true, delim = ',', sample_size = 100000)"
 
 
+def files_answer(directory: Path, query: Query, has_header: bool) -> str:
+    """The first run's files, with the columns that their folders' names hold."""
+    files = directory.joinpath("0", *("*" for _ in query.partition_by.split(",")), "part-*")
+    return (f"FROM read_csv({quoted(files)}, header = {has_header}, delim = ',', quote = '\"', "
+            "hive_partitioning = true, hive_types_autocast = false)")
+
+
 def duckdb_command(bench: Bench, sql: str) -> list[object]:
     return [bench.peers / "duckdb/bin/duckdb", "-init", os.devnull, "-csv", "-noheader", "-c",
             f"SET threads = 1; {sql}"]
@@ -111,10 +118,13 @@ def flink_answer(path: Path) -> str:
 def flink(bench: Bench, queries: list[Query], mode: str, settings: dict[str, str]) -> list[Outcome]:
     """All queries in one JVM."""
     job = bench.work / "flink.job"
+    results = [bench.work / f"flink-{mode}-{query.name}" for query in queries]
+    for result in results:
+        shutil.rmtree(result, ignore_errors=True)
     lines = [*(("table", table.name, table.definition) for table in bench.tables),
              *(("set", *setting) for setting in settings.items()),
-             *(("query", f"flink-{mode}-{query.name}", " ".join(query.flink.split()))
-               for query in queries)]
+             *(("query", result.name, " ".join(query.flink.split()), query.partition_by)
+               for query, result in zip(queries, results))]
     job.write_text("".join("\t".join(line) + "\n" for line in lines))
     printed = run("java", "-Xms6g", "-Xmx6g", "-XX:+UseParallelGC", "-Duser.timezone=UTC",
                   "-XX:-UseDynamicNumberOfCompilerThreads", "-Djava.net.preferIPv4Stack=true",
@@ -122,16 +132,24 @@ def flink(bench: Bench, queries: list[Query], mode: str, settings: dict[str, str
                   "--add-opens=java.base/java.lang=ALL-UNNAMED",
                   "-cp", f"{bench.build}/bench/classes:{bench.peers}/flink/pyflink/lib/*",
                   "FlinkPeer", mode, job, bench.data, bench.repetitions, bench.work)
-    results = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
-    return [Outcome(statistics.median(result["cpu_seconds"]),
-                    flink_answer(bench.work / f"{result['name']}.csv")) for result in results]
+    times = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    return [Outcome(statistics.median(measured["cpu_seconds"]),
+                    files_answer(result, query, False) if query.partition_by
+                    else flink_answer(result.with_suffix(".csv")))
+            for query, result, measured in zip(queries, results, times, strict=True)]
 
 
 def weir_operators(bench: Bench, query: Query) -> Outcome:
     script, result = bench.work / "view.sql", bench.work / "memory.csv"
     script.write_text(bench.schema + query.ddl("answer"))
-    printed = run(bench.build / "bench/operators", script, bench.data, bench.repetitions, result)
-    return Outcome(statistics.median(json.loads(printed)["cpu_seconds"]), csv_answer(result))
+    answer, partitions = csv_answer(result), []
+    if query.partition_by:
+        result, partitions = bench.work / "files", [query.partition_by]
+        answer = files_answer(result, query, True)
+        shutil.rmtree(result, ignore_errors=True)
+    printed = run(bench.build / "bench/operators", script, bench.data, bench.repetitions, result,
+                  *partitions)
+    return Outcome(statistics.median(json.loads(printed)["cpu_seconds"]), answer)
 
 
 def free_ports() -> int:

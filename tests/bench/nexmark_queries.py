@@ -1,4 +1,4 @@
-"""Nexmark's queries, for Weir and for Flink. q10 writes files, which Weir cannot."""
+"""Nexmark's queries, for Weir and for Flink."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,9 @@ SIDE_ROWS = 10_000
 
 # Their state is bounded by their windows.
 WINDOWED = ["q5", "q7", "q8", "q11", "q12"]
+
+# Their output goes to CSV files, in folders by these columns.
+PARTITIONED = {"q10": "dt, hm"}
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,9 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
             ON p.id = a.seller AND p.window_start = a.window_start
                AND p.window_end = a.window_end"""),
         "q9": ("CTABLE", winners),
+        "q10": ("STREAM", f"""SELECT auction, bidder, price, ts, extra, {day} AS dt,
+                                     {sql.text_of("ts", "HH24:MI", "HH:mm")} AS hm
+                              FROM bid"""),
         "q11": ("STREAM", f"""SELECT bidder, count(*) AS bids, window_start, window_end
             FROM {sql.window("SESSION", sql.choose("bid", "bid PARTITION BY bidder"), 10)}
             GROUP BY bidder, window_start, window_end"""),
@@ -161,5 +167,5 @@ def texts(sql: Dialect) -> dict[str, tuple[str, str]]:
 
 
 _FLINK = texts(Dialect(is_flink=True))
-QUERIES = [Query(name, weir, _FLINK[name][1], kind=kind)
+QUERIES = [Query(name, weir, _FLINK[name][1], kind=kind, partition_by=PARTITIONED.get(name, ""))
            for name, (kind, weir) in texts(Dialect(is_flink=False)).items()]

@@ -1,10 +1,13 @@
 /* Times one view's operators on one thread, over events that are already in memory.
  *
- *     operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT.csv
+ *     operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT [PARTITION_BY]
  *
  * The script's last statement creates the view. Each relation that it reads has a NAME.csv, with a
  * header line and plain fields in the order of its columns. A stream's output is copied, and a
- * CTable's is written to its table. */
+ * CTable's is written to its table. RESULT gets the answer as CSV.
+ *
+ * With PARTITION_BY, every run writes and syncs its output as a file sink does, to a directory
+ * under RESULT that has the run's number, from 0. */
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
@@ -12,6 +15,7 @@
 #include "agent/operators/pipeline.h"
 #include "base/limits.h"
 #include "base/value_text.h"
+#include "replication/files/file_writer.h"
 #include "sql/ddl.h"
 #include "sql/plan/planner.h"
 
@@ -30,13 +34,15 @@ typedef struct {
     const plan *plan;
     input_binding *bindings;
     VECTOR(push) pushes;
+    const file_layout *layout; /* or NULL */
 } workload;
 
 typedef struct {
     arena *copies;
     ctable *table; /* or NULL */
     uint64_t commit;
-    FILE *csv; /* or NULL */
+    FILE *csv;          /* or NULL */
+    file_writer *files; /* or NULL */
 } sink;
 
 static _Noreturn void die(const char *subject, const char *message)
@@ -196,9 +202,17 @@ static void write_rows(const batch *rows, FILE *csv)
     buffer_free(&text);
 }
 
+static bool commit_files(sink *self, error *err)
+{
+    return file_writer_commit(self->files, (topic_position){1, ++self->commit}, err);
+}
+
 static bool take_rows(void *context, const batch *rows, error *err)
 {
     sink *self = context;
+    if (self->files)
+        return file_writer_add(self->files, rows, err) &&
+               (!file_writer_is_full(self->files) || commit_files(self, err));
     if (self->table) {
         write_result result;
         self->commit++;
@@ -234,11 +248,16 @@ static double cpu_seconds(void)
 }
 
 /* Returns its CPU seconds. Not inlined, so that a profiler can be aimed at it. */
-__attribute__((noinline)) static double run_once(const workload *self, FILE *csv)
+__attribute__((noinline)) static double run_once(const workload *self, FILE *csv,
+                                                 const char *directory)
 {
     const double started = cpu_seconds();
     error err;
     sink out = {.copies = arena_new(), .csv = csv};
+    if (directory)
+        out.files = file_writer_open(disk_shared(), directory, "bench", self->layout, &err);
+    if (directory && !out.files)
+        die(directory, err.message);
     out.table = self->view->kind == RELATION_CTABLE ? ctable_new(self->view) : NULL;
     pipeline_call call = {.memory = arena_new(), .err = &err};
     pipeline *running =
@@ -251,8 +270,9 @@ __attribute__((noinline)) static double run_once(const workload *self, FILE *csv
     }
     while (ok && pipeline_wake_time(running) != TIME_MAX)
         ok = pipeline_tick(running, pipeline_wake_time(running), call);
-    if (!ok)
+    if (!ok || (out.files && !commit_files(&out, &err)))
         die("the view stopped", err.message);
+    file_writer_close(&out.files);
     const double seconds = cpu_seconds() - started;
 
     if (out.table && csv)
@@ -271,15 +291,46 @@ static void write_csv(const workload *self, const char *path)
     FILE *csv = open_file(path, "w");
     for (uint32_t i = 0; i < fields->count; i++)
         (void)fprintf(csv, "%s%c", fields->fields[i].name, i + 1 < fields->count ? ',' : '\n');
-    run_once(self, csv);
+    run_once(self, csv, NULL);
     if (ferror(csv) || fclose(csv) != 0)
         die(path, "could not be written");
 }
 
+static const file_layout *lay_out_files(const workload *self, const char *partition_by)
+{
+    error err;
+    relation *files = relation_new();
+    ARENA_PUSH(files->memory, files->inputs, relation_retain(self->view));
+    ARENA_PUSH(files->memory, files->outside.options,
+               (outside_option){"partition_by", partition_by});
+    const file_layout *layout = file_layout_new(files, self->memory, &err);
+    if (!layout)
+        die(partition_by, err.message);
+    relation_release(&files);
+    return layout;
+}
+
+static void measure(const workload *self, long repetitions, const char *result)
+{
+    if (self->layout)
+        run_once(self, NULL, arena_printf(self->memory, "%s/0", result));
+    else
+        write_csv(self, result);
+    printf("{\"cpu_seconds\": [");
+    for (long run = 1; run <= repetitions; run++) {
+        const char *directory =
+            self->layout ? arena_printf(self->memory, "%s/%ld", result, run) : NULL;
+        printf("%.6f%s", run_once(self, NULL, directory), run < repetitions ? ", " : "");
+    }
+    printf("]}\n");
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 5) {
-        (void)fputs("usage: operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT.csv\n", stderr);
+    if (argc != 5 && argc != 6) {
+        (void)fputs(
+            "usage: operators SCRIPT.sql DATA_DIRECTORY REPETITIONS RESULT [PARTITION_BY]\n",
+            stderr);
         return 2;
     }
     memory_tune_for_batches();
@@ -299,11 +350,8 @@ int main(int argc, char **argv)
     if (self.pushes.count > 0)
         qsort(self.pushes.items, self.pushes.count, sizeof(push), compare_pushes);
 
-    write_csv(&self, argv[4]);
-    printf("{\"cpu_seconds\": [");
-    for (long left = strtol(argv[3], NULL, 10); left > 0; left--)
-        printf("%.6f%s", run_once(&self, NULL), left > 1 ? ", " : "");
-    printf("]}\n");
+    self.layout = argc == 6 ? lay_out_files(&self, argv[5]) : NULL;
+    measure(&self, strtol(argv[3], NULL, 10), argv[4]);
 
     for (size_t i = 0; i < self.plan->inputs.count; i++)
         if (self.bindings[i].table)

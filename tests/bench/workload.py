@@ -40,6 +40,7 @@ class Query:
     flink: str
     duckdb: str = ""
     kind: str = "STREAM"
+    partition_by: str = ""  # if it is written to files
 
     def ddl(self, name: str, options: str = "") -> str:
         return f"CREATE {self.kind} {name} {options} AS {self.weir};"
