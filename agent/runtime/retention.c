@@ -86,6 +86,12 @@ static bool has_own_room(partition *self, topic *target, error *err)
         uint64_t view_id;
         first_needed(self, target, &view_id);
         const relation *reader = catalog_find_id(self->catalog, view_id);
+        if (reader && reader->kind == RELATION_SINK)
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "%s is at its retention_bytes (%" PRId64 "), and sink %s has not "
+                             "written its oldest events yet; see weir.sinks",
+                             target->definition->name, target->definition->options.retention_bytes,
+                             reader->name);
         if (reader)
             return error_set(err, SQLSTATE_UNAVAILABLE,
                              "%s is at its retention_bytes (%" PRId64 "), and view %s on agent %s "

@@ -1,4 +1,5 @@
-/* Lets go of a topic's old events, but never of those that a view has yet to log (promise 4). */
+/* Lets go of a topic's old events, but never of those that a view has yet to log, or a sink to
+ * commit (promise 4). */
 #pragma once
 
 #include "agent/runtime/partition.h"
@@ -7,5 +8,5 @@
 void retention_apply(partition *self, topic *target);
 
 /* Whether events may be written to the topic now. They may not while it, or a view of it in this
- * partition, is over its retention_bytes because another view lags. */
+ * partition, is over its retention_bytes because another view or a sink lags. */
 bool retention_has_room(partition *self, topic *target, error *err);

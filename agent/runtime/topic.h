@@ -22,7 +22,7 @@ typedef struct {
     uint64_t digest;
 } producer_mark;
 
-/* A view, on any agent, that reads this stream. */
+/* A view, on any agent, that reads this stream; or a sink that reads this stream or CTable. */
 typedef struct {
     uint64_t view_id;
     uint64_t start_seq;

@@ -66,7 +66,7 @@ static void match_topics(partition *self)
 
 static void add_dependant(topic *source, uint64_t view_id, bool since_now)
 {
-    if (!source || !source->owned || source->table || topic_dependant(source, view_id))
+    if (!source || !source->owned || topic_dependant(source, view_id))
         return;
     const uint64_t start = since_now ? source->head.seq : source->first_seq;
     VECTOR_PUSH(source->dependants, (dependant){view_id, start, start});
@@ -82,11 +82,16 @@ static void match_dependants(partition *self)
         if (is_rejected_outbox(self->catalog, source->definition->id))
             add_dependant(source, source->definition->id, false);
     }
-    VECTOR_EACH (reader, self->catalog->relations)
-        VECTOR_EACH (input, (*reader)->inputs)
-            if ((*reader)->kind != RELATION_PLAIN_VIEW)
+    /* A view can do without a CTable's past changes, but a sink may be writing them down. */
+    VECTOR_EACH (reader, self->catalog->relations) {
+        VECTOR_EACH (input, (*reader)->inputs) {
+            const bool is_table = (*input)->kind == RELATION_CTABLE;
+            if (is_table ? (*reader)->kind == RELATION_SINK
+                         : (*reader)->kind != RELATION_PLAIN_VIEW)
                 add_dependant(partition_topic(self, (*input)->id), (*reader)->id,
-                              (*reader)->since_now);
+                              (*reader)->since_now || is_table);
+        }
+    }
 }
 
 /* Whether rejected rows lead to that relation. Inputs have lower ids than their views, so one pass

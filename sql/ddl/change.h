@@ -51,8 +51,6 @@ bool options_refuse_ttl(change *self, identifier at);
 void options_format(const relation *owner, buffer *out);
 /* Appends a length of time as an interval's text. */
 void options_format_duration(int64_t duration_us, buffer *out);
-/* An interval's length, where a month is 30 days. False if it is negative or absurdly long. */
-bool options_duration(interval length, int64_t *duration_us);
 
 bool connectors_set_address(change *self, relation *owner, identifier address);
 /* Chooses the owner, unless an option has. */

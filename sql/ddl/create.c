@@ -1,4 +1,5 @@
 /* CREATE STREAM and CREATE CTABLE, from columns or from a query, and CREATE VIEW. */
+#include "base/quantity.h"
 #include "sql/ddl/change.h"
 #include "sql/plan/planner.h"
 
@@ -25,7 +26,7 @@ static bool define_delay(change *self, relation *stream, const char *name)
         return change_locate(self, delay->position);
     }
     if (length.is_null || length.as_interval.months ||
-        !options_duration(length.as_interval, &stream->watermark_delay_us))
+        !duration_from_interval(length.as_interval, &stream->watermark_delay_us))
         return change_fail(
             self, *delay, SQLSTATE_BAD_DEFINITION,
             "the delay of a watermark must be zero or more, in days or smaller units");

@@ -2,15 +2,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "base/calendar.h"
+#include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/value_text.h"
 #include "sql/ddl/change.h"
 #include "sql/parse/parser.h"
-
-/* Far from where adding one to a time would overflow. */
-#define MAX_DURATION_US (1000 * 366 * DAY_US)
-#define MAX_SIZE_BYTES 0x1p60
 
 typedef enum {
     FOR_ALL,
@@ -37,53 +33,17 @@ static int64_t *number_in(relation_options *options, const option *which)
     return (int64_t *)((char *)options + which->offset);
 }
 
-bool options_duration(interval length, int64_t *duration_us)
-{
-    int128 total_us = interval_length_us(length);
-    *duration_us = (int64_t)total_us;
-    return total_us >= 0 && total_us <= MAX_DURATION_US;
-}
-
 static bool read_duration(change *self, const option *which, relation *owner, identifier setting)
 {
-    const char *text = setting.name;
-    int64_t *duration_us = number_in(&owner->options, which);
-    bool lacks_unit = !text[strspn(text, " .0123456789")] && strcmp(text, "0") != 0;
-    value length;
-    if (lacks_unit ||
-        !value_parse(TYPE(TYPE_INTERVAL), slice_of(text), self->scratch, &length, self->err))
-        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
-                           "%s takes a length of time such as '2 hours', not '%s'", which->name,
-                           text);
-    if (!options_duration(length.as_interval, duration_us) || (which->positive && !*duration_us))
-        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
-                           "%s must be %s, and at most 1000 years", which->name,
-                           which->positive ? "more than zero" : "zero or more");
-    return true;
+    return duration_parse(which->name, setting.name, which->positive,
+                          number_in(&owner->options, which), self->err) ||
+           change_locate(self, setting.position);
 }
 
-/* As in PostgreSQL, a kB is 1,024 bytes. */
 static bool read_size(change *self, const option *which, relation *owner, identifier setting)
 {
-    static const struct {
-        const char *name;
-        double bytes;
-    } units[] = {{"", 1},         {"B", 1},       {"kB", 0x1p10},  {"MB", 0x1p20},
-                 {"GB", 0x1p30},  {"TB", 0x1p40}, {"KiB", 0x1p10}, {"MiB", 0x1p20},
-                 {"GiB", 0x1p30}, {"TiB", 0x1p40}};
-    char *end;
-    double number = strtod(setting.name, &end);
-    for (size_t i = 0; end != setting.name && i < COUNT_OF(units); i++) {
-        double bytes = number * units[i].bytes;
-        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 &&
-            (bytes == 0 || (bytes >= 1 && bytes <= MAX_SIZE_BYTES))) {
-            *number_in(&owner->options, which) = (int64_t)bytes;
-            return true;
-        }
-    }
-    return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
-                       "%s takes a number of bytes or a size such as '64MB', not '%s'", which->name,
-                       setting.name);
+    return size_parse(which->name, setting.name, number_in(&owner->options, which), self->err) ||
+           change_locate(self, setting.position);
 }
 
 static bool read_agent(change *self, const option *which, relation *owner, identifier setting)
