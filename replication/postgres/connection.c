@@ -11,6 +11,7 @@ struct pg_connection {
     connector *owner;
     PGconn *raw;
     bool has_unsent;
+    int64_t patience_us; /* 0 for no limit */
 };
 
 /* Settings that a server lacks are passed over. */
@@ -301,12 +302,28 @@ struct pollfd pg_descriptor(pg_connection *self)
                            .events = (short)(POLLIN | (self->has_unsent ? POLLOUT : 0))};
 }
 
+void pg_set_patience(pg_connection *self, int64_t patience_us)
+{
+    self->patience_us = patience_us;
+}
+
 static bool wait_and_pump(pg_connection *self, error *err)
 {
     if (!send_queued(self, err))
         return false;
-    const struct pollfd wanted = pg_descriptor(self);
-    return connector_wait(self->owner, &wanted, 1, DEADLINE_NEVER, err) && pg_pump(self, err);
+    clock_source *clock = connector_host(self->owner)->clock;
+    const int64_t deadline_us =
+        self->patience_us ? clock_steady_us(clock) + self->patience_us : DEADLINE_NEVER;
+    struct pollfd wanted = pg_descriptor(self);
+    for (;;) {
+        if (!connector_wait(self->owner, &wanted, 1, deadline_us, err))
+            return false;
+        if (!self->patience_us || poll(&wanted, 1, 0) != 0)
+            return pg_pump(self, err);
+        if (clock_steady_us(clock) >= deadline_us)
+            return error_set(err, SQLSTATE_CONNECTION, "PostgreSQL has not answered for %d s",
+                             (int)(self->patience_us / 1000000));
+    }
 }
 
 static bool is_copy(const PGresult *result)
@@ -345,16 +362,26 @@ static bool read_results(pg_connection *self, PGresult **last, error *err)
     return ok;
 }
 
+bool pg_send(pg_connection *self, const char *sql, error *err)
+{
+    return (PQsendQuery(self->raw, sql) || pg_failed(self, err)) && send_queued(self, err);
+}
+
+PGresult *pg_receive(pg_connection *self, error *err)
+{
+    PGresult *last;
+    if (read_results(self, &last, err) && !last)
+        pg_failed(self, err);
+    return last;
+}
+
 PGresult *pg_query(pg_connection *self, const char *sql, const char *const *params, size_t count,
                    error *err)
 {
     const int sent =
         count ? PQsendQueryParams(self->raw, sql, (int)count, NULL, params, NULL, NULL, 0)
               : PQsendQuery(self->raw, sql);
-    PGresult *last = NULL;
-    if (!sent || (read_results(self, &last, err) && !last))
-        pg_failed(self, err);
-    return last;
+    return sent || pg_failed(self, err) ? pg_receive(self, err) : NULL;
 }
 
 bool pg_execute(pg_connection *self, const char *sql, error *err)
@@ -379,6 +406,21 @@ bool pg_copy_put(pg_connection *self, slice bytes, error *err)
                 return false;
     }
     return true;
+}
+
+pg_copy_outcome pg_copy_get(pg_connection *self, char **data, size_t *size, error *err)
+{
+    int bytes = PQgetCopyData(self->raw, data, true);
+    if (bytes == 0) {
+        if (!pg_pump(self, err))
+            return PG_COPY_FAILED;
+        bytes = PQgetCopyData(self->raw, data, true);
+    }
+    *size = bytes > 0 ? (size_t)bytes : 0;
+    if (bytes >= 0)
+        return bytes > 0 ? PG_COPY_DATA : PG_COPY_LATER;
+    const bool has_ended = bytes == -1 ? pg_copy_end(self, err) : pg_failed(self, err);
+    return has_ended ? PG_COPY_ENDED : PG_COPY_FAILED;
 }
 
 static bool skip_copy_data(pg_connection *self, error *err)

@@ -28,6 +28,14 @@ PGresult *pg_query(pg_connection *self, const char *sql, const char *const *para
                    error *err);
 bool pg_execute(pg_connection *self, const char *sql, error *err);
 
+/* pg_query() in two halves, for one statement that may take long. After pg_pump(), the second does
+ * not wait for it unless PQisBusy(). */
+bool pg_send(pg_connection *self, const char *sql, error *err);
+PGresult *pg_receive(pg_connection *self, error *err);
+
+/* From now on a wait fails if the server says nothing for this long. */
+void pg_set_patience(pg_connection *self, int64_t patience_us);
+
 /* Sends what is queued, and takes in what has come, without waiting. */
 bool pg_pump(pg_connection *self, error *err);
 /* For connector_wait(). */
@@ -35,6 +43,12 @@ struct pollfd pg_descriptor(pg_connection *self);
 
 /* For COPY FROM STDIN. Waits while the server is behind. */
 bool pg_copy_put(pg_connection *self, slice bytes, error *err);
+
+typedef enum { PG_COPY_DATA, PG_COPY_LATER, PG_COPY_ENDED, PG_COPY_FAILED } pg_copy_outcome;
+
+/* For COPY TO STDOUT and replication: the next row or message, if one has come. Release it with
+ * PQfreemem(). A COPY that has ended needs no pg_copy_end(). */
+pg_copy_outcome pg_copy_get(pg_connection *self, char **data, size_t *size, error *err);
 /* Ends a COPY, in or out, and waits for its outcome. */
 bool pg_copy_end(pg_connection *self, error *err);
 /* Fills `err` from the connection's last error. Returns false. */
