@@ -1,0 +1,6 @@
+/* CREATE SOURCE ... FROM POSTGRES: mirrors tables through a logical replication slot. */
+#pragma once
+
+#include "replication/connector.h"
+
+extern const connector_kind postgres_source;
