@@ -2,6 +2,8 @@
  * its sockets belong to one thread. */
 #pragma once
 
+#include <poll.h>
+
 #include "base/buffer.h"
 #include "base/clock.h"
 
@@ -61,8 +63,11 @@ struct net {
 net *net_zmq_new(void);
 /* Makes wait() return too when this CZMQ socket or actor pipe has input. */
 void net_zmq_watch(net *self, void *czmq_socket);
+void net_zmq_unwatch(net *self, void *czmq_socket);
 /* The same for a file descriptor, until it is called with -1. */
 void net_zmq_watch_descriptor(net *self, int descriptor);
+/* wait(), which also returns when one of these descriptors is ready. */
+void net_zmq_wait(net *self, const struct pollfd *descriptors, size_t count, int64_t deadline_us);
 
 /* Whether a host name or address can be reached only from this machine. */
 bool net_is_loopback(const char *host);

@@ -418,16 +418,19 @@ static bool survey(zmq_net *self)
     return is_ready || self->link_changed;
 }
 
-static void wait_for_input(net *face, int64_t deadline_us)
+void net_zmq_wait(net *face, const struct pollfd *descriptors, size_t count, int64_t deadline_us)
 {
     zmq_net *self = (zmq_net *)face;
     for (bool is_over = false; !is_over;) {
         int64_t left_us = survey(self) ? 0 : MAX(deadline_us, 0) - clock_steady_us(clock_system());
         left_us = MAX(left_us, 0);
+        const size_t own = self->polled.count;
+        for (size_t i = 0; i < count; i++)
+            VECTOR_PUSH(self->polled, descriptors[i]);
         struct timespec timeout = {left_us / 1000000, left_us % 1000000 * 1000};
         int woken = ppoll(self->polled.items, self->polled.count,
                           left_us > 0 && deadline_us == DEADLINE_NEVER ? NULL : &timeout, NULL);
-        for (size_t i = 0; woken >= 0 && i < self->polled.count; i++) {
+        for (size_t i = 0; woken >= 0 && i < own; i++) {
             inbox *owner = self->polled_inboxes.items[i];
             if (owner) {
                 owner->is_settled = owner->is_settled && !self->polled.items[i].revents;
@@ -435,8 +438,15 @@ static void wait_for_input(net *face, int64_t deadline_us)
             }
         }
         is_over = woken <= 0 || left_us == 0 || self->polled.items[0].revents;
+        for (size_t i = own; i < self->polled.count; i++)
+            is_over = is_over || self->polled.items[i].revents;
     }
     self->link_changed = false;
+}
+
+static void wait_for_input(net *face, int64_t deadline_us)
+{
+    net_zmq_wait(face, NULL, 0, deadline_us);
 }
 
 static void destroy(net *face)
@@ -465,6 +475,14 @@ net *net_zmq_new(void)
 void net_zmq_watch(net *self, void *czmq_socket)
 {
     VECTOR_PUSH(((zmq_net *)self)->watched, czmq_socket);
+}
+
+void net_zmq_unwatch(net *face, void *czmq_socket)
+{
+    zmq_net *self = (zmq_net *)face;
+    for (size_t at = self->watched.count; at-- > 0;)
+        if (self->watched.items[at] == czmq_socket)
+            VECTOR_REMOVE(self->watched, at);
 }
 
 void net_zmq_watch_descriptor(net *self, int descriptor)

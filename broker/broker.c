@@ -2,6 +2,7 @@
 
 #include "broker/catalog_store.h"
 #include "broker/membership.h"
+#include "broker/open_ddl.h"
 #include "sql/ddl.h"
 #include "sql/parse/parser.h"
 #include "topics/directory.h"
@@ -36,6 +37,8 @@ struct broker {
     catalog_store *store;
     net_socket *socket;
     VECTOR(presence) agents; /* one for each member, in the catalog's order */
+    replicators *crew;
+    VECTOR(open_ddl) open;
     VECTOR(waiting_ddl) waiting;
     int64_t settle_at_us;
     arena *scratch;
@@ -130,7 +133,7 @@ static bool handle_join(broker *self, map_reader *request, slice label)
     return true;
 }
 
-static const statement *read_ddl(broker *self, map_reader *request)
+static const statement *read_ddl(broker *self, map_reader *request, arena *memory)
 {
     const char *sql = map_string(request, "sql");
     if (request->failed)
@@ -142,8 +145,7 @@ static const statement *read_ddl(broker *self, map_reader *request)
                    (size_t)self->limits.max_statement_bytes);
         return NULL;
     }
-    const statement *parsed =
-        sql_parse(text, (int)self->limits.max_nesting, self->scratch, request->err);
+    const statement *parsed = sql_parse(text, (int)self->limits.max_nesting, memory, request->err);
     if (!parsed || parsed->kind == STATEMENT_DDL)
         return parsed;
     error_fill(request->err, SQLSTATE_PROTOCOL,
@@ -151,45 +153,87 @@ static const statement *read_ddl(broker *self, map_reader *request)
     return NULL;
 }
 
-static bool run_ddl(broker *self, const statement *ddl, buffer *notice, error *err)
+/* Takes the catalog and the notice. The reply to a statement that changed nothing waits for the
+ * agents too: it may repeat one whose reply was lost. */
+static bool conclude(broker *self, const catalog *draft, catalog **next, buffer *notice,
+                     slice label, error *err)
 {
-    catalog *draft = catalog_store_draft(self->store);
-    catalog *next = ddl_apply(ddl, draft, notice, err);
-    bool ok = next && (next->version == draft->version || commit(self, &next, err));
-    catalog_destroy(&next);
-    catalog_destroy(&draft);
-    return ok;
-}
-
-static bool handle_ddl(broker *self, map_reader *request, slice label)
-{
-    if (self->waiting.count == MAX_WAITING_DDL)
-        return error_set(request->err, SQLSTATE_UNAVAILABLE,
-                         "%d statements are waiting for agents already; try again",
-                         MAX_WAITING_DDL);
-    const statement *ddl = read_ddl(self, request);
-    waiting_ddl done = {0};
-    if (!ddl || !run_ddl(self, ddl, &done.notice, request->err)) {
-        buffer_free(&done.notice);
+    const bool ok = (*next)->version == draft->version || commit(self, next, err);
+    catalog_destroy(next);
+    if (!ok)
         return false;
-    }
-    /* One that changed nothing waits too: it may repeat a statement whose reply was lost. */
-    done.version = catalog_store_current(self->store)->version;
-    done.give_up_us = now_us(self) + DDL_WAIT_US;
+    waiting_ddl done = {.notice = *notice,
+                        .version = catalog_store_current(self->store)->version,
+                        .give_up_us = now_us(self) + DDL_WAIT_US};
+    *notice = (buffer){0};
     buffer_append(&done.label, label.data, label.size);
     VECTOR_PUSH(self->waiting, done);
     return true;
 }
 
+static ddl_progress run_ddl(broker *self, open_ddl *ddl, error *err)
+{
+    catalog *draft = catalog_store_draft(self->store), *next;
+    buffer notice = {0};
+    ddl_progress progress = open_ddl_apply(ddl, self->crew, draft, &next, &notice, err);
+    if (progress == DDL_APPLIED && !conclude(self, draft, &next, &notice, ddl->label, err))
+        progress = DDL_FAILED;
+    buffer_free(&notice);
+    catalog_destroy(&draft);
+    return progress;
+}
+
+static bool check_room(const broker *self, error *err)
+{
+    return self->waiting.count + self->open.count < MAX_WAITING_DDL ||
+           error_set(err, SQLSTATE_UNAVAILABLE,
+                     "%d statements are waiting for agents already; try again", MAX_WAITING_DDL);
+}
+
+static bool handle_ddl(broker *self, map_reader *request, slice label)
+{
+    if (!check_room(self, request->err))
+        return false;
+    open_ddl ddl = {.memory = arena_new()};
+    ddl.label = (slice){arena_copy(ddl.memory, label.data, label.size), label.size};
+    ddl.tree = read_ddl(self, request, ddl.memory);
+    const ddl_progress progress = ddl.tree ? run_ddl(self, &ddl, request->err) : DDL_FAILED;
+    if (progress == DDL_WAITS)
+        VECTOR_PUSH(self->open, ddl);
+    else
+        open_ddl_free(&ddl, self->crew);
+    return progress != DDL_FAILED;
+}
+
+static bool handle_redefine(broker *self, map_reader *request, slice label)
+{
+    error *err = request->err;
+    const msgpack_object *packed = map_find(request->map, "relation");
+    if (!packed)
+        return error_set(err, SQLSTATE_PROTOCOL, "redefine needs the field \"relation\"");
+    relation *changed = check_room(self, err) ? unpack_relation(packed, err) : NULL;
+    if (!changed)
+        return false;
+    buffer notice = {0};
+    catalog *draft = catalog_store_draft(self->store);
+    catalog *next = ddl_redefine(changed, draft, &notice, err);
+    const bool ok = next && conclude(self, draft, &next, &notice, label, err);
+    buffer_free(&notice);
+    catalog_destroy(&draft);
+    relation_release(&changed);
+    return ok;
+}
+
 static bool refuse_request(broker *self, const char *op, error *err)
 {
     const catalog *current = catalog_store_current(self->store);
-    return error_set(err, SQLSTATE_PROTOCOL,
-                     "this is the broker, which takes only join and ddl; send \"%s\" to an agent's "
-                     "port%s%s",
-                     slice_printable(slice_of(op), MAX_NAME_BYTES, self->scratch),
-                     current->members.count ? ", such as " : "",
-                     current->members.count ? current->members.items[0].tcp.requests : "");
+    return error_set(
+        err, SQLSTATE_PROTOCOL,
+        "this is the broker, which takes only its agents' requests; send \"%s\" to an agent's "
+        "port%s%s",
+        slice_printable(slice_of(op), MAX_NAME_BYTES, self->scratch),
+        current->members.count ? ", such as " : "",
+        current->members.count ? current->members.items[0].tcp.requests : "");
 }
 
 static bool handle_request(broker *self, const net_message *message, error *err)
@@ -205,6 +249,11 @@ static bool handle_request(broker *self, const net_message *message, error *err)
         return handle_join(self, &request, message->label);
     if (strcmp(op, "ddl") == 0)
         return handle_ddl(self, &request, message->label);
+    if (strcmp(op, "replicate") == 0)
+        return replicators_take_poll(self->crew, catalog_store_current(self->store), &request,
+                                     message->label);
+    if (strcmp(op, "redefine") == 0)
+        return handle_redefine(self, &request, message->label);
     return refuse_request(self, op, err);
 }
 
@@ -222,6 +271,35 @@ static int64_t take_requests(broker *self)
         arena_reset(self->scratch);
     }
     return DEADLINE_NOW;
+}
+
+static int64_t resume_ddls(broker *self)
+{
+    int64_t deadline_us = replicators_step(self->crew);
+    for (size_t at = 0; at < self->open.count;) {
+        open_ddl *ddl = &self->open.items[at];
+        if (open_ddl_is_waiting(ddl)) {
+            at++;
+            continue;
+        }
+        error failure;
+        const ddl_progress progress = run_ddl(self, ddl, &failure);
+        deadline_us = DEADLINE_NOW;
+        if (progress == DDL_FAILED) {
+            pack_error(&self->reply, &failure);
+            send_reply(self, ddl->label);
+        }
+        if (progress != DDL_WAITS) {
+            open_ddl_free(ddl, self->crew);
+            VECTOR_REMOVE(self->open, at);
+        }
+    }
+    return deadline_us;
+}
+
+static int64_t answer_replicators(broker *self)
+{
+    return replicators_answer(self->crew, catalog_store_current(self->store));
 }
 
 static int64_t settle(broker *self)
@@ -290,7 +368,8 @@ static int64_t answer_ddls(broker *self)
 
 int64_t broker_step(broker *self)
 {
-    static int64_t (*const duties[])(broker *) = {take_requests, settle, answer_joins, answer_ddls};
+    static int64_t (*const duties[])(broker *) = {take_requests, resume_ddls,        settle,
+                                                  answer_joins,  answer_replicators, answer_ddls};
     int64_t deadline_us = DEADLINE_NEVER;
     for (size_t i = 0; i < COUNT_OF(duties); i++) {
         int64_t due_us = duties[i](self);
@@ -321,6 +400,7 @@ broker *broker_new(const platform *host, const broker_options *options, error *e
         broker_destroy(&self);
         return NULL;
     }
+    self->crew = replicators_new(&self->host, self->socket);
     /* Agents that outlived the last broker need a moment to find this one. */
     for (size_t i = 0; i < catalog_store_current(self->store)->members.count; i++)
         VECTOR_PUSH(self->agents, (presence){.up_until_us = now_us(self) + DOWN_AFTER_US});
@@ -339,6 +419,10 @@ void broker_destroy(broker **self)
         buffer_free(&agent->label);
     VECTOR_EACH (done, ending->waiting)
         waiting_ddl_free(done);
+    VECTOR_EACH (ddl, ending->open)
+        open_ddl_free(ddl, ending->crew);
+    replicators_destroy(&ending->crew);
+    VECTOR_FREE(ending->open);
     VECTOR_FREE(ending->agents);
     VECTOR_FREE(ending->waiting);
     arena_destroy(&ending->scratch);

@@ -66,8 +66,8 @@ typedef struct {
     int (*run)(const void *settings, operands rest);
 } command;
 
-extern const command command_up, command_broker, command_agent, command_sql, command_pub,
-    command_sub, command_status;
+extern const command command_up, command_broker, command_agent, command_replicate, command_sql,
+    command_pub, command_sub, command_status;
 
 /* Parses the arguments, of which the first is the command's name, and runs it or prints its help.
  * Returns the exit status. */

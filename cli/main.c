@@ -8,13 +8,12 @@
 
 static const command *const commands[] = {
     &command_up,     &command_sql,    &command_pub,   &command_sub,
-    &command_status, &command_broker, &command_agent,
+    &command_status, &command_broker, &command_agent, &command_replicate,
 };
 
 static const struct {
     const char *name, *advice;
 } unavailable[] = {
-    {"replicate", "load the rows with 'weir pub'"},
     {"cluster", "run 'weir broker' and 'weir agent' on the hosts"},
 };
 
@@ -24,7 +23,7 @@ static void print_overview(FILE *out)
           "Continuous SQL on streams of events, with the results kept in keyed tables.\n\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'weir COMMAND --help' describes a command, and 'weir --version' gives the version.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some rows rejected.\n",
           out);

@@ -28,19 +28,27 @@ enum { SHARD_TOPIC, SHARD_NUMBER, SHARD_EVENTS };
 typedef struct {
     const char *title, *query;
     bool has_rates;
+    bool is_optional; /* left out if it has no rows */
 } section;
 
 static const section sections[] = {
-    {"Agents", "SELECT name, state, host, pid, url, error FROM weir.agents ORDER BY name", false},
+    {"Agents", "SELECT name, state, host, pid, url, error FROM weir.agents ORDER BY name", false,
+     false},
     {"Topics",
      "SELECT topic, shard, events, kind, agent, \"rows\", bytes, rejected_events AS rejected,"
      " watermark FROM weir.shards ORDER BY topic, shard",
-     true},
+     true, false},
     {"Views",
      "SELECT name, state, agent, lag_events AS lag, state_bytes, late_events AS late,"
      " unmatched_events AS unmatched, failed_events AS failed, missed_events AS missed"
      " FROM weir.views ORDER BY name",
-     false},
+     false, false},
+    {"Sources", "SELECT name, state, agent, lag_bytes, error FROM weir.sources ORDER BY name",
+     false, true},
+    {"Mirrors", "SELECT name, state, source, upstream, error FROM weir.mirrors ORDER BY name",
+     false, true},
+    {"Sinks", "SELECT name, state, agent, lag_events AS lag, error FROM weir.sinks ORDER BY name",
+     false, true},
 };
 
 typedef struct {
@@ -119,8 +127,9 @@ static bool draw_section(survey *self, const section *part)
             }
         }
     }
-    buffer_printf(&self->out, "%s%s%s\n", self->out.size ? "\n" : "", part->title,
-                  count ? "" : ": none");
+    if (count > 0 || !part->is_optional)
+        buffer_printf(&self->out, "%s%s%s\n", self->out.size ? "\n" : "", part->title,
+                      count ? "" : ": none");
     if (count > 0)
         text_table_draw(table, &self->out);
     text_table_destroy(&table);
@@ -155,7 +164,7 @@ const command command_status = {
     .name = "status",
     .summary = "show agents, topics, rates and lag",
     .usage = "[OPTION...]",
-    .details = "Programs can query weir.agents, weir.shards and weir.views for the same figures.\n",
+    .details = "Programs can query the tables in the schema weir for the same figures.\n",
     .options = options,
     .defaults = &(const status_settings){.url = DEFAULT_URL, .interval_seconds = 0.5},
     .settings_bytes = sizeof(status_settings),

@@ -8,8 +8,9 @@
 
 #define MAX_AGENTS 64
 #define BROKER_INPROC_URL "inproc://broker"
-/* In the data directory: a copy of the last -f script that ran to its end. */
-#define APPLIED_SCRIPT "applied.sql"
+/* In the data directory: the digest of the last -f script that ran to its end. The script itself
+ * may hold passwords. */
+#define APPLIED_SCRIPT "applied"
 
 /* False with errno set. */
 static bool read_whole_file(const char *path, buffer *out)
@@ -25,7 +26,7 @@ static bool read_whole_file(const char *path, buffer *out)
     return cause == 0;
 }
 
-static bool keep_copy(const char *directory, const char *path, slice text, error *err)
+static bool keep_digest(const char *directory, const char *path, slice text, error *err)
 {
     disk *storage = disk_system();
     disk_file *file = storage->open(storage, path, DISK_CREATE, err);
@@ -44,13 +45,23 @@ static const char *local_url(const role_settings *settings, int64_t port, arena 
     return arena_printf(memory, "tcp://%s:%" PRId64, host, port);
 }
 
+static slice digest_of(slice text, arena *memory)
+{
+    zdigest_t *digest = zdigest_new();
+    zdigest_update(digest, (const byte *)text.data, text.size);
+    const char *line = arena_printf(memory, "%s\n", zdigest_string(digest));
+    zdigest_destroy(&digest);
+    return slice_of(line);
+}
+
 /* Running a script again would insert its events again, so one that has not changed is left out. */
 static int apply_script(const role_settings *settings, slice text, arena *memory)
 {
-    const char *copy_path = arena_printf(memory, "%s/" APPLIED_SCRIPT, settings->directory);
+    const slice digest = digest_of(text, memory);
+    const char *digest_path = arena_printf(memory, "%s/" APPLIED_SCRIPT, settings->directory);
     buffer applied = {0};
     bool has_run =
-        read_whole_file(copy_path, &applied) && slice_equal(buffer_slice(&applied), text);
+        read_whole_file(digest_path, &applied) && slice_equal(buffer_slice(&applied), digest);
     buffer_free(&applied);
     if (has_run) {
         command_note("%s has already run in this directory; 'weir sql -f' runs it again",
@@ -70,7 +81,7 @@ static int apply_script(const role_settings *settings, slice text, arena *memory
     script_free(&session);
     connection_close(&session.client);
     error err;
-    if (status == SCRIPT_GOES_ON && !keep_copy(settings->directory, copy_path, text, &err))
+    if (status == SCRIPT_GOES_ON && !keep_digest(settings->directory, digest_path, digest, &err))
         return command_failed("%s", err.message);
     return status == SCRIPT_FAILED ? EXIT_FAILED : EXIT_DONE;
 }
@@ -100,6 +111,8 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
     if (!supervisor_start(roles, &role_broker, &broker) || !supervisor_await_ready(roles))
         return false;
 
+    const char *broker_url =
+        settings->agents ? local_url(settings, broker.port, memory) : BROKER_INPROC_URL;
     int count = (int)MAX(settings->agents, 1);
     note_absent_agents(settings, count, memory);
     for (int number = 1; number <= count; number++) {
@@ -109,14 +122,14 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
             agent.limits.max_memory_bytes = machine_memory_share() / count;
         agent.directory = agent_directory(settings, number, memory);
         agent.port = settings->port + PORTS_PER_AGENT * (number - 1);
-        agent.broker_url =
-            settings->agents ? local_url(settings, broker.port, memory) : BROKER_INPROC_URL;
+        agent.broker_url = broker_url;
         /* The first to join owns whatever names no agent, and that must be a1. */
         if (!supervisor_start(roles, &role_agent, &agent) ||
             (number == 1 && !supervisor_await_ready(roles)))
             return false;
     }
-    return supervisor_await_ready(roles);
+    const role_settings replicator = {.name = "r1", .broker_url = broker_url};
+    return supervisor_start(roles, &role_replicator, &replicator) && supervisor_await_ready(roles);
 }
 
 static int serve(const role_settings *settings, slice script_text, arena *memory)
@@ -170,7 +183,8 @@ const command command_up = {
             ROLE_OPTION("port", "P", OPTION_INTEGER, port, "the port for clients (default 7400)",
                         .min = 1, .max = MAX_PORT),
             ROLE_OPTION("agents", "N", OPTION_INTEGER, agents,
-                        "run the broker and agents a1 to aN as processes, restarted if they die "
+                        "run the broker, the replication agent and agents a1 to aN as processes, "
+                        "restarted if they die "
                         "(default one process for all)",
                         .min = 1, .max = MAX_AGENTS),
             ROLE_OPTION("file", "FILE.sql", OPTION_TEXT, script_path,

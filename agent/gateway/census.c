@@ -1,5 +1,6 @@
 #include "agent/gateway/census.h"
 
+#include "agent/gateway/connectors.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
@@ -136,6 +137,7 @@ static void pack_report(map_writer *report, const gateway *door, const char *age
         else if (is_view_of(*each, agent))
             begin_view_row(out, *each, "down");
     }
+    connectors_pack_report(report, door, agent, is_own);
 }
 
 bool handle_report(request *asked)
@@ -216,7 +218,11 @@ static const msgpack_object *rows_from(const inquiry *self, const char *table, a
 static const struct {
     uint64_t id;
     const char *name;
-} tables[] = {{TOPIC_AGENTS, "agents"}, {TOPIC_SHARDS, "shards"}, {TOPIC_VIEWS, "views"}};
+} tables[] = {{TOPIC_AGENTS, "agents"},
+              {TOPIC_SHARDS, "shards"},
+              {TOPIC_VIEWS, "views"},
+              {TOPIC_SOURCES, "sources"},
+              {TOPIC_SINKS, "sinks"}};
 
 static void finish(census *self)
 {

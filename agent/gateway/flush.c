@@ -2,7 +2,9 @@
  *
  * Each round sends every agent the heads of all topics, and each answers with its own heads once
  * its views have reached those. So a round carries what was acknowledged one view further, and
- * FLUSH ends when the heads stand still, or after as many rounds as the longest chain has views. */
+ * FLUSH ends when the heads stand still, or after as many rounds as the longest chain has views.
+ * Before the rounds the sources catch up, and after them the sinks. */
+#include "agent/gateway/connectors.h"
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
 
@@ -111,14 +113,17 @@ bool handle_await(request *asked)
            request_defer(asked, step_await, NULL, self);
 }
 
+typedef enum { FLUSH_NEW, FLUSH_VIEWS, FLUSH_SINKS } flush_stage;
+
 typedef struct {
+    flush_stage stage;
     head_list sent, received;
     uint64_t catalog_version;
     size_t rounds_left, waiting;
     bool has_begun, all_reached, has_failed;
 } flush;
 
-static void on_await(void *context, const reply *answer)
+static void on_answer(void *context, const reply *answer)
 {
     request *asked = context;
     flush *self = asked->state;
@@ -131,8 +136,16 @@ static void on_await(void *context, const reply *answer)
         error_fill(&asked->err, is_down ? SQLSTATE_UNAVAILABLE : answer->failure->code,
                    "FLUSH cannot finish: %s", answer->failure->message);
         self->has_failed = true;
-        return;
     }
+}
+
+static void on_await(void *context, const reply *answer)
+{
+    request *asked = context;
+    flush *self = asked->state;
+    on_answer(context, answer);
+    if (self->has_failed)
+        return;
     map_reader fields = map_read(answer->map, asked->memory, &asked->err);
     self->all_reached = map_flag(&fields, "reached") && self->all_reached;
     self->has_failed = !unpack_heads(&fields, &self->received);
@@ -156,6 +169,35 @@ static bool send_round(request *asked, flush *self)
     return ok;
 }
 
+static bool holds_any(const catalog *relations, relation_kind kind, const char *agent)
+{
+    VECTOR_EACH (each, relations->relations)
+        if (connector_is_on(*each, kind, agent))
+            return true;
+    return false;
+}
+
+static bool send_catch_up(request *asked, flush *self, relation_kind kind)
+{
+    const catalog *relations = asked->door->home->catalog;
+    buffer question = {0};
+    map_writer fields = request_begin(&question, "catch_up");
+    pack_uint(map_key(&fields, "version"), self->catalog_version);
+    pack_bool(map_key(&fields, "sinks"), kind == RELATION_SINK);
+    bool ok = true;
+    VECTOR_EACH (agent, relations->members) {
+        if (!holds_any(relations, kind, agent->name))
+            continue;
+        ok = ok && peers_call(asked->door->cluster, agent->name, buffer_slice(&question),
+                              (call_timeouts){CONNECT_US, 0}, on_answer, asked, &asked->err);
+        self->waiting++;
+    }
+    buffer_free(&question);
+    self->stage = kind == RELATION_SINK ? FLUSH_SINKS : FLUSH_VIEWS;
+    asked->deadline_us = DEADLINE_NOW;
+    return ok;
+}
+
 static bool have_moved(const head_list *before, const head_list *after)
 {
     VECTOR_EACH (head, *after) {
@@ -173,12 +215,16 @@ static bool step_flush(request *asked, void *state)
         return false;
     if (self->waiting > 0)
         return true;
+    if (self->stage == FLUSH_NEW)
+        return send_catch_up(asked, self, RELATION_SOURCE);
+    if (self->stage == FLUSH_SINKS) {
+        map_writer answer = request_reply(asked);
+        pack_int(map_key(&answer, "count"), 0);
+        return true;
+    }
     if (self->has_begun && self->all_reached) {
-        if (!have_moved(&self->sent, &self->received) || self->rounds_left-- == 0) {
-            map_writer answer = request_reply(asked);
-            pack_int(map_key(&answer, "count"), 0);
-            return true;
-        }
+        if (!have_moved(&self->sent, &self->received) || self->rounds_left-- == 0)
+            return send_catch_up(asked, self, RELATION_SINK);
         self->sent = self->received;
     }
     return send_round(asked, self);

@@ -31,6 +31,8 @@ static const struct {
     {"hold", handle_hold},
     {"await", handle_await},
     {"report", handle_report},
+    {"attend", handle_attend},
+    {"catch_up", handle_catch_up},
     {"mirror", handle_mirror},
     {"mirror_open", handle_mirror_open},
 };
@@ -185,6 +187,7 @@ void gateway_tick(gateway *self)
     cursors_expire(self);
     staging_expire(self->staging);
     mirror_sessions_expire(self, false);
+    roster_tick(&self->home->roster, self->home->catalog, self->home->name);
     census_tick(self->census);
 }
 

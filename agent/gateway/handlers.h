@@ -21,5 +21,8 @@ request_handler handle_describe, handle_read, handle_bookmark, handle_hold;
 /* flush.c. The first is the FLUSH statement. */
 request_handler handle_flush, handle_await;
 
+/* connectors.c */
+request_handler handle_attend, handle_catch_up;
+
 /* census.c */
 request_handler handle_report;

@@ -51,6 +51,7 @@ void partition_destroy(partition **self)
         view_destroy(each);
     VECTOR_EACH (each, it->topics)
         topic_destroy(each);
+    VECTOR_FREE(it->roster);
     VECTOR_FREE(it->views);
     VECTOR_FREE(it->topics);
     catalog_destroy(&it->catalog);

@@ -8,6 +8,7 @@
  * The fields are for agent/runtime to change, and for the gateway to read. */
 #pragma once
 
+#include "agent/runtime/roster.h"
 #include "agent/runtime/view.h"
 #include "base/limits.h"
 #include "base/spool.h"
@@ -45,6 +46,7 @@ struct partition {
     VECTOR(topic *) topics; /* by rising id */
     VECTOR(view *) views;   /* the same */
     VECTOR(source_mark) sources;
+    roster roster;
 
     uint64_t commit;
     int64_t commit_time_us;

@@ -1,10 +1,12 @@
-/* `weir broker` and `weir agent`. */
+/* `weir broker`, `weir agent` and `weir replicate`. */
 #include "cli/roles/role.h"
 
 #include <inttypes.h>
 
 #include "broker/broker.h"
 #include "cli/roles/machine.h"
+#include "replication/kinds.h"
+#include "replication/replicator.h"
 
 /* How long an agent that has a catalog waits for the broker before it calls itself ready. */
 #define JOIN_GRACE_US SECOND_US
@@ -101,8 +103,35 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
     return is_well;
 }
 
-const role role_broker = {&command_broker, serve_broker};
-const role role_agent = {&command_agent, serve_agent};
+static bool serve_replicator(const role_settings *settings, const platform *host, zsock_t *pipe,
+                             error *err)
+{
+    const replicator_options options = {settings->name, settings->broker_url, connector_kinds};
+    replicator *self = replicator_new(host, &options, err);
+    bool is_well = self != NULL, is_announced = false;
+    while (is_well && !is_told_to_stop(pipe)) {
+        const int64_t deadline_us = replicator_step(self);
+        if (!is_announced && replicator_has_joined(self)) {
+            is_announced = true;
+            if (pipe)
+                zstr_send(pipe, ROLE_READY);
+            else
+                printf("ready: replication agent %s\n", settings->name);
+            fflush(stdout);
+        }
+        is_well = !replicator_refusal(self);
+        if (is_well)
+            host->net->wait(host->net, deadline_us);
+        else
+            *err = *replicator_refusal(self);
+    }
+    replicator_destroy(&self);
+    return is_well;
+}
+
+const role role_broker = {&command_broker, "the broker", serve_broker};
+const role role_agent = {&command_agent, "agent", serve_agent};
+const role role_replicator = {&command_replicate, "replication agent", serve_replicator};
 
 bool role_serve(const role *self, const role_settings *settings, zsock_t *pipe, error *err)
 {
@@ -120,7 +149,8 @@ static int run_role(const role *self, role_settings settings)
 {
     arena *memory = arena_new();
     stop_signals_catch();
-    int status = role_settings_prepare(&settings, memory);
+    /* The replication agent has no directory and no port. */
+    int status = self == &role_replicator ? EXIT_DONE : role_settings_prepare(&settings, memory);
     error err;
     if (status == EXIT_DONE && !role_serve(self, &settings, NULL, &err))
         status = command_failed("%s", err.message);
@@ -134,18 +164,28 @@ static int run_broker(const void *given, operands rest)
     return run_role(&role_broker, *(const role_settings *)given);
 }
 
-static int run_agent(const void *given, operands rest)
+static int run_named(const role *self, const role_settings *settings)
 {
-    (void)rest;
-    const role_settings *settings = given;
     if (!settings->name)
-        return command_misused("--name is needed: what SQL calls this agent");
+        return command_misused("--name is needed: what SQL calls this %s", self->title);
     if (!*settings->name || strlen(settings->name) > MAX_NAME_BYTES)
         return command_misused("--name takes 1 to %d characters", MAX_NAME_BYTES);
     if (!settings->broker_url || !strstr(settings->broker_url, "://"))
         return command_misused("--broker needs the broker's URL, such as tcp://127.0.0.1:%d",
                                DEFAULT_PORT + PORT_BROKER);
-    return run_role(&role_agent, *settings);
+    return run_role(self, *settings);
+}
+
+static int run_agent(const void *given, operands rest)
+{
+    (void)rest;
+    return run_named(&role_agent, given);
+}
+
+static int run_replicator(const void *given, operands rest)
+{
+    (void)rest;
+    return run_named(&role_replicator, given);
 }
 
 const command command_broker = {
@@ -188,4 +228,23 @@ const command command_agent = {
     .defaults = &(const role_settings){ROLE_DEFAULTS, .port = DEFAULT_PORT},
     .settings_bytes = sizeof(role_settings),
     .run = run_agent,
+};
+
+const command command_replicate = {
+    .name = "replicate",
+    .summary = "run the replication agent",
+    .usage = "--name N --broker URL",
+    .details = "It runs the sources and sinks in the catalog, and keeps no data of its own. Of\n"
+               "several, one is active and the others stand by.\n",
+    .options =
+        (const option[]){
+            ROLE_OPTION("name", "N", OPTION_TEXT, name, "its name, as weir.sources shows it"),
+            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url, "such as tcp://127.0.0.1:7409"),
+            ROLE_OPTION("config", "FILE", OPTION_CONFIG, name,
+                        "read further options from a file of `name = value` lines"),
+            {0},
+        },
+    .defaults = &(const role_settings){ROLE_DEFAULTS},
+    .settings_bytes = sizeof(role_settings),
+    .run = run_replicator,
 };

@@ -1,4 +1,5 @@
-/* The loops that drive a broker and an agent, as a process or as a CZMQ actor. */
+/* The loops that drive a broker, an agent and a replication agent, as a process or as a CZMQ actor.
+ */
 #pragma once
 
 #include <czmq.h>
@@ -14,11 +15,12 @@
 
 typedef struct {
     const command *command;
+    const char *title; /* for messages, before its name if it has one */
     /* Serves until it is told to stop: through `pipe` if there is one, and else by a signal. */
     bool (*serve)(const role_settings *settings, const platform *host, zsock_t *pipe, error *err);
 } role;
 
-extern const role role_broker, role_agent;
+extern const role role_broker, role_agent, role_replicator;
 
 /* On a platform of its own. */
 bool role_serve(const role *self, const role_settings *settings, zsock_t *pipe, error *err);

@@ -107,8 +107,9 @@ bool supervisor_start(supervisor *self, const role *kind, const role_settings *s
 {
     worker *member = ARENA_NEW(self->memory, worker);
     *member = (worker){.kind = kind, .settings = *settings, .restart_us = DEADLINE_NEVER};
-    member->title =
-        settings->name ? arena_printf(self->memory, "agent %s", settings->name) : "the broker";
+    member->title = settings->name
+                        ? arena_printf(self->memory, "%s %s", kind->title, settings->name)
+                        : kind->title;
     VECTOR_PUSH(self->workers, member);
     if (self->uses_processes ? start_process(self, member) : start_actor(member))
         return true;

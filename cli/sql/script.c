@@ -145,8 +145,10 @@ static void report(const script *self, const statement_text *failed, const char 
     if (cause->position > 0)
         buffer_printf(&out, ", column %zu", place);
     buffer_printf(&out, "%s%s\n", self->source ? " of " : "", self->source ? self->source : "");
-    if (cause->position > 0)
-        append_excerpt((slice){text.data + line_start, line_size}, fault - line_start, &out);
+    const slice faulty = {text.data + line_start, line_size};
+    if (cause->position > 0 && !sql_may_hold_password(faulty) &&
+        !sql_may_hold_password(slice_of(failed->sql)))
+        append_excerpt(faulty, fault - line_start, &out);
     fputs(buffer_string(&out), stderr);
     buffer_free(&out);
 }

@@ -96,6 +96,8 @@ bool ddl_complete(catalog *next, uint64_t draft_id, const relation *prepared, bu
     const char *secret = draft->outside.secret;
     draft->outside = outside_link_copy(&prepared->outside, draft->memory);
     draft->outside.secret = secret;
+    if (secret && !draft->outside.address)
+        draft->outside.address = "";
     return put_or_release(&self, draft, !draft->source_id || reshape(&self, draft, prepared));
 }
 
