@@ -26,6 +26,7 @@
 #define SQLSTATE_DEPENDENTS "2BP01"
 #define SQLSTATE_NO_CURSOR "34000"
 #define SQLSTATE_NO_SCHEMA "3F000"
+#define SQLSTATE_SERIALIZATION "40001"
 #define SQLSTATE_READ_ONLY "42501"
 #define SQLSTATE_SYNTAX "42601"
 #define SQLSTATE_NAME_TOO_LONG "42622"
@@ -56,6 +57,7 @@
 #define SQLSTATE_GAP "WE001"         /* events were lost or expired unread */
 #define SQLSTATE_SEQUENCE "WE002"    /* a producer skipped numbers */
 #define SQLSTATE_WRONG_AGENT "WE003" /* another agent owns the topic */
+#define SQLSTATE_LOADING "WE004"     /* a mirror is not live yet */
 
 typedef struct {
     char code[6];

@@ -176,6 +176,16 @@ static void pack_from(const subscriber *self, buffer *out)
     }
 }
 
+static void pack_set(const snapshot_set *set, buffer *out)
+{
+    map_writer map = map_begin(out);
+    pack_uint(map_key(&map, "id"), set->id);
+    pack_uint(map_key(&map, "place"), set->place);
+    pack_array(map_key(&map, "topic_ids"), set->count);
+    for (uint32_t at = 0; at < set->count; at++)
+        pack_uint(out, set->topic_ids[at]);
+}
+
 static void keep_reply(void *context, const reply *answer)
 {
     subscriber *self = context;
@@ -206,6 +216,10 @@ static void send_request(subscriber *self)
         pack_from(self, map_key(&map, "from"));
         pack_uint(map_key(&map, "bytes"), READ_BYTES);
     }
+    if (self->request == ASK_SNAPSHOT && self->options.finite)
+        pack_bool(map_key(&map, "finite"), true);
+    if (self->request == ASK_SNAPSHOT && self->options.start.set.id)
+        pack_set(&self->options.start.set, map_key(&map, "set"));
     self->phase = PHASE_AWAIT;
     channel_call(self->owner, buffer_slice(&self->scratch), TIMEOUTS, keep_reply, self);
 }
@@ -312,6 +326,8 @@ static delivery take_failure(subscriber *self)
     bool is_fetch = self->request == ASK_FETCH;
     if (is_fetch && error_is(&self->failure, SQLSTATE_NO_CURSOR))
         self->cursor.size = 0;
+    else if (error_is(&self->failure, SQLSTATE_LOADING))
+        self->silent_since = DEADLINE_NEVER;
     else if (!failure_is_transient(&self->failure))
         return fail(self);
     close_cursor(self);

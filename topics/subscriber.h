@@ -27,11 +27,19 @@ typedef enum {
     FROM_SNAPSHOT, /* a CTable's rows, then its changes */
 } start_kind;
 
+/* Tables of one owner whose snapshots are to show the same commit, and which of them is meant. */
+typedef struct {
+    uint64_t id;               /* random; 0 for a table on its own */
+    const uint64_t *topic_ids; /* borrowed */
+    uint32_t count, place;
+} snapshot_set;
+
 typedef struct {
     start_kind kind;
     topic_position position;
     int64_t time_us;
     uint64_t view_id;
+    snapshot_set set;
 } topic_start;
 
 typedef struct {

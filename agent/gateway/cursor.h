@@ -23,7 +23,12 @@ struct cursor {
     bool is_endless, emits_changes;
     bool follows_census;
     int64_t rows_left; /* or -1 */
-    relation *table;   /* of a snapshot */
+
+    /* Of a snapshot. `set_id` is 0 unless it waits for a request to claim it: see snapshots.c. */
+    relation *table;
+    slice head;
+    uint64_t set_id;
+    uint32_t set_place;
 
     arena *scratch;
     const batch *current;

@@ -1,8 +1,6 @@
-/* fetch, close and snapshot. */
-#include "agent/gateway/census.h"
+/* fetch and close. */
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
-#include "agent/runtime/reads.h"
 #include "topics/events.h"
 
 #define DEFAULT_TIMEOUT_MS 1000
@@ -162,35 +160,4 @@ bool handle_close(request *asked)
     cursor_close(source);
     request_reply(asked);
     return true;
-}
-
-static bool open_snapshot(request *asked)
-{
-    const topic *source = request_owned_topic(asked);
-    cursor *opened = source ? cursor_open(asked, arena_new()) : NULL;
-    if (!opened)
-        return false;
-    opened->table = relation_retain(source->definition);
-    opened->fields = &opened->table->schema;
-    opened->snapshot = ctable_snapshot_new(source->table);
-
-    buffer head = {0};
-    read_head(asked->door->home, source, &head);
-    map_writer answer = request_reply(asked);
-    pack_uint(map_key(&answer, "cursor"), opened->id);
-    pack_bytes(map_key(&answer, "head"), buffer_slice(&head));
-    buffer_free(&head);
-    return true;
-}
-
-bool handle_snapshot(request *asked)
-{
-    const topic *source = request_owned_topic(asked);
-    if (!source)
-        return false;
-    if (!source->table)
-        return error_set(&asked->err, SQLSTATE_WRONG_KIND, "%s is a stream, and has no snapshot",
-                         source->definition->name);
-    return relation_is_system(source->definition) ? census_then(asked, open_snapshot)
-                                                  : open_snapshot(asked);
 }

@@ -6,8 +6,6 @@
 #include "agent/runtime/query.h"
 #include "agent/runtime/writes.h"
 
-#define SQLSTATE_SERIALIZATION "40001"
-
 typedef struct {
     arena *memory;
     const write_plan *how;

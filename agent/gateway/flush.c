@@ -7,6 +7,7 @@
 #include "agent/gateway/connectors.h"
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirrors.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
  * meanwhile is noticed. */
@@ -75,6 +76,9 @@ static bool step_await(request *asked, void *state)
     const awaited *self = state;
     const partition *home = asked->door->home;
     bool reached = home->catalog->version >= self->catalog_version;
+    VECTOR_EACH (each, home->topics)
+        if (!mirror_check_not_stopped(*each, &asked->err))
+            return false;
     VECTOR_EACH (each, home->views) {
         if ((*each)->has_failed)
             return error_set(&asked->err, SQLSTATE_WRONG_STATE, "view %s has stopped: %s",

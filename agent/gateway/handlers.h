@@ -7,7 +7,10 @@
 request_handler handle_open, handle_exec;
 
 /* cursor_requests.c */
-request_handler handle_fetch, handle_close, handle_snapshot;
+request_handler handle_fetch, handle_close;
+
+/* snapshots.c */
+request_handler handle_snapshot;
 
 /* publish.c */
 request_handler handle_publish, handle_producer;

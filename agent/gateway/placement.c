@@ -3,6 +3,7 @@
 #include "agent/gateway/census.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/mirror_waits.h"
 
 bool plan_reads_census(const plan *source)
 {
@@ -56,17 +57,37 @@ static bool open_elsewhere(request *asked, const char *agent)
     return false;
 }
 
+/* A table of this agent that cannot be read yet; or NULL. */
+static bool find_loading(request *asked, const plan *source, const topic **loading)
+{
+    VECTOR_EACH (input, source->inputs) {
+        const topic *table = partition_topic(asked->door->home, input->relation->id);
+        const topic *awaited = NULL;
+        if (table && table->table && !mirror_check_readable(asked, table, true, &awaited))
+            return false;
+        if (awaited)
+            *loading = table;
+    }
+    return true;
+}
+
 placement place_plan(request *asked, const invocation *call, const plan *source,
                      const relation *target)
 {
     const char *agent = target ? target->agent : best_agent(source);
+    request_handler *again = call->wants_cursor ? handle_open : handle_exec;
+    const topic *loading = NULL;
     bool ok;
     if (agent && strcmp(agent, asked->door->home->name) != 0) {
         ok =
             call->wants_cursor ? open_elsewhere(asked, agent) : request_forward(asked, agent, NULL);
+    } else if (!find_loading(asked, source, &loading)) {
+        ok = false;
+    } else if (loading) {
+        ok = mirror_then(asked, loading, again);
     } else if (plan_reads_census(source) && !asked->has_census) {
         asked->has_census = true;
-        ok = census_then(asked, call->wants_cursor ? handle_open : handle_exec);
+        ok = census_then(asked, again);
     } else {
         return PLACED_HERE;
     }

@@ -47,10 +47,10 @@ void intake_destroy(intake **self)
     *self = NULL;
 }
 
-static bool has_copier(const intake *self, uint64_t topic_id)
+static bool has_copier(const intake *self, uint64_t group_id)
 {
     VECTOR_EACH (each, self->copiers)
-        if (copier_topic_id(*each) == topic_id)
+        if (copier_group_id(*each) == group_id)
             return true;
     return false;
 }
@@ -58,13 +58,13 @@ static bool has_copier(const intake *self, uint64_t topic_id)
 static int64_t step_copiers(intake *self)
 {
     VECTOR_EACH (each, self->home->topics) {
-        const uint64_t id = (*each)->definition->id;
+        const uint64_t id = copier_group_of(*each);
         if ((*each)->table && !(*each)->owned && !has_copier(self, id))
             VECTOR_PUSH(self->copiers, copier_new(self->home, self->cluster, id));
     }
     int64_t deadline_us = DEADLINE_NEVER;
     for (size_t at = self->copiers.count; at-- > 0;) {
-        if (partition_topic(self->home, copier_topic_id(self->copiers.items[at]))) {
+        if (copier_find_copies(self->copiers.items[at])) {
             const int64_t next_us = copier_step(self->copiers.items[at]);
             deadline_us = MIN(deadline_us, next_us);
         } else {
@@ -236,7 +236,9 @@ static int64_t take_next(intake *self, stream_feed *line)
     if (!line->source) {
         if (clock_steady_us(home->host->clock) < line->retry_at_us)
             return line->retry_at_us;
-        topic_start start = {line->at.seq ? FROM_POSITION : FROM_VIEW, line->at, 0, line->view_id};
+        topic_start start = {.kind = line->at.seq ? FROM_POSITION : FROM_VIEW,
+                             .position = line->at,
+                             .view_id = line->view_id};
         if (source->owned)
             start.position.epoch = source->head.epoch;
         line->source = feed_new(home, self->cluster, source->definition, start, false, &err);

@@ -1,5 +1,7 @@
 #include "agent/runtime/mirrors.h"
 
+#include "agent/runtime/reads.h"
+
 bool topic_is_own_mirror(const topic *self)
 {
     return self->owned && self->definition->source_id != 0;
@@ -26,6 +28,7 @@ void source_set_position(partition *self, uint64_t source_id, slice position)
         VECTOR_PUSH(self->sources, (source_mark){.source_id = source_id});
         mark = &self->sources.items[self->sources.count - 1];
     }
+    mark->has_news = true;
     mark->position.size = 0;
     buffer_append(&mark->position, position.data, position.size);
 }
@@ -58,10 +61,45 @@ void sources_load(partition *self, state_reader *in)
     }
 }
 
+static bool is_copied(const partition *self, const relation *mirror)
+{
+    VECTOR_EACH (each, self->catalog->relations)
+        if ((*each)->query && relation_has_topic(*each) && relation_reads(*each, mirror->id) &&
+            !partition_owns(self, *each))
+            return true;
+    return false;
+}
+
+static void send_heads(partition *self, uint64_t source_id)
+{
+    buffer head = {0};
+    VECTOR_EACH (each, self->topics) {
+        const relation *mirror = (*each)->definition;
+        if (mirror->source_id != source_id || !publisher_is_wanted(self->outlets, mirror) ||
+            !is_copied(self, mirror))
+            continue;
+        head.size = 0;
+        read_head(self, *each, &head);
+        publisher_send(self->outlets, mirror, buffer_slice(&head));
+    }
+    buffer_free(&head);
+}
+
+void sources_publish_heads(partition *self)
+{
+    VECTOR_EACH (mark, self->sources) {
+        if (mark->has_news && self->outlets)
+            send_heads(self, mark->source_id);
+        mark->has_news = false;
+    }
+}
+
 const topic *mirror_in_the_way(const partition *self, const topic *table)
 {
     if (topic_is_own_mirror(table))
         return table->standing.state == MIRROR_LIVE ? NULL : table;
+    if (table->definition->source_id)
+        return table->head.seq > 0 ? NULL : table;
     const view *writer =
         table->definition->query ? partition_view(self, table->definition->id) : NULL;
     if (!writer || writer->started)

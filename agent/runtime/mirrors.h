@@ -12,9 +12,13 @@ void source_set_position(partition *self, uint64_t source_id, slice position);
 void sources_forget_dropped(partition *self);
 void sources_save(const partition *self, state_writer *out);
 void sources_load(partition *self, state_reader *in);
+/* After a flush. Copies of a source's mirrors move together, so each must hear at once that a
+ * commit had nothing for it, and not only from the next heartbeat. */
+void sources_publish_heads(partition *self);
 
 /* The mirror that is not live and keeps this table from being read: itself, or one that its view
- * needs before it can start. NULL if there is none. */
+ * needs before it can start. The copy of a mirror counts until it is loaded. NULL if there is none.
+ */
 const topic *mirror_in_the_way(const partition *self, const topic *table);
 /* Fails with the reason if the topic is a mirror that has stopped. */
 bool mirror_check_not_stopped(const topic *self, error *err);

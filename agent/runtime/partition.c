@@ -136,6 +136,7 @@ bool partition_flush(partition *self)
     }
     self->needs_sync = false;
     commit_publish(self);
+    sources_publish_heads(self);
     return true;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     uint64_t source_id;
     buffer position;
+    bool has_news; /* since the last flush */
 } source_mark;
 
 struct partition {

@@ -13,6 +13,8 @@ typedef struct {
     relation *source;
     feed *batches; /* NULL for a look-up in a table of this partition */
     event_wish wish;
+    snapshot_set set;
+    uint64_t snapshot_commit; /* of the owner; 0 until the snapshot has ended */
     /* For a look-up: the table, or the query's own copy of another agent's. */
     ctable *copy;
     ctable_snapshot *snapshot;
@@ -57,6 +59,34 @@ static topic_start start_of(const plan *source, const plan_input *input)
     }
 }
 
+static bool is_snapshot_at(const plan_input *input, const char *agent)
+{
+    const relation *table = input->relation;
+    return table->kind == RELATION_CTABLE && table->agent && strcmp(table->agent, agent) == 0;
+}
+
+/* A query that ends reads the tables of another agent as of one commit too (promise 6). */
+static snapshot_set set_of(const query *self, uint32_t number)
+{
+    const plan_input *inputs = self->plan->inputs.items;
+    const char *agent = inputs[number].relation->agent;
+    if (self->plan->continuous || !is_snapshot_at(&inputs[number], agent))
+        return (snapshot_set){0};
+    uint64_t *ids = ARENA_ARRAY(self->memory, uint64_t, self->plan->inputs.count);
+    snapshot_set set = {.topic_ids = ids};
+    for (uint32_t at = 0; at < self->plan->inputs.count; at++) {
+        if (!is_snapshot_at(&inputs[at], agent))
+            continue;
+        if (at < number)
+            set.id = self->inputs[at].set.id;
+        set.place += at < number;
+        ids[set.count++] = inputs[at].relation->id;
+    }
+    if (set.count > 1 && set.place == 0)
+        set.id = clock_random(self->home->host->clock) >> 1 | 1;
+    return set;
+}
+
 static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)
 {
     query_input *input = &self->inputs[number];
@@ -77,8 +107,10 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
         binding->table = input->copy = ctable_new(input->source);
     const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
                         wanted->mode == INPUT_WATERMARK;
-    input->batches =
-        feed_new(self->home, cluster, input->source, start_of(self->plan, wanted), finite, err);
+    topic_start start = start_of(self->plan, wanted);
+    if (!is_local)
+        start.set = input->set = set_of(self, number);
+    input->batches = feed_new(self->home, cluster, input->source, start, finite, err);
     if (input->batches && is_local &&
         (wanted->mode == INPUT_EVENTS || wanted->mode == INPUT_RETAINED)) {
         input->wish = event_wish_of(self->plan, number, self->opened_at_us, self->memory);
@@ -264,11 +296,27 @@ static bool push_rows(query *self, query_input *input, const delivery *next, err
                                  call_for(self, err));
 }
 
+/* A snapshot that was cut short has begun again, on its own. */
+static bool check_same_commit(const query *self, query_input *input, uint64_t commit, error *err)
+{
+    input->snapshot_commit = commit;
+    for (const query_input *other = self->inputs; other->source; other++)
+        if (other->set.id == input->set.id && other->snapshot_commit > 0 &&
+            other->snapshot_commit != commit)
+            return error_set(err, SQLSTATE_SERIALIZATION,
+                             "the query lost its snapshot of agent %s; run it again",
+                             input->source->agent);
+    return true;
+}
+
 static bool take(query *self, query_input *input, const delivery *next, error *err)
 {
     const input_mode mode = input->wanted->mode;
     const uint32_t number = (uint32_t)(input - self->inputs);
     if (next->kind == DELIVERY_FAILED)
+        return false;
+    if (next->kind == DELIVERY_SNAPSHOT_END && input->set.id &&
+        !check_same_commit(self, input, next->frame.header.commit, err))
         return false;
     if (next->kind == DELIVERY_GAP)
         return mode == INPUT_LOOKUP; /* a new snapshot follows */
@@ -365,6 +413,10 @@ static query_status give_first_rows(query *self)
 /* Does one piece of work. QUERY_READY if it did. */
 static query_status advance(query *self, error *err)
 {
+    /* Each claims its cursor before any is read, since the query may end without reading all. */
+    for (query_input *input = self->inputs; input->source; input++)
+        if (input->set.id && input->batches && !feed_settle(input->batches))
+            return wait_for(self, input, false, err);
     query_input *missing = missing_input(self);
     if (missing)
         return advance_input(self, missing, err);
@@ -400,6 +452,9 @@ static bool check_columns(const query *self, uint32_t number, column_list keys, 
     const relation *present = catalog_find_id(self->home->catalog, planned->id);
     if (!present)
         return error_set(err, SQLSTATE_NO_RELATION, "%s was dropped", planned->name);
+    if (!column_list_equal(planned->key, present->key))
+        return error_set(err, SQLSTATE_WRONG_STATE, "%s has another key now; run the query again",
+                         present->name);
     bool ok = true;
     for (uint32_t at = 0; ok && at < input->schema.count; at++)
         ok = check_column(planned, present, input->schema.fields[at].id, err);

@@ -76,6 +76,8 @@ static void start_over(topic *self, const relation *definition)
     topic_set_standing(self, (mirror_standing){MIRROR_LOADING, "", ""});
     VECTOR_PUSH(self->epoch_ends, self->head.seq);
     self->head.epoch++;
+    if (!self->owned)
+        self->head = (topic_position){0};
 }
 
 void topic_redefine(topic *self, const relation *definition, int64_t now_us)

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     rng random;
     arena *memory;
-    bool is_bag, is_open;
+    bool is_bag, is_open, is_final;
     relation *definition;
     ctable *table;
     ctable_index *held;
@@ -144,21 +144,27 @@ static void assert_same(const contents *a, const contents *b)
 
 static void open_commit(world *self)
 {
-    if (!self->is_open)
-        ctable_begin(self->table, ++self->commit, UINT64_MAX);
+    if (self->is_open)
+        return;
+    ctable_begin(self->table, ++self->commit, UINT64_MAX);
     self->is_open = true;
+    self->is_final = rng_chance(&self->random, 50);
+    if (self->is_final)
+        ctable_make_final(self->table);
 }
 
 static void commit(world *self)
 {
     if (self->is_open)
         ctable_commit(self->table);
-    self->is_open = false;
+    self->is_open = self->is_final = false;
     self->committed = self->newest;
 }
 
 static void roll_back(world *self)
 {
+    if (self->is_final)
+        commit(self);
     if (self->is_open)
         ctable_rollback(self->table);
     self->is_open = false;
@@ -192,7 +198,8 @@ static void write_some(world *self)
     batch *rows = batch_new(&self->definition->schema, room, self->memory);
     rows->signs = arena_alloc(self->memory, room);
     rows->rows = 0;
-    uint64_t draw = rng_below(&self->random, 8);
+    open_commit(self);
+    uint64_t draw = self->is_final ? CONFLICT_REPLACE : rng_below(&self->random, 8);
     write_rules rules = {.on_conflict = (conflict_rule)MIN(draw, CONFLICT_REPLACE),
                          .unchanged = rng_chance(&self->random, 20) ? keeps_name : NULL};
     bool fails = false;
@@ -216,7 +223,6 @@ static void write_some(world *self)
         }
     }
 
-    open_commit(self);
     write_result result;
     error err;
     assert_int_equal(ctable_write(self->table, rows, rules, self->memory, &result, &err), !fails);
@@ -278,6 +284,8 @@ static void toggle_snapshot(world *self)
         close_reader(self, it);
         return;
     }
+    if (self->is_final)
+        commit(self);
     it->snapshot = ctable_snapshot_new(self->table);
     it->definition = relation_retain(self->definition);
     it->all = self->committed;
