@@ -102,6 +102,24 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
     pack_uint(map_key(&row, "missed_events"), it->missed_events);
 }
 
+/* `mirror` is NULL if its agent does not answer. */
+static void pack_mirror(buffer *out, const catalog *relations, const relation *definition,
+                        const topic *mirror)
+{
+    const outside_link *link = &definition->outside;
+    char *upstream = link->schema_name ? memory_printf("%s.%s", link->schema_name, link->table_name)
+                                       : memory_strdup(link->table_name);
+    map_writer row = map_begin(out);
+    pack_string(map_key(&row, "name"), definition->name);
+    pack_string(map_key(&row, "source"), catalog_find_id(relations, definition->source_id)->name);
+    pack_string(map_key(&row, "upstream"), upstream);
+    pack_string(map_key(&row, "state"),
+                mirror ? mirror_state_name(mirror->standing.state) : "down");
+    if (mirror && mirror->standing.state == MIRROR_STOPPED)
+        pack_string(map_key(&row, "error"), mirror->standing.reason);
+    free(upstream);
+}
+
 static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
@@ -113,14 +131,20 @@ static bool is_view_of(const relation *definition, const char *agent)
     return definition->query && is_shard_of(definition, agent);
 }
 
+static bool is_mirror_of(const relation *definition, const char *agent)
+{
+    return definition->source_id && is_shard_of(definition, agent);
+}
+
 /* The agent's own figures; or, for one that does not answer, what the catalog knows. */
 static void pack_report(map_writer *report, const gateway *door, const char *agent, bool is_own)
 {
     const partition *home = door->home;
-    size_t shards = 0, views = 0;
+    size_t shards = 0, views = 0, mirrors = 0;
     VECTOR_EACH (each, home->catalog->relations) {
         shards += is_shard_of(*each, agent);
         views += is_view_of(*each, agent);
+        mirrors += is_mirror_of(*each, agent);
     }
     buffer *out = map_key(report, "shards");
     pack_array(out, shards);
@@ -137,6 +161,11 @@ static void pack_report(map_writer *report, const gateway *door, const char *age
         else if (is_view_of(*each, agent))
             begin_view_row(out, *each, "down");
     }
+    pack_array(map_key(report, "mirrors"), mirrors);
+    VECTOR_EACH (each, home->catalog->relations)
+        if (is_mirror_of(*each, agent))
+            pack_mirror(out, home->catalog, *each,
+                        is_own ? partition_topic(home, (*each)->id) : NULL);
     connectors_pack_report(report, door, agent, is_own);
 }
 
@@ -218,11 +247,8 @@ static const msgpack_object *rows_from(const inquiry *self, const char *table, a
 static const struct {
     uint64_t id;
     const char *name;
-} tables[] = {{TOPIC_AGENTS, "agents"},
-              {TOPIC_SHARDS, "shards"},
-              {TOPIC_VIEWS, "views"},
-              {TOPIC_SOURCES, "sources"},
-              {TOPIC_SINKS, "sinks"}};
+} tables[] = {{TOPIC_AGENTS, "agents"},   {TOPIC_SHARDS, "shards"}, {TOPIC_VIEWS, "views"},
+              {TOPIC_SOURCES, "sources"}, {TOPIC_SINKS, "sinks"},   {TOPIC_MIRRORS, "mirrors"}};
 
 static void finish(census *self)
 {

@@ -10,7 +10,11 @@ bool mirror_check_readable(request *asked, const topic *table, bool is_query, co
     if (!mirror || (is_query && !mirror->owned))
         return true;
     *awaited = mirror;
-    return mirror_check_not_stopped(mirror, &asked->err);
+    if (!mirror_check_not_stopped(mirror, &asked->err))
+        return false;
+    const relation *source = catalog_find_id(home->catalog, mirror->definition->source_id);
+    return !is_query || roster_check_up(&home->roster, source, &asked->err) ||
+           error_context(&asked->err, "mirror %s is not loaded yet", mirror->definition->name);
 }
 
 typedef struct {

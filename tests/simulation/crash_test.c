@@ -170,12 +170,6 @@ static bool agrees(outcome *found, const outcome *expected)
     return found->ok;
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 static arena *lasting;
 static outcome calm;
 
@@ -202,7 +196,7 @@ static void an_undisturbed_subscriber_hears_exactly_what_was_published(void **st
 
 static void crashes_and_lost_messages_change_no_result(void **state)
 {
-    const uint64_t first = setting("WEIR_SEED", 1), count = setting("WEIR_SEEDS", 40);
+    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 40);
     uint64_t crashes = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         arena *memory = arena_new();

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "broker/catalog_store.h"
+
 #define BROKER_URL "tcp://broker:7409"
 #define AGENT_PORT 7400
 #define MAX_DOWNTIME_US (400 * MILLISECOND_US)
@@ -254,6 +256,31 @@ bool world_exec(world *self, const char *sql)
     buffer_free(&request);
     arena_destroy(&memory);
     return ok;
+}
+
+void world_define(world *self, relation *definition)
+{
+    machine *keeper = &self->machines[MACHINE_BROKER];
+    error err;
+    halt(keeper);
+    catalog_store *store = catalog_store_open(&keeper->host, "/data", &err);
+    assert_ok(store, err);
+    catalog *draft = catalog_store_draft(store);
+    definition->id = definition->id ? definition->id : draft->next_id++;
+    definition->version = ++draft->version;
+    catalog_put(draft, relation_retain(definition));
+    assert_ok(catalog_store_commit(store, &draft, &err), err);
+    catalog_store_destroy(&store);
+    keeper->restart_at_us = DEADLINE_NOW;
+    for (const int64_t until_us = self->clock.steady_us + 2 * SECOND_US;
+         self->clock.steady_us < until_us;)
+        world_step(self);
+}
+
+uint64_t world_setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 endpoints world_endpoints(const char *agent_name)

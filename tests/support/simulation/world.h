@@ -56,5 +56,10 @@ void world_calm(world *self);
 /* Sends a request until it succeeds, and returns the reply; or NULL, with the world failed. */
 const msgpack_object *world_ask(world *self, slice request, arena *memory);
 bool world_exec(world *self, const char *sql);
+/* Writes a relation into the broker's catalog behind its back, for what DDL cannot make here. Gives
+ * it an id if it has none, and returns once both agents have it. */
+void world_define(world *self, relation *definition);
 
+/* A number from the environment. */
+uint64_t world_setting(const char *name, uint64_t otherwise);
 endpoints world_endpoints(const char *agent_name);
