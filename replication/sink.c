@@ -23,6 +23,7 @@ typedef struct {
     bool is_dirty, is_copying;
     bool is_whole; /* it ends where a commit of the input does */
     int64_t due_us, dirty_bytes;
+    uint64_t clean_seq; /* where it starts, also before the first commit */
 
     bool has_worked; /* so that a sink that fails again and again is never seen as running */
     error gap;       /* the last one; its message is empty if there was none */
@@ -246,7 +247,8 @@ static bool settle(sink *self, topic_position reached, bool is_idle, error *err)
     const bool is_flushed =
         goal.seq > 0 &&
         (reached.epoch == goal.epoch ? reached.seq >= goal.seq : reached.epoch > goal.epoch);
-    const bool has_caught_up = is_idle && reached.seq >= subscriber_head(self->feed);
+    const uint64_t head = subscriber_head(self->feed);
+    const bool has_caught_up = is_idle && head > 0 && reached.seq >= head;
     /* What is uncommitted is retained, and at retention_bytes would hold the writers back. */
     const bool is_in_the_way =
         self->retention_bytes > 0 && self->dirty_bytes >= self->retention_bytes / 2;
@@ -263,12 +265,12 @@ static bool settle(sink *self, topic_position reached, bool is_idle, error *err)
     return true;
 }
 
-static void report(sink *self, topic_position reached)
+static void report(sink *self)
 {
     if (!self->has_worked && !self->is_copying)
         return;
     const uint64_t head = subscriber_head(self->feed);
-    const uint64_t done = self->is_dirty ? self->terms.position.seq : reached.seq;
+    const uint64_t done = self->clean_seq;
     const bool is_cut_off = subscriber_silence_us(self->feed) > MAX_SILENCE_US;
     const bool is_known = done > 0 && !self->is_copying && !is_cut_off;
     connector_report(self->owner, self->is_copying ? CONNECTOR_COPYING : CONNECTOR_RUNNING,
@@ -314,9 +316,10 @@ static bool follow(sink *self, error *err)
         const bool was_dirty = self->is_dirty;
         if (!settle(self, reached, is_idle, err))
             return false;
+        self->clean_seq = self->is_dirty ? self->clean_seq : reached.seq;
         if (!is_idle && self->held_seq == self->terms.position.seq && now_us(self) < chores_at_us)
             continue;
-        report(self, reached);
+        report(self);
         if (!do_chores(self, is_idle && was_dirty == self->is_dirty, err))
             break;
         chores_at_us = now_us(self) + CHORES_EVERY_US;
