@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <netdb.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static bool is_wildcard(const char *host)
@@ -57,7 +56,6 @@ int role_settings_prepare(role_settings *self, arena *memory)
         self->advertise = self->listen;
     }
 
-    umask(S_IRWXG | S_IRWXO);
     error err;
     if (!disk_system()->make_directory(disk_system(), self->directory, &err))
         return command_failed("%s", err.message);

@@ -21,7 +21,7 @@ def contents(directory):
     return found
 
 
-def test_flush_ends_the_files_of_each_partition_and_others_may_read_them(weir, tmp_path):
+def test_flush_ends_the_files_of_each_partition_and_only_those_are_not_private(weir, tmp_path):
     out = tmp_path / "new" / "out"
     weir.sql(f"""CREATE STREAM visits (day date, page text, n int);
         INSERT INTO visits VALUES ('2026-01-01', '../../up', 1);
@@ -35,6 +35,7 @@ def test_flush_ends_the_files_of_each_partition_and_others_may_read_them(weir, t
     umask = os.umask(0)
     os.umask(umask)
     assert next(out.rglob("part-*.csv")).stat().st_mode & 0o777 == 0o666 & ~umask
+    assert not [path for path in weir.data.rglob("*") if path.stat().st_mode & 0o077]
 
 
 @pytest.mark.parametrize("name, stream, sink", [

@@ -219,3 +219,14 @@ def test_a_writer_that_has_lost_the_position_to_another_commits_nothing(it):
         rival.sql("COMMIT")
     it.recover()
     assert it.db.sql("SELECT n FROM t ORDER BY n") == [(1,), (2,)]
+
+
+def test_a_mirror_is_written_on_to_another_database(it, upstream):
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY, tags text[]); INSERT INTO t VALUES (1, '{a}')")
+    it.sql(f"""CREATE SOURCE s@ FROM POSTGRES '{upstream.dsn}';
+               CREATE CTABLE m@ FROM SOURCE s@ TABLE t; CREATE SINK k@ FROM m@ INTO DB TABLE t""")
+    for change in ["INSERT INTO t VALUES (2, NULL)", "TRUNCATE t; INSERT INTO t VALUES (3, '{}')"]:
+        upstream.sql(change)
+        it.sql("FLUSH")
+        assert sorted(it.db.rows("SELECT * FROM t")) == sorted(upstream.rows("SELECT * FROM t"))
+    it.sql("DROP SOURCE s@ CASCADE")
