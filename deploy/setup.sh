@@ -10,7 +10,7 @@ say() {
 
 usage() {
     say "usage: $0 [--check] LIST..." \
-        "Installs what is missing from the lists: build, demo, test, lint, bench." \
+        "Installs what is missing from the lists: build, demo, geofence, test, lint, bench." \
         "With --check it only names what is missing. WEIR_SKIP_SETUP=1 makes it do nothing."
     exit "$1"
 }

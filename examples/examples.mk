@@ -1,9 +1,14 @@
-.PHONY: demo examples
+.PHONY: demo demo-geofence examples
 
 demo: ## install what is missing, build, and run the bus example (DATA=DIR replays real days)
 	@deploy/setup.sh build demo
 	@$(MAKE) all examples
 	@examples/bus/demo.sh $(BUILD) $(DATA)
+
+demo-geofence: ## the same for the geofence example, which mirrors two databases
+	@deploy/setup.sh build geofence
+	@$(MAKE) all
+	@examples/geofence/demo.sh $(BUILD)
 
 examples: $(BUILD)/examples/late_buses
 

@@ -57,7 +57,8 @@ def test_every_notation_has_its_holes_and_includes_its_boundary(requests, shape)
 @pytest.mark.parametrize("shape", [
     "POLYGON((170 0, 190 0, 190 9, 170 9, 170 0))",
     "POLYGON((-190 0, -170 0, -170 9, -190 9, -190 0))",
-    "MULTIPOLYGON(((170 0, 180 0, 180 9, 170 9, 170 0)), ((-180 0, -170 0, -170 9, -180 9, -180 0)))",
+    "MULTIPOLYGON(((170 0, 180 0, 180 9, 170 9, 170 0)),"
+    "((-180 0, -170 0, -170 9, -180 9, -180 0)))",
 ], ids=["east", "west", "cut"])
 def test_a_shape_crosses_the_antimeridian_by_running_past_it_or_by_being_cut(requests, shape):
     found = [lon for lon in (0, 169, 175, 180, -180, -175, 185, -169)
