@@ -1,17 +1,23 @@
-.PHONY: bench bench-four bench-nexmark bench-ready bench-programs
+.PHONY: bench bench-four bench-nexmark bench-replication bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
 
-bench: bench-ready ## measure Weir beside Flink and DuckDB
+bench: bench-ready ## measure Weir beside Flink, DuckDB and PostgreSQL's clients
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
 	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
+	@$(MAKE) bench-replication
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
 
 bench-nexmark: bench-ready ## only Nexmark
 	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
+
+bench-replication: ## only mirrors (BENCH='--case copy-orders')
+	@deploy/setup.sh build test
+	@$(MAKE) all
+	@PYTHONPATH=tests/system $(PYTHON) tests/bench/replication.py $(BENCH_ARGUMENTS)
 
 bench-ready:
 	@deploy/setup.sh build bench
