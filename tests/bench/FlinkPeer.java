@@ -11,12 +11,16 @@ import org.apache.flink.configuration.Configuration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.legacy.SinkFunction;
 import org.apache.flink.table.annotation.DataTypeHint;
+import org.apache.flink.table.annotation.FunctionHint;
 import org.apache.flink.table.api.Schema;
 import org.apache.flink.table.api.Table;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
 import org.apache.flink.table.connector.ChangelogMode;
+import org.apache.flink.table.data.GenericRowData;
+import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.functions.ScalarFunction;
+import org.apache.flink.table.functions.TableFunction;
 import org.apache.flink.types.Row;
 import org.apache.flink.types.RowKind;
 
@@ -30,6 +34,7 @@ import org.apache.flink.types.RowKind;
 public final class FlinkPeer {
     private static final Configuration SETTINGS = new Configuration();
     private static final Map<Long, StringData> SIDE_LABELS = new HashMap<>();
+    private static final Map<Long, RowData> DIM_ROWS = new HashMap<>();
     private static final List<Path> COMPILER_THREADS = new ArrayList<>();
     private static Writer answer;
 
@@ -41,6 +46,26 @@ public final class FlinkPeer {
 
         public @DataTypeHint(value = "STRING", bridgedTo = StringData.class) StringData eval(Long id) {
             return SIDE_LABELS.get(id);
+        }
+    }
+
+    /** The same for a whole row. Flink's regular join would also keep every bid, and be slower. */
+    @FunctionHint(output = @DataTypeHint(value = "ROW<name STRING, category INT>", bridgedTo = RowData.class))
+    public static final class DimRow extends TableFunction<RowData> {
+        private static final long serialVersionUID = 1;
+
+        public void eval(Long id) {
+            RowData found = DIM_ROWS.get(id);
+            if (found != null) {
+                collect(found);
+            }
+        }
+    }
+
+    private static void loadDim(Path file) throws IOException {
+        try (var lines = Files.lines(file)) {
+            lines.skip(1).map(line -> line.split(",")).forEach(cells -> DIM_ROWS.put(Long.valueOf(cells[0]),
+                GenericRowData.of(StringData.fromBytes(cells[1].getBytes()), Integer.valueOf(cells[2]))));
         }
     }
 
@@ -60,6 +85,7 @@ public final class FlinkPeer {
         StreamTableEnvironment sql = StreamTableEnvironment.create(flink);
         sql.getConfig().addConfiguration(SETTINGS);
         sql.createTemporaryFunction("side_label", SideLabel.class);
+        sql.createTemporaryFunction("dim_row", DimRow.class);
         FlinkInput.ALL.forEach(input -> input.declare(flink, sql, tiny));
         sql.executeSql("CREATE TEMPORARY VIEW timed_bid AS SELECT *, PROCTIME() AS arrived FROM bid");
         return sql;
@@ -138,6 +164,8 @@ public final class FlinkPeer {
                     var input = new FlinkInput(words[1], words[2], Path.of(args[2]), args[0].equals("memory"));
                     if (words[1].equals("side")) {
                         input.copyTo(SIDE_LABELS);
+                    } else if (words[1].equals("dim")) {
+                        loadDim(Path.of(args[2], "dim.csv"));
                     }
                 }
             }

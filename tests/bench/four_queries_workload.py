@@ -20,8 +20,8 @@ TABLES = [
 FILTER = "SELECT auction, bidder, price * 908 {} 1000 AS euros, ts FROM bid WHERE bidder % 10 = 0"
 WINDOWED = """SELECT auction, window_start, {} FROM {} GROUP BY auction, window_start, window_end"""
 COUNT, COUNT_AND_SUM = "count(*) AS bids", "count(*) AS bids, sum(price) AS total"
-JOIN = """SELECT b.auction, b.price, b.ts, d.name, d.category
-          FROM bid b JOIN dim d ON d.id = b.auction"""
+JOINED = "SELECT b.auction, b.price, b.ts, d.name, d.category FROM bid b {}"
+JOIN = JOINED.format("JOIN dim d ON d.id = b.auction")
 
 QUERIES = [
     Query(
@@ -49,7 +49,7 @@ QUERIES = [
     ),
     Query(
         "join",
-        JOIN, JOIN, JOIN,
+        JOIN, JOINED.format(", LATERAL TABLE(dim_row(b.auction)) d"), JOIN,
     ),
 ]
 
