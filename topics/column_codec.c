@@ -124,6 +124,53 @@ static column_encoding encode_strings(const column *self, uint32_t rows, int64_t
     return ENCODING_STRINGS;
 }
 
+#define DICTIONARY_MIN_ROWS 64
+#define DICTIONARY_MAX_WORDS 2048
+#define DICTIONARY_SLOT_BITS 13
+
+/* Numbers the distinct strings as they first appear. Returns how many there are, or 0 if they are
+ * too many or one is long. */
+static uint32_t number_strings(const column *self, uint32_t rows, string *words, int64_t *numbers)
+{
+    static const string empty = {0};
+    const string *strings = self->strings;
+    const uint64_t *nulls = self->nulls;
+    const uint32_t max_words = MIN(rows / 3, DICTIONARY_MAX_WORDS);
+    uint16_t slots[1 << DICTIONARY_SLOT_BITS] = {0}; /* a word's number, plus 1 */
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < rows; row++) {
+        const string *word = nulls && bitmap_get(nulls, row) ? &empty : &strings[row];
+        const uint64_t mixed = word->words[0] * UINT64_C(0x9e3779b97f4a7c15) ^
+                               word->words[1] * UINT64_C(0xc2b2ae3d27d4eb4f);
+        size_t at = mixed >> (64 - DICTIONARY_SLOT_BITS);
+        while (slots[at] && memcmp(&words[slots[at] - 1], word, sizeof *word) != 0)
+            at = (at + 1) % COUNT_OF(slots);
+        if (!slots[at]) {
+            if (count == max_words || word->size > STRING_INLINE)
+                return 0;
+            words[count++] = *word;
+            slots[at] = (uint16_t)count;
+        }
+        numbers[row] = slots[at] - 1;
+    }
+    return count;
+}
+
+/* lz4 finds short repeats too, but is at its slowest on them. */
+static bool encode_dictionary(const column *self, uint32_t rows, int64_t *numbers, buffer *out)
+{
+    string words[DICTIONARY_MAX_WORDS];
+    int64_t sizes[DICTIONARY_MAX_WORDS];
+    const uint32_t count =
+        rows < DICTIONARY_MIN_ROWS ? 0 : number_strings(self, rows, words, numbers);
+    if (count == 0)
+        return false;
+    buffer_append(out, &count, sizeof count);
+    encode_strings(&(column){.type = self->type, .strings = words}, count, sizes, out);
+    ints_pack(numbers, rows, false, out);
+    return true;
+}
+
 static column_encoding encode_intervals(const column *self, uint32_t rows, int64_t *scratch,
                                         buffer *out)
 {
@@ -153,7 +200,9 @@ column_encoding column_encode(const column *self, uint32_t rows, column_scratch 
     case LAYOUT_DECIMAL:
         return encode_decimals(self, rows, scratch, out);
     case LAYOUT_STRING:
-        return encode_strings(self, rows, scratch, out);
+        return encode_dictionary(self, rows, scratch, out)
+                   ? ENCODING_DICTIONARY
+                   : encode_strings(self, rows, scratch, out);
     case LAYOUT_INTERVAL:
         return encode_intervals(self, rows, scratch, out);
     }
@@ -211,11 +260,11 @@ static const uint64_t short_masks[STRING_INLINE + 1][2] = {
     KEEP(7), KEEP(8), KEEP(9), KEEP(10), KEEP(11), KEEP(12),
 };
 
-static bool decode_strings(string *strings, uint32_t rows, slice bytes, int64_t *sizes)
+static bool decode_strings(string *strings, uint32_t rows, slice *bytes, int64_t *sizes)
 {
-    if (!ints_unpack(&bytes, rows, sizes))
+    if (!ints_unpack(bytes, rows, sizes))
         return false;
-    const char *at = bytes.data, *end = at + bytes.size;
+    const char *at = bytes->data, *end = at + bytes->size;
     for (size_t row = 0; row < rows; row++) {
         size_t size = (size_t)sizes[row], left = (size_t)(end - at);
         if (size <= STRING_INLINE && left >= STRING_INLINE) {
@@ -231,7 +280,29 @@ static bool decode_strings(string *strings, uint32_t rows, slice bytes, int64_t 
         }
         at += size;
     }
-    return at == end;
+    *bytes = (slice){at, (size_t)(end - at)};
+    return true;
+}
+
+static bool decode_dictionary(string *strings, uint32_t rows, slice bytes, int64_t *scratch)
+{
+    uint32_t count;
+    if (bytes.size < sizeof count)
+        return false;
+    memcpy(&count, bytes.data, sizeof count);
+    bytes = (slice){bytes.data + sizeof count, bytes.size - sizeof count};
+    if (count == 0 || count > rows || !decode_strings(strings, count, &bytes, scratch))
+        return false;
+    /* Long words would let a small frame stand for any amount of text. */
+    if (ints_range(scratch, count).max > STRING_INLINE || !ints_unpack(&bytes, rows, scratch))
+        return false;
+    /* No row has a number above its own, so from the end no word is overwritten before its time. */
+    for (size_t row = rows; row-- > 0;) {
+        if ((uint64_t)scratch[row] > MIN(row, count - 1))
+            return false;
+        strings[row] = strings[scratch[row]];
+    }
+    return bytes.size == 0;
 }
 
 static bool decode_intervals(interval *intervals, uint32_t rows, slice bytes, int64_t *scratch)
@@ -266,7 +337,10 @@ bool column_decode(column *self, uint32_t rows, column_encoding encoding, slice 
     case ENCODING_DECIMALS:
         return shape == LAYOUT_DECIMAL && decode_decimals(self->decimals, rows, bytes, scratch);
     case ENCODING_STRINGS:
-        return shape == LAYOUT_STRING && decode_strings(self->strings, rows, bytes, scratch);
+        return shape == LAYOUT_STRING && decode_strings(self->strings, rows, &bytes, scratch) &&
+               bytes.size == 0;
+    case ENCODING_DICTIONARY:
+        return shape == LAYOUT_STRING && decode_dictionary(self->strings, rows, bytes, scratch);
     case ENCODING_INTERVALS:
         return shape == LAYOUT_INTERVAL && decode_intervals(self->intervals, rows, bytes, scratch);
     default:

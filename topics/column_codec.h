@@ -5,12 +5,13 @@
 
 /* These numbers are stored and sent. */
 typedef enum {
-    ENCODING_PLAIN = 0,     /* as they lie in memory */
-    ENCODING_INTS = 1,      /* packed integers */
-    ENCODING_SINGLES = 2,   /* 32-bit floats */
-    ENCODING_DECIMALS = 3,  /* packed coefficients, then packed scales */
-    ENCODING_STRINGS = 4,   /* packed lengths, then the bytes */
-    ENCODING_INTERVALS = 5, /* packed microseconds, days and months */
+    ENCODING_PLAIN = 0,      /* as they lie in memory */
+    ENCODING_INTS = 1,       /* packed integers */
+    ENCODING_SINGLES = 2,    /* 32-bit floats */
+    ENCODING_DECIMALS = 3,   /* packed coefficients, then packed scales */
+    ENCODING_STRINGS = 4,    /* packed lengths, then the bytes */
+    ENCODING_INTERVALS = 5,  /* packed microseconds, days and months */
+    ENCODING_DICTIONARY = 6, /* distinct short strings, then a packed number for each row */
     ENCODING_COUNT
 } column_encoding;
 

@@ -2,6 +2,7 @@
 
 #include "tests/support/base/rows.h"
 #include "tests/support/base/unit.h"
+#include "topics/column_codec.h"
 #include "topics/message.h"
 #include "topics/packed_ints.h"
 
@@ -94,6 +95,42 @@ static void strings_of_every_short_size_are_padded_with_zeros(void **state)
     assert_ok(back, err);
     for (uint32_t row = 0; row < rows->rows; row++)
         assert_true(string_equal(&back->columns[0].strings[row], &rows->columns[0].strings[row]));
+}
+
+static void short_strings_that_repeat_take_a_byte_a_row(void **state)
+{
+    batch *rows = batch_new(schema_from_text("s text", memory), 4096, memory);
+    for (uint32_t row = 0; row < rows->rows; row++)
+        rows->columns[0].strings[row] = string_borrow(&"abcdefghijklmnopqrst"[row % 7], row % 13);
+    column_set(&rows->columns[0], 5, &VALUE_NULL, rows->rows, memory);
+    const slice bytes = encode(rows, false);
+    assert_in_range(bytes.size, 4096, 4096 + 4096 / 8 + 1000);
+    const batch *back = decode(bytes, rows->schema, FRAME_FOREIGN);
+    assert_ok(back, err);
+    assert_string_equal(batch_to_text(back, memory), batch_to_text(rows, memory));
+}
+
+static void a_dictionary_with_a_wrong_byte_stays_within_its_words(void **state)
+{
+    enum { ROWS = 70 };
+    column words = batch_new(schema_from_text("s text", memory), ROWS, memory)->columns[0];
+    int64_t scratch[ROWS];
+    for (uint32_t row = 0; row < ROWS; row++)
+        words.strings[row] = string_borrow("abcdefghijkl", row % 13);
+    buffer out = {0};
+    assert_int_equal(column_encode(&words, ROWS, scratch, &out), ENCODING_DICTIONARY);
+    size_t refused = 0;
+    for (size_t bit = 0; bit < out.size * 8; bit++) {
+        out.data[bit / 8] ^= (char)(1 << bit % 8);
+        const bool ok =
+            column_decode(&words, ROWS, ENCODING_DICTIONARY, buffer_slice(&out), scratch);
+        for (uint32_t row = 0; ok && row < ROWS; row++)
+            assert_in_range(words.strings[row].size, 0, STRING_INLINE);
+        refused += !ok;
+        out.data[bit / 8] ^= (char)(1 << bit % 8);
+    }
+    assert_true(refused > ROWS);
+    buffer_free(&out);
 }
 
 static void integers_survive_at_every_width_and_unit(void **state)
@@ -239,6 +276,8 @@ int main(void)
         cmocka_unit_test(every_type_and_the_header_survive),
         cmocka_unit_test(batches_of_any_length_survive_with_and_without_lz4),
         cmocka_unit_test(strings_of_every_short_size_are_padded_with_zeros),
+        cmocka_unit_test(short_strings_that_repeat_take_a_byte_a_row),
+        cmocka_unit_test(a_dictionary_with_a_wrong_byte_stays_within_its_words),
         cmocka_unit_test(integers_survive_at_every_width_and_unit),
         cmocka_unit_test(whole_seconds_take_two_bytes_even_beside_nulls),
         cmocka_unit_test(columns_are_matched_by_id_and_missing_ones_get_defaults),
