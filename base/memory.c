@@ -79,6 +79,11 @@ void *arena_vector_grow(arena *self, void *items, size_t *capacity, size_t neede
     return grown;
 }
 
+void memory_give_back(void)
+{
+    malloc_trim(0);
+}
+
 void memory_tune_for_batches(void)
 {
     mallopt(M_MMAP_THRESHOLD, 8 << 20);

@@ -28,6 +28,8 @@ NEVER_NULL PRINTF_LIKE(1) char *memory_printf(const char *format, ...);
 /* For a program, not a library. Batches come and go all the time, and by default their memory goes
  * back to the kernel each time, to be faulted in again for the next. */
 void memory_tune_for_batches(void);
+/* Returns to the system what is free, such as the holes that a burst has left in the heap. */
+void memory_give_back(void);
 
 #define NEW(type) ((type *)memory_zeroed(sizeof(type)))
 

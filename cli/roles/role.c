@@ -43,13 +43,25 @@ static bool serve_broker(const role_settings *settings, const platform *host, zs
     return has_started;
 }
 
+/* Every second, or less often where a large heap makes that over a thousandth of the time. */
+static void give_memory_back(clock_source *clock, int64_t *due_us)
+{
+    const int64_t start_us = clock_steady_us(clock);
+    if (start_us < *due_us)
+        return;
+    memory_give_back();
+    *due_us = start_us + MAX(SECOND_US, MIN(1000 * (clock_steady_us(clock) - start_us), MINUTE_US));
+}
+
 static bool drive_agent(agent *self, const role_settings *settings, const platform *host,
                         zsock_t *pipe, error *err)
 {
     int64_t grace_end_us = clock_steady_us(host->clock) + JOIN_GRACE_US;
+    int64_t give_back_at_us = 0;
     bool is_announced = false;
     while (!is_told_to_stop(pipe)) {
         int64_t deadline_us = agent_step(self);
+        give_memory_back(host->clock, &give_back_at_us);
         const error *cause;
         agent_state state = agent_status(self, &cause);
         if (state == AGENT_REFUSED) {
