@@ -13,7 +13,7 @@ from workload import Query
 STREAMS = TABLES[:3]
 LEAST_MEAN_RATIO, LEAST_RATIO = 8, 3
 SLICE_EVENTS = 500_000
-FLAT_GROWTH = 1.1
+MEMORY_SAMPLES, FLAT_GROWTH = 10, 1.1
 
 # As in the Nexmark suite that Flink's authors publish.
 FLINK_SETTINGS = {"table.exec.mini-batch.enabled": "true",
@@ -74,6 +74,8 @@ def measure_memory(bench: Bench, events: int) -> None:
     script = [stream.ddl(kept) for stream in STREAMS]
     script += [query.ddl(query.name, kept) for query in QUERIES if query.name in WINDOWED]
     peaks: dict[int, float] = {}
+    print(f"\nWith {', '.join(WINDOWED)} at once:\n")
+    print("| Events | The views' state | Peak of `weir up` |\n|--:|--:|--:|")
     with engines.weir_up(bench) as server:
         engines.run(weir, "sql", "--url", server.url, "-c", "".join(script))
         for first in range(0, events, SLICE_EVENTS):
@@ -82,11 +84,13 @@ def measure_memory(bench: Bench, events: int) -> None:
                     subprocess.run([weir, "pub", stream.name, "--format=csv", "--url", server.url],
                                    stdin=source.stdout, stderr=subprocess.DEVNULL, check=True)
             done = first + SLICE_EVENTS
-            if done >= events or (done >= events // 10 and not peaks):
+            if done * MEMORY_SAMPLES // events > len(peaks):
+                state = engines.run(weir, "sql", "--url", server.url, "--format=csv", "-c",
+                                    "SELECT sum(state_bytes) FROM weir.views").split()[1]
                 peaks[done] = server.megabytes("VmHWM")
-    (few, early), (many, late) = min(peaks.items()), max(peaks.items())
-    print(f"\nWith {', '.join(WINDOWED)} at once, `weir up` peaks at {early:.0f} MB after {few:,} "
-          f"events, and at {judged(f'{late:.0f} MB', late <= FLAT_GROWTH * early)} after {many:,}.")
+                print(f"| {done:,} | {int(state) / 2**20:.0f} MB | {peaks[done]:.0f} MB |")
+    growth = peaks[max(peaks)] / peaks[min(peaks)]
+    print(f"\nThe peak grows {judged(f'{growth:.2f}x', growth <= FLAT_GROWTH)}.")
 
 
 def main() -> None:
