@@ -92,7 +92,8 @@ bool net_address_attach(void *zmq_socket, bool binds, const char *endpoint, erro
         if (errno != EINTR)
             return error_set(err, SQLSTATE_CONNECTION, "cannot %s %s: %s",
                              binds ? "listen on" : "connect to", endpoint, explain(errno));
-    if (binds && has_scheme(endpoint, "ipc://") && chmod(endpoint + strlen("ipc://"), 0700) != 0)
+    const bool is_file = has_scheme(endpoint, "ipc://") && !has_scheme(endpoint, "ipc://@");
+    if (binds && is_file && chmod(endpoint + strlen("ipc://"), 0700) != 0)
         return error_set(err, SQLSTATE_CONNECTION, "cannot make %s private: %s", endpoint,
                          explain(errno));
     return true;
