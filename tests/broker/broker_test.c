@@ -337,6 +337,181 @@ static void wrong_requests_get_errors_and_the_broker_goes_on(void **state)
     assert_true(join(&a1));
 }
 
+/* A replication agent's side, over the socket of `a2`. */
+typedef struct {
+    const char *name;
+    uint64_t instance, cluster_id;
+    bool stands_by;
+    uint64_t errand_id; /* of the first that it was given, or 0 */
+    const msgpack_object *subject;
+} runner;
+
+/* Without a revision, the poll is answered at once. */
+static bool poll_with(runner *self, const buffer *outcome)
+{
+    buffer request = {0};
+    map_writer map = request_begin(&request, "replicate");
+    pack_string(map_key(&map, "name"), self->name);
+    pack_uint(map_key(&map, "instance"), self->instance);
+    pack_uint(map_key(&map, "cluster_id"), self->cluster_id);
+    pack_uint(map_key(&map, "version"), 0);
+    pack_uint(map_key(&map, "revision"), 0);
+    pack_bool(map_key(&map, "standby"), self->stands_by);
+    if (outcome) {
+        pack_array(map_key(&map, "outcomes"), 1);
+        map_writer entry = map_begin(&request);
+        pack_uint(map_key(&entry, "id"), self->errand_id);
+        buffer_append(map_key(&entry, "outcome"), outcome->data, outcome->size);
+    }
+    send_request(&a2, &request);
+    const msgpack_object *reply = take_reply(&a2);
+    if (!reply)
+        return false;
+    catalog_destroy(&a2.known);
+    a2.known = unpack_catalog(map_find(reply, "catalog"), a1.known, &err);
+    self->cluster_id = a2.known->cluster_id;
+    self->stands_by = !map_find(reply, "active")->via.boolean;
+    const msgpack_object_array errands = map_find(reply, "errands")->via.array;
+    self->errand_id = errands.size ? map_find(errands.ptr, "id")->via.u64 : 0;
+    self->subject = errands.size ? map_find(errands.ptr, "relation") : NULL;
+    return true;
+}
+
+static void poll_once(runner *self)
+{
+    assert_ok(poll_with(self, NULL), err);
+}
+
+/* Does the errand that it holds, or fails it with `trouble`. */
+static void do_errand(runner *self, const char *trouble)
+{
+    assert_true(self->errand_id);
+    relation *draft = unpack_relation(self->subject, &err);
+    draft->outside.address = "host=h";
+    buffer outcome = {0};
+    map_writer map = map_begin(&outcome);
+    pack_relation(map_key(&map, "relation"), draft);
+    pack_string(map_key(&map, "code"), trouble ? SQLSTATE_CONNECTION : NULL);
+    pack_string(map_key(&map, "message"), trouble);
+    assert_ok(poll_with(self, &outcome), err);
+    buffer_free(&outcome);
+    relation_release(&draft);
+}
+
+/* With an agent that is down, so that no statement waits for it. */
+static runner start_runner(void)
+{
+    join(&a1);
+    pass_time(3 * SECOND_US);
+    runner made = {.name = "r1", .instance = 1};
+    poll_once(&made);
+    return made;
+}
+
+static bool run_with_errand(runner *self, const char *sql, const char *trouble)
+{
+    send_sql("ddl", sql);
+    assert_true(is_silent(&user));
+    poll_once(self);
+    do_errand(self, trouble);
+    return take_reply(&user);
+}
+
+#define CREATE_SOURCE "CREATE SOURCE s FROM POSTGRES 'host=h password=x'"
+
+static void a_source_is_prepared_first_and_its_secret_reaches_no_agent(void **state)
+{
+    runner r1 = start_runner();
+    assert_fails(run_with_errand(&r1, CREATE_SOURCE, "no route"), err, SQLSTATE_CONNECTION,
+                 "no route");
+    assert_null(catalog_find(a2.known, "s"));
+    assert_ok(run_with_errand(&r1, CREATE_SOURCE, NULL), err);
+    crash_and_restart(CRASH_POWER);
+    poll_once(&r1);
+    assert_string_equal(catalog_find(a2.known, "s")->outside.secret, "host=h password=x");
+    join(&a1);
+    assert_string_equal(catalog_find(a1.known, "s")->outside.address, "host=h");
+    assert_null(catalog_find(a1.known, "s")->outside.secret);
+}
+
+static void other_statements_pass_one_that_waits_for_its_errand(void **state)
+{
+    runner r1 = start_runner();
+    send_sql("ddl", CREATE_SOURCE);
+    send_sql("ddl", "CREATE STREAM t (n int)");
+    assert_ok(take_reply(&user), err);
+    poll_once(&r1);
+    do_errand(&r1, NULL);
+    assert_ok(take_reply(&user), err);
+    assert_true(catalog_find(a2.known, "s")->id > catalog_find(a2.known, "t")->id);
+
+    /* What was prepared for the old columns does not count. */
+    send_sql("ddl", "CREATE SINK k FROM t INTO FILES 'd'");
+    poll_once(&r1);
+    send_sql("ddl", "ALTER STREAM t ADD COLUMN m int");
+    assert_ok(take_reply(&user), err);
+    do_errand(&r1, NULL);
+    assert_true(is_silent(&user));
+    do_errand(&r1, NULL);
+    assert_ok(take_reply(&user), err);
+    assert_int_equal(catalog_find(a2.known, "k")->inputs.items[0]->schema.count, 2);
+}
+
+static void a_connector_that_cannot_be_released_is_dropped_only_by_force(void **state)
+{
+    runner r1 = start_runner();
+    assert_ok(run_with_errand(&r1, CREATE_SOURCE, NULL), err);
+    assert_fails(run_with_errand(&r1, "DROP SOURCE s", "no route"), err, SQLSTATE_CONNECTION,
+                 "FORCE");
+    assert_non_null(catalog_find(a2.known, "s"));
+    assert_int_equal(r1.errand_id, 0);
+
+    send_sql("ddl", "DROP SOURCE s FORCE");
+    pass_time(3 * SECOND_US);
+    map_reader reply = map_read(take_reply(&user), memory, &err);
+    assert_non_null(strstr(map_string(&reply, "notice"), "is left at 'host=h'"));
+    send_sql("ddl", CREATE_SOURCE);
+    assert_fails(take_reply(&user), err, SQLSTATE_WRONG_STATE, "weir replicate");
+}
+
+static void an_errand_that_hangs_is_given_up(void **state)
+{
+    runner r1 = start_runner();
+    send_sql("ddl", CREATE_SOURCE);
+    for (int second = 0; second < 60; second++) {
+        assert_true(is_silent(&user));
+        poll_once(&r1);
+        pass_time(SECOND_US);
+    }
+    assert_fails(take_reply(&user), err, SQLSTATE_CANCELED, "60 seconds");
+}
+
+static void a_standby_takes_over_with_the_errands_but_not_from_a_broker_restart(void **state)
+{
+    runner r1 = start_runner(), r2 = {.name = "r2", .instance = 2};
+    poll_once(&r2);
+    crash_and_restart(CRASH_POWER);
+    poll_once(&r2);
+    poll_once(&r1);
+    assert_true(r2.stands_by && !r1.stands_by);
+
+    send_sql("ddl", CREATE_SOURCE);
+    pass_time(2 * SECOND_US);
+    poll_once(&r2);
+    assert_int_equal(r2.errand_id, 0);
+    pass_time(SECOND_US);
+    poll_once(&r2);
+    do_errand(&r2, NULL);
+    assert_ok(take_reply(&user), err);
+    poll_once(&r1);
+    assert_true(r1.stands_by);
+
+    runner again = {.name = "r2", .instance = 3};
+    poll_once(&again);
+    assert_false(again.stands_by);
+    assert_fails(poll_with(&r2, NULL), err, SQLSTATE_WRONG_STATE, "its own --name");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -354,6 +529,11 @@ int main(void)
         TEST(a_damaged_catalog_is_named_and_not_replaced),
         TEST(a_second_broker_cannot_use_the_directory),
         TEST(wrong_requests_get_errors_and_the_broker_goes_on),
+        TEST(a_source_is_prepared_first_and_its_secret_reaches_no_agent),
+        TEST(other_statements_pass_one_that_waits_for_its_errand),
+        TEST(a_connector_that_cannot_be_released_is_dropped_only_by_force),
+        TEST(an_errand_that_hangs_is_given_up),
+        TEST(a_standby_takes_over_with_the_errands_but_not_from_a_broker_restart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,7 +79,7 @@ def test_wrong_usage_is_named_and_makes_nothing(args, message, tmp_path):
     assert not done.stdout and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("args", [["replicate"], ["cluster", "up", "f"],
+@pytest.mark.parametrize("args", [["cluster", "up", "f"],
                                   ["pub", "t", "--system-time", "2024-01-01"],
                                   ["broker", "--dir", "d", "--etcd", "http://127.0.0.1:1"]])
 def test_what_is_not_built_is_refused(args, tmp_path):
@@ -129,10 +129,10 @@ def test_children_are_restarted_and_die_with_their_parent(up):
     weir.sql("CREATE CTABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     assert weir.value("SELECT agent FROM weir.shards WHERE topic = 't'") == "a1"
     first = children_of(weir.server.pid)
-    assert len(first) == 3
+    assert len(first) == 4
     for pid in first:
         os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: len(children_of(weir.server.pid) - first) == 3, "new children")
+    wait_until(lambda: len(children_of(weir.server.pid) - first) == 4, "new children")
     wait_until(lambda: weir.sql("CREATE STREAM IF NOT EXISTS s (n int) WITH (agent = 'a2')",
                                 status=None).returncode == 0, "DDL to work again")
     assert weir.rows("SELECT id FROM t") == [("1",)]
