@@ -120,6 +120,34 @@ static void take_outcome(replicators *self, const msgpack_object *object, arena 
     }
 }
 
+static void refuse_namesake(const char *name, error *err)
+{
+    error_fill(err, SQLSTATE_WRONG_STATE,
+               "another replication agent has started as \"%s\"; give each its own --name", name);
+}
+
+static void send_to(replicators *self, presence *agent, buffer *reply)
+{
+    agent->parked = false;
+    self->host->net->send(self->host->net, self->socket, buffer_slice(&agent->label),
+                          buffer_slice(reply));
+    buffer_free(reply);
+}
+
+static void displace(replicators *self, presence *agent, uint64_t instance)
+{
+    if (agent->parked) {
+        error refusal;
+        buffer reply = {0};
+        refuse_namesake(agent->name, &refusal);
+        pack_error(&reply, &refusal);
+        send_to(self, agent, &reply);
+    }
+    if (self->active == agent->instance)
+        self->active = instance;
+    agent->instance = instance;
+}
+
 /* A process that has just started takes its name over, so that a restart has nothing to wait for.
  */
 static presence *admit(replicators *self, const char *name, uint64_t instance, bool is_new,
@@ -129,14 +157,11 @@ static presence *admit(replicators *self, const char *name, uint64_t instance, b
         if (strcmp(agent->name, name) != 0)
             continue;
         if (agent->instance != instance && !is_new) {
-            error_fill(err, SQLSTATE_WRONG_STATE,
-                       "another replication agent has started as \"%s\"; give each its own --name",
-                       name);
+            refuse_namesake(name, err);
             return NULL;
         }
-        if (self->active == agent->instance)
-            self->active = instance;
-        agent->instance = instance;
+        if (agent->instance != instance)
+            displace(self, agent, instance);
         return agent;
     }
     if (self->agents.count == MAX_REPLICATORS) {
@@ -245,10 +270,7 @@ static void answer_poll(replicators *self, presence *agent, const catalog *curre
                     posted->kind == ERRAND_PREPARE ? "prepare" : "release");
         pack_relation_with_secret(map_key(&entry, "relation"), posted->subject);
     }
-    agent->parked = false;
-    self->host->net->send(self->host->net, self->socket, buffer_slice(&agent->label),
-                          buffer_slice(&reply));
-    buffer_free(&reply);
+    send_to(self, agent, &reply);
 }
 
 int64_t replicators_answer(replicators *self, const catalog *current)

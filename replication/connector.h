@@ -20,7 +20,8 @@ typedef struct {
 
     /* Before `draft` enters the catalog: checks it and its options against the other system, and
      * completes it. A connector gets its `address`; a mirror its columns, key and `memo`. The
-     * statement may still fail afterwards, so this leaves nothing behind that could do harm. */
+     * statement may still fail afterwards, so this leaves nothing behind that could do harm. The
+     * draft's id is not final, and options that this does not refuse are accepted. */
     bool (*prepare)(connector *self, relation *draft, buffer *notice, error *err);
     /* Before a connector leaves the catalog, and with `run` ended: removes what was made for it.
      * May be called again, and `run` may follow it if the statement fails. */
@@ -55,7 +56,9 @@ void connector_report(connector *self, connector_state state, int64_t lag, const
 
 /* FLUSH. Takes a ticket that stands for all calls so far; 0 if none is new. A source then asks for
  * its database's position, and a sink for its input's head, and answers once all up to there is
- * durable. An answer counts for earlier tickets too. A connector that is retrying fails FLUSH. */
+ * durable. An answer counts for earlier tickets too. A source gets a ticket only once
+ * connector_update() has brought it the mirrors that FLUSH knows. Runs that keep failing fail
+ * FLUSH. */
 uint64_t connector_take_flush(connector *self);
 void connector_answer_flush(connector *self, uint64_t ticket);
 

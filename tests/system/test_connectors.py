@@ -39,7 +39,7 @@ def test_without_a_replication_agent_all_that_needs_one_says_so(cluster, tmp_pat
     add_sink(weir, tmp_path)
     weir.sql("INSERT INTO s VALUES (1); FLUSH")
     assert sink_row(weir) == ("running", "r1")
-    assert "Sinks" in weir.run("status", "--interval", 0).stdout
+    assert "Sinks" in weir.run("status", "--interval", 0.01).stdout
 
     runner.kill()
     assert "sink k is down" in weir.error("INSERT INTO s VALUES (2); FLUSH")
@@ -110,26 +110,26 @@ def test_a_connector_is_no_topic_and_has_a_known_kind(weir, tmp_path):
     assert weir.rows("SELECT topic FROM weir.shards") == [("s",)]
 
 
-def test_flush_passes_from_sources_through_views_to_sinks(up, postgres):
+def test_flush_passes_from_sources_through_views_to_sinks(up, upstream):
     weir = up(agents=2)
-    postgres.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY)")
     weir.sql(f"""
-        CREATE SOURCE db FROM POSTGRES '{postgres.dsn}';
+        CREATE SOURCE db FROM POSTGRES '{upstream.dsn}';
         CREATE CTABLE t FROM SOURCE db TABLE t;
         CREATE CTABLE twice WITH (agent = 'a2') AS SELECT id, 2 * id AS n FROM t;
-        CREATE SINK k FROM twice INTO POSTGRES '{postgres.dsn}' TABLE twice""")
+        CREATE SINK k FROM twice INTO POSTGRES '{upstream.dsn}' TABLE twice""")
     for count in range(1, 6):
-        postgres.sql("INSERT INTO t VALUES (%s)", [count])
+        upstream.sql("INSERT INTO t VALUES (%s)", [count])
         weir.at("a2").sql("FLUSH")
-        assert postgres.value("SELECT sum(n) FROM twice") == count * (count + 1)
+        assert upstream.value("SELECT sum(n) FROM twice") == count * (count + 1)
     weir.sql("DROP SOURCE db CASCADE")
-    assert postgres.slots() == []
+    assert upstream.slots() == []
 
 
-def test_a_password_can_be_changed_and_is_only_in_the_brokers_file(up, postgres, tmp_path):
-    user, changed = postgres.role("SUPERUSER"), "another-secret"
-    dsn = postgres.dsn_for(user, PASSWORD)
-    postgres.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+def test_a_password_can_be_changed_and_is_only_in_the_brokers_file(up, upstream, tmp_path):
+    user, changed = upstream.role("SUPERUSER"), "another-secret"
+    dsn = upstream.dsn_for(user, PASSWORD)
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     script = tmp_path / "schema.sql"
     script.write_text(f"""
         CREATE SOURCE db FROM POSTGRES '{dsn}';
@@ -143,8 +143,8 @@ def test_a_password_can_be_changed_and_is_only_in_the_brokers_file(up, postgres,
         f"CREATE SOURCE x FROM POSTGRES 'postgres://u:{PASSWORD}@[127.0.0.1/d'",
         f"ALTER SOURCE db CONNECTION '{dsn}x'"]]
 
-    postgres.sql(f"ALTER ROLE {user} PASSWORD '{changed}'")
-    postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s",
+    upstream.sql(f"ALTER ROLE {user} PASSWORD '{changed}'")
+    upstream.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s",
                  [user])
     said.append(weir.error("FLUSH"))
     assert "source db is retrying" in said[-1] and "password" in said[-1]
@@ -153,10 +153,10 @@ def test_a_password_can_be_changed_and_is_only_in_the_brokers_file(up, postgres,
         SELECT * FROM weir.sources; SELECT * FROM weir.sinks; SELECT * FROM weir.mirrors""").stdout)
     said.append(str(weir.requests().call("describe", topic="t")))
 
-    dsn = postgres.dsn_for(user, changed)
-    postgres.sql("INSERT INTO t VALUES (2)")
+    dsn = upstream.dsn_for(user, changed)
+    upstream.sql("INSERT INTO t VALUES (2)")
     weir.sql(f"ALTER SOURCE db CONNECTION '{dsn}'; ALTER SINK k CONNECTION '{dsn}'; FLUSH")
-    assert postgres.value("SELECT count(*) FROM copied") == 2
+    assert upstream.value("SELECT count(*) FROM copied") == 2
     weir.server.stop()
 
     said += [weir.server.stdout, weir.server.stderr]
