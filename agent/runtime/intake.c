@@ -75,17 +75,6 @@ static int64_t step_copiers(intake *self)
     return deadline_us;
 }
 
-static void start_views(intake *self)
-{
-    VECTOR_EACH (each, self->home->views) {
-        if ((*each)->started || (*each)->has_failed || !view_has_tables(*each))
-            continue;
-        commit_begin(self->home, 0);
-        note_start(self->home, *each);
-        commit_end(self->home);
-    }
-}
-
 static bool needs_feed(const view_input *input)
 {
     const topic *source = input->source;
@@ -286,7 +275,7 @@ static int64_t step_feeds(intake *self)
 int64_t intake_step(intake *self)
 {
     const int64_t copies_us = step_copiers(self);
-    start_views(self);
+    partition_start_views(self->home);
     open_feeds(self);
     const int64_t feeds_us = step_feeds(self);
     return MIN(copies_us, feeds_us);

@@ -125,6 +125,17 @@ bool partition_change_catalog(partition *self, const msgpack_object *changes, er
     return true;
 }
 
+void partition_start_views(partition *self)
+{
+    VECTOR_EACH (each, self->views) {
+        if ((*each)->started || (*each)->has_failed || !view_has_tables(*each))
+            continue;
+        commit_begin(self, 0);
+        note_start(self, *each);
+        commit_end(self);
+    }
+}
+
 bool partition_flush(partition *self)
 {
     error err;

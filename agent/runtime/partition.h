@@ -83,6 +83,8 @@ spool partition_spool(const partition *self);
 bool partition_change_catalog(partition *self, const msgpack_object *changes, error *err);
 /* Makes the topics and views match a catalog, which it takes. For commits and recovery. */
 void partition_adopt_catalog(partition *self, catalog *next);
+/* Starts the new views whose tables can be read, each in a commit. */
+void partition_start_views(partition *self);
 
 /* Makes all commits durable, and then publishes their batches. False if the partition stopped. */
 bool partition_flush(partition *self);

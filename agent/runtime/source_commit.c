@@ -175,5 +175,7 @@ source_outcome source_commit(partition *self, const relation *source, spool *ste
     note_source_position(self, source->id, position);
     commit_end(self);
     VECTOR_FREE(it.replaced);
+    /* Before a query that has waited for a mirror can find its views still empty. */
+    partition_start_views(self);
     return ok ? SOURCE_COMMITTED : SOURCE_REFUSED;
 }

@@ -9,7 +9,8 @@
 
 #define TRANSACTIONS 60
 #define KEYS 400
-#define MAX_CALM_US (80 * MILLISECOND_US)
+#define MAX_CALM_US (150 * MILLISECOND_US)
+#define MAX_PAUSE_US (100 * MILLISECOND_US)
 #define AUDIT_PERIOD_US (30 * MILLISECOND_US)
 
 /* Every transaction leaves the amounts of the two mirrors adding up to 0. */
@@ -127,6 +128,15 @@ static int number_of(slice position, arena *memory)
     return (int)strtol(arena_strndup(memory, position.data, position.size), NULL, 10);
 }
 
+static bool pause_a_little(scene *self)
+{
+    world *home = self->home;
+    const int64_t until_us = home->clock.steady_us + rng_between(&home->chance, 0, MAX_PAUSE_US);
+    while (!home->has_failed && home->clock.steady_us < until_us)
+        world_step(home);
+    return !home->has_failed;
+}
+
 static void write_all(scene *self)
 {
     for (int acknowledged = 0; acknowledged < TRANSACTIONS;) {
@@ -140,7 +150,7 @@ static void write_all(scene *self)
         bool ok = true;
         while (ok && number < TRANSACTIONS)
             ok = write_transaction(self, writer, ++number, &err) &&
-                 (rng_chance(&self->home->chance, 50) || source_settle(&self->shop, writer, &err));
+                 (rng_chance(&self->home->chance, 50) || pause_a_little(self));
         source_settle(&self->shop, writer, &err);
         slice durable;
         mirror_writer_durable(writer, &durable, &err);
