@@ -30,7 +30,7 @@ static void *open_target(connector *owner, sink_terms *terms, error *err)
     if (layout)
         self->writer = file_writer_open(disk_shared(), sink->outside.address,
                                         sink_identity(owner, self->memory), layout, err);
-    if (!self->writer) {
+    if (!layout || !self->writer) {
         close_target(self);
         return NULL;
     }

@@ -12,7 +12,7 @@
 #define FULL_BYTES (32 << 20)
 #define PATIENCE_US SECOND_US
 /* Fewer changes are planned well enough without statistics. */
-#define ANALYSE_FROM_ROWS 10000
+#define ANALYSE_FROM_ROWS 1000
 
 #define PG_NO_UNIQUE_INDEX "42P10"
 #define PG_NO_PRIVILEGE "42501"
@@ -265,8 +265,11 @@ static const char *closing_statements(target *self, topic_position next)
     sql->size = 0;
     if (self->rows >= ANALYSE_FROM_ROWS)
         buffer_append_string(sql, "ANALYZE " SINK_CHANGES "; ");
+    /* No index serves that join, and a wrong guess at the number of NULLs would make it quadratic.
+     */
     if (self->has_null_key && !self->is_replacing)
-        buffer_printf(sql, "%s; ", known->delete_null_keys);
+        buffer_printf(sql, "SET LOCAL enable_nestloop = off; %s; RESET enable_nestloop; ",
+                      known->delete_null_keys);
     for (const char *const *each = self->is_replacing ? known->replace : known->merge; *each;
          each++)
         buffer_printf(sql, "%s; ", *each);

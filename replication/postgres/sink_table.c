@@ -9,11 +9,14 @@
 /* The types that can read each type's text form without losing a part of it. Any value fits text,
  * and text fits any type that can read it, such as an enum. */
 static const char *const fitting_types[TYPE_COUNT] = {
-    [TYPE_BOOLEAN] = " bool ",        [TYPE_SMALLINT] = NUMBERS,      [TYPE_INTEGER] = NUMBERS,
-    [TYPE_BIGINT] = NUMBERS,          [TYPE_REAL] = FRACTIONS,        [TYPE_DOUBLE] = FRACTIONS,
-    [TYPE_NUMERIC] = NUMBERS,         [TYPE_BYTEA] = " bytea ",       [TYPE_UUID] = " uuid ",
-    [TYPE_DATE] = " date" TIMESTAMPS, [TYPE_TIME] = " time timetz ",  [TYPE_TIMESTAMP] = TIMESTAMPS,
-    [TYPE_TIMESTAMPTZ] = TIMESTAMPS,  [TYPE_INTERVAL] = " interval ", [TYPE_JSONB] = " json jsonb ",
+    [TYPE_BOOLEAN] = " bool ",       [TYPE_SMALLINT] = NUMBERS,
+    [TYPE_INTEGER] = NUMBERS,        [TYPE_BIGINT] = NUMBERS,
+    [TYPE_REAL] = FRACTIONS,         [TYPE_DOUBLE] = FRACTIONS,
+    [TYPE_NUMERIC] = NUMBERS,        [TYPE_BYTEA] = " bytea ",
+    [TYPE_UUID] = " uuid ",          [TYPE_DATE] = " date timestamp timestamptz ",
+    [TYPE_TIME] = " time timetz ",   [TYPE_TIMESTAMP] = TIMESTAMPS,
+    [TYPE_TIMESTAMPTZ] = TIMESTAMPS, [TYPE_INTERVAL] = " interval ",
+    [TYPE_JSONB] = " json jsonb ",
 };
 
 /* A name without a schema means what it would to the same user in psql. */

@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import signal
 
 from harness import wait_until
 
@@ -99,7 +100,7 @@ def test_a_sink_follows_its_input_on_another_agent_through_a_crash(up, postgres)
     weir.sql(f"""CREATE STREAM s (n int) WITH (agent = 'a2');
                  CREATE SINK k FROM s INTO POSTGRES '{postgres.dsn}' TABLE s;
                  INSERT INTO s VALUES (1); FLUSH; INSERT INTO s VALUES (2)""")
-    os.kill(weir.agent_pid("a2"), 9)
+    os.kill(weir.agent_pid("a2"), signal.SIGKILL)
     recover(weir)
     weir.sql("INSERT INTO s VALUES (3)")
     recover(weir)

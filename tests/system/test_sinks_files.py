@@ -73,7 +73,7 @@ def test_a_sink_that_is_dropped_ends_its_files_and_a_new_one_overwrites_none(wei
 def test_a_folder_that_cannot_be_made_stops_the_sink_and_loses_nothing(weir, tmp_path):
     (tmp_path / "p=1").touch()
     weir.sql(f"""CREATE STREAM blocked (p int, n int); INSERT INTO blocked VALUES (0, 0), (1, 1);
-                 CREATE SINK waits FROM blocked INTO FILES '{tmp_path}' WITH (partition_by = 'p')""")
+        CREATE SINK waits FROM blocked INTO FILES '{tmp_path}' WITH (partition_by = 'p')""")
     assert "a file has that name" in weir.error("FLUSH")
     (tmp_path / "p=1").unlink()
     wait_until(lambda: weir.sql("FLUSH", status=None).returncode == 0, "the sink to go on")

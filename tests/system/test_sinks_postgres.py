@@ -44,11 +44,20 @@ def shared_weir(module_deploy):
     return module_deploy(Up).start()
 
 
+@pytest.fixture(scope="module")
+def shared_database(postgres_server):
+    with contextlib.closing(postgres_server.database()) as database:
+        yield database
+
+
 @pytest.fixture
-def it(shared_weir, postgres):
-    scene = Scene(shared_weir, postgres)
+def it(shared_weir, shared_database):
+    scene = Scene(shared_weir, shared_database)
     yield scene
     scene.sql("DROP SINK IF EXISTS k@")
+    scene.db.sql(f"""DROP SCHEMA public CASCADE; CREATE SCHEMA public;
+                     GRANT USAGE ON SCHEMA public TO PUBLIC;
+                     ALTER DATABASE {scene.db.name} RESET ALL""")
 
 
 def test_a_stream_of_every_type_arrives_unchanged_in_a_table_that_is_made_for_it(it):
@@ -126,17 +135,16 @@ def test_a_refused_row_stops_the_sink_until_the_table_takes_it_and_retention_wai
     assert "refuses a row" in said and '"small"' in said and "(3, null)" in said
     assert it.own("k@") in it.error("FLUSH")
 
-    requests, accepted = it.weir.requests(), 3
+    requests, publish = it.weir.requests(), {"op": "publish", "topic": it.own("s@")}
     for accepted in range(3, 1000):
-        reply = requests.ask({"op": "publish", "topic": it.own("s@"), "events": [[accepted + 1, ""]]})
+        reply = requests.ask(publish | {"events": [[accepted + 1, ""]]})
         if "error" in reply:
             break
     assert it.own("sink k@ has not written") in reply["error"]["message"]
     it.db.sql("ALTER TABLE t DROP CONSTRAINT small")
     it.recover()
     assert it.db.sql("SELECT n FROM t ORDER BY n") == [(n + 1,) for n in range(accepted)]
-    wait_until(lambda: "error" not in requests.ask(
-        {"op": "publish", "topic": it.own("s@"), "events": [[0, ""]]}), "room for events")
+    wait_until(lambda: "error" not in requests.ask(publish | {"events": [[0, ""]]}), "room")
 
 
 @pytest.mark.parametrize("table, rest, fragment", [
@@ -222,10 +230,10 @@ def test_a_writer_that_has_lost_the_position_to_another_commits_nothing(it):
 
 
 def test_a_mirror_is_written_on_to_another_database(it, upstream):
-    upstream.sql("CREATE TABLE t (id int PRIMARY KEY, tags text[]); INSERT INTO t VALUES (1, '{a}')")
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY, a text[]); INSERT INTO t VALUES (1, '{a}')")
     it.sql(f"""CREATE SOURCE s@ FROM POSTGRES '{upstream.dsn}';
                CREATE CTABLE m@ FROM SOURCE s@ TABLE t; CREATE SINK k@ FROM m@ INTO DB TABLE t""")
-    for change in ["INSERT INTO t VALUES (2, NULL)", "TRUNCATE t; INSERT INTO t VALUES (3, '{}')"]:
+    for change in ["INSERT INTO t VALUES (2, NULL)", "TRUNCATE t; INSERT INTO t VALUES (3)"]:
         upstream.sql(change)
         it.sql("FLUSH")
         assert sorted(it.db.rows("SELECT * FROM t")) == sorted(upstream.rows("SELECT * FROM t"))
