@@ -29,12 +29,14 @@ static bool parse_boolean(slice text, uint8_t *out, error *err)
     return error_syntax(err, SQLSTATE_BAD_TEXT, "boolean", text);
 }
 
-static int hex_digit(char c)
+/* Without a branch between digits and letters, which come at random. */
+static inline int hex_digit(char c)
 {
-    return is_digit(c) ? c - '0' : is_letter(c) && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
+    const bool is_hex = is_digit(c) | ((unsigned char)((c | 0x20) - 'a') < 6);
+    return ((c & 15) + 9 * (c >> 6 & 1)) | -(int)!is_hex;
 }
 
-static bool scan_hex_byte(scanner *in, char *out)
+static inline bool scan_hex_byte(scanner *in, char *out)
 {
     int high = hex_digit(scan_peek(in, 0)), low = hex_digit(scan_peek(in, 1));
     if (high < 0 || low < 0)
