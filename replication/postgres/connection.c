@@ -4,6 +4,7 @@
 #define CONNECT_TIMEOUT_S 10
 /* The kernel gives up on a host that acknowledges nothing for this long, also while connecting. */
 #define SILENCE_S 20
+#define SMALL_READ_BYTES 4096
 #define TEXT_OF(number) #number
 #define MILLISECONDS_OF(seconds) TEXT_OF(seconds) "000"
 
@@ -11,6 +12,8 @@ struct pg_connection {
     connector *owner;
     PGconn *raw;
     bool has_unsent;
+    size_t copied_bytes; /* that pg_copy_get() has given since it last read */
+    bool may_be_drained;
     int64_t patience_us; /* 0 for no limit */
 };
 
@@ -411,12 +414,17 @@ bool pg_copy_put(pg_connection *self, slice bytes, error *err)
 pg_copy_outcome pg_copy_get(pg_connection *self, char **data, size_t *size, error *err)
 {
     int bytes = PQgetCopyData(self->raw, data, true);
-    if (bytes == 0) {
+    /* A read that brought little has emptied the socket. Reading again at once would take each
+     * message by itself, which costs the server more than it saves us. */
+    if (bytes == 0 && !self->may_be_drained) {
         if (!pg_pump(self, err))
             return PG_COPY_FAILED;
+        self->copied_bytes = 0;
         bytes = PQgetCopyData(self->raw, data, true);
     }
     *size = bytes > 0 ? (size_t)bytes : 0;
+    self->copied_bytes += *size;
+    self->may_be_drained = bytes > 0 && self->copied_bytes < SMALL_READ_BYTES;
     if (bytes >= 0)
         return bytes > 0 ? PG_COPY_DATA : PG_COPY_LATER;
     const bool has_ended = bytes == -1 ? pg_copy_end(self, err) : pg_failed(self, err);

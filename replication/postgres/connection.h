@@ -46,8 +46,8 @@ bool pg_copy_put(pg_connection *self, slice bytes, error *err);
 
 typedef enum { PG_COPY_DATA, PG_COPY_LATER, PG_COPY_ENDED, PG_COPY_FAILED } pg_copy_outcome;
 
-/* For COPY TO STDOUT and replication: the next row or message, if one has come. Release it with
- * PQfreemem(). A COPY that has ended needs no pg_copy_end(). */
+/* For COPY TO STDOUT and replication: the next row or message, or else wait for the descriptor.
+ * Release it with PQfreemem(). A COPY that has ended needs no pg_copy_end(). */
 pg_copy_outcome pg_copy_get(pg_connection *self, char **data, size_t *size, error *err);
 /* Ends a COPY, in or out, and waits for its outcome. */
 bool pg_copy_end(pg_connection *self, error *err);

@@ -5,7 +5,7 @@
 #define STEP_MESSAGES 2048
 /* So many changes are committed even while earlier commits are pending. */
 #define COMMIT_CHANGES 32768
-/* A transaction that is sent so long after its commit has others right behind it. */
+/* A change that is sent so long after its commit has others right behind it. */
 #define BEHIND_US (100 * MILLISECOND_US)
 /* How often a position that moved without any change of a mirror is stored, so that the slot can
  * follow it. Nothing is confirmed that is not stored, so a slot beyond it was moved by another. */
@@ -196,7 +196,6 @@ static bool take(pg_session *self, const pgoutput_message *message, error *err)
         return true;
     case PGOUTPUT_COMMIT:
         self->in_transaction = false;
-        self->is_behind = message->sent_us - self->commit_time_us > BEHIND_US;
         if (!self->is_repeat)
             self->reached.commit_time_us = self->commit_time_us;
         return advance(self, message->lsn, err);
@@ -214,6 +213,7 @@ static bool take(pg_session *self, const pgoutput_message *message, error *err)
 
 bool follow_stream(pg_session *self, error *err)
 {
+    self->is_flooded = false;
     /* A long step ends between transactions if it can, where the rest of the session has work. */
     for (size_t taken = 0; taken < (self->in_transaction ? 2 : 1) * STEP_MESSAGES; taken++) {
         const pgoutput_message *message;
@@ -223,6 +223,9 @@ bool follow_stream(pg_session *self, error *err)
             return true;
         if (!take(self, message, err))
             return false;
+        if (message->kind != PGOUTPUT_KEEPALIVE)
+            self->is_behind = message->sent_us - self->commit_time_us > BEHIND_US;
+        self->is_flooded = self->is_behind;
         if (!self->in_transaction && backfill_is_due(self))
             break;
     }

@@ -9,6 +9,9 @@
 #define INSPECTION_SHARE 200
 /* Timers here are for chores, and no change waits for one. */
 #define LONGEST_SLEEP_US (250 * MILLISECOND_US)
+/* The server sends each message by itself. While it works off a backlog, waking us for each would
+ * slow it down, so they are left to pile up for a moment. */
+#define FLOOD_SLEEP_US MILLISECOND_US
 
 bool session_has_table(const pg_session *self, pg_table_state state)
 {
@@ -157,11 +160,12 @@ static bool rest(pg_session *self, error *err)
 {
     struct pollfd descriptors[2];
     size_t count = 0;
-    if (self->stream)
+    if (self->stream && !self->is_flooded)
         descriptors[count++] = pg_stream_descriptor(self->stream);
     if (self->copy && !pg_copy_is_done(self->copy))
         descriptors[count++] = pg_copy_descriptor(self->copy);
-    int64_t deadline_us = session_now_us(self) + LONGEST_SLEEP_US;
+    int64_t deadline_us =
+        session_now_us(self) + (self->is_flooded ? FLOOD_SLEEP_US : LONGEST_SLEEP_US);
     if (self->tables.count > 0)
         deadline_us = MIN(deadline_us, self->inspect_at_us);
     return connector_wait(self->source, descriptors, count,

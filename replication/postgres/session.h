@@ -46,6 +46,7 @@ typedef struct {
     bool is_repeat;         /* the live tables have this transaction already */
     int64_t commit_time_us; /* of this transaction */
     bool is_behind;         /* the server has more to send at once */
+    bool is_flooded;        /* and has been sending it during this step */
 
     size_t gathered; /* changes and standings since the last commit */
     pg_lsn committed, durable, confirmed;
