@@ -35,8 +35,8 @@ EXPECTED = {
 }
 FINITE = {
     "road": """SELECT timestamp, value, speed, mean_speed, readings
-               FROM RESAMPLE(retained(occupancy), retained(speed), timestamp, timestamp, '15 minutes',
-                             speed => interpolate(value), mean_speed => avg(value),
+               FROM RESAMPLE(retained(occupancy), retained(speed), timestamp, timestamp,
+                             '15 minutes', speed => interpolate(value), mean_speed => avg(value),
                              readings => count(*))""",
     "jams": "SELECT * FROM ON_CHANGE(retained(road), mean_speed < 45, order => at)",
     "outages": "SELECT timestamp, silent_at FROM ON_SILENCE(retained(speed), timestamp, '1 hour')",
