@@ -8,6 +8,8 @@
 
 /* What weir_error_code() and its kin read. */
 const error *client_error(void);
+/* Takes back a weir_interrupt() that no call has used up. */
+void client_forget_interrupt(weir_client *self);
 
 const schema *client_schema(const weir_columns *columns);
 /* The same rows, valid as long. An update is one row with SIGN_UPDATE_NEW: the old half is gone. */

@@ -90,6 +90,11 @@ void weir_interrupt(weir_client *self)
     errno = saved;
 }
 
+void client_forget_interrupt(weir_client *self)
+{
+    session_take_interrupt(self);
+}
+
 bool session_take_interrupt(weir_client *self)
 {
     if (!atomic_exchange(&self->is_interrupted, false))

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "client/batches.h"
 
 #define HISTORY_LINES 1000
 
@@ -53,8 +54,7 @@ static void end_statement(shell *self)
 /* Ctrl-C may have come when no call waited, and must not cancel the next statement. */
 static void absorb_interrupt(shell *self)
 {
-    weir_interrupt(self->session->client);
-    weir_exec(self->session->client, "SELECT 1", NULL, 0, NULL);
+    client_forget_interrupt(self->session->client);
     stop_clear();
     fputc('\n', stderr);
     end_statement(self);
