@@ -158,8 +158,8 @@ static void a_syntax_error_quotes_no_part_of_a_password(void **state)
         "CREATE SOURCE s FROM POSTGRES 'password=it'hunter2 a=''",
         "CREATE SOURCE s FROM POSTGRES 'password=it'9hunter2 a=''",
         "CREATE SOURCE s FROM POSTGRES \"PASSWORD = hunter2\"",
-        "CREATE SOURCE s FROM POSTGRES \"password=hunter2 "
-        "host=a.name.that.makes.it.longer.than.any.name.may.be\"",
+        ("CREATE SOURCE s FROM POSTGRES \"password=hunter2 "
+         "host=a.name.that.makes.it.longer.than.any.name.may.be\""),
         "CREATE CTABLE t FROM SOURCE $$password=hunter2$$",
         "ALTER SINK k 'password=hunter2'",
     };
