@@ -223,7 +223,7 @@ def test_a_writer_that_has_lost_the_position_to_another_commits_nothing(it):
         rival.sql("""BEGIN; INSERT INTO t VALUES (1);
                      UPDATE weir_sink_positions SET writer = writer + 1, epoch = 1, seq = 2""")
         it.sql("INSERT INTO s@ VALUES (1), (2)")
-        wait_until(lambda: it.db.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "the sink to wait")
+        wait_until(lambda: it.db.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "a lock wait")
         rival.sql("COMMIT")
     it.recover()
     assert it.db.sql("SELECT n FROM t ORDER BY n") == [(1,), (2,)]
