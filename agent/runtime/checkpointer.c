@@ -125,7 +125,10 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
     if (!in)
         return error_is(err, SQLSTATE_NO_FILE);
 
-    bool ok = read_preamble(self, in, loaded, err);
+    /* A process that died may have renamed it without a sync, and the log before it is to go. */
+    disk *storage = home->host->disk;
+    bool ok = storage->sync_directory(storage, home->directory, err) &&
+              read_preamble(self, in, loaded, err);
     if (ok) {
         VECTOR_EACH (each, home->topics) {
             expect_id(in, (*each)->definition->id);

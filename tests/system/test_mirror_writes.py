@@ -76,7 +76,8 @@ def test_queries_subscribers_views_and_joins_wait_for_a_loading_mirror(upstream,
         topic_id = requests.call("describe", topic="t")["relation"]["id"]
         # Each takes a second, so together they outlast the patience for an agent that is silent.
         for _ in range(4):
-            assert requests.ask({"op": "snapshot", "topic_id": topic_id})["error"]["code"] == "WE004"
+            with pytest.raises(RequestError, match="WE004"):
+                requests.call("snapshot", topic_id=topic_id)
         assert weir.rows("SELECT DISTINCT state FROM weir.views") == [("waiting",)]
     for reader in readers:
         reader.wait()
