@@ -79,6 +79,37 @@ void relation_release(relation **self)
     arena_destroy(&memory);
 }
 
+relation *relation_timeline(const relation *table)
+{
+    relation *self = relation_new();
+    arena *memory = self->memory;
+    self->id = table->id + 1;
+    self->timeline_of = table->id;
+    self->version = table->version;
+    self->name = arena_printf(memory, "%s.timeline", table->name);
+    self->kind = RELATION_CTABLE;
+    self->agent = copy_text(table->agent, memory);
+    self->options = table->options;
+    self->options.history = false;
+    self->options.ttl_us = 0;
+    self->schema_version = table->schema_version;
+    self->next_column_id = table->next_column_id;
+
+    const field periods[] = {field_valid_from, field_valid_to, field_system_from};
+    schema wider = {ARENA_ARRAY(memory, field, table->schema.count + COUNT_OF(periods)), 0};
+    for (uint32_t at = 0; at < table->schema.count; at++)
+        wider.fields[wider.count++] = table->schema.fields[at];
+    for (size_t at = 0; at < COUNT_OF(periods); at++)
+        wider.fields[wider.count++] = periods[at];
+    self->schema = *schema_copy(&wider, memory);
+
+    self->key.ids = ARENA_ARRAY(memory, uint32_t, table->key.count + 1);
+    for (uint32_t at = 0; at < table->key.count; at++)
+        self->key.ids[self->key.count++] = table->key.ids[at];
+    self->key.ids[self->key.count++] = COLUMN_ID_VALID_FROM;
+    return self;
+}
+
 bool relation_reads(const relation *self, uint64_t input_id)
 {
     VECTOR_EACH (input, self->inputs)

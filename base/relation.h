@@ -33,6 +33,10 @@ typedef struct {
     int64_t max_future_us;
     int64_t allowed_lateness_us;
     int64_t ttl_us, idle_timeout_us; /* 0 for none */
+    bool history;
+    int64_t history_retention_us;                /* 0 for ever */
+    uint32_t valid_from_column, valid_to_column; /* ids, or 0 */
+    interval valid_for;                          /* all zero for none */
 } relation_options;
 
 #define RELATION_DEFAULTS                                                                          \
@@ -89,6 +93,13 @@ struct relation {
     bool since_now;
     VECTOR(relation *) inputs;
 
+    /* A CTable with history holds the rows that are valid now, and is followed in the catalog by
+     * its timeline, which has the next id and `timeline_of` set. That is a CTable of the versions
+     * that are believed now, over all of valid time: the table's columns, then _valid_from,
+     * _valid_to and _system_from, keyed by the table's key and _valid_from. Its changes are the
+     * revisions. Its owner keeps its rows in a history, and not in memory. Users never name it. */
+    uint64_t timeline_of;
+
     /* A mirror is a CTable with the id of its source, whose `agent` it shares. A sink has one of
      * `inputs`, no query, and that input's `agent`. */
     uint64_t source_id;
@@ -104,6 +115,9 @@ relation *relation_new(void);
 relation *relation_copy(const relation *self);
 relation *relation_retain(const relation *self);
 void relation_release(relation **self);
+
+/* The timeline of a CTable with history, with one reference. */
+relation *relation_timeline(const relation *table);
 
 /* Whether the view reads that relation. */
 bool relation_reads(const relation *self, uint64_t input_id);

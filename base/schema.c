@@ -7,6 +7,14 @@ const field field_producer = {
     .id = COLUMN_ID_PRODUCER, .name = "_producer", .type = {.id = TYPE_TEXT}};
 const field field_arrived = {
     .id = COLUMN_ID_ARRIVED, .name = "_arrived", .type = {.id = TYPE_TIMESTAMPTZ}};
+const field field_valid_from = {
+    .id = COLUMN_ID_VALID_FROM, .name = "_valid_from", .type = {.id = TYPE_TIMESTAMPTZ}};
+const field field_valid_to = {
+    .id = COLUMN_ID_VALID_TO, .name = "_valid_to", .type = {.id = TYPE_TIMESTAMPTZ}};
+const field field_system_from = {
+    .id = COLUMN_ID_SYSTEM_FROM, .name = "_system_from", .type = {.id = TYPE_TIMESTAMPTZ}};
+const field field_system_to = {
+    .id = COLUMN_ID_SYSTEM_TO, .name = "_system_to", .type = {.id = TYPE_TIMESTAMPTZ}};
 
 int schema_find(const schema *self, const char *name)
 {

@@ -9,6 +9,11 @@
 /* Every event has these two columns. They are not stored: the batch's header holds them. */
 #define COLUMN_ID_PRODUCER UINT32_C(0xffffff01)
 #define COLUMN_ID_ARRIVED UINT32_C(0xffffff02)
+/* The periods of a version in a history. They are half-open, and an open end is NULL. */
+#define COLUMN_ID_VALID_FROM UINT32_C(0xffffff03)
+#define COLUMN_ID_VALID_TO UINT32_C(0xffffff04)
+#define COLUMN_ID_SYSTEM_FROM UINT32_C(0xffffff05)
+#define COLUMN_ID_SYSTEM_TO UINT32_C(0xffffff06)
 
 typedef struct {
     /* From 1, and never reused in a relation. Stored batches and running views find a column by
@@ -31,6 +36,7 @@ typedef struct {
 } schema;
 
 extern const field field_producer, field_arrived;
+extern const field field_valid_from, field_valid_to, field_system_from, field_system_to;
 
 /* The field's position, or -1. */
 int schema_find(const schema *self, const char *name);

@@ -2,6 +2,7 @@
  * pull queries share it. A plan lives in an arena, and borrows the relations that it reads. */
 #pragma once
 
+#include "base/period.h"
 #include "base/relation.h"
 #include "sql/expr/expr.h"
 #include "sql/plan/window_spec.h"
@@ -12,12 +13,23 @@ typedef enum {
     INPUT_ROWS,      /* a CTable's rows; in a continuous plan, then its changes */
     INPUT_LOOKUP,    /* a CTable that a PLAN_LOOKUP probes; nothing is pushed */
     INPUT_WATERMARK, /* a stream's watermark, as the slot with this input's number */
+    INPUT_VERSIONS,  /* what a timeline's history holds, superseded versions too; always finite */
 } input_mode;
+
+/* Which versions of a timeline are read. Constants are worked out when the query is planned. */
+typedef struct {
+    period valid;  /* PERIOD_ALL in a continuous plan, which filters */
+    period system; /* unless `is_latest` */
+    bool is_latest;
+    /* One row with a value for each of the table's key columns, if filters ask for one key. */
+    const column *key;
+} version_bounds;
 
 typedef struct {
     const relation *relation;
     input_mode mode;
     schema schema; /* only the columns that the plan reads, with the relation's column ids */
+    version_bounds versions; /* if the relation is a timeline */
 } plan_input;
 
 typedef enum {
