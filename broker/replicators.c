@@ -26,6 +26,7 @@ struct replicators {
     uint64_t revision; /* changes with `active` and with the errands */
     /* Until then, one that outlived the last broker may still be on its way to this one. */
     int64_t grace_end_us;
+    int64_t step_due_us;
     VECTOR(errand *) errands;
 };
 
@@ -229,9 +230,22 @@ static int64_t choose_active(replicators *self)
     return chosen ? chosen->up_until_us : in_grace ? self->grace_end_us : DEADLINE_NEVER;
 }
 
+/* Time for which the broker itself stood still, as on a slow disk, is nobody's silence. */
+static int64_t excuse_own_delay(replicators *self)
+{
+    const int64_t delay_us = now_us(self) - self->step_due_us;
+    VECTOR_EACH (agent, self->agents)
+        agent->up_until_us =
+            MIN(agent->up_until_us + MAX(delay_us, 0), now_us(self) + DOWN_AFTER_US);
+    self->step_due_us = now_us(self) + POLL_WAIT_US;
+    return self->agents.count ? self->step_due_us : DEADLINE_NEVER;
+}
+
 int64_t replicators_step(replicators *self)
 {
+    const int64_t due_us = excuse_own_delay(self);
     int64_t deadline_us = choose_active(self);
+    deadline_us = MIN(deadline_us, due_us);
     const bool is_deserted = !self->active && now_us(self) >= self->grace_end_us;
     VECTOR_EACH (each, self->errands) {
         errand *waiting = *each;

@@ -1,6 +1,7 @@
 """The replication agent as a process: what it runs, where it reports, and what it keeps secret."""
 
 import stat
+import time
 
 import pytest
 
@@ -69,6 +70,17 @@ def test_connectors_go_on_without_the_broker_and_across_an_agents_restart(cluste
     weir.sql("DROP SINK k")
     assert weir.rows("SELECT name FROM weir.sinks") == []
     runner.stop()
+
+
+def test_a_broker_that_stalls_does_not_take_the_replication_agent_for_dead(cluster, tmp_path):
+    weir = cluster("a1")
+    replicator(weir, "r1")
+    weir.sql("CREATE STREAM s (n int)")
+    weir.broker.pause()
+    statement = weir.spawn("sql", "-c", f"CREATE SINK k FROM s INTO FILES '{tmp_path}'")
+    time.sleep(3.5)  # longer than a replication agent may be silent
+    weir.broker.resume()
+    statement.wait()
 
 
 def test_one_of_two_replication_agents_runs_and_the_other_takes_over(cluster, tmp_path):
