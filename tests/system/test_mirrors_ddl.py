@@ -41,10 +41,10 @@ HEAVY = [
     "ALTER TABLE t ALTER n TYPE text USING 'was ' || n",
     "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
     "ALTER TABLE t ALTER id TYPE bigint",
-    "ALTER TABLE t ADD part int NOT NULL DEFAULT 1, DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (part, "
-    "id)",
-    "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY, n text); INSERT INTO t VALUES "
-    "(7, 'new')",
+    "ALTER TABLE t ADD part int NOT NULL DEFAULT 1, DROP CONSTRAINT t_pkey,"
+    " ADD PRIMARY KEY (part, id)",
+    "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY, n text);"
+    "INSERT INTO t VALUES (7, 'new')",
 ]
 
 

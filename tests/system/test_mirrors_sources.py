@@ -267,7 +267,8 @@ def test_given_slot_and_publication_are_used_and_left(upstream, weir):
     assert "CREATE PUBLICATION" in weir.error(statement)
     upstream.sql('CREATE PUBLICATION "Their ""Own""" FOR TABLE t WITH (publish = \'insert\')')
     assert "SET (publish = " in weir.error(statement)
-    upstream.sql('ALTER PUBLICATION "Their ""Own""" SET (publish = \'insert,update,delete,truncate\')')
+    upstream.sql('ALTER PUBLICATION "Their ""Own""" '
+                 "SET (publish = 'insert, update, delete, truncate')")
     assert "pg_create_logical_replication_slot" in weir.error(statement)
     create(upstream, "given")
     upstream.sql("UPDATE t SET n = 5")
@@ -381,7 +382,8 @@ def test_wrong_settings_and_missing_rights_say_what_to_change(upstream, postgres
     source.mirror("t")
 
     upstream.sql(f"ALTER ROLE {role} PASSWORD 'new-{PASSWORD}'")
-    upstream.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [role])
+    upstream.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s",
+                 [role])
     source.wait_for_error("ALTER SOURCE")
     said.append(str(source.status()))
     upstream.sql("DELETE FROM t WHERE id = 1")
