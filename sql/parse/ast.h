@@ -76,11 +76,27 @@ typedef struct {
 
 typedef VECTOR(ast_assignment) ast_assignment_list;
 
+typedef enum {
+    AST_TIMES_NOW, /* there is no clause */
+    AST_TIMES_AS_OF,
+    AST_TIMES_FROM_TO,
+    AST_TIMES_BETWEEN, /* takes in its end */
+    AST_TIMES_ALL,
+} ast_times_kind;
+
+/* What a FOR clause asks of one axis of a history. */
+typedef struct {
+    ast_times_kind kind;
+    int position;
+    ast_expr *from, *to; /* AS OF has only the first */
+} ast_times;
+
 struct ast_from {
     ast_from_kind kind;
     int position;
     /* A relation or a function. "public." is dropped and "weir." kept as part of the name. */
     const char *name;
+    ast_times system_time, valid_time; /* of a relation */
     /* For a function of relations, such as TUMBLE: those arguments, or NULL. */
     ast_from *source, *second_source;
     ast_expr_list partition_by;     /* of such an argument */
@@ -156,6 +172,8 @@ typedef struct {
     ast_with_list with;
     identifier target;
     const char *alias;
+    ast_times portion;
+    bool truncates;
     identifier_list columns;
     ast_select *rows; /* NULL for DEFAULT VALUES */
     ast_conflict on_conflict;

@@ -8,8 +8,6 @@ static const refusal refused_items[] = {
 };
 
 static const refusal refused_after_items[] = {
-    {"for system_time", NULL, "a join sees a CTable's present rows"},
-    {"for valid_time", NULL, "a join sees a CTable's present rows"},
     {"tablesample", NULL, NULL},
     {0},
 };
@@ -97,8 +95,10 @@ static ast_from *parse_source(parser *self)
     item->name = parse_relation_name(self).name;
     if (is_lateral && !parser_at(self, "("))
         parser_expected(self, "a function's arguments");
-    if (!parser_accept(self, "(") || !parser_descend(self))
+    if (!parser_accept(self, "(") || !parser_descend(self)) {
+        parse_time_clauses(self, item);
         return item;
+    }
     item->kind = FROM_FUNCTION;
     int sources = sources_of(item->name);
     if (sources > 0)
@@ -139,6 +139,7 @@ static bool at_asof(parser *self)
 
 static ast_from *parse_item_alias(parser *self, ast_from *item)
 {
+    parse_time_clauses(self, item);
     parser_refuse(self, refused_after_items);
     int position = parser_position(self);
     const char *alias =
@@ -151,6 +152,7 @@ static ast_from *parse_item_alias(parser *self, ast_from *item)
     item->alias = alias;
     if (parser_at(self, "("))
         item->column_aliases = parse_column_names(self);
+    parse_time_clauses(self, item);
     parser_refuse(self, refused_after_items);
     return item;
 }

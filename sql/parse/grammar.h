@@ -125,6 +125,8 @@ ast_order parse_order_key(parser *self);
 /* Each reads its clause if that starts here. */
 void parse_over(parser *self, ast_expr *call);
 void parse_window_clause(parser *self, ast_select *query);
+void parse_time_clauses(parser *self, ast_from *item);
+void parse_portion(parser *self, ast_write *write);
 ast_from *parse_from(parser *self);
 /* `source` itself, unless MATCH_RECOGNIZE stands here. */
 ast_from *parse_match_recognize(parser *self, ast_from *source);

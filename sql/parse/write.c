@@ -2,7 +2,6 @@
 #include "sql/parse/grammar.h"
 
 static const refusal refused_clauses[] = {
-    {"for portion of", NULL, NULL},
     {"returning", NULL, NULL},
     {"from", "UPDATE ... FROM", "use UPSERT INTO ... SELECT"},
     {"using", "DELETE ... USING", NULL},
@@ -101,9 +100,11 @@ ast_write *parse_insert(parser *self, bool is_upsert)
 ast_write *parse_update(parser *self)
 {
     ast_write *write = parse_target(self);
+    parse_portion(self, write);
     parser_refuse(self, refused_clauses);
     if (!parser_at(self, "set"))
         write->alias = parse_alias(self);
+    parse_portion(self, write);
     parse_set(self, write);
     return write;
 }
@@ -112,7 +113,9 @@ ast_write *parse_delete(parser *self)
 {
     parser_expect(self, "from");
     ast_write *write = parse_target(self);
+    parse_portion(self, write);
     write->alias = parse_alias(self);
+    parse_portion(self, write);
     parse_where(self, write);
     return write;
 }
@@ -122,6 +125,7 @@ ast_write *parse_truncate(parser *self)
     if (!parser_accept(self, "table") && parser_peek(self).kind == TOKEN_WORD)
         parser_accept(self, "ctable");
     ast_write *write = parse_target(self);
+    write->truncates = true;
     if (parser_at(self, ","))
         parser_unsupported(self, "TRUNCATE of several tables", "use a statement for each");
     return write;

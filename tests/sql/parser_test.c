@@ -228,8 +228,6 @@ static void what_is_not_built_is_refused_by_name(void **state)
         {"SELECT a = ANY (b)", "array"},
         {"SELECT sum(a) OVER (GROUPS 1 PRECEDING)", "GROUPS"},
         {"SELECT a[1]", "array"},
-        {"SELECT * FROM t FOR SYSTEM_TIME AS OF now()", "FOR SYSTEM_TIME"},
-        {"DELETE FROM t FOR PORTION OF VALID_TIME FROM a TO b", "FOR PORTION"},
         {"INSERT INTO t VALUES (1) RETURNING a", "RETURNING"},
         {"BEGIN", "BEGIN"},
         {"CREATE OR REPLACE STREAM v AS SELECT 1", "OR REPLACE"},
