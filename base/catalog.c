@@ -144,7 +144,7 @@ void catalog_destroy(catalog **self)
 const relation *catalog_find(const catalog *self, const char *name)
 {
     VECTOR_EACH (each, self->relations)
-        if (strcmp((*each)->name, name) == 0)
+        if (!(*each)->timeline_of && strcmp((*each)->name, name) == 0)
             return *each;
     return NULL;
 }
@@ -186,7 +186,8 @@ const relation *catalog_require(const catalog *self, const char *name, error *er
 
     suggestion near = {.typed = name};
     VECTOR_EACH (each, self->relations)
-        suggestion_offer(&near, (*each)->name);
+        if (!(*each)->timeline_of)
+            suggestion_offer(&near, (*each)->name);
     if (near.best)
         error_fill(err, SQLSTATE_NO_RELATION,
                    "relation \"%s\" does not exist; did you mean \"%s\"?", name, near.best);

@@ -123,6 +123,12 @@ bool relation_is_system(const relation *self)
     return self->name && strncmp(self->name, "weir.", strlen("weir.")) == 0;
 }
 
+bool relation_has_valid_for(const relation *self)
+{
+    const interval length = self->options.valid_for;
+    return length.months || length.days || length.micros;
+}
+
 bool relation_has_topic(const relation *self)
 {
     return self->kind == RELATION_STREAM || self->kind == RELATION_CTABLE;

@@ -122,6 +122,7 @@ relation *relation_timeline(const relation *table);
 /* Whether the view reads that relation. */
 bool relation_reads(const relation *self, uint64_t input_id);
 bool relation_is_system(const relation *self);
+bool relation_has_valid_for(const relation *self);
 bool relation_has_topic(const relation *self);
 bool relation_is_connector(const relation *self);
 /* The text of that option in `outside`, or NULL. */

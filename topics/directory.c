@@ -53,6 +53,13 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_nonzero(map, "allowed_lateness_us", options->allowed_lateness_us);
     pack_nonzero(map, "ttl_us", options->ttl_us);
     pack_nonzero(map, "idle_timeout_us", options->idle_timeout_us);
+    pack_flag(map, "history", options->history);
+    pack_nonzero(map, "history_retention_us", options->history_retention_us);
+    pack_nonzero(map, "valid_from_column", options->valid_from_column);
+    pack_nonzero(map, "valid_to_column", options->valid_to_column);
+    pack_nonzero(map, "valid_for_months", options->valid_for.months);
+    pack_nonzero(map, "valid_for_days", options->valid_for.days);
+    pack_nonzero(map, "valid_for_us", options->valid_for.micros);
 }
 
 static void pack_outside(buffer *out, const outside_link *link, bool with_secret)
@@ -103,6 +110,7 @@ static void pack_definition(buffer *out, const relation *self, extent wanted)
     pack_nonzero(&map, "watermark_delay_us", self->watermark_delay_us);
     pack_optional(&map, "query", self->query);
     pack_flag(&map, "since_now", self->since_now);
+    pack_nonzero(&map, "timeline_of", (int64_t)self->timeline_of);
     pack_nonzero(&map, "source_id", (int64_t)self->source_id);
     if (self->outside.system)
         pack_outside(map_key(&map, "outside"), &self->outside, wanted == WITH_SECRET);
@@ -217,6 +225,7 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     self->watermark_delay_us = map_int_or(map, "watermark_delay_us", 0);
     self->query = map_string_or(map, "query", NULL);
     self->since_now = map_flag(map, "since_now");
+    self->timeline_of = (uint64_t)map_within(map, "timeline_of", 0, INT64_MAX);
     self->source_id = (uint64_t)map_within(map, "source_id", 0, INT64_MAX);
     const msgpack_object *outside = map_find(map->map, "outside");
     if (map->failed || (outside && !unpack_outside(outside, self, err)))
@@ -228,9 +237,13 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     for (uint32_t i = 0; i < columns.size; i++)
         if (!unpack_field(&columns.ptr[i], self->memory, &self->schema.fields[i], err))
             return false;
-    if (!unpack_column_list(key, self, &self->key, err) ||
-        (self->watermark_column && !require_column(self, self->watermark_column, err)))
+    if (!unpack_column_list(key, self, &self->key, err))
         return false;
+    const uint32_t named[] = {self->watermark_column, self->options.valid_from_column,
+                              self->options.valid_to_column};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        if (named[i] && !require_column(self, named[i], err))
+            return false;
     for (uint32_t i = 0; i < indexes.size; i++)
         if (!unpack_index(&indexes.ptr[i], self, err))
             return false;
@@ -241,6 +254,17 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
         ARENA_PUSH(self->memory, self->inputs, input);
     }
     return true;
+}
+
+static void unpack_history_options(map_reader *map, relation_options *options)
+{
+    options->history = map_flag(map, "history");
+    options->history_retention_us = map_within(map, "history_retention_us", 0, INT64_MAX);
+    options->valid_from_column = (uint32_t)map_within(map, "valid_from_column", 0, UINT32_MAX);
+    options->valid_to_column = (uint32_t)map_within(map, "valid_to_column", 0, UINT32_MAX);
+    options->valid_for.months = (int32_t)map_within(map, "valid_for_months", 0, INT32_MAX);
+    options->valid_for.days = (int32_t)map_within(map, "valid_for_days", 0, INT32_MAX);
+    options->valid_for.micros = map_within(map, "valid_for_us", 0, INT64_MAX);
 }
 
 /* Takes over `self`, which brings the structure if `with_columns` is false. */
@@ -260,6 +284,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->options.allowed_lateness_us = map_int_or(&map, "allowed_lateness_us", 0);
     self->options.ttl_us = map_int_or(&map, "ttl_us", 0);
     self->options.idle_timeout_us = map_int_or(&map, "idle_timeout_us", 0);
+    unpack_history_options(&map, &self->options);
     if (map.failed || (with_columns && !unpack_structure(&map, self, err))) {
         error_prepend(err, "definition of relation \"%s\"", self->name);
         relation_release(&self);

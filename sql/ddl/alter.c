@@ -42,12 +42,17 @@ typedef struct {
     uint32_t column_id;
 } column_use;
 
+static bool is_owner(const relation *input, const column_use *use)
+{
+    return input->id == use->relation_id || input->timeline_of == use->relation_id;
+}
+
 static bool probes_column(const plan_node *node, const column_use *use)
 {
     if (!node)
         return false;
     if (node->kind == PLAN_LOOKUP &&
-        use->operators->inputs.items[node->lookup.input].relation->id == use->relation_id &&
+        is_owner(use->operators->inputs.items[node->lookup.input].relation, use) &&
         columns_include(node->lookup.index, use->column_id))
         return true;
     return probes_column(node->input, use) || (node->right && probes_column(node->right, use));
@@ -56,8 +61,7 @@ static bool probes_column(const plan_node *node, const column_use *use)
 static bool is_used(const column_use *use)
 {
     VECTOR_EACH (input, use->operators->inputs)
-        if (input->relation->id == use->relation_id &&
-            schema_find_id(&input->schema, use->column_id) >= 0)
+        if (is_owner(input->relation, use) && schema_find_id(&input->schema, use->column_id) >= 0)
             return true;
     return probes_column(use->operators->root, use);
 }
@@ -113,11 +117,15 @@ static bool drop_column(change *self, relation *owner, const ast_alter *action)
     if (at < 0)
         return false;
     const uint32_t id = columns->fields[at].id;
-    if (columns_include(owner->key, id) || owner->watermark_column == id)
+    const char *need = columns_include(owner->key, id)          ? "primary key"
+                       : owner->watermark_column == id          ? "watermark"
+                       : owner->options.valid_from_column == id ? "option valid_from"
+                       : owner->options.valid_to_column == id   ? "option valid_to"
+                                                                : NULL;
+    if (need)
         return change_fail(self, name, SQLSTATE_DEPENDENTS,
                            "cannot drop column \"%s\" because the %s of \"%s\" needs it", name.name,
-                           owner->watermark_column == id ? "watermark" : "primary key",
-                           owner->name);
+                           need, owner->name);
     if (!alter_release_column(self, owner, name, id))
         return false;
     if (columns->count == 1)
@@ -221,6 +229,7 @@ bool alter_relation(change *self)
         if (self->changed && alterations[action->kind].affects_columns)
             altered->schema_version = found->schema_version + 1;
     }
+    ok = ok && history_check(self, altered);
     if (ok && any_changed)
         change_put(self, altered);
     else

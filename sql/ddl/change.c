@@ -27,6 +27,11 @@ void change_put(change *self, relation *definition)
 {
     definition->version = self->next->version;
     catalog_put(self->next, definition);
+    if (definition->options.history) {
+        relation *timeline = relation_timeline(definition);
+        self->next->next_id = MAX(self->next->next_id, timeline->id + 1);
+        catalog_put(self->next, timeline);
+    }
     self->changed = true;
 }
 

@@ -22,7 +22,7 @@ typedef struct {
 bool change_locate(change *self, int position);
 /* Adds to the notice. Returns true. */
 PRINTF_LIKE(2) bool change_note(change *self, const char *format, ...);
-/* Takes the reference, and marks the relation with the new version. */
+/* Takes the reference, and marks the relation with the new version. Keeps its timeline in step. */
 void change_put(change *self, relation *definition);
 
 /* A relation that users may change, and that is what the statement calls it. */
@@ -51,6 +51,11 @@ bool options_refuse_ttl(change *self, identifier at);
 void options_format(const relation *owner, buffer *out);
 /* Appends a length of time as an interval's text. */
 void options_format_duration(int64_t duration_us, buffer *out);
+
+/* Gives valid_from and valid_to, if they are among the options, their columns. */
+bool history_find_columns(change *self, relation *owner, ast_option_list options);
+/* Whether the relation's columns, key and options fit its history, or its lack of one. */
+bool history_check(change *self, const relation *owner);
 
 bool connectors_set_address(change *self, relation *owner, identifier address);
 /* Chooses the owner, unless an option has. */

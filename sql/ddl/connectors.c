@@ -64,7 +64,7 @@ static bool define_mirror(change *self, relation *made)
     made->source_id = source->id;
     made->agent = keep(made, source->agent);
     made->outside.system = keep(made, source->outside.system);
-    return options_apply(self, made, self->ddl->options);
+    return options_apply(self, made, self->ddl->options) && history_check(self, made);
 }
 
 static bool define_sink(change *self, relation *made)

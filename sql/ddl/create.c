@@ -104,11 +104,29 @@ static bool define_query(change *self, relation *view)
     return true;
 }
 
+/* No agent keeps a copy of another's history. */
+static bool check_near_histories(change *self, const relation *view)
+{
+    VECTOR_EACH (input, view->inputs) {
+        if (!(*input)->timeline_of || strcmp((*input)->agent, view->agent) == 0)
+            continue;
+        return change_fail(self, self->ddl->name, SQLSTATE_BAD_DEFINITION,
+                           "a view runs where the histories that it reads are, and that of \"%s\" "
+                           "is on agent %s, not %s; give the view and those tables one agent",
+                           catalog_find_id(self->next, (*input)->timeline_of)->name,
+                           (*input)->agent, view->agent);
+    }
+    return true;
+}
+
 bool create_place(change *self, relation *made)
 {
     if (made->kind == RELATION_PLAIN_VIEW)
         return true;
     const char *owner = made->agent;
+    VECTOR_EACH (input, made->inputs)
+        if (!owner && (*input)->timeline_of)
+            owner = (*input)->agent;
     if (!owner && made->inputs.count) {
         const relation *first = catalog_find_id(self->next, made->inputs.items[0]->id);
         owner = first ? first->agent : NULL;
@@ -118,7 +136,7 @@ bool create_place(change *self, relation *made)
                          "no agent has joined the cluster yet, so \"%s\" has nowhere to go",
                          made->name);
     made->agent = arena_strdup(made->memory, owner ? owner : self->next->members.items[0].name);
-    return true;
+    return check_near_histories(self, made);
 }
 
 static bool check_clauses(change *self)
@@ -180,6 +198,7 @@ bool create_relation(change *self)
     bool ok = options_apply(self, made, ddl->options) &&
               (made->query ? define_query(self, made) : define_columns(self, made)) &&
               (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
+              history_find_columns(self, made, ddl->options) && history_check(self, made) &&
               (!old || check_replacement(self, old, made)) && create_place(self, made);
     if (ok && old)
         made->schema_version = old->schema_version + (made->schema.count > old->schema.count);

@@ -82,6 +82,8 @@ bool drop_relations(change *self)
     }
     buffer_free(&dependants);
     for (size_t i = 0; ok && i < doomed.count; i++) {
+        if (catalog_find_id(self->next, doomed.items[i])->options.history)
+            catalog_remove(self->next, doomed.items[i] + 1);
         catalog_remove(self->next, doomed.items[i]);
         self->changed = true;
     }

@@ -58,6 +58,11 @@ static bool reshape(change *self, relation *mirror, const relation *given)
     for (uint32_t at = 0; at < given->schema.count; at++)
         if (!check_column(self, mirror, &given->schema, at))
             return false;
+    if (mirror->options.history && mirror->key.count && !column_list_equal(mirror->key, given->key))
+        return error_set(self->err, SQLSTATE_DEPENDENTS,
+                         "cannot change the key of \"%s\" because its history is kept by that key; "
+                         "make a new mirror",
+                         mirror->name);
     if (!column_list_equal(mirror->key, given->key) && !check_key_is_unused(self, mirror))
         return false;
     for (uint32_t at = 0; at < mirror->schema.count; at++) {
@@ -75,7 +80,7 @@ static bool reshape(change *self, relation *mirror, const relation *given)
         each->not_null |= columns_include(mirror->key, each->id);
         mirror->next_column_id = MAX(mirror->next_column_id, each->id + 1);
     }
-    return true;
+    return history_check(self, mirror);
 }
 
 static bool put_or_release(change *self, relation *changed, bool ok)

@@ -13,7 +13,9 @@ typedef enum {
     FOR_STREAMS,
     FOR_SOURCE_STREAMS,
     FOR_CTABLES,
-    FOR_CTABLE_VIEWS
+    FOR_CTABLE_VIEWS,
+    FOR_HISTORIES,
+    FOR_PERIODS, /* of a history whose rows say when they are valid */
 } option_scope;
 
 typedef struct option option;
@@ -79,11 +81,52 @@ static bool read_durability(change *self, const option *which, relation *owner, 
 static bool read_only_choice(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)owner;
-    const char *text = strcasecmp(setting.name, "off") == 0 ? "false" : setting.name;
-    if (strcasecmp(text, which->only) != 0)
+    if (strcasecmp(setting.name, which->only) != 0)
         return change_fail(self, setting, SQLSTATE_UNSUPPORTED,
                            "%s = %s is not available in this version, which has only %s = %s",
                            which->name, setting.name, which->name, which->only);
+    return true;
+}
+
+/* A timeline has the id after its table's, and holds every row that the table ever had. */
+static bool read_history(change *self, const option *which, relation *owner, identifier setting)
+{
+    value wanted = {.as_bool = false};
+    if (setting.name &&
+        !value_parse(TYPE(TYPE_BOOLEAN), slice_of(setting.name), self->scratch, &wanted, self->err))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER, "%s is true or false, not '%s'",
+                           which->name, setting.name);
+    if (wanted.as_bool && owner->kind != RELATION_CTABLE)
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "history applies only to CTables; a stream has a retention");
+    if (self->ddl->kind == DDL_ALTER && wanted.as_bool != owner->options.history)
+        return change_fail(self, setting, SQLSTATE_UNSUPPORTED,
+                           "history cannot be turned on or off once \"%s\" exists; create a CTable "
+                           "WITH (history = %s) and fill it from this one",
+                           owner->name, wanted.as_bool ? "true" : "false");
+    owner->options.history = wanted.as_bool;
+    return true;
+}
+
+/* There are no columns yet; history_find_columns() sees to the name. */
+static bool read_column(change *self, const option *which, relation *owner, identifier setting)
+{
+    (void)self, (void)which, (void)owner, (void)setting;
+    return true;
+}
+
+static bool read_valid_for(change *self, const option *which, relation *owner, identifier setting)
+{
+    value parsed;
+    const interval *length = &parsed.as_interval;
+    if (!value_parse(TYPE(TYPE_INTERVAL), slice_of(setting.name), self->scratch, &parsed,
+                     self->err) ||
+        length->months < 0 || length->days < 0 || length->micros < 0 ||
+        !(length->months || length->days || length->micros))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s is a length of time above zero, such as '7 days', not '%s'",
+                           which->name, setting.name);
+    owner->options.valid_for = *length;
     return true;
 }
 
@@ -100,14 +143,16 @@ static const option known_options[] = {
     {"ttl", read_duration, FOR_CTABLES, .alterable = true, .positive = true, AT(ttl_us)},
     {"idle_timeout", read_duration, FOR_STREAMS, .alterable = true, .positive = true,
      AT(idle_timeout_us)},
+    {"history", read_history, .alterable = true},
+    {"history_retention", read_duration, FOR_HISTORIES, .alterable = true, .positive = true,
+     AT(history_retention_us)},
+    {"valid_from", read_column, .scope = FOR_PERIODS},
+    {"valid_to", read_column, .scope = FOR_PERIODS},
+    {"valid_for", read_valid_for, .scope = FOR_PERIODS},
     {"shards", read_only_choice, .alterable = true, .only = "1"},
     {"replicas", read_only_choice, .alterable = true, .only = "1"},
-    {"history", read_only_choice, .alterable = true, .only = "false"},
     {"transport", read_only_choice, .alterable = true, .only = "tcp"},
     {.name = "shard_by"},
-    {.name = "valid_from"},
-    {.name = "valid_to"},
-    {.name = "valid_for"},
     {.name = "qos_delay"},
     {.name = "qos_drop"},
     {.name = "qos_value"},
@@ -160,6 +205,15 @@ static bool check_applies(change *self, const option *which, const relation *own
     if (which->scope == FOR_CTABLE_VIEWS && (owner->kind != RELATION_CTABLE || !owner->query))
         return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
                            "%s applies only to CREATE CTABLE ... AS with a window", name.name);
+    if ((which->scope == FOR_HISTORIES || which->scope == FOR_PERIODS) &&
+        owner->kind != RELATION_CTABLE)
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "%s applies only to CTables with history", name.name);
+    if (which->scope == FOR_PERIODS && owner->source_id)
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER,
+                           "a mirror's rows are valid from their commit in the database; give %s "
+                           "to a view of it",
+                           name.name);
     if (self->ddl->kind == DDL_ALTER && !which->alterable)
         return change_fail(self, name, SQLSTATE_UNSUPPORTED,
                            "%s cannot be changed in this version; drop \"%s\" and create it again",
@@ -179,9 +233,10 @@ bool options_apply(change *self, relation *owner, ast_option_list options)
             return change_fail(self, written->name, SQLSTATE_BAD_PARAMETER,
                                "the option %s is given twice", which->name);
         seen[which - known_options] = true;
-        if (written->setting.name && !which->read(self, which, owner, written->setting))
+        const bool reads = written->setting.name || which->read == read_history;
+        if (reads && !which->read(self, which, owner, written->setting))
             return false;
-        if (!written->setting.name && !which->only)
+        if (!reads && !which->only)
             *number_in(&owner->options, which) = *number_in(&defaults, which);
     }
     return true;
@@ -193,6 +248,26 @@ void options_format_duration(int64_t duration_us, buffer *out)
     value_format(TYPE_INTERVAL, &length, out);
 }
 
+static void format_column(const relation *owner, const char *name, uint32_t id, buffer *out)
+{
+    if (!id)
+        return;
+    buffer_printf(out, ", %s = ", name);
+    sql_quote_literal(slice_of(owner->schema.fields[schema_find_id(&owner->schema, id)].name), out);
+}
+
+static void format_history(const relation *owner, buffer *out)
+{
+    buffer_append_string(out, ", history = true");
+    format_column(owner, "valid_from", owner->options.valid_from_column, out);
+    format_column(owner, "valid_to", owner->options.valid_to_column, out);
+    if (relation_has_valid_for(owner)) {
+        buffer_append_string(out, ", valid_for = '");
+        value_format(TYPE_INTERVAL, &(value){.as_interval = owner->options.valid_for}, out);
+        buffer_append_char(out, '\'');
+    }
+}
+
 void options_format(const relation *owner, buffer *out)
 {
     relation_options defaults = RELATION_DEFAULTS, actual = owner->options;
@@ -200,6 +275,8 @@ void options_format(const relation *owner, buffer *out)
     sql_quote_literal(slice_of(owner->agent), out);
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
+    if (actual.history)
+        format_history(owner, out);
     for (size_t i = 0; i < COUNT_OF(known_options); i++) {
         const option *which = &known_options[i];
         if ((which->read != read_duration && which->read != read_size) ||

@@ -192,7 +192,7 @@ static void add_all(listing *self)
         arena_copy(self->memory, self->relations->relations.items, count * sizeof *sorted);
     qsort(sorted, count, sizeof *sorted, compare_names);
     for (size_t i = 0; i < count; i++)
-        if (!relation_is_system(sorted[i]))
+        if (!relation_is_system(sorted[i]) && !sorted[i]->timeline_of)
             subjects[self->request->kind].add(self, sorted[i]);
 }
 

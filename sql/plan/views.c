@@ -277,7 +277,8 @@ bool plan_plain_view_reads(const relation *view, const catalog *relations, uint6
     if (rows)
         prune_columns(&self, rows);
     VECTOR_EACH (each, self.sources)
-        reads |= each->input.relation->id == relation_id &&
+        reads |= (each->input.relation->id == relation_id ||
+                  each->input.relation->timeline_of == relation_id) &&
                  schema_find_id(&each->input.schema, column_id) >= 0;
     arena_destroy(&self.memory);
     return reads;
