@@ -68,7 +68,8 @@ typedef struct {
  * way to one with the same start is an update. After a failure the commit must be rolled back. */
 bool history_edit(history *self, const batch *edits, edit_rules rules, int64_t recent_since_us,
                   arena *memory, edit_result *result, error *err);
-/* Repeats revisions that history_edit() gave, for recovery. */
+/* Repeats revisions that history_edit() gave, for recovery. An insert keeps an earlier
+ * _system_from, so that a copy can be filled. */
 bool history_apply(history *self, const batch *revisions, error *err);
 void history_commit(history *self);
 /* Only before history_settle(). */
