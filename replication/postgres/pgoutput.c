@@ -1,5 +1,7 @@
 #include "replication/postgres/pgoutput.h"
 
+#include <xxhash.h>
+
 #include "base/schema.h"
 
 /* Once something is wrong it yields zeros, so that a message is judged once, at its end. */
@@ -36,11 +38,12 @@ static int64_t read_time(reader *in)
     return (int64_t)(read_number(in, 8) + PG_EPOCH_US);
 }
 
-static void skip_string(reader *in)
+static slice read_string(reader *in)
 {
-    const uint8_t *zero = memchr(in->at, 0, bytes_left(in));
-    if (require(in, zero != NULL))
-        in->at = zero + 1;
+    const slice text = {(const char *)in->at, strnlen((const char *)in->at, bytes_left(in))};
+    if (require(in, text.size < bytes_left(in)))
+        in->at += text.size + 1;
+    return text;
 }
 
 static void read_tuple(reader *in, pg_tuple *out)
@@ -84,17 +87,18 @@ static void read_relation(reader *in, pgoutput_message *out)
 {
     out->kind = PGOUTPUT_RELATION;
     out->table_oid = (uint32_t)read_number(in, 4);
-    skip_string(in);    /* schema */
-    skip_string(in);    /* name */
+    read_string(in);    /* schema */
+    read_string(in);    /* name */
     read_number(in, 1); /* kind of replica identity */
     const size_t count = read_number(in, 2);
     require(in, count <= MAX_COLUMNS);
     for (out->columns.count = 0; out->columns.count < count && !in->is_bad;) {
         const bool is_identity = read_number(in, 1) & 1;
-        skip_string(in);
+        const slice name = read_string(in);
         const uint32_t type_oid = (uint32_t)read_number(in, 4);
         read_number(in, 4); /* type modifier */
-        VECTOR_PUSH(out->columns, (pg_sent_column){type_oid, is_identity});
+        VECTOR_PUSH(out->columns,
+                    (pg_sent_column){XXH3_64bits(name.data, name.size), type_oid, is_identity});
     }
 }
 
@@ -142,12 +146,12 @@ static void read_logical(reader *in, uint8_t tag, pgoutput_message *out)
         break;
     case 'O':
         read_number(in, 8);
-        skip_string(in);
+        read_string(in);
         break;
     case 'Y':
         read_number(in, 4);
-        skip_string(in);
-        skip_string(in);
+        read_string(in);
+        read_string(in);
         break;
     default:
         require(in, false);

@@ -27,6 +27,7 @@ typedef struct {
 typedef VECTOR(pg_cell) pg_tuple;
 
 typedef struct {
+    uint64_t name_digest; /* XXH3, so that it can outlast the message */
     uint32_t type_oid;
     bool is_identity;
 } pg_sent_column;

@@ -34,7 +34,7 @@ static bool check_free_slots(const pg_survey *found, int64_t needed, error *err)
 }
 
 static bool prepare_source(connector *self, relation *draft, const pg_names *names,
-                           pg_connection *connection, error *err)
+                           pg_connection *connection, buffer *notice, error *err)
 {
     pg_survey found;
     const bool is_new = !catalog_find(connector_catalog(self), draft->name);
@@ -43,6 +43,12 @@ static bool prepare_source(connector *self, relation *draft, const pg_names *nam
         !pg_survey_take(connection, names, &found, err) ||
         (is_new && !check_free_slots(&found, 1 + names->owns_slot, err)))
         return false;
+    if (!is_new && names->owns_slot && !found.has_slot)
+        buffer_printf(notice,
+                      "this server has no replication slot \"%s\", so the mirrors are copied "
+                      "again; if the former server has it, drop it there, as it holds that "
+                      "server's log",
+                      names->slot);
     pg_connection *trial = pg_connect(self, PG_REPLICATION, err);
     const bool may_replicate = trial != NULL;
     pg_disconnect(&trial);
@@ -90,9 +96,10 @@ static bool prepare(connector *self, relation *draft, buffer *notice, error *err
     pg_names names;
     pg_connection *connection =
         pg_names_of(self, &names, err) ? pg_connect(self, PG_ORDINARY, err) : NULL;
-    const bool ok = connection && (draft->kind == RELATION_SOURCE
-                                       ? prepare_source(self, draft, &names, connection, err)
-                                       : prepare_mirror(draft, &names, connection, notice, err));
+    const bool ok =
+        connection && (draft->kind == RELATION_SOURCE
+                           ? prepare_source(self, draft, &names, connection, notice, err)
+                           : prepare_mirror(draft, &names, connection, notice, err));
     pg_disconnect(&connection);
     return ok;
 }

@@ -1,5 +1,7 @@
 #include "replication/postgres/table.h"
 
+#include <xxhash.h>
+
 bool pg_start_again(error *err)
 {
     return error_set(err, SQLSTATE_START_AGAIN, "a table has changed");
@@ -72,10 +74,22 @@ static bool is_announced(const pg_table *self, const pg_description *table)
     return matches;
 }
 
+static bool has_latest_names(const pg_table *self)
+{
+    for (size_t i = 0; i < self->announced.count; i++) {
+        const char *name = self->latest->columns.items[i].name;
+        if (XXH3_64bits(name, strlen(name)) != self->announced.items[i].name_digest)
+            return false;
+    }
+    return true;
+}
+
 bool pg_table_bind(pg_table *self, error *err)
 {
     const pg_description *logged = is_announced(self, self->latest) ? self->latest : self->earlier;
-    if (!is_announced(self, logged))
+    /* A commit is sent before the catalogs show it, by as long as it waits for a standby. Names
+     * that no known change explains are then the only sign that the columns are others. */
+    if (!is_announced(self, logged) || (!self->earlier && !has_latest_names(self)))
         return ask_for_copy(self, err);
     self->sources.count = 0;
     VECTOR_EACH (each, self->latest->columns) {

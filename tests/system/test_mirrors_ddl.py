@@ -1,5 +1,8 @@
 """Mirrors of tables that are altered: each follows or stops, and shows no wrong value."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness import wait_until
@@ -142,3 +145,59 @@ def test_changes_are_not_missed_while_the_publication_is_tampered_with(source, u
         wait_until(lambda: source.weir.sql("FLUSH", status=None).returncode == 0, "FLUSH")
         write(upstream)
         source.check("t")
+
+
+@pytest.mark.parametrize("listed, table, away, back", [
+    ("ALL TABLES", "t", "t SET UNLOGGED", "t SET LOGGED"),
+    ("TABLES IN SCHEMA public", "away.t", "t SET SCHEMA away", "away.t SET SCHEMA public"),
+    ("TABLE root", "t", "root DETACH PARTITION t", "root ATTACH PARTITION t DEFAULT"),
+], ids=["unlogged", "moved", "detached"])
+def test_changes_are_not_missed_while_a_table_slips_out_of_a_given_publication(
+        upstream, weir, listed, table, away, back):
+    if "SCHEMA" in listed and upstream.server.version < 15:
+        pytest.skip("publications have no schemas before PostgreSQL 15")
+    upstream.sql(f"""
+        CREATE SCHEMA away;
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE root (id int) PARTITION BY LIST (id);
+        {"ALTER TABLE root ATTACH PARTITION t DEFAULT" if "root" in listed else ""};
+        CREATE PUBLICATION p FOR {listed}""")
+    source = Source(weir, upstream, options="WITH (publication = 'p')")
+    source.mirror("t")
+    upstream.sql(f"ALTER TABLE {away}; INSERT INTO {table} VALUES (1); ALTER TABLE {back}")
+    source.check("t")
+
+
+def test_no_row_is_lost_while_the_key_is_briefly_not_unique(source, upstream):
+    upstream.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL;"
+                 "UPDATE t SET id = id + 1; ALTER TABLE t ADD PRIMARY KEY (id)")
+    source.check("t")
+
+
+def test_rebuilding_the_keys_index_needs_no_copy(source, upstream, weir):
+    upstream.sql("REINDEX TABLE CONCURRENTLY t")
+    write(upstream)
+    source.check("t")
+    assert "again" not in weir.server.stderr
+
+
+def test_columns_are_not_confused_while_their_change_is_logged_and_not_yet_visible(upstream, weir):
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY, a int, b int)")
+    source = Source(weir, upstream)
+    source.mirror("t")
+    # A commit is logged first, and shows in the catalogs only once its standby has it.
+    upstream.server.restart("synchronous_standby_names=absent", "synchronous_commit=local")
+    try:
+        wait_until(lambda: weir.sql("FLUSH", status=None).returncode == 0, "FLUSH")
+        with contextlib.closing(upstream.session()) as slow, ThreadPoolExecutor() as pool:
+            pid = slow.value("SET synchronous_commit = on; SELECT pg_backend_pid()")
+            pool.submit(slow.sql, "ALTER TABLE t DROP a, ADD c int; INSERT INTO t VALUES (1, 2, 3)")
+            try:
+                wait_until(lambda: "again" in weir.server.stderr or weir.rows("SELECT * FROM t"),
+                           "the source to read the transaction")
+                assert weir.rows("SELECT * FROM t") == []
+            finally:
+                upstream.sql("SELECT pg_cancel_backend(%s)", [pid])
+        source.check("t")
+    finally:
+        upstream.server.restart()

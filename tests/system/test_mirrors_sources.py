@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.mirroring import Relay, Source
-from harness.postgres import PASSWORD
+from harness.postgres import LOGICAL, PASSWORD, Server
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"
 
@@ -255,6 +255,21 @@ def test_source_that_is_pointed_at_another_database_copies_it(upstreams, weir):
     source.database = second
     wait_until(lambda: "another database" in weir.server.stderr, "the report")
     source.check("t")
+
+
+def test_source_that_moves_to_another_server_names_the_slot_it_leaves(upstream, weir):
+    upstream.sql(TABLE)
+    source = Source(weir, upstream)
+    source.mirror("t")
+    said = weir.sql(f"ALTER SOURCE db CONNECTION '{upstream.dsn} sslmode=disable'").stderr
+    assert "slot" not in said
+    with contextlib.closing(Server(upstream.server.programs, LOGICAL)) as other:
+        source.database = other.database()
+        source.database.sql(f"{TABLE}; DELETE FROM t WHERE id = 2")
+        said = weir.sql(f"ALTER SOURCE db CONNECTION '{source.database.dsn}'").stderr
+        (left,) = upstream.slots()
+        assert left in said
+        source.check("t")
 
 
 def test_given_slot_and_publication_are_used_and_left(upstream, weir):
