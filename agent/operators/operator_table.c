@@ -13,7 +13,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     lookup_operator, hash_join_operator, symmetric_join_operator, window_operator,
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
-extern const operator_kind lookup_summary_operator;
+extern const operator_kind lookup_summary_operator, version_lookup_operator;
 extern const operator_kind expand_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind stream_join_operator, asof_join_operator;
@@ -33,6 +33,11 @@ static bool has_summary(const plan_node *node, const plan *whole)
 {
     (void)whole;
     return node->lookup.summary;
+}
+
+static bool probes_history(const plan_node *node, const plan *whole)
+{
+    return whole->inputs.items[node->lookup.input].relation->timeline_of;
 }
 
 static bool is_windowed(const plan_node *node, const plan *whole)
@@ -64,6 +69,7 @@ static const struct {
     {PLAN_VALUES, NULL, &values_operator, NULL},
     {PLAN_FILTER, NULL, &filter_operator, NULL},
     {PLAN_PROJECT, NULL, &project_operator, NULL},
+    {PLAN_LOOKUP, probes_history, &version_lookup_operator, NULL},
     {PLAN_LOOKUP, has_summary, &lookup_summary_operator, NULL},
     {PLAN_LOOKUP, NULL, &lookup_operator, NULL},
     {PLAN_JOIN, is_continuous, &symmetric_join_operator, NULL},

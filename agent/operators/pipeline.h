@@ -5,7 +5,7 @@
  * valid for as long as those do, whatever is pushed or written meanwhile. */
 #pragma once
 
-#include "cached_table/ctable.h"
+#include "cached_table/history/history.h"
 #include "sql/plan/plan.h"
 #include "topics/state_file.h"
 
@@ -15,7 +15,9 @@ typedef struct pipeline pipeline;
 typedef struct {
     ctable *table;                   /* INPUT_LOOKUP */
     const ctable_snapshot *snapshot; /* INPUT_LOOKUP; NULL to see the newest rows */
-    int64_t watermark_us;            /* INPUT_WATERMARK */
+    history *history;                /* in place of those two, for a timeline */
+    const history_snapshot *versions;
+    int64_t watermark_us; /* INPUT_WATERMARK */
 } input_binding;
 
 typedef struct {

@@ -173,7 +173,6 @@ typedef struct {
     identifier target;
     const char *alias;
     ast_times portion;
-    bool truncates;
     identifier_list columns;
     ast_select *rows; /* NULL for DEFAULT VALUES */
     ast_conflict on_conflict;

@@ -125,7 +125,6 @@ ast_write *parse_truncate(parser *self)
     if (!parser_accept(self, "table") && parser_peek(self).kind == TOKEN_WORD)
         parser_accept(self, "ctable");
     ast_write *write = parse_target(self);
-    write->truncates = true;
     if (parser_at(self, ","))
         parser_unsupported(self, "TRUNCATE of several tables", "use a statement for each");
     return write;

@@ -103,7 +103,8 @@ static const expr *bind_watermark(planner *self, const ast_expr *syntax)
     while (slot < self->watermarks.count && self->watermarks.items[slot].input.relation != stream)
         slot++;
     if (slot == self->watermarks.count) {
-        source made = {{.relation = stream, .mode = INPUT_WATERMARK}, syntax->position};
+        source made = {.input = {.relation = stream, .mode = INPUT_WATERMARK},
+                       .position = syntax->position};
         ARENA_PUSH(self->memory, self->watermarks, made);
     }
     return expr_slot(slot, TYPE(TYPE_TIMESTAMPTZ), self->memory);

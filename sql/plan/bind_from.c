@@ -2,6 +2,7 @@
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
 #include "sql/plan/expand.h"
+#include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/special/asof_join.h"
@@ -44,10 +45,15 @@ plan_node *bind_scan(planner *self, const relation *target, input_mode mode, int
 static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
 {
     if (expand_applies(self, from->name))
-        return expand_name(self, from, false, names);
+        return from_has_times(from) ? versions_refuse(self, from->name, from->position)
+                                    : expand_name(self, from, false, names);
     const relation *target = bind_relation(self, from->name, from->position);
     if (!target)
         return NULL;
+    if (target->options.history)
+        return bind_versions(self, from, target, names);
+    if (from_has_times(from))
+        return versions_refuse(self, from->name, from->position);
     if (target->kind == RELATION_CTABLE)
         return bind_scan(self, target, INPUT_ROWS, from->position, names);
     if (self->names.as_retained)
@@ -64,8 +70,8 @@ static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
 static plan_node *bind_retained(planner *self, const ast_from *call, scope *names)
 {
     const ast_from *of = call->source;
-    if (!of || of->kind != FROM_RELATION || of->partition_by.count || call->args.count ||
-        call->named_args.count)
+    if (!of || of->kind != FROM_RELATION || of->partition_by.count || from_has_times(of) ||
+        call->args.count || call->named_args.count)
         return refuse(self, call->position, SQLSTATE_SYNTAX,
                       "retained() takes the name of one stream");
     if (expand_applies(self, of->name))
@@ -163,7 +169,12 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
                       "an ASOF join is inner or LEFT; write first the side whose rows are kept");
     scope sides[2];
     plan_node *nodes[2] = {bind_from(self, join->left, &sides[0])};
-    nodes[1] = nodes[0] ? bind_from(self, join->right, &sides[1]) : NULL;
+    if (!nodes[0])
+        return NULL;
+    expr_list terms = {0};
+    nodes[1] = versions_read_left(join->right, &sides[0])
+                   ? bind_versions_beside(self, join, nodes[0], &sides[0], &sides[1], &terms)
+                   : bind_from(self, join->right, &sides[1]);
     if (!nodes[1])
         return NULL;
     if (sides[0].items + sides[1].items > MAX_FROM_ITEMS)
@@ -175,7 +186,6 @@ static plan_node *bind_join(planner *self, const ast_from *join, scope *names)
     sides[second] = scope_shift(self, &sides[second], nodes[first]->schema.count);
 
     *names = (scope){0};
-    expr_list terms = {0};
     identifier_list shared = join->natural
                                  ? common_names(self, &sides[0], &sides[1], join->position)
                                  : join->using_columns;

@@ -1,4 +1,5 @@
 /* The rules for queries whose input has no end. */
+#include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/regroup_windows.h"
@@ -22,7 +23,7 @@ static plan_node *continue_scan(planner *self, plan_node *scan)
                       "retained() is for finite queries; name the stream itself%s",
                       self->view ? ", as a new view starts from what it retains"
                                  : " and add SINCE START, or use retained() for every stream");
-    scan->retracts = input->mode == INPUT_ROWS;
+    scan->retracts = input->mode == INPUT_ROWS || input->mode == INPUT_VERSIONS;
     return scan;
 }
 
@@ -198,6 +199,8 @@ bool check_continuous(planner *self, const plan_node *root)
     if (self->watermarks.count)
         return refuse(self, self->watermarks.items[0].position, SQLSTATE_UNSUPPORTED,
                       "watermark() is for finite queries, not for views or push queries");
+    if (!versions_check_continuous(self))
+        return false;
     if (self->mode == RUN_INSERTS && root->retracts)
         return refuse_changes(self, root);
     if (!is_repeatable(root))

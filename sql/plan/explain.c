@@ -2,6 +2,7 @@
 
 #include "base/value_text.h"
 #include "sql/plan/aggregates.h"
+#include "sql/plan/history/bounds.h"
 #include "sql/plan/nodes.h"
 
 typedef struct {
@@ -73,6 +74,17 @@ static void say_emit(explainer *self, emit_mode emit)
     say(self, words[emit]);
 }
 
+static void say_input(explainer *self, const plan_input *input)
+{
+    const char *name = input->relation->name;
+    if (!input->relation->timeline_of) {
+        say(self, name);
+        return;
+    }
+    buffer_append(&self->line, name, strrchr(name, '.') - name);
+    bounds_format(input, &self->line);
+}
+
 static void say_scan(explainer *self, const plan_node *node)
 {
     const plan_input *input = &self->source->inputs.items[node->scan.input];
@@ -80,7 +92,10 @@ static void say_scan(explainer *self, const plan_node *node)
                        : input->mode == INPUT_RETAINED ? "retained events"
                        : self->source->continuous      ? "rows and changes"
                                                        : "rows";
-    buffer_printf(&self->line, "Scan %s of %s", what, input->relation->name);
+    if (input->relation->timeline_of)
+        what = self->source->continuous ? "versions and revisions" : "versions";
+    buffer_printf(&self->line, "Scan %s of ", what);
+    say_input(self, input);
     say_columns(self, &input->schema);
 }
 
@@ -126,9 +141,13 @@ static void say_lookup(explainer *self, const plan_node *node)
     const plan_input *input = &self->source->inputs.items[node->lookup.input];
     const relation *table = input->relation;
     column_list index = node->lookup.index;
-    buffer_printf(&self->line, "%s %s", node->lookup.kind == JOIN_LEFT ? "Left lookup" : "Lookup",
-                  table->name);
+    say(self, node->lookup.kind == JOIN_LEFT ? "Left lookup " : "Lookup ");
+    say_input(self, input);
     for (uint32_t i = 0; i < index.count; i++) {
+        if (index.ids[i] == COLUMN_ID_VALID_FROM) {
+            say_expr(self, " valid at ", node->lookup.keys.items[i], &node->input->schema);
+            continue;
+        }
         separate(self, i, column_list_equal(index, table->key) ? " by key " : " by index ");
         say(self, table->schema.fields[schema_find_id(&table->schema, index.ids[i])].name);
         say_expr(self, " = ", node->lookup.keys.items[i], &node->input->schema);
@@ -234,7 +253,7 @@ static void say_node(explainer *self, const plan_node *node)
         node->special.kind->explain(node, &self->line);
         break;
     case PLAN_UPDATE:
-        say(self, "Update");
+        say(self, node->update.only_new ? "Replace" : "Update");
         break;
     }
 }

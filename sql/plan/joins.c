@@ -80,6 +80,10 @@ static plan_node *join_pair(planner *self, join_kind kind, plan_node *left, plan
     plan_node *lookup = looks_up || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
     if (lookup)
         return lookup;
+    if (looks_up && lookup_is_of_history(self, right))
+        return refuse(self, position, SQLSTATE_UNSUPPORTED,
+                      "a stream joins one version of a history at a time; give FOR VALID_TIME AS "
+                      "OF a time, and equate every column of the primary key");
     if (looks_up)
         return refuse(self, position, SQLSTATE_UNSUPPORTED,
                       "a stream can only be joined to a CTable of your own, or to a subquery that "

@@ -48,7 +48,7 @@ static row_key key_of_input(inference *self, uint32_t number)
     const plan_input *input = &self->source->inputs.items[number];
     const relation *table = input->relation;
     row_key key = unrelated(self, input->schema.count);
-    key.exists = table->kind == RELATION_CTABLE && !table->is_bag;
+    key.exists = table->kind == RELATION_CTABLE && !table->is_bag && input->mode != INPUT_VERSIONS;
     for (uint32_t i = 0; i < table->key.count; i++) {
         int at = schema_find_id(&input->schema, table->key.ids[i]);
         add_part(self, &key, at >= 0 ? key.labels[at] : self->next_label++);

@@ -1,5 +1,6 @@
 #include "sql/plan/lookups.h"
 
+#include "sql/plan/history/bounds.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/terms.h"
 
@@ -15,12 +16,15 @@ typedef struct {
     /* For each column of the table, the term that equates it to the left row, and to what. */
     const expr **equality, **key;
     column_list index;
+    const expr *ends_later; /* in a timeline, the term on _valid_to that the probe answers too */
 } probe;
 
+/* A NULL is the same whether or not its row has a match. */
 static bool all_columns(expr_list items)
 {
     VECTOR_EACH (item, items)
-        if ((*item)->kind != EXPR_COLUMN)
+        if ((*item)->kind != EXPR_COLUMN &&
+            !((*item)->kind == EXPR_CONSTANT && (*item)->constant.is_null))
             return false;
     return true;
 }
@@ -32,6 +36,8 @@ static bool flatten(planner *self, const plan_node *node, probe *found)
         found->source = node->scan.input;
         found->table = input->relation;
         found->columns = terms_columns(self, &node->schema, found->left_width);
+        if (input->relation->timeline_of)
+            return bounds_can_probe(self, input);
         /* A system table is made afresh for each query, so an index would not pay. */
         return input->mode == INPUT_ROWS && !relation_is_system(input->relation);
     }
@@ -116,6 +122,26 @@ static lookup_quality choose_index(planner *self, probe *found)
     return equated.count ? LOOKUP_NEW_INDEX : LOOKUP_ALL_ROWS;
 }
 
+/* A history is probed by its table's key and an instant, which stands in for _valid_from. */
+static lookup_quality choose_version(probe *found)
+{
+    const valid_at when = bounds_find_instant(found->table, found->left_width, found->terms);
+    const int start = position_of(found, COLUMN_ID_VALID_FROM);
+    found->key[start] = when.instant;
+    found->equality[start] = when.starts;
+    found->ends_later = when.ends;
+    found->index = found->table->key;
+    return covers(found, found->index) ? LOOKUP_KEY : LOOKUP_IMPOSSIBLE;
+}
+
+bool lookup_is_of_history(planner *self, const plan_node *table)
+{
+    while (table->kind == PLAN_FILTER || table->kind == PLAN_PROJECT)
+        table = table->input;
+    return table->kind == PLAN_SCAN &&
+           self->sources.items[table->scan.input].input.relation->timeline_of;
+}
+
 static lookup_quality examine(planner *self, uint32_t left_width, const plan_node *table,
                               expr_list terms, probe *found)
 {
@@ -129,13 +155,13 @@ static lookup_quality examine(planner *self, uint32_t left_width, const plan_nod
     VECTOR_EACH (term, terms)
         ARENA_PUSH(self->memory, found->terms, term_replace(self, *term, row.items));
 
-    size_t bytes = found->table->schema.count * sizeof(const expr *);
+    size_t bytes = self->sources.items[found->source].input.schema.count * sizeof(const expr *);
     found->equality = arena_zeroed(self->memory, bytes);
     found->key = arena_zeroed(self->memory, bytes);
     VECTOR_EACH (term, found->terms)
         if (term_is_key_equality(*term))
             note_equality(found, *term);
-    return choose_index(self, found);
+    return found->table->timeline_of ? choose_version(found) : choose_index(self, found);
 }
 
 lookup_quality lookup_rate(planner *self, uint32_t left_width, const plan_node *table,
@@ -150,7 +176,7 @@ static bool index_answers(const probe *found, const expr *term)
     for (uint32_t i = 0; i < found->index.count; i++)
         if (found->equality[position_of(found, found->index.ids[i])] == term)
             return true;
-    return false;
+    return term == found->ends_later;
 }
 
 /* What a subquery computes is NULL for a left row with no match. An equated column tells which
@@ -253,8 +279,11 @@ plan_node *lookup_point(planner *self, const plan_node *table, expr_list terms)
 {
     if (self->mode != RUN_ONCE)
         return NULL;
+    /* The scan of a history takes one key itself. */
     if (has_index(self, 0, table, terms))
-        return lookup_join(self, JOIN_INNER, node_one_row(self), table, terms);
+        return lookup_is_of_history(self, table)
+                   ? NULL
+                   : lookup_join(self, JOIN_INNER, node_one_row(self), table, terms);
     plan_node *found = NULL;
     for (size_t at = 0; !found && at < terms.count; at++)
         if (term_is_in_constants(terms.items[at]))

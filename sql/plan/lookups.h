@@ -5,12 +5,15 @@
 
 /* From worst to best. */
 typedef enum {
-    LOOKUP_IMPOSSIBLE, /* the node is more than a filtered CTable */
+    LOOKUP_IMPOSSIBLE, /* more than a filtered CTable, or a history without key and instant */
     LOOKUP_ALL_ROWS,   /* no column is equated */
     LOOKUP_NEW_INDEX,  /* the runtime has to build an index */
     LOOKUP_INDEX,
     LOOKUP_KEY,
 } lookup_quality;
+
+/* Whether the node is a timeline under filters and projections. */
+bool lookup_is_of_history(planner *self, const plan_node *table);
 
 /* In these, `table` is a node that no pass has planned yet, and `terms` read a left row of
  * `left_width` columns followed by the node's. */

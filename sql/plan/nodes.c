@@ -180,7 +180,8 @@ plan_node *node_scan(planner *self, const relation *target, input_mode mode, int
     for (uint32_t i = 0; i < columns.count; i++)
         columns.fields[i].is_event_time |= columns.fields[i].id == target->watermark_column;
     ARENA_PUSH(self->memory, self->sources,
-               (source){{.relation = target, .mode = mode, .schema = columns}, position});
+               (source){.input = {.relation = target, .mode = mode, .schema = columns},
+                        .position = position});
     return node_make(self, (plan_node){.kind = PLAN_SCAN,
                                        .position = position,
                                        .scan.input = self->sources.count - 1});

@@ -168,7 +168,8 @@ struct plan_node {
         } project;
 
         /* Joins each row to the rows that a CTable has at that moment. The joined row is the
-         * input's columns and then plan->inputs[input]'s; `output` picks from it. */
+         * input's columns and then plan->inputs[input]'s; `output` picks from it. A timeline
+         * is probed by its key, with the instant at which a version is valid for _valid_from. */
         struct {
             join_kind kind;
             uint32_t input;
@@ -237,6 +238,7 @@ struct plan_node {
          * if two updates agree in `once_by`, which are among the old columns. */
         struct {
             VECTOR(uint32_t) once_by; /* empty where no row can come twice */
+            bool only_new;            /* gives an update as an insert of its new row */
         } update;
 
         /* Gives the left input's carried columns, then the right's, then `added`. */

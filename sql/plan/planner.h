@@ -22,7 +22,8 @@ plan *plan_query(const statement *query, const catalog *relations, parameters gi
 typedef enum { WRITE_FAIL, WRITE_SKIP, WRITE_REPLACE } write_conflict;
 
 /* INSERT, UPSERT, UPDATE and DELETE are all a finite plan whose signed rows, in the target's
- * columns and types, are written in one commit. The writer checks NOT NULL. */
+ * columns and types, are written in one commit. The writer checks NOT NULL. For a target with
+ * history they are edits, in its timeline's columns, and all deletes are applied first. */
 typedef struct {
     const relation *target;
     plan *rows;

@@ -27,6 +27,7 @@ typedef enum {
 typedef struct {
     plan_input input;
     int position;
+    bool follows_clock; /* a timeline's versions are chosen by the time of day */
 } source;
 
 typedef struct subquery_set subquery_set;
@@ -47,8 +48,9 @@ struct planner {
     error *err;
     const catalog *relations;
     parameters given;
-    const relation *view; /* the one being planned, or NULL */
-    run_mode mode;        /* known once the statement is bound */
+    const relation *view;   /* the one being planned, or NULL */
+    const relation *target; /* of a write, or NULL */
+    run_mode mode;          /* known once the statement is bound */
 
     /* What is read, in the order written. Scans and look-ups point here until the plan is done. */
     VECTOR(source) sources;

@@ -1,3 +1,4 @@
+#include "sql/plan/history/bounds.h"
 #include "sql/plan/lookups.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
@@ -101,7 +102,12 @@ plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
         return push_through_special(self, node, terms);
     if (!node->input) {
         plan_node *point = lookup_point(self, node, terms);
-        return point ? point : node_filter(self, node, terms);
+        if (point)
+            return point;
+        if (node->kind == PLAN_SCAN &&
+            self->sources.items[node->scan.input].input.relation->timeline_of)
+            terms = bounds_narrow(self, node, terms);
+        return node_filter(self, node, terms);
     }
     const expr **below = passage(self, node);
     bool holds_rows = node->kind == PLAN_AGGREGATE || node->kind == PLAN_FIRST;

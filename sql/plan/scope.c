@@ -1,6 +1,7 @@
 #include "sql/plan/scope.h"
 
 #include "base/suggest.h"
+#include "sql/plan/history/versions.h"
 #include "sql/plan/terms.h"
 
 const scope scope_empty;
@@ -155,6 +156,8 @@ scope_column *scope_resolve(planner *self, const scope *names, const char *range
                           "column reference \"%s\" is ambiguous", name);
         found = each;
     }
+    if (found && found->asleep)
+        versions_wake(self, found->asleep);
     if (found)
         return found;
     suggestion near = {.typed = name};

@@ -3,12 +3,15 @@
 
 #include "sql/plan/planning.h"
 
+typedef struct sleeping_versions sleeping_versions;
+
 typedef struct {
     const char *range; /* the relation's name or alias; NULL for a column that USING made */
     const char *name;
-    const expr *value; /* over the node's columns */
-    bool hidden;       /* left out of `*` */
-    bool merged;       /* USING replaced it, so it is only found through its range */
+    const expr *value;         /* over the node's columns */
+    bool hidden;               /* left out of `*` */
+    bool merged;               /* USING replaced it, so it is only found through its range */
+    sleeping_versions *asleep; /* for a period column of a history; see versions_wake() */
 } scope_column;
 
 /* Rows that agree in the `keys` columns agree in `count` columns from `first`. */

@@ -213,6 +213,13 @@ static void pin_input(relation *view, const relation *input)
     ARENA_PUSH(view->memory, view->inputs, copy);
 }
 
+static const relation *find_table(const planner *self, const relation *timeline)
+{
+    const relation *table = catalog_find_id(self->relations, timeline->timeline_of);
+    ASSERT(table);
+    return table;
+}
+
 static void define_inputs(const planner *self, relation *view)
 {
     static const input_mode by_precedence[] = {INPUT_EVENTS, INPUT_ROWS, INPUT_LOOKUP};
@@ -221,6 +228,8 @@ static void define_inputs(const planner *self, relation *view)
             if (each->input.mode != by_precedence[i])
                 continue;
             pin_input(view, each->input.relation);
+            if (each->input.relation->timeline_of)
+                pin_input(view, find_table(self, each->input.relation));
             if (each->input.mode != INPUT_LOOKUP)
                 view->options.durable &= each->input.relation->options.durable;
         }

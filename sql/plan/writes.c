@@ -1,7 +1,10 @@
 /* INSERT, UPSERT, UPDATE and DELETE, each as a query of the rows to write. */
+#include "sql/plan/writes.h"
+
 #include "base/suggest.h"
-#include "sql/plan/bind.h"
 #include "sql/plan/expand.h"
+#include "sql/plan/history/edits.h"
+#include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/terms.h"
 
@@ -19,6 +22,8 @@ static bool check_target(planner *self, const statement *write, const relation *
         return refuse(self, position, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a view, which only its query writes; write to what it reads",
                       target->name);
+    if (write->write->portion.kind != AST_TIMES_NOW && !target->options.history)
+        return versions_refuse(self, target->name, write->write->portion.position);
     if (target->kind == RELATION_CTABLE)
         return true;
     if (write->kind != STATEMENT_INSERT)
@@ -134,16 +139,15 @@ static plan_node *bind_written_rows(planner *self, const ast_write *write, schem
     return node;
 }
 
-/* Whole rows of the target. Sets `given` for the columns that the statement has values for. */
-static plan_node *bind_new_rows(planner *self, const ast_write *write, const relation *target,
-                                bool *given)
+plan_node *write_bind_rows(planner *self, const ast_write *write, const relation *target,
+                           uint32_t unlisted, bool *given)
 {
     uint32_t width = target->schema.count, count = 0;
     uint32_t *places = ARENA_ARRAY(self->memory, uint32_t, width);
     VECTOR_EACH (name, write->columns)
         if (!claim_column(self, target, name, given, &places[count++]))
             return NULL;
-    for (; write->columns.count == 0 && count < width; count++)
+    for (; write->columns.count == 0 && count < unlisted; count++)
         places[count] = count;
     schema listed = {ARENA_ARRAY(self->memory, field, count), count};
     for (uint32_t i = 0; i < count; i++)
@@ -167,9 +171,8 @@ static plan_node *bind_new_rows(planner *self, const ast_write *write, const rel
     return node_project(self, rows, columns);
 }
 
-/* Applies SET to `row`, which starts as the old one. */
-static bool bind_assignments(planner *self, const ast_write *write, const relation *target,
-                             const scope *names, expr_list row)
+bool write_bind_assignments(planner *self, const ast_write *write, const relation *target,
+                            const scope *names, expr_list row)
 {
     bool *named = arena_zeroed(self->memory, target->schema.count);
     VECTOR_EACH (each, write->assignments) {
@@ -188,13 +191,18 @@ static bool bind_assignments(planner *self, const ast_write *write, const relati
     return true;
 }
 
-static plan_node *node_update(planner *self, plan_node *input, expr_list old_row, expr_list new_row,
-                              const expr *is_update)
+static const expr *always(planner *self)
+{
+    return expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = true}, self->memory);
+}
+
+plan_node *write_update(planner *self, plan_node *input, expr_list old_row, expr_list new_row,
+                        const expr *is_update)
 {
     expr_list columns = {0};
     terms_append(self, &columns, old_row);
     terms_append(self, &columns, new_row);
-    ARENA_PUSH(self->memory, columns, is_update);
+    ARENA_PUSH(self->memory, columns, is_update ? is_update : always(self));
     return node_make(self, (plan_node){.kind = PLAN_UPDATE,
                                        .input = node_project(self, input, columns),
                                        .retracts = true});
@@ -207,7 +215,7 @@ static plan_node *bind_target_scan(planner *self, const ast_write *write, const 
     return scope_rename(self, names, write->alias, (identifier_list){0}) ? scan : NULL;
 }
 
-static bool check_conflict_columns(planner *self, const ast_write *write, const relation *target)
+bool write_check_conflict_columns(planner *self, const ast_write *write, const relation *target)
 {
     if (write->conflict_columns.count == 0)
         return true;
@@ -224,8 +232,7 @@ static bool check_conflict_columns(planner *self, const ast_write *write, const 
                   "ON CONFLICT must name the columns of the primary key of \"%s\"", target->name);
 }
 
-/* CASE WHEN, over arms that are known to agree in type. */
-static const expr *choose(planner *self, const expr *condition, const expr *yes, const expr *no)
+const expr *write_choose(planner *self, const expr *condition, const expr *yes, const expr *no)
 {
     const expr *arms[] = {condition, yes, no};
     const expr *chosen = expr_special(EXPR_CASE, arms, COUNT_OF(arms), self->memory, self->err);
@@ -234,14 +241,8 @@ static const expr *choose(planner *self, const expr *condition, const expr *yes,
     return chosen;
 }
 
-static const expr *always(planner *self)
-{
-    return expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = true}, self->memory);
-}
-
-/* Each new row with the one that has its key, if any. *matched tells whether there is one. */
-static plan_node *join_on_key(planner *self, const relation *target, plan_node *rows,
-                              plan_node *table, const expr **matched)
+plan_node *write_join_on_key(planner *self, const relation *target, plan_node *rows,
+                             plan_node *table, expr_list terms, const expr **matched)
 {
     expr_list new_row = node_columns(self, rows), equal = {0};
     expr_list old_row = terms_columns(self, &table->schema, new_row.count);
@@ -253,12 +254,25 @@ static plan_node *join_on_key(planner *self, const relation *target, plan_node *
         if (!equal.items[i] || !*matched)
             return NULL;
     }
+    terms_append(self, &equal, terms);
     return node_make(self, (plan_node){
                                .kind = PLAN_JOIN,
                                .input = rows,
                                .right = table,
                                .join = {.kind = JOIN_LEFT, .condition = terms_join(self, equal)},
                            });
+}
+
+plan_node *write_filter_matched(planner *self, const ast_write *write, plan_node *joined,
+                                const scope *names, const expr *matched)
+{
+    if (!write->where)
+        return joined;
+    const expr *where = bind_condition(self, &(clause){names, "WHERE", NULL}, write->where);
+    if (!where)
+        return NULL;
+    return node_filter(self, joined,
+                       terms_of(self, write_choose(self, matched, where, always(self))));
 }
 
 static plan_node *bind_do_update(planner *self, const ast_write *write, const relation *target,
@@ -274,21 +288,18 @@ static plan_node *bind_do_update(planner *self, const ast_write *write, const re
         return NULL;
     of_table = scope_shift(self, &of_table, width);
     const expr *matched = NULL;
-    plan_node *node = join_on_key(self, target, rows, table, &matched);
+    plan_node *node = write_join_on_key(self, target, rows, table, (expr_list){0}, &matched);
     expr_list proposed = node_columns(self, rows);
     expr_list new_row = terms_columns(self, &target->schema, width);
     if (!node || !scope_add(self, &names, &of_table, write->target.position) ||
-        !bind_assignments(self, write, target, &names, new_row))
+        !write_bind_assignments(self, write, target, &names, new_row))
         return NULL;
-    if (write->where) {
-        const expr *where = bind_condition(self, &(clause){&names, "WHERE", NULL}, write->where);
-        if (!where)
-            return NULL;
-        node = node_filter(self, node, terms_of(self, choose(self, matched, where, always(self))));
-    }
+    node = write_filter_matched(self, write, node, &names, matched);
+    if (!node)
+        return NULL;
     for (uint32_t i = 0; i < width; i++)
-        new_row.items[i] = choose(self, matched, new_row.items[i], proposed.items[i]);
-    node = node_update(self, node, terms_columns(self, &target->schema, width), new_row, matched);
+        new_row.items[i] = write_choose(self, matched, new_row.items[i], proposed.items[i]);
+    node = write_update(self, node, terms_columns(self, &target->schema, width), new_row, matched);
     for (uint32_t i = 0; i < target->key.count; i++)
         ARENA_PUSH(self->memory, node->update.once_by,
                    schema_find_id(&target->schema, target->key.ids[i]));
@@ -307,22 +318,27 @@ static const bool *unnamed_columns(const relation *target, bool *given)
     return any ? given : NULL;
 }
 
+void write_set_conflict(const statement *insert, bool *given, write_plan *result)
+{
+    if (insert->write->on_conflict == AST_DO_NOTHING) {
+        result->on_conflict = WRITE_SKIP;
+    } else if (insert->kind == STATEMENT_UPSERT) {
+        result->on_conflict = WRITE_REPLACE;
+        result->unchanged = unnamed_columns(result->target, given);
+    }
+}
+
 static plan_node *bind_insert(planner *self, const statement *insert, write_plan *result)
 {
     const ast_write *write = insert->write;
     const relation *target = result->target;
     bool *given = arena_zeroed(self->memory, target->schema.count);
-    plan_node *rows = bind_new_rows(self, write, target, given);
-    if (!rows || !check_conflict_columns(self, write, target))
+    plan_node *rows = write_bind_rows(self, write, target, target->schema.count, given);
+    if (!rows || !write_check_conflict_columns(self, write, target))
         return NULL;
     if (write->on_conflict == AST_DO_UPDATE)
         return bind_do_update(self, write, target, rows);
-    if (write->on_conflict == AST_DO_NOTHING) {
-        result->on_conflict = WRITE_SKIP;
-    } else if (insert->kind == STATEMENT_UPSERT) {
-        result->on_conflict = WRITE_REPLACE;
-        result->unchanged = unnamed_columns(target, given);
-    }
+    write_set_conflict(insert, given, result);
     return rows;
 }
 
@@ -336,9 +352,9 @@ static plan_node *bind_change(planner *self, const statement *change, write_plan
     if (!rows || result->deletes)
         return rows;
     expr_list new_row = node_columns(self, rows);
-    if (!bind_assignments(self, write, result->target, &names, new_row))
+    if (!write_bind_assignments(self, write, result->target, &names, new_row))
         return NULL;
-    return node_update(self, rows, node_columns(self, rows), new_row, always(self));
+    return write_update(self, rows, node_columns(self, rows), new_row, NULL);
 }
 
 write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
@@ -352,12 +368,15 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
     if (!result->target || !check_target(&self, write, result->target))
         return NULL;
     bool inserts = write->kind == STATEMENT_INSERT || write->kind == STATEMENT_UPSERT;
-    plan_node *rows =
-        inserts ? bind_insert(&self, write, result) : bind_change(&self, write, result);
+    const relation *target = self.target = result->target;
+    plan_node *rows = target->options.history ? bind_edits(&self, write, result)
+                      : inserts               ? bind_insert(&self, write, result)
+                                              : bind_change(&self, write, result);
     if (!rows)
         return NULL;
+    const relation *written = target->options.history ? versions_timeline(&self, target) : target;
     for (uint32_t i = 0; i < rows->schema.count; i++)
-        rows->schema.fields[i].name = result->target->schema.fields[i].name;
+        rows->schema.fields[i].name = written->schema.fields[i].name;
     result->rows = planner_finish(&self, rows);
     return result->rows ? result : NULL;
 }

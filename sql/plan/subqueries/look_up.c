@@ -139,6 +139,8 @@ bool summary_look_up(planner *self, const summary_use *use, bool of_events, plan
     if (quality == LOOKUP_IMPOSSIBLE)
         return false;
     *node = join_by_key(self, use, &found);
+    if (lookup_is_of_history(self, found.scan))
+        return *node;
     /* Without a tie on the index, grouping the table once costs less than a search for each row. */
     bool is_indexed =
         self->mode == RUN_ONCE && found.ties.count > 0 &&

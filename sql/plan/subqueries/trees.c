@@ -216,7 +216,9 @@ static void copy_source(planner *self, plan_node *node)
     uint32_t *number = node->kind == PLAN_SCAN ? &node->scan.input : &node->lookup.input;
     source copy = self->sources.items[*number];
     if (node->kind == PLAN_SCAN && copy.input.mode == INPUT_LOOKUP)
-        copy.input.mode = INPUT_ROWS;
+        copy.input.mode = copy.input.relation->timeline_of && !copy.input.versions.is_latest
+                              ? INPUT_VERSIONS
+                              : INPUT_ROWS;
     ARENA_PUSH(self->memory, self->sources, copy);
     *number = self->sources.count - 1;
 }
