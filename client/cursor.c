@@ -3,6 +3,8 @@
 #include "topics/frame.h"
 
 #define DEFAULT_FETCH_ROWS (4 * BATCH_ROWS)
+/* Asked for with the opening, so that a small query takes one round trip and not three. */
+#define FIRST_ROWS 256
 #define MAX_FETCH_ROWS (1 << 20)
 /* How long the agent holds a push query's fetch. The caller's own time-out leaves it in flight. */
 #define FETCH_WAIT_MS 5000
@@ -12,7 +14,7 @@
 struct weir_cursor {
     weir_client *client;
     channel *agent;
-    uint64_t id;
+    uint64_t id; /* 0 if all rows came with the opening */
     bool is_endless;
     arena *memory;
     schema fields;
@@ -46,7 +48,8 @@ static bool parse_type(const char *text, arena *memory, sql_type *out, error *er
 static bool read_opened(weir_cursor *self, const msgpack_object *answer, error *err)
 {
     map_reader map = map_read(answer, self->memory, err);
-    self->id = map_uint(&map, "cursor");
+    self->is_done = map_flag(&map, "done");
+    self->id = self->is_done ? 0 : map_uint(&map, "cursor");
     self->is_endless = map_flag(&map, "endless");
     msgpack_object_array columns = map_array(&map, "columns");
     if (map.failed)
@@ -64,11 +67,30 @@ static bool read_opened(weir_cursor *self, const msgpack_object *answer, error *
     return true;
 }
 
+/* The reply itself lasts only until the client's next request. */
+static bool keep_first_frames(weir_cursor *self, const msgpack_object *answer, error *err)
+{
+    arena *memory = self->fetched.memory;
+    map_reader map = map_read(answer, memory, err);
+    self->frames = map_array_or_empty(&map, "batches");
+    self->frames.ptr =
+        arena_copy(memory, self->frames.ptr, self->frames.size * sizeof *self->frames.ptr);
+    for (uint32_t i = 0; i < self->frames.size; i++) {
+        msgpack_object *item = &self->frames.ptr[i];
+        if (item->type == MSGPACK_OBJECT_BIN)
+            item->via.bin.ptr = arena_copy(memory, item->via.bin.ptr, item->via.bin.size);
+    }
+    return !map.failed;
+}
+
 weir_cursor *weir_cursor_open(weir_client *client, const char *sql, const char *const *params,
                               size_t param_count)
 {
-    if (!session_begin_statement(client, "open", sql, params, param_count))
+    map_writer map;
+    if (!session_begin_statement(client, "open", sql, params, param_count, &map))
         return NULL;
+    pack_uint(map_key(&map, "rows"), FIRST_ROWS);
+    pack_bool(map_key(&map, "frames"), true);
     const msgpack_object *answer = session_ask(client, SEND_TILL_HEARD);
     if (!answer)
         return NULL;
@@ -78,7 +100,7 @@ weir_cursor *weir_cursor_open(weir_client *client, const char *sql, const char *
     self->memory = arena_new();
     self->fetched.memory = arena_new();
     self->rows = rows_new(false);
-    if (!read_opened(self, answer, last_error()))
+    if (!read_opened(self, answer, last_error()) || !keep_first_frames(self, answer, last_error()))
         weir_cursor_close(&self);
     return self;
 }
@@ -104,7 +126,8 @@ void weir_cursor_close(weir_cursor **self_pointer)
     if (!self)
         return;
     channel_cancel(self->agent, &self->fetched);
-    send_close(self);
+    if (self->id)
+        send_close(self);
     rows_free(&self->rows);
     arena_destroy(&self->fetched.memory);
     arena_destroy(&self->memory);

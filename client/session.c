@@ -327,14 +327,14 @@ map_writer session_begin(weir_client *self, const char *op)
 }
 
 bool session_begin_statement(weir_client *self, const char *op, const char *sql,
-                             const char *const *params, size_t param_count)
+                             const char *const *params, size_t param_count, map_writer *map)
 {
     if (!sql || (param_count > 0 && !params))
         return error_set(&thread_error, SQLSTATE_BAD_PARAMETER, "`%s` is NULL",
                          sql ? "params" : "sql");
-    map_writer map = session_begin(self, op);
-    pack_string(map_key(&map, "sql"), sql);
-    pack_array(map_key(&map, "params"), param_count);
+    *map = session_begin(self, op);
+    pack_string(map_key(map, "sql"), sql);
+    pack_array(map_key(map, "params"), param_count);
     for (size_t i = 0; i < param_count; i++)
         pack_string(&self->request, params[i]);
     return true;
@@ -344,7 +344,7 @@ weir_status weir_exec(weir_client *self, const char *sql, const char *const *par
                       size_t param_count, int64_t *count)
 {
     const msgpack_object *answer = NULL;
-    if (session_begin_statement(self, "exec", sql, params, param_count))
+    if (session_begin_statement(self, "exec", sql, params, param_count, &(map_writer){0}))
         answer = session_ask(self, SEND_ONCE);
     free(self->notice);
     self->notice = NULL;

@@ -73,7 +73,7 @@ typedef enum {
 map_writer session_begin(weir_client *self, const char *op);
 /* The same for `open` and `exec`. */
 bool session_begin_statement(weir_client *self, const char *op, const char *sql,
-                             const char *const *params, size_t param_count);
+                             const char *const *params, size_t param_count, map_writer *map);
 /* Both send that request, and give a reply that is valid until the next. The first asks whichever
  * agent can be reached, which is then the current one. */
 const msgpack_object *session_ask(weir_client *self, resend_policy policy);

@@ -15,7 +15,7 @@ typedef struct {
     uint64_t cursor_id;
     int64_t rows_wanted;
     int64_t timeout_at_us;
-    bool is_eager, as_frames;
+    bool is_eager, as_frames, is_full;
     buffer items, frame;
     size_t item_count;
 } fetch;
@@ -62,14 +62,51 @@ static void add_rows(fetch *self, const batch *rows, const relation *table)
     self->item_count++;
 }
 
+static void pack_fetched(map_writer *answer, const fetch *self, bool is_done)
+{
+    buffer *out = map_key(answer, self->as_frames ? "batches" : "rows");
+    pack_array(out, self->item_count);
+    buffer_append(out, self->items.data, self->items.size);
+    pack_bool(map_key(answer, "done"), is_done);
+}
+
 static bool answer_fetch(request *asked, const fetch *self, bool is_done)
 {
     map_writer answer = request_reply(asked);
-    buffer *out = map_key(&answer, self->as_frames ? "batches" : "rows");
-    pack_array(out, self->item_count);
-    buffer_append(out, self->items.data, self->items.size);
-    pack_bool(map_key(&answer, "done"), is_done);
+    pack_fetched(&answer, self, is_done);
     return true;
+}
+
+/* Takes a slice of the cursor's rows. */
+static query_status gather(fetch *self, cursor *source, error *err)
+{
+    const int64_t part_rows = self->as_frames ? BATCH_ROWS : ROWS_PER_PART;
+    query_status status = QUERY_READY;
+    /* When the reply is full, one more look tells whether these rows were the last. */
+    for (int64_t taken = 0; status == QUERY_READY && !self->is_full; taken += part_rows) {
+        const batch *rows = NULL;
+        if (taken >= BATCHES_PER_STEP * BATCH_ROWS)
+            break;
+        self->is_full = self->rows_wanted == 0 || self->items.size >= REPLY_BYTES;
+        status = cursor_next(
+            source, self->is_full ? 0 : (uint32_t)MIN(self->rows_wanted, part_rows), &rows, err);
+        if (rows)
+            add_rows(self, rows, source->table);
+    }
+    return status;
+}
+
+bool fetch_first_rows(cursor *source, int64_t rows, bool as_frames, map_writer *answer)
+{
+    fetch first = {.rows_wanted = rows, .as_frames = as_frames};
+    error later; /* the cursor keeps it for the next fetch */
+    const query_status status = gather(&first, source, &later);
+    if (status == QUERY_FAILED)
+        first.item_count = first.items.size = 0;
+    pack_fetched(answer, &first, status == QUERY_DONE);
+    buffer_free(&first.items);
+    buffer_free(&first.frame);
+    return status == QUERY_DONE;
 }
 
 static bool step_fetch(request *asked, void *state)
@@ -78,27 +115,13 @@ static bool step_fetch(request *asked, void *state)
     cursor *source = find_cursor(asked, self->cursor_id);
     if (!source)
         return false;
-    const int64_t part_rows = self->as_frames ? BATCH_ROWS : ROWS_PER_PART;
-    query_status status = QUERY_READY;
-    bool is_full = false;
-    /* When the reply is full, one more look tells whether these rows were the last. */
-    for (int64_t taken = 0; status == QUERY_READY && !is_full; taken += part_rows) {
-        const batch *rows = NULL;
-        if (taken >= BATCHES_PER_STEP * BATCH_ROWS)
-            break;
-        is_full = self->rows_wanted == 0 || self->items.size >= REPLY_BYTES;
-        status = cursor_next(source, is_full ? 0 : (uint32_t)MIN(self->rows_wanted, part_rows),
-                             &rows, &asked->err);
-        if (rows)
-            add_rows(self, rows, source->table);
-    }
-
+    const query_status status = gather(self, source, &asked->err);
     /* A push query's rows are results in their own right, so its error waits for the next fetch. */
     if (status == QUERY_FAILED)
         return source->is_endless && self->item_count > 0 && answer_fetch(asked, self, false);
     const int64_t next_us = status == QUERY_WAITING ? cursor_deadline(source) : DEADLINE_NOW;
     const bool is_late = clock_steady_us(asked->door->host->clock) >= self->timeout_at_us;
-    if (status == QUERY_DONE || (is_full && (source->is_endless || status == QUERY_READY)) ||
+    if (status == QUERY_DONE || (self->is_full && (source->is_endless || status == QUERY_READY)) ||
         is_late || (self->is_eager && self->item_count > 0))
         return answer_fetch(asked, self, status == QUERY_DONE);
     asked->deadline_us = MIN(next_us, self->timeout_at_us);

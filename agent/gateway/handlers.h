@@ -12,6 +12,10 @@ request_handler handle_fetch, handle_close;
 /* snapshots.c */
 request_handler handle_snapshot;
 
+/* Adds what a fetch would give, as far as that is at hand, to the reply of `open`. True if the
+ * cursor has no more. */
+bool fetch_first_rows(cursor *source, int64_t rows, bool as_frames, map_writer *answer);
+
 /* publish.c */
 request_handler handle_publish, handle_producer;
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "agent/gateway/cursor.h"
+#include "agent/gateway/handlers.h"
 #include "agent/gateway/placement.h"
 #include "sql/ddl.h"
 
@@ -12,6 +13,8 @@ typedef struct {
     cursor *source; /* NULL once it is handed to the client */
     const plan *plan;
     bool wants_cursor;
+    int64_t first_rows; /* to be sent with the reply; 0 for none */
+    bool as_frames;
     uint64_t rows;
 } opening;
 
@@ -24,12 +27,23 @@ static void release_opening(void *state)
 
 static opening *begin_opening(request *asked, const invocation *call)
 {
+    const int64_t first_rows = map_int_or(&asked->fields, "rows", 0);
+    const bool as_frames = map_flag(&asked->fields, "frames");
+    if (first_rows < 0)
+        error_fill(&asked->err, SQLSTATE_BAD_PARAMETER, "\"rows\" must be 0 or more");
+    if (first_rows < 0 || asked->fields.failed) {
+        arena_destroy(&(arena *){call->memory});
+        return NULL;
+    }
     cursor *source = cursor_open(asked, call->memory);
     if (!source)
         return NULL;
     source->is_fetching = true;
     opening *self = ARENA_NEW(asked->memory, opening);
-    *self = (opening){.source = source, .wants_cursor = call->wants_cursor};
+    *self = (opening){.source = source,
+                      .wants_cursor = call->wants_cursor,
+                      .first_rows = first_rows,
+                      .as_frames = as_frames};
     return self;
 }
 
@@ -37,7 +51,6 @@ static bool answer_cursor(request *asked, opening *self)
 {
     cursor *source = self->source;
     map_writer answer = request_reply(asked);
-    pack_uint(map_key(&answer, "cursor"), source->id);
     pack_array(map_key(&answer, "columns"), source->fields->count);
     for (uint32_t at = 0; at < source->fields->count; at++) {
         const field *each = &source->fields->fields[at];
@@ -46,6 +59,10 @@ static bool answer_cursor(request *asked, opening *self)
         pack_string(map_key(&described, "type"), type_format(each->type, asked->memory));
     }
     pack_bool(map_key(&answer, "endless"), source->is_endless);
+    if (self->first_rows > 0 && !source->is_endless &&
+        fetch_first_rows(source, self->first_rows, self->as_frames, &answer))
+        return true;
+    pack_uint(map_key(&answer, "cursor"), source->id);
     source->is_fetching = false;
     source->used_at_us = clock_steady_us(asked->door->host->clock);
     self->source = NULL;

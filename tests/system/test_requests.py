@@ -43,6 +43,23 @@ def test_a_cursor_gives_typed_rows_in_parts_and_says_when_it_is_done(door):
         fetch(door, cursor, 1)
 
 
+def test_open_gives_the_first_rows_and_a_cursor_only_if_more_may_follow(door):
+    execute(door, "CREATE CTABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (0), (1), (2)",
+            "CREATE STREAM s (n int)")
+    for _ in range(300):  # more than max_cursors
+        whole = door.call("open", sql="SELECT id FROM t WHERE id = 1", rows=1)
+        assert (whole["rows"], whole["done"], "cursor" in whole) == ([[1]], True, False)
+    part = door.call("open", sql="SELECT id FROM t ORDER BY id", rows=2)
+    assert (part["rows"], part["done"]) == ([[0], [1]], False)
+    assert fetch(door, part["cursor"], 2) == {"rows": [[2]], "done": True}
+    failing = door.call("open", sql="SELECT 1 / id FROM t", rows=5)
+    with pytest.raises(RequestError, match="22012"):
+        fetch(door, failing["cursor"], 5)
+    assert "rows" not in door.call("open", sql="SELECT n FROM s", rows=5)
+    with pytest.raises(RequestError, match="22023"):
+        door.call("open", sql="SELECT 1", rows=-1)
+
+
 def test_a_cursor_reads_the_snapshot_of_its_open_while_writers_go_on(door):
     execute(door, "CREATE CTABLE t (id int PRIMARY KEY, v int)")
     door.call("publish", topic="t", events=[[key, 1] for key in range(20_000)])
