@@ -1,12 +1,13 @@
-.PHONY: bench bench-four bench-nexmark bench-replication bench-ready bench-programs
+.PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
 
-bench: bench-ready ## measure Weir beside Flink, DuckDB and PostgreSQL's clients
+bench: bench-ready ## measure Weir beside Flink, DuckDB, PostgreSQL and MariaDB
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
 	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
 	@$(MAKE) bench-replication
+	@$(MAKE) bench-history
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
@@ -18,6 +19,15 @@ bench-replication: ## only mirrors (BENCH='--case copy-orders')
 	@deploy/setup.sh build test
 	@$(MAKE) all
 	@PYTHONPATH=tests/system $(PYTHON) tests/bench/replication.py $(BENCH_ARGUMENTS)
+
+bench-history: bench-ready ## only history (BENCH='--engine Weir --growth 1')
+	@$(MAKE) $(BUILD)/bench/ask
+	@PYTHONPATH=tests/system $(PYTHON) tests/bench/history.py $(BENCH_ARGUMENTS)
+
+$(BUILD)/bench/ask: $(BUILD)/obj/tests/bench/ask.c.o $(call archives,$(USES_client))
+	@mkdir -p $(@D)
+	@echo "ld  $@"
+	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -lmariadb -o $@
 
 bench-ready:
 	@deploy/setup.sh build bench
