@@ -96,8 +96,9 @@ agent *agent_new(const platform *host, const agent_options *options, error *err)
         error_fill(err, SQLSTATE_LIMIT, "an agent's name has at most %d bytes", MAX_NAME_BYTES);
         return NULL;
     }
-    const partition_options storage = {options->name, options->directory, options->segment_bytes,
-                                       options->checkpoint_bytes, options->limits};
+    const partition_options storage = {options->name,          options->directory,
+                                       options->segment_bytes, options->checkpoint_bytes,
+                                       options->recent_bytes,  options->limits};
     agent *self = NEW(agent);
     self->host = host;
     self->home = partition_open(host, &storage, err);

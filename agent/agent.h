@@ -23,9 +23,11 @@ typedef struct {
     limits limits;
     uint64_t segment_bytes;
     uint64_t checkpoint_bytes; /* the least growth of the log between checkpoints */
+    uint64_t recent_bytes;     /* of each history, the versions that wait in memory for a segment */
 } agent_options;
 
 #define AGENT_CHECKPOINT_BYTES (64 << 20)
+#define AGENT_RECENT_BYTES (32 << 20)
 
 /* Recovers from the directory, and binds. Does not need the broker. */
 agent *agent_new(const platform *host, const agent_options *options, error *err);

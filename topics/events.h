@@ -29,7 +29,8 @@ void pack_event_maps(buffer *out, const batch *rows, bool with_op);
 
 /* The good events as a batch, in order; each of the others adds to `rejected`, in `memory`. A map
  * that lacks a column gives its default, and a key that is no column is ignored. With
- * `allow_deletes`, a map whose `_op` is "delete" becomes a delete. */
+ * `allow_deletes`, a map whose `_op` is "delete" becomes a delete. An array may leave out a
+ * timeline's _valid_from and _valid_to, and has no _system_from. */
 batch *unpack_events(msgpack_object_array events, const schema *fields, bool allow_deletes,
                      int64_t now_us, arena *memory, rejection_list *rejected);
 

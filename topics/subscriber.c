@@ -220,6 +220,11 @@ static void send_request(subscriber *self)
         pack_bool(map_key(&map, "finite"), true);
     if (self->request == ASK_SNAPSHOT && self->options.start.set.id)
         pack_set(&self->options.start.set, map_key(&map, "set"));
+    const slice versions = self->options.start.versions;
+    if (self->request == ASK_SNAPSHOT && versions.size > 0)
+        buffer_append(map_key(&map, "versions"), versions.data, versions.size);
+    if (self->request == ASK_SNAPSHOT && self->options.start.past_us)
+        pack_int(map_key(&map, "past"), self->options.start.past_us);
     self->phase = PHASE_AWAIT;
     channel_call(self->owner, buffer_slice(&self->scratch), TIMEOUTS, keep_reply, self);
 }

@@ -40,6 +40,8 @@ typedef struct {
     int64_t time_us;
     uint64_t view_id;
     snapshot_set set;
+    slice versions;  /* for a timeline's snapshot: a packed map, borrowed; or empty */
+    int64_t past_us; /* the snapshot waits until this time is past; 0 for no such time */
 } topic_start;
 
 typedef struct {

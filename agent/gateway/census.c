@@ -123,7 +123,7 @@ static void pack_mirror(buffer *out, const catalog *relations, const relation *d
 static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
-           strcmp(definition->agent, agent) == 0;
+           !definition->timeline_of && strcmp(definition->agent, agent) == 0;
 }
 
 static bool is_view_of(const relation *definition, const char *agent)

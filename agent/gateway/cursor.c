@@ -78,8 +78,7 @@ cursor *cursor_open(request *asked, arena *memory)
 static void release_source(cursor *self)
 {
     query_destroy(&self->query);
-    if (self->snapshot)
-        ctable_snapshot_destroy(&self->snapshot);
+    table_scan_destroy(&self->snapshot);
     self->answer = self->current = NULL;
 }
 
@@ -171,7 +170,12 @@ static query_status load_next(cursor *self)
     if (self->query) {
         status = query_next(self->query, &self->current, &self->failure);
     } else if (self->snapshot) {
-        self->current = ctable_snapshot_next(self->snapshot, self->fields, self->scratch);
+        batch *rows = NULL;
+        if (!table_scan_next(self->snapshot, self->fields, self->scratch, &rows, &self->failure))
+            return QUERY_FAILED;
+        if (rows && rows->rows == 0)
+            return QUERY_WAITING;
+        self->current = rows;
     } else {
         self->current = self->answer;
         self->answer = NULL;

@@ -4,6 +4,7 @@
 
 #include "agent/gateway/request.h"
 #include "agent/runtime/query.h"
+#include "agent/runtime/table_scan.h"
 
 struct cursor {
     gateway *door;
@@ -16,7 +17,7 @@ struct cursor {
     /* One of these four. */
     query *query;
     const batch *answer;
-    ctable_snapshot *snapshot;
+    table_scan *snapshot;
     const char *remote_agent;
 
     const schema *fields;

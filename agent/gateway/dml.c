@@ -12,6 +12,7 @@ typedef struct {
     relation *target;
     query *source;
     batch_list rows;
+    bool is_insert;
     bool reads_target;
     uint64_t target_seq; /* when the plan began to read */
 } writing;
@@ -24,20 +25,31 @@ static void release_writing(void *state)
     arena_destroy(&self->memory);
 }
 
+/* Grows with every change to the table. */
+static uint64_t progress_of(const topic *target)
+{
+    return target->head.seq + (target->timeline ? target->timeline->head.seq : 0);
+}
+
 static bool finish(request *asked, writing *self)
 {
     partition *home = asked->door->home;
     topic *target = partition_topic(home, self->target->id);
     if (!target || target->definition->schema_version != self->target->schema_version ||
-        (self->reads_target && target->head.seq != self->target_seq))
+        (self->reads_target && progress_of(target) != self->target_seq))
         return error_set(&asked->err, SQLSTATE_SERIALIZATION,
                          "%s changed while the statement waited for another agent; run it again",
                          self->target->name);
     uint64_t count;
     query_destroy(&self->source);
-    if (!write_statement(home, target, self->how, self->rows, self->memory, &count, &asked->err))
+    if (!(target->timeline ? write_edits(home, target, self->how, self->is_insert, self->rows,
+                                         self->memory, &count, &asked->err)
+                           : write_statement(home, target, self->how, self->rows, self->memory,
+                                             &count, &asked->err)))
         return false;
-    answer_count(asked, count);
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "count"), count);
+    pack_time(map_key(&answer, "commit_time"), home->commit_time_us);
     return true;
 }
 
@@ -76,11 +88,14 @@ bool run_write(request *asked, invocation call)
     writing *self = ARENA_NEW(asked->memory, writing);
     self->memory = call.memory;
     self->how = how;
-    self->target = relation_retain(how->target);
-    self->target_seq = partition_topic(home, how->target->id)->head.seq;
+    const topic *target = topic_as_named(partition_topic(home, how->target->id));
+    self->is_insert = call.tree->kind == STATEMENT_INSERT || call.tree->kind == STATEMENT_UPSERT;
+    self->target = relation_retain(target->definition);
+    self->target_seq = progress_of(target);
     VECTOR_EACH (input, how->rows->inputs)
         self->reads_target |=
-            input->relation == how->target && input->relation->kind == RELATION_CTABLE;
+            topic_is_table(target) && (input->relation->id == self->target->id ||
+                                       input->relation->timeline_of == self->target->id);
     self->source = query_new(home, asked->door->cluster, how->rows, &asked->err);
     return request_defer(asked, step_writing, release_writing, self) && self->source;
 }

@@ -65,7 +65,7 @@ static bool has_reached(const view_input *input, const head_list *heads)
     const topic_head *head = find_head(heads, input->source->definition->id);
     if (!head)
         return true;
-    if (input->source->table)
+    if (topic_is_table(input->source))
         return input->source->head.seq >= head->seq;
     return input->position.seq > head->seq ||
            (input->position.seq == head->seq && input->watermark_us >= head->watermark_us);

@@ -4,6 +4,7 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/mirror_waits.h"
+#include "agent/gateway/time_waits.h"
 
 bool plan_reads_census(const plan *source)
 {
@@ -63,7 +64,7 @@ static bool find_loading(request *asked, const plan *source, const topic **loadi
     VECTOR_EACH (input, source->inputs) {
         const topic *table = partition_topic(asked->door->home, input->relation->id);
         const topic *awaited = NULL;
-        if (table && table->table && !mirror_check_readable(asked, table, true, &awaited))
+        if (table && topic_is_table(table) && !mirror_check_readable(asked, table, true, &awaited))
             return false;
         if (awaited)
             *loading = table;
@@ -85,6 +86,9 @@ placement place_plan(request *asked, const invocation *call, const plan *source,
         ok = false;
     } else if (loading) {
         ok = mirror_then(asked, loading, again);
+    } else if (query_earliest_time(source) > asked->door->home->commit_time_us) {
+        asked->first_now_us = call->given.now_us;
+        ok = time_then(asked, query_earliest_time(source), again);
     } else if (plan_reads_census(source) && !asked->has_census) {
         asked->has_census = true;
         ok = census_then(asked, again);

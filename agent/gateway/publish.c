@@ -10,7 +10,7 @@
 
 static bool check_writable(const relation *target, error *err)
 {
-    if (relation_is_system(target))
+    if (relation_is_system(target) || target->timeline_of)
         return error_set(err, SQLSTATE_READ_ONLY, "%s is a system relation, and is read-only",
                          target->name);
     if (target->source_id)
@@ -24,6 +24,12 @@ static bool check_writable(const relation *target, error *err)
     return true;
 }
 
+/* Rows for a table with history may give their periods. */
+static const schema *published_schema(const topic *target)
+{
+    return &(target->timeline ? target->timeline : target)->definition->schema;
+}
+
 static bool read_numbering(request *asked, publication *events)
 {
     map_reader *fields = &asked->fields;
@@ -33,6 +39,10 @@ static bool read_numbering(request *asked, publication *events)
     if (map_has(fields, "digest")) {
         const uint64_t digest = map_uint(fields, "digest");
         events->digest = arena_copy(asked->memory, &digest, sizeof digest);
+    }
+    if (map_has(fields, "system_time")) {
+        const int64_t time_us = map_time(fields, "system_time");
+        events->system_time_us = arena_copy(asked->memory, &time_us, sizeof time_us);
     }
     if (fields->failed)
         return false;
@@ -47,7 +57,7 @@ static bool read_numbering(request *asked, publication *events)
 
 static bool read_maps(request *asked, const topic *target, event_group *group)
 {
-    const schema *fields = &target->definition->schema;
+    const schema *fields = published_schema(target);
     const msgpack_object_array events = map_array(&asked->fields, "events");
     const int64_t max_bytes = MAX_EXPANSION * asked->door->limits->max_frame_bytes;
     if (asked->fields.failed)
@@ -111,7 +121,7 @@ static bool read_frame(request *asked, const topic *target, event_group *group)
     frame *sent = ARENA_NEW(asked->memory, frame);
     if (asked->fields.failed || !frame_open(bytes, sent, &asked->err))
         return false;
-    group->rows = frame_decode(sent, &target->definition->schema, FRAME_FOREIGN, max_bytes,
+    group->rows = frame_decode(sent, published_schema(target), FRAME_FOREIGN, max_bytes,
                                asked->memory, &asked->err);
     if (!group->rows || !check_signs(target, group->rows, &asked->err))
         return false;
@@ -175,7 +185,7 @@ static bool commit_staged(request *asked, staged_transaction *open, topic *targe
     events.groups = open->groups.items;
     events.group_count = open->groups.count;
     VECTOR_EACH (group, open->groups)
-        group->rows->schema = &target->definition->schema;
+        group->rows->schema = published_schema(target);
     return commit(asked, target, &events, (rejection_list){0});
 }
 

@@ -23,6 +23,7 @@ struct request {
     void *state;
     uint64_t cursor_id; /* that it is about, if any */
     bool has_census;
+    int64_t first_now_us; /* of a statement that waits for a system time, or 0 */
     int64_t deadline_us;
 };
 

@@ -7,7 +7,9 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/mirror_waits.h"
+#include "agent/gateway/time_waits.h"
 #include "agent/runtime/reads.h"
+#include "agent/runtime/timeline.h"
 
 /* A subscriber takes a longer silence for an agent that is down. */
 #define LOADING_REPLY_US SECOND_US
@@ -17,6 +19,7 @@ typedef struct {
     uint32_t place, count;
     uint64_t *topic_ids;
     bool is_for_query;
+    int64_t past_us;
     int64_t answer_at_us;
 } wanted_snapshots;
 
@@ -25,7 +28,7 @@ static const topic *find_table(request *asked, uint64_t id)
     const topic *found = partition_topic(asked->door->home, id);
     if (!found || !found->owned)
         error_fill(&asked->err, SQLSTATE_NO_RELATION, "a table of the snapshot has been dropped");
-    else if (!found->table)
+    else if (!topic_is_table(found))
         error_fill(&asked->err, SQLSTATE_WRONG_KIND, "%s is a stream, and has no snapshot",
                    found->definition->name);
     else
@@ -40,7 +43,7 @@ static cursor *open_cursor(request *asked, const topic *source)
         return NULL;
     opened->table = relation_retain(source->definition);
     opened->fields = &opened->table->schema;
-    opened->snapshot = ctable_snapshot_new(source->table);
+    opened->snapshot = table_scan_new(source);
 
     buffer head = {0};
     read_head(asked->door->home, source, &head);
@@ -76,8 +79,22 @@ static cursor *find_waiting_cursor(const gateway *door, const wanted_snapshots *
     return NULL;
 }
 
+static bool bound_versions(request *asked, cursor *opened)
+{
+    const msgpack_object *versions = map_find(asked->fields.map, "versions");
+    version_bounds bounds;
+    return !versions || !opened->table->timeline_of ||
+           (unpack_versions(versions, opened->table, opened->memory, &bounds, &opened->fields,
+                            &asked->err) &&
+            table_scan_bound(opened->snapshot, bounds, &asked->err));
+}
+
 static bool answer_snapshot(request *asked, cursor *opened)
 {
+    if (!bound_versions(asked, opened)) {
+        cursor_close(opened);
+        return false;
+    }
     opened->set_id = 0;
     map_writer answer = request_reply(asked);
     pack_uint(map_key(&answer, "cursor"), opened->id);
@@ -98,13 +115,20 @@ static bool step_snapshot(request *asked, void *state)
         if (!table || !mirror_check_readable(asked, table, wanted->is_for_query, &awaited))
             return false;
     }
-    if (!awaited) {
+    clock_source *clock = asked->door->host->clock;
+    const bool is_early = timelines_now(asked->door->home) < wanted->past_us;
+    if (!awaited && !is_early) {
         opened = open_cursors(asked, wanted);
         return opened && answer_snapshot(asked, opened);
     }
     asked->deadline_us = wanted->answer_at_us;
-    return clock_steady_us(asked->door->host->clock) < wanted->answer_at_us ||
-           error_set(&asked->err, SQLSTATE_LOADING, "mirror %s is still loading; ask again",
+    if (is_early)
+        asked->deadline_us = MIN(asked->deadline_us, clock_deadline_at(clock, wanted->past_us));
+    if (clock_steady_us(clock) < wanted->answer_at_us)
+        return true;
+    if (!awaited)
+        return error_set(&asked->err, SQLSTATE_LOADING, "that time is not past yet; ask again");
+    return error_set(&asked->err, SQLSTATE_LOADING, "mirror %s is still loading; ask again",
                      awaited->definition->name);
 }
 
@@ -139,9 +163,11 @@ static bool begin_snapshot(request *asked)
     wanted->count = 1;
     wanted->topic_ids = arena_copy(asked->memory, &source->definition->id, sizeof(uint64_t));
     wanted->is_for_query = map_flag(&asked->fields, "finite");
+    wanted->past_us = map_int_or(&asked->fields, "past", TIME_MIN);
     wanted->answer_at_us = clock_steady_us(asked->door->host->clock) + LOADING_REPLY_US;
     const msgpack_object *set = map_find(asked->fields.map, "set");
-    if (asked->fields.failed || (set && !read_set(asked, set, wanted)))
+    if (asked->fields.failed || (set && !read_set(asked, set, wanted)) ||
+        !time_check_near(asked, wanted->past_us))
         return false;
     request_keep(asked);
     return request_defer(asked, step_snapshot, NULL, wanted);

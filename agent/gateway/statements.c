@@ -5,6 +5,7 @@
 
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/query.h"
+#include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
 
 #define BROKER_CONNECT_US (2 * SECOND_US)
@@ -139,7 +140,9 @@ static bool read_parameters(request *asked, invocation *call)
             item->as_string = string_copy(text.data, text.size, call->memory);
         }
     }
-    call->given = (parameters){types, values, items.size, clock_wall_us(asked->door->host->clock)};
+    const int64_t now_us = timelines_now(asked->door->home);
+    call->given =
+        (parameters){types, values, items.size, asked->first_now_us ? asked->first_now_us : now_us};
     return !asked->fields.failed;
 }
 

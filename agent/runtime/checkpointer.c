@@ -1,6 +1,7 @@
 #include "agent/runtime/checkpointer.h"
 
 #include "agent/runtime/expiry.h"
+#include "agent/runtime/history_files.h"
 #include "agent/runtime/mirrors.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
@@ -34,6 +35,8 @@ struct checkpointer {
     log_position next_position;
     VECTOR(frozen_table) tables;
     size_t tables_done;
+    uint64_t last_topic_id; /* later topics are not in it */
+    bool frees_dropped;     /* it is the first without some history whose files are still there */
 };
 
 checkpointer *checkpointer_new(partition *home)
@@ -106,7 +109,9 @@ static bool read_preamble(checkpointer *self, state_reader *in, checkpoint_summa
     catalog *stored = object ? unpack_catalog(object, home->catalog, err) : NULL;
     if (!stored)
         return error_context(err, "%s", self->path);
+    home->is_loading = true;
     partition_adopt_catalog(home, stored);
+    home->is_loading = false;
     return true;
 }
 
@@ -139,6 +144,10 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
             view_load(*each, in);
         }
         sources_load(home, in);
+        VECTOR_EACH (each, home->topics)
+            ok = ok && (!(*each)->history || history_load((*each)->history, in, err));
+    }
+    if (ok) {
         VECTOR_EACH (each, home->topics) {
             if ((*each)->table)
                 ctable_load((*each)->table, home->commit, in);
@@ -190,7 +199,26 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         view_save(*each, self->writer);
     }
     sources_save(home, self->writer);
+    self->last_topic_id = home->topics.items[home->topics.count - 1]->definition->id;
+    self->frees_dropped |= home->has_dropped_history;
+    home->has_dropped_history = false;
+    VECTOR_EACH (each, home->topics)
+        if ((*each)->history && !history_save((*each)->history, self->writer, err))
+            return false;
     return true;
+}
+
+/* A table that was dropped meanwhile is in this checkpoint, and its files wait for the next. */
+static bool release_history_files(checkpointer *self, error *err)
+{
+    const partition *home = self->home;
+    VECTOR_EACH (each, home->topics)
+        if ((*each)->history && (*each)->definition->id <= self->last_topic_id)
+            history_saved((*each)->history);
+    if (!self->frees_dropped || home->has_dropped_history)
+        return true;
+    self->frees_dropped = !history_files_remove_strays(home, err);
+    return !self->frees_dropped;
 }
 
 static bool continue_writing(checkpointer *self, error *err)
@@ -211,15 +239,18 @@ static bool continue_writing(checkpointer *self, error *err)
     self->written_at_us = clock_steady_us(self->home->host->clock);
     self->is_collecting = true;
     stop_writing(self);
-    return true;
+    return release_history_files(self, err);
 }
 
-/* Whether the expired events that only a new checkpoint can free are worth writing one. */
+/* Whether the expired events and merged segments that only a new checkpoint can free are worth
+ * writing one. */
 static bool has_waste(const checkpointer *self, int64_t now_us)
 {
     const partition *home = self->home;
-    const uint64_t pinned = commit_log_pinned_bytes(home->log, self->position);
-    return pinned >= MAX(home->options.segment_bytes / 4, self->bytes) ||
+    const uint64_t pinned =
+        commit_log_pinned_bytes(home->log, self->position) + history_files_waste(home);
+    return home->has_dropped_history || self->frees_dropped ||
+           pinned >= MAX(home->options.segment_bytes / 4, self->bytes) ||
            (pinned > 0 && now_us - self->written_at_us >= WASTE_PATIENCE_US);
 }
 

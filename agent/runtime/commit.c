@@ -1,5 +1,7 @@
 #include "agent/runtime/commit.h"
 
+#include "agent/runtime/timeline.h"
+
 /* A buffer that one large commit has grown past this is given back. */
 #define KEPT_BUFFER_BYTES (8 << 20)
 /* Frames past this are not kept to be sent live. Each topic's last frame of a commit still is, so
@@ -9,6 +11,7 @@
 typedef struct {
     topic *target;
     batch *rows;
+    bool is_edit; /* of a history */
 } queued_batch;
 
 /* Frames are written when the commit ends, because only then is each topic's last one known. */
@@ -31,6 +34,7 @@ typedef struct {
 
 struct open_commit {
     VECTOR(queued_batch) queue;
+    bool is_draining;
     VECTOR(pending_record) records;
     spool payloads;
     VECTOR(topic *) tables;
@@ -80,6 +84,7 @@ void commit_begin(partition *self, int64_t not_before_us)
     const int64_t now_us = clock_wall_us(self->host->clock);
     self->commit++;
     self->commit_time_us = MAX(MAX(now_us, not_before_us), self->commit_time_us + 1);
+    self->system_time_us = self->commit_time_us;
 }
 
 /* False if the commit has it open already. */
@@ -106,10 +111,30 @@ ctable *commit_table_on_trial(partition *self, topic *target)
     return target->table;
 }
 
+void commit_begin_history(partition *self, topic *timeline, int64_t system_time_us)
+{
+    timeline->written_in_commit = self->commit;
+    history_begin(timeline->history, system_time_us);
+    VECTOR_PUSH(self->open->tables, timeline);
+}
+
+void commit_undo_history(partition *self, topic *timeline)
+{
+    history_rollback(timeline->history);
+    timeline->written_in_commit = 0;
+    for (size_t at = self->open->tables.count; at-- > 0;)
+        if (self->open->tables.items[at] == timeline)
+            VECTOR_REMOVE(self->open->tables, at);
+}
+
 void commit_close_tables(partition *self)
 {
-    VECTOR_EACH (each, self->open->tables)
-        ctable_commit((*each)->table);
+    VECTOR_EACH (each, self->open->tables) {
+        if ((*each)->history)
+            history_commit((*each)->history);
+        else
+            ctable_commit((*each)->table);
+    }
     self->open->tables.count = 0;
 }
 
@@ -137,7 +162,8 @@ void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
     const topic_position start = {epoch, rows->header.seq};
     VECTOR_EACH (each, source->consumers) {
         const view *reader = (*each)->owner;
-        if (source->table ? reader->started && !reader->has_failed : view_input_is_at(*each, start))
+        if (topic_is_table(source) ? reader->started && !reader->has_failed
+                                   : view_input_is_at(*each, start))
             view_push(*each, rows);
     }
 }
@@ -147,8 +173,9 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
 {
     open_commit *open = self->open;
     const relation *definition = target->definition;
-    const int64_t watermark_us =
-        target->table ? WATERMARK_NONE : MAX(rows.header.watermark_us, target->watermark_us);
+    const int64_t watermark_us = topic_is_table(target)
+                                     ? WATERMARK_NONE
+                                     : MAX(rows.header.watermark_us, target->watermark_us);
     if (rows.rows == 0 && watermark_us == target->watermark_us)
         return;
 
@@ -177,6 +204,10 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
 
 static void write_queued(partition *self, queued_batch next)
 {
+    if (next.is_edit) {
+        timeline_take(self, next.target, next.rows);
+        return;
+    }
     if (next.target->table) {
         const write_rules rules = {.on_conflict = CONFLICT_REPLACE};
         write_result result;
@@ -192,9 +223,13 @@ static void write_queued(partition *self, queued_batch next)
 
 void commit_drain(partition *self)
 {
+    if (self->open->is_draining)
+        return;
+    self->open->is_draining = true;
     for (size_t at = 0; at < self->open->queue.count; at++)
         write_queued(self, self->open->queue.items[at]);
     self->open->queue.count = 0;
+    self->open->is_draining = false;
     arena_reset(self->scratch);
 }
 
@@ -223,18 +258,25 @@ void commit_queue(partition *self, topic *target, const batch *rows)
     queued->columns =
         arena_copy(self->scratch, rows->columns, sizeof(column) * rows->schema->count);
     queued->header.producer = slice_of(target->definition->name);
-    if (target->table || !has_event_time(queued->schema)) {
+    if (topic_is_table(target) || !has_event_time(queued->schema)) {
         queued->header.watermark_us = WATERMARK_NONE;
         queued->behind = NULL;
     }
-    VECTOR_PUSH(self->open->queue, (queued_batch){target, queued});
+    VECTOR_PUSH(self->open->queue,
+                (queued_batch){target, queued, target->history || target->timeline});
+}
+
+void commit_queue_current(partition *self, topic *target, batch *rows)
+{
+    if (rows->rows > 0)
+        VECTOR_PUSH(self->open->queue, (queued_batch){target, rows, false});
 }
 
 void commit_queue_watermark(partition *self, topic *target, int64_t watermark_us)
 {
     const open_commit *open = self->open;
     const schema *fields = &target->definition->schema;
-    if (self->replaying || target->table || watermark_us <= target->watermark_us ||
+    if (self->replaying || topic_is_table(target) || watermark_us <= target->watermark_us ||
         !has_event_time(fields))
         return;
     if (open->queue.count == 0 || open->queue.items[open->queue.count - 1].target != target)

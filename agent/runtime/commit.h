@@ -30,6 +30,8 @@ typedef enum {
     RECORD_CLOSE_WINDOWS = 16,
     RECORD_SOURCE_POSITION = 17,
     RECORD_STANDING = 18,
+    RECORD_SYSTEM_TIME = 19,
+    RECORD_CURRENT = 20,
     RECORD_KIND_COUNT
 } record_kind;
 
@@ -48,6 +50,11 @@ ctable *commit_table(partition *self, topic *target, uint64_t count_replaced_sin
 /* The same for writes that may be abandoned, which costs a copy of each row that they change. */
 ctable *commit_table_on_trial(partition *self, topic *target);
 
+/* For timeline_open(). */
+void commit_begin_history(partition *self, topic *timeline, int64_t system_time_us);
+/* Undoes the edits to a history, none of which has been appended. The commit goes on. */
+void commit_undo_history(partition *self, topic *timeline);
+
 /* Adds a stream's rows, or changes that are already in the table, to an owned topic, and sends them
  * through the views. `encoded`, unless NULL, has a body with exactly these rows. */
 void commit_append(partition *self, topic *target, const batch *rows, const frame *encoded);
@@ -57,10 +64,13 @@ void commit_reject(partition *self, const topic *source, const char *reason, sli
 void commit_reject_row(partition *self, const topic *source, const batch *rows, uint32_t row,
                        const char *reason);
 
-/* For views: queues output, which may live in the partition's scratch arena. */
+/* For views: queues output, which may live in the partition's scratch arena. For a table with
+ * history these are writes (timeline.h), and for a timeline edits. */
 void commit_queue(partition *self, topic *target, const batch *rows);
+/* Queues changes to the rows that a table with history has now. */
+void commit_queue_current(partition *self, topic *target, batch *rows);
 void commit_queue_watermark(partition *self, topic *target, int64_t watermark_us);
-/* Works through the queue, and resets the scratch arena. */
+/* Works through the queue, and resets the scratch arena. Within itself it does nothing. */
 void commit_drain(partition *self);
 
 /* For notes and recovery. */

@@ -1,6 +1,7 @@
 #include "agent/runtime/feed.h"
 
 #include "agent/runtime/reads.h"
+#include "agent/runtime/table_scan.h"
 
 typedef enum { LOCAL_BEGIN, LOCAL_SNAPSHOT, LOCAL_SNAPSHOT_END, LOCAL_LOG } local_phase;
 
@@ -20,7 +21,7 @@ struct feed {
 
     local_phase phase;
     const event_wish *wish; /* or NULL */
-    ctable_snapshot *snapshot;
+    table_scan *snapshot;
     topic_position position;
     uint64_t end_seq;
     int64_t watermark_us; /* as delivered */
@@ -41,7 +42,7 @@ static bool start_local(feed *self, topic_start start, error *err)
     self->watermark_us = WATERMARK_NONE;
     self->phase = start.kind == FROM_SNAPSHOT ? LOCAL_BEGIN : LOCAL_LOG;
     if (start.kind == FROM_SNAPSHOT)
-        self->snapshot = ctable_snapshot_new(source->table);
+        self->snapshot = table_scan_new(source);
     read_head(self->home, source, &self->head);
     self->is_settled = true;
     return true;
@@ -81,8 +82,7 @@ void feed_destroy(feed **self)
         return;
     if (it->remote)
         subscriber_destroy(&it->remote);
-    if (it->snapshot)
-        ctable_snapshot_destroy(&it->snapshot);
+    table_scan_destroy(&it->snapshot);
     buffer_free(&it->head);
     relation_release(&it->source);
     free(it);
@@ -183,6 +183,11 @@ void feed_wish(feed *self, const event_wish *wish)
     self->wish = wish;
 }
 
+bool feed_bound(feed *self, version_bounds bounds, error *err)
+{
+    return table_scan_bound(self->snapshot, bounds, err);
+}
+
 bool feed_settle(feed *self)
 {
     if (!self->is_settled) {
@@ -205,10 +210,12 @@ delivery feed_next(feed *self, error *err)
 batch *feed_rows(feed *self, const delivery *last, const schema *fields, arena *memory, error *err)
 {
     if (!self->remote && last->kind == DELIVERY_SNAPSHOT_ROWS) {
-        batch *rows = ctable_snapshot_next(self->snapshot, fields, memory);
+        batch *rows;
+        if (!table_scan_next(self->snapshot, fields, memory, &rows, err))
+            return NULL;
         if (rows)
             return rows;
-        ctable_snapshot_destroy(&self->snapshot);
+        table_scan_destroy(&self->snapshot);
         self->phase = LOCAL_SNAPSHOT_END;
         return batch_new(fields, 0, memory);
     }

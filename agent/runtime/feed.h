@@ -15,6 +15,9 @@ void feed_destroy(feed **self);
 /* Lets it skip batches of this partition's stream that have no such event. Borrows the wish. */
 void feed_wish(feed *self, const event_wish *wish);
 
+/* Narrows the snapshot of a timeline of this partition: see table_scan_bound(). */
+bool feed_bound(feed *self, version_bounds bounds, error *err);
+
 /* Whether the start is fixed, so that nothing written from now on can change where it is. */
 bool feed_settle(feed *self);
 

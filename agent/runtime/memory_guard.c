@@ -14,6 +14,7 @@ static size_t state_bytes(const view *subject)
 static size_t topic_bytes(const topic *subject)
 {
     return (subject->table ? ctable_bytes(subject->table) : 0) +
+           (subject->history ? history_statistics(subject->history).memory_bytes : 0) +
            (subject->expiry ? ctable_bytes(subject->expiry->times) : 0) +
            (subject->events ? event_index_bytes(subject->events) : 0);
 }
@@ -60,7 +61,7 @@ static void pause_with_sources(partition *self, const view *subject)
         return;
     set_paused(self, subject, true);
     VECTOR_EACH (input, subject->inputs) {
-        const view *writer = partition_view(self, input->source->definition->id);
+        const view *writer = partition_view(self, topic_as_named(input->source)->definition->id);
         if (input->mode == INPUT_ROWS && writer)
             pause_with_sources(self, writer);
     }
@@ -109,19 +110,22 @@ void memory_guard_step(partition *self)
 bool memory_has_room(const partition *self, const topic *target, error *err)
 {
     const int64_t limit = self->options.limits.max_memory_bytes;
-    if (!target->table)
+    if (!topic_is_table(target))
         return true;
+    if (target->timeline && !memory_has_room(self, target->timeline, err))
+        return false;
+    const char *name = topic_as_named(target)->definition->name;
     VECTOR_EACH (input, target->consumers) {
         if ((*input)->owner->is_paused) {
             memory_explain_pause((*input)->owner, err);
-            return error_context(err, "%s takes no more rows", target->definition->name);
+            return error_context(err, "%s takes no more rows", name);
         }
     }
     if (limit > 0 && self->memory_bytes > (size_t)limit && self->memory_bytes > ceiling_bytes(self))
         return error_set(err, SQLSTATE_OUT_OF_MEMORY,
                          "%s takes no more rows, as agent %s is over max_memory_bytes (%" PRId64
                          "); delete rows, drop relations or raise the limit",
-                         target->definition->name, self->name, limit);
+                         name, self->name, limit);
     return true;
 }
 

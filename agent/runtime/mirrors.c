@@ -96,6 +96,7 @@ void sources_publish_heads(partition *self)
 
 const topic *mirror_in_the_way(const partition *self, const topic *table)
 {
+    table = topic_as_named(table);
     if (topic_is_own_mirror(table))
         return table->standing.state == MIRROR_LIVE ? NULL : table;
     if (table->definition->source_id)
@@ -105,7 +106,8 @@ const topic *mirror_in_the_way(const partition *self, const topic *table)
     if (!writer || writer->started)
         return NULL;
     VECTOR_EACH (input, writer->inputs) {
-        const topic *found = input->source->table ? mirror_in_the_way(self, input->source) : NULL;
+        const topic *found =
+            topic_is_table(input->source) ? mirror_in_the_way(self, input->source) : NULL;
         if (found)
             return found;
     }

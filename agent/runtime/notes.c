@@ -327,8 +327,10 @@ static bool apply_published(partition *self, topic *target, map_reader *note)
     if (!producer)
         return true;
     producer_mark *mark = topic_add_producer(target, producer);
-    if (mark->first_commit == 0)
+    if (mark->first_commit == 0) {
         mark->first_commit = self->commit;
+        mark->first_time_us = self->commit_time_us;
+    }
     mark->next_seq = map_uint(note, "seq");
     mark->epoch = target->head.epoch;
     mark->last_time_us = self->commit_time_us;
@@ -404,6 +406,37 @@ static bool apply_standing(partition *self, topic *mirror, map_reader *note)
     return true;
 }
 
+void note_system_time(partition *self, int64_t time_us)
+{
+    buffer out = {0};
+    map_writer note = map_begin(&out);
+    pack_int(map_key(&note, "time"), time_us);
+    submit(self, RECORD_SYSTEM_TIME, &out, false);
+}
+
+static bool apply_system_time(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    self->system_time_us = map_int(note, "time");
+    return true;
+}
+
+/* Only recovery applies it: the live run moves the table step by step. */
+void note_current(partition *self, const topic *timeline)
+{
+    buffer out = {0};
+    note_about(&out, timeline);
+    commit_record(self, RECORD_CURRENT, buffer_slice(&out), false);
+    buffer_free(&out);
+}
+
+static bool apply_current(partition *self, topic *timeline, map_reader *note)
+{
+    (void)note;
+    timeline->current_us = self->commit_time_us;
+    return true;
+}
+
 static const struct {
     bool (*apply)(partition *self, topic *subject, map_reader *note);
     bool has_topic;
@@ -424,6 +457,8 @@ static const struct {
     [RECORD_PAUSE] = {apply_pause, false},
     [RECORD_SOURCE_POSITION] = {apply_source_position, false},
     [RECORD_STANDING] = {apply_standing, true},
+    [RECORD_SYSTEM_TIME] = {apply_system_time, false},
+    [RECORD_CURRENT] = {apply_current, true},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

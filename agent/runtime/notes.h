@@ -39,4 +39,9 @@ void note_release(partition *self, const topic *target, uint64_t seq);
 void note_source_position(partition *self, uint64_t source_id, slice position);
 void note_standing(partition *self, const topic *mirror, mirror_standing standing);
 
+/* The commit's writes to histories have this system time. Before any of them. */
+void note_system_time(partition *self, int64_t time_us);
+/* The commit brings the timeline's table up to its time. */
+void note_current(partition *self, const topic *timeline);
+
 bool note_apply(partition *self, record_kind kind, slice payload, error *err);

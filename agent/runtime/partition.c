@@ -2,6 +2,7 @@
 
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/commit.h"
+#include "agent/runtime/history_files.h"
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
@@ -166,6 +167,7 @@ int64_t partition_maintain(partition *self)
     bool is_busy = partition_flush(self) && checkpointer_step(self->checkpoints, is_due);
     VECTOR_EACH (each, self->topics)
         is_busy |= (*each)->events && !self->has_stopped && read_into_index(self, *each);
+    is_busy |= history_files_maintain(self);
     return is_busy ? DEADLINE_NOW : self->next_retention_us;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     const char *directory;
     uint64_t segment_bytes;
     uint64_t checkpoint_bytes;
+    size_t recent_bytes; /* see history_options */
     limits limits;
 } partition_options;
 
@@ -51,14 +52,18 @@ struct partition {
 
     uint64_t commit;
     int64_t commit_time_us;
+    int64_t
+        system_time_us; /* of the open commit: its time, unless a publisher gave an earlier one */
     open_commit *open;
     arena *scratch; /* for one batch on its way through the views */
     bool replaying;
+    bool is_loading; /* a checkpoint */
 
     publisher *outlets; /* NULL until the agent has bound them */
     bool needs_sync;
     uint64_t logged_bytes; /* since the last checkpoint began */
     checkpointer *checkpoints;
+    bool has_dropped_history; /* since the last checkpoint began */
     int64_t next_retention_us;
     int64_t opened_at_us;
     size_t memory_bytes; /* of its tables and views, as of `measured_commit` */

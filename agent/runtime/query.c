@@ -2,6 +2,7 @@
 
 #include "agent/runtime/feed.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/table_scan.h"
 
 #define BATCHES_PER_SLICE 8
 /* How long another agent may be silent before a query that needs it fails. An endless query that
@@ -87,6 +88,30 @@ static snapshot_set set_of(const query *self, uint32_t number)
     return set;
 }
 
+int64_t query_earliest_time(const plan *source)
+{
+    int64_t earliest_us = TIME_MIN;
+    VECTOR_EACH (input, source->inputs)
+        if (input->relation->timeline_of)
+            earliest_us = MAX(earliest_us, version_bounds_earliest_read(input->versions));
+    return earliest_us;
+}
+
+static topic_start remote_start_of(query *self, uint32_t number)
+{
+    const plan_input *wanted = &self->plan->inputs.items[number];
+    topic_start start = start_of(self->plan, wanted);
+    start.set = self->inputs[number].set = set_of(self, number);
+    start.past_us = MAX(query_earliest_time(self->plan), 0);
+    if (wanted->relation->timeline_of) {
+        buffer packed = {0};
+        pack_versions(&packed, wanted->relation, wanted->versions, &wanted->schema, self->memory);
+        start.versions = (slice){arena_copy(self->memory, packed.data, packed.size), packed.size};
+        buffer_free(&packed);
+    }
+    return start;
+}
+
 static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)
 {
     query_input *input = &self->inputs[number];
@@ -106,17 +131,17 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     if (wanted->mode == INPUT_LOOKUP)
         binding->table = input->copy = ctable_new(input->source);
     const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
-                        wanted->mode == INPUT_WATERMARK;
-    topic_start start = start_of(self->plan, wanted);
-    if (!is_local)
-        start.set = input->set = set_of(self, number);
+                        wanted->mode == INPUT_WATERMARK || wanted->mode == INPUT_VERSIONS;
+    const topic_start start =
+        is_local ? start_of(self->plan, wanted) : remote_start_of(self, number);
     input->batches = feed_new(self->home, cluster, input->source, start, finite, err);
     if (input->batches && is_local &&
         (wanted->mode == INPUT_EVENTS || wanted->mode == INPUT_RETAINED)) {
         input->wish = event_wish_of(self->plan, number, self->opened_at_us, self->memory);
         feed_wish(input->batches, &input->wish);
     }
-    return input->batches != NULL;
+    return input->batches && (!is_local || !input->source->timeline_of ||
+                              feed_bound(input->batches, wanted->versions, err));
 }
 
 static bool keeps_state(const plan_node *node)
@@ -153,7 +178,7 @@ query *query_new(partition *home, const peers *cluster, const plan *source, erro
     query *self = NEW(query);
     self->home = home;
     self->plan = source;
-    self->opened_at_us = MAX(clock_wall_us(home->host->clock), home->commit_time_us);
+    self->opened_at_us = home->commit_time_us;
     self->catalog_version = home->catalog->version;
     self->memory = arena_new();
     self->scratch = arena_new();

@@ -15,7 +15,11 @@ typedef enum {
     QUERY_FAILED,
 } query_status;
 
-/* Takes its snapshots of this partition's tables now. The plan must outlive the query. */
+/* The latest system time that the plan asks for, which must be past before it runs; or TIME_MIN. */
+int64_t query_earliest_time(const plan *source);
+
+/* Takes its snapshots of this partition's tables now, which is at timelines_now(). The plan must
+ * outlive the query. */
 query *query_new(partition *home, const peers *cluster, const plan *source, error *err);
 void query_destroy(query **self);
 

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "agent/runtime/checkpointer.h"
+#include "agent/runtime/history_files.h"
 #include "agent/runtime/notes.h"
+#include "agent/runtime/timeline.h"
 
 static bool replay_batch(partition *self, const log_record *record, error *err)
 {
@@ -20,7 +22,10 @@ static bool replay_batch(partition *self, const log_record *record, error *err)
     if (!rows)
         return false;
 
-    if (target->table) {
+    if (target->history) {
+        if (!timeline_replay(self, target, rows, err))
+            return false;
+    } else if (target->table) {
         ctable_apply(commit_table(self, target, self->commit), rows);
     } else if (target->definition->watermark_column) {
         batch stamped = *rows; /* only to find the newest event time again */
@@ -42,7 +47,7 @@ static bool replay_record(void *context, const log_record *record, error *err)
     case RECORD_COMMIT:
         commit_close_tables(self);
         self->commit = record->seq;
-        self->commit_time_us = record->time_us;
+        self->commit_time_us = self->system_time_us = record->time_us;
         return true;
     case RECORD_BATCH:
         return replay_batch(self, record, err);
@@ -75,8 +80,11 @@ bool partition_recover(partition *self, error *err)
                           commit_log_replay(self->log, loaded.position, replay_record, self, err);
     commit_close_tables(self);
     self->replaying = false;
-    if (!replayed || !restore_retention(self, err))
+    if (self->has_stopped)
+        *err = self->failure;
+    if (!replayed || self->has_stopped || !restore_retention(self, err))
         return false;
+    self->has_dropped_history = history_files_have_strays(self);
 
     const uint64_t torn_bytes = commit_log_torn_bytes(self->log);
     if (torn_bytes > 0)

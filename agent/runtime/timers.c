@@ -2,6 +2,7 @@
 
 #include "agent/runtime/expiry.h"
 #include "agent/runtime/notes.h"
+#include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
 
 /* A quiet stream's watermark moves at least this often, and at most once in each idle_timeout. */
@@ -90,7 +91,7 @@ int64_t timers_step(partition *home, const intake *inputs)
 {
     clock_source *clock = home->host->clock;
     const int64_t now_us = clock_wall_us(clock);
-    int64_t wake_us = TIME_MAX;
+    int64_t wake_us = timelines_step(home);
     VECTOR_EACH (each, home->topics) {
         if (!(*each)->owned)
             continue;

@@ -29,11 +29,11 @@ topic *topic_new(const relation *definition, bool owned)
     topic *self = NEW(topic);
     self->definition = relation_retain(definition);
     self->owned = owned;
-    if (definition->kind == RELATION_CTABLE)
+    if (topic_is_table(self) && !(owned && definition->timeline_of))
         self->table = ctable_new(definition);
     if (owned)
         self->head = (topic_position){.epoch = 1, .seq = 1};
-    if (owned && !self->table)
+    if (owned && !topic_is_table(self))
         self->events = event_index_new(definition);
     if (owned && definition->options.ttl_us)
         self->expiry = expiry_new(self, 0);
@@ -54,6 +54,10 @@ void topic_destroy(topic **self)
     expiry_destroy(&it->expiry);
     if (it->table)
         ctable_destroy(&it->table);
+    if (it->history) {
+        history_destroy(&it->history);
+        arena_destroy(&it->memory);
+    }
     relation_release(&it->definition);
     free((char *)it->standing.reason);
     free((char *)it->standing.memo);
@@ -88,6 +92,8 @@ void topic_redefine(topic *self, const relation *definition, int64_t now_us)
         start_over(self, definition);
     else if (self->table)
         ctable_alter(self->table, definition);
+    if (self->history)
+        history_alter(self->history, definition);
     if (self->events)
         event_index_redefine(self->events, definition);
     relation_release(&self->definition);
@@ -215,6 +221,7 @@ static void save_producer(const void *item, state_writer *out)
     state_write_int(out, (int64_t)mark->next_seq);
     state_write_int(out, mark->epoch);
     state_write_int(out, (int64_t)mark->first_commit);
+    state_write_int(out, mark->first_time_us);
     state_write_int(out, mark->last_time_us);
     state_write_int(out, mark->has_digest);
     state_write_int(out, (int64_t)mark->digest);
@@ -226,6 +233,7 @@ static void load_producer(topic *self, const char *name, state_reader *in)
     mark->next_seq = (uint64_t)state_read_int(in);
     mark->epoch = (uint32_t)state_read_int(in);
     mark->first_commit = (uint64_t)state_read_int(in);
+    mark->first_time_us = state_read_int(in);
     mark->last_time_us = state_read_int(in);
     mark->has_digest = state_read_int(in);
     mark->digest = (uint64_t)state_read_int(in);
@@ -312,6 +320,8 @@ void topic_save(const topic *self, state_writer *out)
         event_index_save(self->events, out);
     if (self->expiry)
         state_write_int(out, self->expiry->next_step);
+    if (self->history)
+        state_write_int(out, self->current_us);
 }
 
 void topic_load(topic *self, state_reader *in)
@@ -343,4 +353,6 @@ void topic_load(topic *self, state_reader *in)
         event_index_load(self->events, in);
     if (self->expiry)
         self->expiry->next_step = state_read_int(in);
+    if (self->history)
+        self->current_us = state_read_int(in);
 }

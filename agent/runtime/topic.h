@@ -3,7 +3,7 @@
 
 #include <czmq.h>
 
-#include "cached_table/ctable.h"
+#include "cached_table/history/history.h"
 #include "topics/mirror_steps.h"
 #include "topics/state_file.h"
 #include "topics/subscriber.h"
@@ -17,6 +17,7 @@ typedef struct {
     uint64_t next_seq;
     uint32_t epoch; /* the topic's, when it last took events from this producer */
     uint64_t first_commit;
+    int64_t first_time_us;
     int64_t last_time_us;
     bool has_digest;
     uint64_t digest;
@@ -32,7 +33,7 @@ typedef struct {
 struct topic {
     relation *definition;
     bool owned;
-    ctable *table; /* NULL for a stream; the cached copy if it is not owned */
+    ctable *table; /* NULL for a stream and an owned timeline; the cached copy if it is not owned */
 
     /* The next event. For a cached copy `seq` is 0 until it is loaded, and for another agent's
      * stream it is unused: each view has its own place. */
@@ -54,13 +55,33 @@ struct topic {
     zhashx_t *bookmarks;      /* name to topic_position */
     mirror_standing standing; /* of a mirror; the topic owns its texts */
 
+    /* Of a timeline: see timeline.h. */
+    history *history;
+    int64_t current_us;     /* the table has the rows that are valid at this time */
+    int64_t next_change_us; /* and until this one at least */
+    int64_t system_time_us; /* of the commit that last opened it */
+    int64_t upkeep_at_us;   /* after a failure, when to try again */
+    arena *memory;
+
     /* Derived from the catalog, and never stored. */
+    topic *timeline, *current; /* an owned CTable with history and its timeline name each other */
     VECTOR(view_input *) consumers;
     VECTOR(topic *) bounded; /* those with retention_bytes that its batches lead to; itself too */
     bool row_at_a_time;      /* see find_feedback() in wiring.c */
     uint64_t written_in_commit;
     uint64_t closed_in_commit;
 };
+
+static inline bool topic_is_table(const topic *self)
+{
+    return self->definition->kind == RELATION_CTABLE;
+}
+
+/* The topic that users know: for a timeline, its table. */
+static inline const topic *topic_as_named(const topic *self)
+{
+    return self->current ? self->current : self;
+}
 
 topic *topic_new(const relation *definition, bool owned);
 void topic_destroy(topic **self);
@@ -84,6 +105,6 @@ void topic_forget_producers(topic *self, int64_t time_us);
  * Returns how many are. */
 uint32_t topic_stamp_watermark(topic *self, batch *rows, arena *memory);
 
-/* All but the table's rows. */
+/* All but the table's rows and the history's versions. */
 void topic_save(const topic *self, state_writer *out);
 void topic_load(topic *self, state_reader *in);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/edits.h"
 #include "base/value_text.h"
 
 typedef struct {
@@ -117,6 +118,20 @@ static void check_sizes(validation *self, int64_t max_bytes)
                        "event of %" PRId64 " bytes is over max_event_bytes (%" PRId64 ")", bytes,
                        max_bytes);
     }
+}
+
+const error **validate_periods(const relation *timeline, const batch *rows, int64_t system_time_us,
+                               const error **faults, arena *memory)
+{
+    validation self = {timeline, rows, memory, faults};
+    const period_columns periods =
+        edits_periods(edits_from_rows(timeline, rows, system_time_us, memory));
+    for (uint32_t row = 0; row < rows->rows; row++) {
+        const period valid = edits_period(periods, row, system_time_us);
+        if (period_is_empty(valid))
+            edits_check_period(valid, fault_at(&self, row));
+    }
+    return self.faults;
 }
 
 const error **validate_rows(const relation *target, const batch *rows, const limits *bounds,

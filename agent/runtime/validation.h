@@ -9,3 +9,6 @@
  * it may not: a NULL where none is allowed, an event time past max_future, or too many bytes. */
 const error **validate_rows(const relation *target, const batch *rows, const limits *bounds,
                             int64_t now_us, arena *memory);
+/* Adds to `faults`, which may be NULL, the rows whose period is empty (edits_from_rows()). */
+const error **validate_periods(const relation *timeline, const batch *rows, int64_t system_time_us,
+                               const error **faults, arena *memory);

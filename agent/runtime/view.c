@@ -2,6 +2,7 @@
 
 #include "agent/runtime/commit.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/table_scan.h"
 #include "sql/plan/planner.h"
 
 static bool emit(void *context, const batch *rows, error *err)
@@ -94,7 +95,7 @@ void view_destroy(view **self)
 bool view_has_tables(const view *self)
 {
     VECTOR_EACH (input, self->inputs)
-        if (input->source->table &&
+        if (topic_is_table(input->source) &&
             (input->source->head.seq == 0 || input->source->is_catching_up ||
              mirror_in_the_way(self->home, input->source)))
             return false;
@@ -183,14 +184,19 @@ void view_skip_idle(view_input *input, int64_t watermark_us)
 static void push_present_rows(view_input *input)
 {
     partition *home = input->owner->home;
-    ctable_snapshot *snapshot = ctable_snapshot_new(input->source->table);
-    const batch *rows;
+    table_scan *present = table_scan_new(input->source);
+    batch *rows;
+    error err;
+    bool ok = true;
     while (!input->owner->has_failed &&
-           (rows = ctable_snapshot_next(snapshot, input->fields, home->scratch))) {
-        view_push(input, rows);
+           (ok = table_scan_next(present, input->fields, home->scratch, &rows, &err)) && rows) {
+        if (rows->rows > 0)
+            view_push(input, rows);
         commit_drain(home);
     }
-    ctable_snapshot_destroy(&snapshot);
+    if (!ok)
+        partition_stop(home, &err);
+    table_scan_destroy(&present);
 }
 
 void view_start(view *self)

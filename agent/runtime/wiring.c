@@ -1,5 +1,5 @@
 /* Makes a partition's topics and views, and the links between them, match the catalog. */
-#include "agent/runtime/partition.h"
+#include "agent/runtime/history_files.h"
 
 typedef VECTOR(topic *) topic_list;
 
@@ -59,9 +59,22 @@ static void match_topics(partition *self)
             continue;
         if (!self->replaying)
             commit_log_release(self->log, id, UINT64_MAX, &ignored);
+        self->has_dropped_history |= (*each)->history != NULL;
         topic_destroy(each);
     }
     VECTOR_FREE(before);
+}
+
+static void link_timelines(partition *self)
+{
+    VECTOR_EACH (each, self->topics) {
+        topic *timeline = *each;
+        if (!timeline->owned || !timeline->definition->timeline_of || timeline->history)
+            continue;
+        timeline->current = partition_topic(self, timeline->definition->timeline_of);
+        timeline->current->timeline = timeline;
+        history_files_attach(self, timeline);
+    }
 }
 
 static void add_dependant(topic *source, uint64_t view_id, bool since_now)
@@ -145,6 +158,8 @@ static void add_ancestors(const partition *self, topic *from, topic_list *found)
     if (list_has(found, from))
         return;
     VECTOR_PUSH(*found, from);
+    if (from->timeline || from->current)
+        add_ancestors(self, from->timeline ? from->timeline : from->current, found);
     const view *writer = from->owned ? partition_view(self, from->definition->id) : NULL;
     if (writer)
         VECTOR_EACH (input, writer->inputs)
@@ -155,7 +170,7 @@ static void add_ancestors(const partition *self, topic *from, topic_list *found)
 static void mark_shared_streams(topic_list *some, topic_list *others)
 {
     VECTOR_EACH (shared, *some)
-        if (!(*shared)->table && list_has(others, *shared))
+        if (!topic_is_table(*shared) && list_has(others, *shared))
             (*shared)->row_at_a_time = true;
     VECTOR_FREE(*some);
     VECTOR_FREE(*others);
@@ -237,6 +252,7 @@ void partition_adopt_catalog(partition *self, catalog *next)
     self->catalog = next;
     drop_views(self);
     match_topics(self);
+    link_timelines(self);
     match_dependants(self);
     add_views(self);
     link_consumers(self);

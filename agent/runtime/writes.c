@@ -2,10 +2,13 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/edits.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/retention.h"
+#include "agent/runtime/timeline.h"
 #include "agent/runtime/validation.h"
+#include "base/value_text.h"
 
 /* Returns how many of the rows were behind the watermark. */
 static uint32_t append_events(partition *self, topic *target, batch rows, const frame *encoded)
@@ -38,10 +41,12 @@ typedef struct {
     const publication *events;
     arena *memory;
     publication_result *result;
-    uint64_t held;         /* how many of its first events the topic has already */
-    uint64_t index;        /* of the next event */
-    uint64_t new_rejected; /* among those not held */
-    uint64_t first_commit; /* of its producer */
+    uint64_t held;          /* how many of its first events the topic has already */
+    uint64_t index;         /* of the next event */
+    uint64_t new_rejected;  /* among those not held */
+    uint64_t first_commit;  /* of its producer */
+    int64_t first_time_us;  /* the same */
+    int64_t system_time_us; /* by which periods are judged */
 } admission;
 
 static uint64_t count_events(const publication *events)
@@ -67,13 +72,43 @@ static bool check_sequence(admission *self, error *err)
                          events->producer, events->seq, self->target->definition->name, expected);
     self->held = expected - MIN(expected, events->seq);
     self->first_commit = mark ? mark->first_commit : 0;
+    self->first_time_us = mark ? mark->first_time_us : TIME_MAX;
     return true;
 }
 
 static const error **validate(const admission *self, const batch *rows)
 {
-    return validate_rows(self->target->definition, rows, &self->home->options.limits,
-                         clock_wall_us(self->home->host->clock), self->memory);
+    const topic *timeline = self->target->timeline;
+    const error **faults =
+        validate_rows(self->target->definition, rows, &self->home->options.limits,
+                      clock_wall_us(self->home->host->clock), self->memory);
+    return timeline ? validate_periods(timeline->definition, rows, self->system_time_us, faults,
+                                       self->memory)
+                    : faults;
+}
+
+static bool check_system_time(const admission *self, int64_t now_us, error *err)
+{
+    const char *name = self->target->definition->name;
+    if (!self->target->timeline)
+        return error_set(err, SQLSTATE_WRONG_KIND,
+                         "%s has no history, so a write to it takes no system time", name);
+    const int64_t last_us = history_statistics(self->target->timeline->history).system_time_us;
+    const bool is_ahead = self->system_time_us > now_us;
+    if (!is_ahead && self->system_time_us > last_us)
+        return true;
+    buffer text = {0};
+    value_format(TYPE_TIMESTAMPTZ, &(value){.as_int = is_ahead ? now_us : last_us}, &text);
+    if (is_ahead)
+        error_fill(err, SQLSTATE_DATETIME_RANGE, "the system time is in the future; it is now %s",
+                   buffer_string(&text));
+    else
+        error_fill(err, SQLSTATE_DATETIME_RANGE,
+                   "the system time must be after %s, when %s was last written; load an archive "
+                   "oldest first, before any live write",
+                   buffer_string(&text), name);
+    buffer_free(&text);
+    return false;
 }
 
 static bool first_fault(const error **faults, uint32_t rows, error *err)
@@ -162,7 +197,12 @@ static void admit(admission *self, const event_group *group)
     if (rows.rows == 0)
         return;
     rows.header.producer = slice_of(self->events->producer ? self->events->producer : "");
-    if (self->target->table)
+    if (self->target->timeline)
+        self->result->overwritten +=
+            timeline_write(self->home, self->target->timeline, &rows, NULL,
+                           MIN(self->first_time_us, self->home->system_time_us))
+                .replaced_recent;
+    else if (self->target->table)
         self->result->overwritten +=
             upsert(self->home, self->target, &rows,
                    self->first_commit ? self->first_commit : self->home->commit);
@@ -174,17 +214,28 @@ static void admit(admission *self, const event_group *group)
 bool write_publication(partition *self, topic *target, const publication *events, arena *memory,
                        publication_result *result, error *err)
 {
-    admission it = {self, target, events, memory, result, 0, 0, 0, 0};
+    const int64_t now_us = target->timeline ? timelines_now(self) : 0;
+    admission it = {.home = self,
+                    .target = target,
+                    .events = events,
+                    .memory = memory,
+                    .result = result,
+                    .first_time_us = TIME_MAX,
+                    .system_time_us = events->system_time_us ? *events->system_time_us : now_us};
     *result = (publication_result){0};
     if (!check_sequence(&it, err))
         return false;
     const uint64_t count = count_events(events);
     const bool has_news = count > it.held;
+    if (has_news && events->system_time_us && !check_system_time(&it, now_us, err))
+        return false;
     if (has_news &&
         (!has_room(self, target, false, err) || (events->is_atomic && !check_all_good(&it, err))))
         return false;
 
     commit_begin(self, 0);
+    if (has_news && events->system_time_us)
+        note_system_time(self, *events->system_time_us);
     for (size_t at = 0; at < events->group_count; at++)
         admit(&it, &events->groups[at]);
     if (has_news && (events->seq > 0 || it.new_rejected > 0))
@@ -207,19 +258,26 @@ static bool check_rows(partition *self, const topic *target, const batch *rows, 
                         rows->rows, err);
 }
 
+static const conflict_rule rule_for[] = {
+    [WRITE_FAIL] = CONFLICT_FAIL, [WRITE_SKIP] = CONFLICT_SKIP, [WRITE_REPLACE] = CONFLICT_REPLACE};
+
+static void dress(batch *rows, const topic *target, const write_plan *how, arena *memory)
+{
+    rows->schema = &target->definition->schema;
+    rows->header = (batch_header){.producer = slice_of("")};
+    rows->behind = NULL;
+    if (how->deletes)
+        rows->signs = memset(arena_alloc(memory, rows->rows), SIGN_DELETE, rows->rows);
+}
+
 /* Puts the changes that each batch made in its place. */
 static bool write_table(partition *self, topic *target, const write_plan *how, batch_list rows,
                         arena *memory, uint64_t *count, error *err)
 {
-    static const conflict_rule rule_for[] = {[WRITE_FAIL] = CONFLICT_FAIL,
-                                             [WRITE_SKIP] = CONFLICT_SKIP,
-                                             [WRITE_REPLACE] = CONFLICT_REPLACE};
     const write_rules rules = {.on_conflict = rule_for[how->on_conflict],
                                .unchanged = how->unchanged};
     VECTOR_EACH (each, rows) {
         write_result result;
-        if (how->deletes)
-            (*each)->signs = memset(arena_alloc(memory, (*each)->rows), SIGN_DELETE, (*each)->rows);
         if (!ctable_write(commit_table_on_trial(self, target), *each, rules, memory, &result, err))
             return false;
         *count += result.written;
@@ -234,11 +292,8 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
     *count = 0;
     if (!has_room(self, target, how->deletes, err))
         return false;
-    VECTOR_EACH (each, rows) {
-        (*each)->schema = &target->definition->schema;
-        (*each)->header = (batch_header){.producer = slice_of("")};
-        (*each)->behind = NULL;
-    }
+    VECTOR_EACH (each, rows)
+        dress(*each, target, how, memory);
 
     commit_begin(self, 0);
     bool ok = !target->table || write_table(self, target, how, rows, memory, count, err);
@@ -260,6 +315,62 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
     }
     commit_end(self);
     return true;
+}
+
+static uint32_t count_deletes(const batch *rows)
+{
+    uint32_t count = 0;
+    for (uint32_t row = 0; rows->signs && row < rows->rows; row++)
+        count += batch_deletes(rows, row);
+    return count;
+}
+
+/* On trial: the revisions are not appended yet. */
+static bool try_edits(partition *self, topic *timeline, const write_plan *how, bool is_insert,
+                      batch **edits, edit_result *result, arena *memory, error *err)
+{
+    const relation *definition = timeline->definition;
+    const edit_rules rules = {.on_conflict = rule_for[how->on_conflict],
+                              .unchanged = how->unchanged,
+                              .ends_at_next = is_insert && edits_end_at_next(definition)};
+    dress(*edits, timeline, how, memory);
+    if (is_insert) {
+        if (first_fault(validate_periods(definition, *edits, self->commit_time_us, NULL, memory),
+                        (*edits)->rows, err))
+            return false;
+        *edits = edits_from_rows(definition, *edits, self->commit_time_us, memory);
+    }
+    return history_edit(timeline->history, *edits, rules, TIME_MAX, memory, result, err) &&
+           (!result->revisions ||
+            check_rows(self, timeline->current, result->revisions, memory, err));
+}
+
+bool write_edits(partition *self, topic *target, const write_plan *how, bool is_insert,
+                 batch_list rows, arena *memory, uint64_t *count, error *err)
+{
+    topic *timeline = target->timeline;
+    *count = 0;
+    if (!has_room(self, target, how->deletes, err))
+        return false;
+    edit_result *results = ARENA_ARRAY(memory, edit_result, rows.count);
+    commit_begin(self, 0);
+    timeline_open(self, timeline);
+    bool ok = true;
+    for (size_t at = 0; ok && at < rows.count; at++)
+        ok = try_edits(self, timeline, how, is_insert, &rows.items[at], &results[at], memory, err);
+    if (!ok)
+        commit_undo_history(self, timeline);
+    for (size_t at = 0; ok && at < rows.count; at++) {
+        /* An UPDATE of the key deletes each row too. */
+        const uint32_t moved = how->deletes ? 0 : count_deletes(rows.items[at]);
+        *count += results[at].written - MIN(moved, results[at].written);
+        timeline_append(self, timeline, rows.items[at], results[at].revisions);
+    }
+    commit_drain(self);
+    commit_end(self);
+    if (!ok && error_is(err, SQLSTATE_DAMAGED))
+        partition_stop(self, err);
+    return ok;
 }
 
 void write_contents(partition *self, topic *target, const batch *rows, arena *memory)

@@ -5,7 +5,8 @@
 #include "sql/plan/planner.h"
 #include "topics/events.h"
 
-/* Events that came together: those that could be read, and those that could not. */
+/* Events that came together: those that could be read, and those that could not. For a table with
+ * history the rows are in its timeline's schema. */
 typedef struct {
     batch *rows;
     const frame *encoded;      /* the same rows as a plain body, or NULL */
@@ -16,7 +17,8 @@ typedef struct {
     const char *producer; /* may be NULL */
     uint64_t seq;         /* of the first event; 0 if they are not numbered */
     const uint64_t *digest;
-    bool is_atomic; /* one bad event fails all */
+    const int64_t *system_time_us; /* for a table with history; NULL for the commit's time */
+    bool is_atomic;                /* one bad event fails all */
     event_group *groups;
     size_t group_count;
 } publication;
@@ -36,6 +38,11 @@ typedef VECTOR(batch *) batch_list;
 /* The rows of a statement's plan, all or none. */
 bool write_statement(partition *self, topic *target, const write_plan *how, batch_list rows,
                      arena *memory, uint64_t *count, error *err);
+
+/* The same for a table with history, whose rows are edits. Only those of an INSERT or an UPSERT
+ * take their periods from the table's options. */
+bool write_edits(partition *self, topic *target, const write_plan *how, bool is_insert,
+                 batch_list rows, arena *memory, uint64_t *count, error *err);
 
 /* Makes these the table's only rows. Subscribers see just the differences. */
 void write_contents(partition *self, topic *target, const batch *rows, arena *memory);

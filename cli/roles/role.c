@@ -104,7 +104,8 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .pid = getpid(),
                              .limits = settings->limits,
                              .segment_bytes = (uint64_t)settings->segment_bytes,
-                             .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes};
+                             .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes,
+                             .recent_bytes = (uint64_t)settings->recent_bytes};
     if (!options.limits.max_memory_bytes)
         options.limits.max_memory_bytes = machine_memory_share();
     agent *self = agent_new(host, &options, err);

@@ -20,7 +20,7 @@ typedef struct {
     bool is_insecure;
     const char *etcd_url;
     limits limits;
-    int64_t segment_bytes, checkpoint_bytes;
+    int64_t segment_bytes, checkpoint_bytes, recent_bytes;
 
     int64_t agents; /* 0 for all roles in one process */
     const char *script_path;
@@ -29,7 +29,7 @@ typedef struct {
 
 #define ROLE_DEFAULTS                                                                              \
     .listen = "127.0.0.1", .limits = {LIMITS_DEFAULT_MEMBERS}, .segment_bytes = LOG_SEGMENT_BYTES, \
-    .checkpoint_bytes = AGENT_CHECKPOINT_BYTES
+    .checkpoint_bytes = AGENT_CHECKPOINT_BYTES, .recent_bytes = AGENT_RECENT_BYTES
 
 #define ROLE_OPTION(name, argument, kind, ...)                                                     \
     OPTION(name, argument, kind, role_settings, __VA_ARGS__)
@@ -68,6 +68,9 @@ typedef struct {
         ROLE_OPTION("checkpoint-bytes", "SIZE", OPTION_BYTES, checkpoint_bytes,                    \
                     "the least growth of the log between checkpoints (default 64M)", .min = 1,     \
                     .max = 1024 * GIBIBYTE),                                                       \
+        ROLE_OPTION("recent-bytes", "SIZE", OPTION_BYTES, recent_bytes,                            \
+                    "the versions that a history keeps in memory (default 32M)", .min = 1,         \
+                    .max = GIBIBYTE),                                                              \
         ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
                     "the address at which others reach this host (default the --listen address, "  \
                     "or the host's name if that is 0.0.0.0)")

@@ -83,7 +83,8 @@ static void start(world *self, machine *it)
                                        .pid = (int64_t)self->crashes + 1,
                                        .limits = LIMITS_DEFAULT,
                                        .segment_bytes = 16 << 10,
-                                       .checkpoint_bytes = 24 << 10};
+                                       .checkpoint_bytes = 24 << 10,
+                                       .recent_bytes = 4 << 10};
         it->agent = agent_new(&it->host, &options, &err);
     }
     if (!it->broker && !it->agent && !virtual_disk_has_failed(it->host.disk))
