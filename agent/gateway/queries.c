@@ -168,12 +168,12 @@ static batch *explain(const plan *source, plan_annotator *describe, void *contex
 
 static void describe_query_node(void *context, const plan_node *node, buffer *line)
 {
-    buffer_printf(line, " (rows=%" PRIu64 ")", query_node_rows(context, node));
+    query_describe_node(context, node, line);
 }
 
 static void describe_view_node(void *context, const plan_node *node, buffer *line)
 {
-    buffer_printf(line, " (rows=%" PRIu64 ")", pipeline_node_rows(context, node));
+    pipeline_describe_node(context, node, line);
 }
 
 static bool step_analyze(request *asked, void *state)

@@ -2,21 +2,7 @@
 
 #include "agent/operators/cells.h"
 #include "agent/operators/changes.h"
-
-/* A FILTER becomes part of the argument, which is NULL for the rows that it leaves out. */
-static const expr *argument_of(const aggregate_call *call, arena *memory)
-{
-    if (!call->filter)
-        return call->argument;
-    const expr *counted = call->argument
-                              ? call->argument
-                              : expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = true}, memory);
-    const expr *parts[] = {call->filter, counted, expr_constant(counted->type, VALUE_NULL, memory)};
-    error impossible;
-    const expr *result = expr_special(EXPR_CASE, parts, COUNT_OF(parts), memory, &impossible);
-    ASSERT(result);
-    return result;
-}
+#include "sql/plan/aggregates.h"
 
 static uint32_t input_for(aggregation *self, const expr *argument, arena *memory)
 {
@@ -48,7 +34,8 @@ void aggregation_init(aggregation *self, stage *owner)
     for (uint32_t i = 0; i < spec->call_count; i++) {
         const aggregate_call *call = &node->aggregate.calls.items[i];
         group_call_init(&spec->calls[i], spec, call,
-                        input_for(self, argument_of(call, lasting), lasting), lasting);
+                        input_for(self, aggregate_filtered_argument(call, lasting), lasting),
+                        lasting);
     }
     self->input_fields = schema_of_expressions(&self->inputs, lasting);
 }

@@ -18,6 +18,7 @@ uint8_t *join_judge(stage *owner, const join_spec *spec, const batch *pairs)
     uint8_t *verdicts = arena_zeroed(stage_memory(owner), pairs->rows);
     if (pairs->rows == 0)
         return verdicts;
+    owner->pairs_tried += pairs->rows;
     evaluation outcome = stage_evaluation(owner);
     uint32_t *selected;
     uint32_t count = expr_select(spec->condition, pairs, &outcome, &selected);

@@ -61,6 +61,7 @@ struct stage {
 
     int64_t watermark_us; /* of the output */
     uint64_t rows_given;
+    uint64_t pairs_tried; /* against a join's condition, since the pipeline was made */
     bool pending;
     bool finishing; /* it ends once nothing is pending */
     bool ended;     /* it gives no more, and takes no more */

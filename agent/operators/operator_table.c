@@ -1,6 +1,8 @@
 /* Which operator runs which plan node. */
 #include "agent/operators/operator.h"
 #include "agent/operators/over/over_operators.h"
+#include "sql/plan/periods/period_windows.h"
+#include "sql/plan/periods/steps.h"
 #include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
@@ -15,6 +17,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     update_operator;
 extern const operator_kind lookup_summary_operator, version_lookup_operator;
 extern const operator_kind expand_operator;
+extern const operator_kind period_windows_operator, steps_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind stream_join_operator, asof_join_operator;
 extern const operator_kind union_operator, repeat_operator;
@@ -89,6 +92,8 @@ static const struct {
     {PLAN_SPECIAL, over_is_top, &top_changes_operator, &over_special},
     {PLAN_SPECIAL, NULL, &over_changes_operator, &over_special},
     {PLAN_SPECIAL, NULL, &expand_operator, &expand_kind},
+    {PLAN_SPECIAL, NULL, &period_windows_operator, &period_windows_kind},
+    {PLAN_SPECIAL, NULL, &steps_operator, &steps_kind},
     {PLAN_SPECIAL, NULL, &recognize_operator, &recognize_kind},
     {PLAN_SPECIAL, NULL, &stream_join_operator, &stream_join_kind},
     {PLAN_SPECIAL, NULL, &asof_join_operator, &asof_join_kind},

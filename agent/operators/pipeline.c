@@ -1,4 +1,6 @@
 /* Builds a plan's stages, and decides which of them runs next. */
+#include <inttypes.h>
+
 #include "agent/operators/operator.h"
 
 /* A finite plan returns to its caller after this many resumptions even if nothing came out, so that
@@ -247,6 +249,15 @@ uint64_t pipeline_node_rows(const pipeline *self, const plan_node *node)
         if ((*each)->node == node)
             return (*each)->rows_given;
     return 0;
+}
+
+void pipeline_describe_node(const pipeline *self, const plan_node *node, buffer *line)
+{
+    buffer_printf(line, " (rows=%" PRIu64, pipeline_node_rows(self, node));
+    VECTOR_EACH (each, self->stages)
+        if ((*each)->node == node && (*each)->pairs_tried > 0)
+            buffer_printf(line, ", pairs tried=%" PRIu64, (*each)->pairs_tried);
+    buffer_append_char(line, ')');
 }
 
 void pipeline_save(const pipeline *self, state_writer *out)

@@ -100,9 +100,15 @@ static row_node *node_new(const visitor *self)
     return node;
 }
 
-static const row_node *higher_tagged(const row_node *best, const row_node *subtree)
+static const row_node *higher(const row_shape *shape, const row_node *best, const row_node *subtree)
 {
-    return subtree && subtree->top_tagged->tag > best->tag ? subtree->top_tagged : best;
+    if (!subtree)
+        return best;
+    if (!shape->top_by)
+        return subtree->top->tag > best->tag ? subtree->top : best;
+    const column own = row_node_cell(shape, best, shape->top_by->column);
+    const column other = row_node_cell(shape, subtree->top, shape->top_by->column);
+    return cells_order(shape->top_by, &other, 0, &own, 0) < 0 ? subtree->top : best;
 }
 
 static int64_t total_of(const row_node *subtree)
@@ -110,10 +116,10 @@ static int64_t total_of(const row_node *subtree)
     return subtree ? subtree->total : 0;
 }
 
-static row_node *refresh(row_node *node)
+static row_node *refresh(const row_shape *shape, row_node *node)
 {
     node->total = node->copies + total_of(node->children[0]) + total_of(node->children[1]);
-    node->top_tagged = higher_tagged(higher_tagged(node, node->children[0]), node->children[1]);
+    node->top = higher(shape, higher(shape, node, node->children[0]), node->children[1]);
     return node;
 }
 
@@ -124,15 +130,15 @@ static row_node *insert(const visitor *self, row_node *node)
         node = node ? node : node_new(self);
         node->copies += self->copies;
         node->tag = self->tag;
-        return refresh(node);
+        return refresh(self->shape, node);
     }
     int side = order > 0;
     row_node *child = node->children[side] = insert(self, node->children[side]);
     if (child->priority <= node->priority)
-        return refresh(node);
+        return refresh(self->shape, node);
     node->children[side] = child->children[!side];
-    child->children[!side] = refresh(node);
-    return refresh(child);
+    child->children[!side] = refresh(self->shape, node);
+    return refresh(self->shape, child);
 }
 
 void row_tree_insert(row_shape *shape, row_node **root, const column *columns, uint32_t row,
@@ -141,16 +147,16 @@ void row_tree_insert(row_shape *shape, row_node **root, const column *columns, u
     *root = insert(&(visitor){shape, columns, row, copies, tag}, *root);
 }
 
-static row_node *splice(row_node *low, row_node *high)
+static row_node *splice(const row_shape *shape, row_node *low, row_node *high)
 {
     if (!low || !high)
         return low ? low : high;
     if (low->priority > high->priority) {
-        low->children[1] = splice(low->children[1], high);
-        return refresh(low);
+        low->children[1] = splice(shape, low->children[1], high);
+        return refresh(shape, low);
     }
-    high->children[0] = splice(low, high->children[0]);
-    return refresh(high);
+    high->children[0] = splice(shape, low, high->children[0]);
+    return refresh(shape, high);
 }
 
 static row_node *take_away(const visitor *self, row_node *node)
@@ -160,11 +166,11 @@ static row_node *take_away(const visitor *self, row_node *node)
     int order = compare(self, node);
     if (order != 0) {
         node->children[order > 0] = take_away(self, node->children[order > 0]);
-        return refresh(node);
+        return refresh(self->shape, node);
     }
     if (--node->copies > 0)
-        return refresh(node);
-    row_node *rest = splice(node->children[0], node->children[1]);
+        return refresh(self->shape, node);
+    row_node *rest = splice(self->shape, node->children[0], node->children[1]);
     metered_free(self->shape->meter, node, node->bytes);
     return rest;
 }
@@ -215,7 +221,7 @@ const row_node *row_tree_first(row_shape *shape, const row_node *root)
     for (const row_node *node = root; node;) {
         bool ties = compare_keys(&least, node) == 0;
         if (ties)
-            best = higher_tagged(node->tag > best->tag ? node : best, node->children[0]);
+            best = higher(shape, node->tag > best->tag ? node : best, node->children[0]);
         node = node->children[ties];
     }
     return best;

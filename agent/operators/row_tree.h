@@ -12,7 +12,7 @@ typedef struct row_node row_node;
 
 struct row_node {
     row_node *children[2];
-    const row_node *top_tagged; /* the one with the greatest tag in this subtree */
+    const row_node *top; /* in this subtree: the one with the greatest tag, or see `top_by` */
     int64_t copies;
     int64_t total; /* of the copies in this subtree */
     int64_t tag;   /* the owner's; if it changes this in place, row_tree_first() is of no use */
@@ -25,8 +25,9 @@ struct row_node {
 typedef struct {
     const schema *fields;
     sort_key_list order;
-    uint32_t *offsets; /* of each value in `cells`, in words; then of the strings */
-    column *view;      /* room to see one node as columns */
+    const sort_key *top_by; /* if the owner sets it, a `top` is the node that this puts first */
+    uint32_t *offsets;      /* of each value in `cells`, in words; then of the strings */
+    column *view;           /* room to see one node as columns */
     uint64_t random;
     size_t *meter;
 } row_shape;

@@ -1,5 +1,6 @@
 /* PLAN_JOIN in a continuous plan: keeps both sides by key, and joins each change to what the other
- * side holds. A row with a NULL in its key matches nothing and is not kept.
+ * side holds. A row with a NULL in its key matches nothing and is not kept. If the join has ranges,
+ * a change is tried only with the rows of its key that meet them.
  *
  * On a side that an outer join keeps, a row's tag counts its matches, and while it has none it is
  * given padded with NULLs. A row that loses its last match is padded only at the end of the batch,
@@ -7,7 +8,7 @@
 #include "agent/operators/cells.h"
 #include "agent/operators/join_pairs.h"
 #include "agent/operators/key_table.h"
-#include "agent/operators/row_tree.h"
+#include "agent/operators/periods/range_tree.h"
 
 /* The tag of a row that has no match and is not padded yet. */
 #define PADDING_DUE (-1)
@@ -17,7 +18,7 @@ typedef struct {
     join_spec spec;
     key_table keys;
     uint32_t arrays[2]; /* of each side's trees */
-    row_shape shapes[2];
+    range_side sides[2];
 } symmetric_join;
 
 /* A pushed row with a row of the other side. Either may be missing: ROW_NONE, or NULL. */
@@ -38,7 +39,9 @@ typedef struct {
     const batch *rows;
     const column *keys;
     const uint32_t *groups;
-    int64_t *matches; /* for each pushed row */
+    column *kept;           /* the pushed columns, then their values for the ranges */
+    const uint64_t *barren; /* the rows that no range lets match */
+    int64_t *matches;       /* for each pushed row */
     row_node_list others, bereft;
     pairing_list tried, given;
 } join_step;
@@ -59,8 +62,7 @@ static void symmetric_join_init(stage *base)
     key_table_init(&self->keys, &keys, stage_meter(base));
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++) {
         self->arrays[side] = key_table_attach(&self->keys, sizeof(row_node *));
-        row_shape_init(&self->shapes[side], &base->inputs[side]->node->schema, (sort_key_list){0},
-                       lasting, stage_meter(base));
+        range_side_init(&self->sides[side], base, side);
     }
 }
 
@@ -69,7 +71,7 @@ static void symmetric_join_release(stage *base)
     symmetric_join *self = (symmetric_join *)base;
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++)
         for (uint32_t group = 0; group < key_table_count(&self->keys); group++)
-            row_tree_clear(&self->shapes[side], &trees(self, side)[group]);
+            row_tree_clear(&self->sides[side].shape, &trees(self, side)[group]);
     key_table_release(&self->keys);
 }
 
@@ -84,11 +86,16 @@ static void try_pair(join_step *self, uint32_t row, row_node *other, uint32_t ev
                (pairing){row, other, event, batch_deletes(self->rows, row)});
 }
 
-/* Pairs `count` rows that have one key with each row that the other side has for it. */
+/* Pairs `count` rows that have one key with the rows of that key that either may match. */
 static void try_rows(join_step *self, uint32_t first, uint32_t count, uint32_t event)
 {
     self->others.count = 0;
-    row_tree_list(trees(self->join, !self->side)[self->groups[first]], &self->others, self->memory);
+    range_probes probes = {.values = self->kept + self->rows->schema->count, .first = first};
+    for (uint32_t i = 0; i < count; i++)
+        probes.live |= (uint32_t)!bitmap_get(self->barren, first + i) << i;
+    range_tree_search(&self->join->sides[!self->side],
+                      trees(self->join, !self->side)[self->groups[first]], probes, &self->others,
+                      self->memory);
     VECTOR_EACH (other, self->others)
         for (uint32_t row = first; row < first + count; row++)
             try_pair(self, row, *other, event);
@@ -140,8 +147,11 @@ static batch *materialise(const join_step *self, const pairing_list *pairs)
     for (uint32_t i = 0; i < self->rows->schema->count; i++)
         sides[self->side][i] =
             column_take_or_null(&self->rows->columns[i], rows, count, self->memory);
-    row_nodes_take(&self->join->shapes[!self->side], others, count, sides[!self->side],
-                   self->memory);
+    const range_side *other = &self->join->sides[!self->side];
+    column *taken = ARENA_ARRAY(self->memory, column, other->shape.fields->count);
+    row_nodes_take(&other->shape, others, count, taken, self->memory);
+    for (uint32_t i = 0; i < other->shape.fields->count - other->range_count; i++)
+        sides[!self->side][i] = taken[i];
     return result;
 }
 
@@ -231,13 +241,15 @@ static void keep_rows(join_step *self)
 {
     symmetric_join *join = self->join;
     const batch *rows = self->rows;
-    row_shape *shape = &join->shapes[self->side];
+    row_shape *shape = &join->sides[self->side].shape;
     for (uint32_t row = 0; row < rows->rows; row++) {
         row_node **tree = &trees(join, self->side)[self->groups[row]];
+        if (bitmap_get(self->barren, row))
+            continue;
         if (batch_deletes(rows, row))
-            row_tree_delete(shape, tree, rows->columns, row);
+            row_tree_delete(shape, tree, self->kept, row);
         else if (!row_has_null(self->keys, join->keys.keys.width, row))
-            row_tree_insert(shape, tree, rows->columns, row, 1, self->matches[row]);
+            row_tree_insert(shape, tree, self->kept, row, 1, self->matches[row]);
     }
     uint32_t count, emptied = 0;
     uint32_t *groups =
@@ -258,6 +270,11 @@ static bool symmetric_join_push(stage *base, input_side side, const batch *rows)
     if (!step.keys)
         return false;
     step.rows = rows;
+    const uint32_t width = rows->schema->count;
+    step.kept = ARENA_ARRAY(step.memory, column, width + MAX_JOIN_RANGES);
+    for (uint32_t i = 0; i < width; i++)
+        step.kept[i] = rows->columns[i];
+    step.barren = range_values(base, side, rows, step.kept + width);
     step.groups = key_table_resolve(&self->keys, step.keys, rows->rows, step.memory);
     step.matches = arena_zeroed(step.memory, rows->rows * sizeof *step.matches);
 
@@ -280,8 +297,8 @@ static void symmetric_join_save(const stage *base, state_writer *out)
     arena *memory = arena_new();
     key_table_save(&self->keys, out);
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++) {
-        row_trees_save(&self->shapes[side], trees(self, side), key_table_count(&self->keys), out,
-                       memory);
+        row_trees_save(&self->sides[side].shape, trees(self, side), key_table_count(&self->keys),
+                       out, memory);
         arena_reset(memory);
     }
     arena_destroy(&memory);
@@ -294,8 +311,8 @@ static void symmetric_join_load(stage *base, state_reader *in)
     key_table_load(&self->keys, in, memory);
     for (input_side side = SIDE_LEFT; side <= SIDE_RIGHT; side++) {
         arena_reset(memory);
-        row_trees_load(&self->shapes[side], trees(self, side), key_table_count(&self->keys), in,
-                       memory);
+        row_trees_load(&self->sides[side].shape, trees(self, side), key_table_count(&self->keys),
+                       in, memory);
     }
     arena_destroy(&memory);
 }

@@ -536,7 +536,8 @@ int64_t query_deadline(const query *self)
     return self->deadline_us;
 }
 
-uint64_t query_node_rows(const query *self, const plan_node *node)
+void query_describe_node(const query *self, const plan_node *node, buffer *line)
 {
-    return self->pipeline ? pipeline_node_rows(self->pipeline, node) : 0;
+    if (self->pipeline)
+        pipeline_describe_node(self->pipeline, node, line);
 }

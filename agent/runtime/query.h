@@ -30,4 +30,4 @@ query_status query_next(query *self, const batch **rows, error *err);
 int64_t query_deadline(const query *self);
 
 /* For EXPLAIN ANALYZE. */
-uint64_t query_node_rows(const query *self, const plan_node *node);
+void query_describe_node(const query *self, const plan_node *node, buffer *line);

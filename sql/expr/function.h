@@ -96,7 +96,7 @@ extern const function integer_functions[], float_functions[], numeric_functions[
     time_format_functions[], text_functions[], like_functions[], regex_functions[],
     jsonb_read_functions[], jsonb_write_functions[], text_coding_functions[],
     text_editing_functions[], number_theory_functions[], number_format_functions[],
-    time_reading_functions[], geography_functions[];
+    time_reading_functions[], time_overlap_functions[], geography_functions[];
 /* These split text into a jsonb array, for set-returning functions. */
 extern const function split_text_function, split_regex_function;
 

@@ -13,6 +13,7 @@ static const function *const families[] = {
     regex_functions,           jsonb_read_functions,   jsonb_write_functions,
     text_coding_functions,     text_editing_functions, number_theory_functions,
     number_format_functions,   time_reading_functions, geography_functions,
+    time_overlap_functions,
 };
 
 typedef enum {

@@ -93,11 +93,14 @@ bool parser_at_subquery(const parser *self);
 ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
                          ast_expr *tested);
 ast_expr *parse_exists(parser *self, int position);
-/* The rest of (a, b), which only IN takes. */
+/* The rest of (a, b), which only IN and OVERLAPS take. */
 ast_expr *parse_row(parser *self, int position, ast_expr *first);
 /* ANY (...) or ALL (...) after an operator, whose result the caller may negate; or NULL. */
 ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool negated,
                            ast_expr *tested);
+/* The predicate on periods that stands here after `left`, or NULL; and what follows that phrase. */
+const char *parser_period_phrase(const parser *self, const ast_expr *left);
+ast_expr *parse_period_predicate(parser *self, int position, const char *phrase, ast_expr *left);
 sql_type parse_type(parser *self);
 /* Whether a type's name starts here and a string follows it, as in DATE '2025-01-01'. */
 bool parser_at_typed_literal(const parser *self);

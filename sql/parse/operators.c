@@ -109,6 +109,11 @@ static ast_expr *cast(parser *self, const infix *op, int position, ast_expr *lef
     return node_cast(self, position, left, parse_type(self));
 }
 
+static ast_expr *period_test(parser *self, const infix *op, int position, ast_expr *left)
+{
+    return parse_period_predicate(self, position, op->phrase, left);
+}
+
 static ast_expr *unknown_test(parser *self, const infix *op, int position, ast_expr *left)
 {
     (void)op, (void)position;
@@ -168,14 +173,16 @@ static const infix infixes[] = {
 static const refusal refused_infixes[] = {
     {"[", "an array subscript", NULL},
     {"collate", NULL, "text sorts by bytes"},
-    {"overlaps", NULL, "compare the ends of the periods"},
     {"=>", "a named argument", "give the arguments in order"},
     {0},
 };
 
-static infix find_infix(parser *self)
+static infix find_infix(parser *self, const ast_expr *left)
 {
     parser_refuse(self, refused_infixes);
+    const char *of_periods = parser_period_phrase(self, left);
+    if (of_periods)
+        return (infix){of_periods, period_test, NULL, BINDS_LIKE, false};
     for (size_t i = 0; i < COUNT_OF(infixes); i++)
         if (parser_at(self, infixes[i].phrase))
             return infixes[i];
@@ -220,7 +227,7 @@ ast_expr *parse_operand(parser *self, precedence floor)
         return node_new(self, AST_NULL, 0, NULL);
     ast_expr *left = parse_prefixed(self);
     precedence previous = BINDS_NOT_AT_ALL;
-    for (infix op = find_infix(self); op.binds > floor; op = find_infix(self)) {
+    for (infix op = find_infix(self, left); op.binds > floor; op = find_infix(self, left)) {
         int position = parser_position(self);
         if (op.binds == BINDS_COMPARISON && previous == BINDS_COMPARISON)
             parser_expected(self, "AND or OR between two comparisons");

@@ -317,3 +317,17 @@ bool aggregate_resolve(planner *self, const ast_expr *syntax, expr_list args, ag
                       type_table[call->argument->type.id].name);
     return !found->finish || found->finish(&work);
 }
+
+const expr *aggregate_filtered_argument(const aggregate_call *call, arena *memory)
+{
+    if (!call->filter)
+        return call->argument;
+    const expr *counted = call->argument
+                              ? call->argument
+                              : expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = true}, memory);
+    const expr *parts[] = {call->filter, counted, expr_constant(counted->type, VALUE_NULL, memory)};
+    error impossible;
+    const expr *result = expr_special(EXPR_CASE, parts, COUNT_OF(parts), memory, &impossible);
+    ASSERT(result);
+    return result;
+}

@@ -12,3 +12,5 @@ bool aggregate_calls_equal(const aggregate_call *a, const aggregate_call *b);
 /* Fills in all but `distinct` and `filter` of a call to a known aggregate. `args` are all of
  * syntax->args, bound. Where a row brings more than one value, they are packed into one. */
 bool aggregate_resolve(planner *self, const ast_expr *syntax, expr_list args, aggregate_call *call);
+/* The argument with the FILTER made part of it: it is NULL for the rows that are left out. */
+const expr *aggregate_filtered_argument(const aggregate_call *call, arena *memory);

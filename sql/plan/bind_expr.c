@@ -5,6 +5,7 @@
 #include "sql/plan/bind.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
+#include "sql/plan/periods/periods.h"
 #include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/subqueries/subqueries.h"
@@ -183,6 +184,8 @@ static const expr *bind_call(planner *self, const clause *within, const ast_expr
 
 const expr *bind_expr(planner *self, const clause *within, const ast_expr *syntax)
 {
+    if (uses_period(within->names, syntax))
+        return bind_period_use(self, within, syntax);
     switch (syntax->kind) {
     case AST_NULL:
         return expr_constant(TYPE(TYPE_UNKNOWN), VALUE_NULL, self->memory);

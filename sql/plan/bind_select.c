@@ -3,6 +3,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/periods/steps.h"
 #include "sql/plan/sets.h"
 #include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
@@ -224,16 +225,30 @@ static bool bind_ordering(planner *self, selection *query)
     return true;
 }
 
+static bool names_output(const selection *query, const ast_expr *entry)
+{
+    VECTOR_EACH (name, query->output_names)
+        if (entry->kind == AST_COLUMN && !entry->qualifier && strcmp(*name, entry->text) == 0)
+            return true;
+    return false;
+}
+
+static bool bind_group_entry(planner *self, selection *query, const ast_expr *entry)
+{
+    if (is_period(&query->names, entry) && !names_output(query, entry))
+        return steps_group_by(self, &query->groups, query->syntax->from, entry);
+    const expr *key =
+        bind_entry(self, query, &(clause){&query->names, "GROUP BY", NULL}, entry, true);
+    return key && grouping_add_key(self, &query->groups, key, entry->position);
+}
+
 static plan_node *bind_groups(planner *self, selection *query)
 {
     const ast_select *syntax = query->syntax;
     grouping *groups = &query->groups;
-    VECTOR_EACH (entry, syntax->group_by) {
-        const expr *key =
-            bind_entry(self, query, &(clause){&query->names, "GROUP BY", NULL}, *entry, true);
-        if (!key || !grouping_add_key(self, groups, key, (*entry)->position))
+    VECTOR_EACH (entry, syntax->group_by)
+        if (!bind_group_entry(self, query, *entry))
             return NULL;
-    }
     if (!syntax->having)
         return groups->keys.count || groups->calls.count
                    ? grouping_finish(self, groups, query->columns)

@@ -1,8 +1,10 @@
 /* TUMBLE, HOP, CUMULATE and SESSION in FROM. */
 #include "base/decimal.h"
 #include "base/suggest.h"
+#include "sql/parse/ast_period.h"
 #include "sql/plan/bind.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/periods/period_windows.h"
 #include "sql/plan/special/window_numbers.h"
 
 /* Far below the range of timestamps, so that sums of times, sizes and lags do not overflow. */
@@ -100,7 +102,8 @@ static bool read_arguments(planner *self, window_call *call)
     if (fits && lengths) {
         call->slide = syntax->args.items[1];
         call->size = syntax->args.items[lengths];
-        fits = syntax->args.items[0]->kind == AST_COLUMN;
+        fits =
+            syntax->args.items[0]->kind == AST_COLUMN || ast_may_be_period(syntax->args.items[0]);
     } else if (fits) {
         call->size = call->options[OPTION_ROWS];
         bool advances = call->form->options & BIT(OPTION_ADVANCE);
@@ -319,7 +322,8 @@ static bool bind_over_rows(planner *self, const window_call *call, const scope *
 }
 
 /* The new window columns take the place of any that the source has, so that views stack. */
-static void name_window(planner *self, const plan_node *window, scope *names)
+static void name_window(planner *self, const plan_node *window, const window_spec *spec,
+                        scope *names)
 {
     uint32_t start = window->schema.count - 2;
     const char *range = names->ranges.count ? names->ranges.items[0] : NULL;
@@ -332,12 +336,34 @@ static void name_window(planner *self, const plan_node *window, scope *names)
                              .name = added->name,
                              .value = expr_column(index, added->type, self->memory)};
         ARENA_PUSH(self->memory, names->columns, made);
-        if (!window_is_named_by(&window->window, index > start))
+        if (!window_is_named_by(spec, index > start))
             continue;
         dependency either_end = {.first = start, .count = 2};
         ARENA_PUSH(self->memory, either_end.keys, index);
         ARENA_PUSH(self->memory, names->dependencies, either_end);
     }
+}
+
+static plan_node *bind_over_period(planner *self, const window_call *call, plan_node *input,
+                                   scope *names)
+{
+    if (call->form->shape == WINDOW_SESSION || call->options[OPTION_SLACK] ||
+        call->options[OPTION_TIMEOUT])
+        return refuse(self, call->syntax->position, SQLSTATE_UNSUPPORTED,
+                      "over a period there are TUMBLE, HOP and CUMULATE, with no option but a "
+                      "zone; to merge periods that touch, GROUP BY the period");
+    plan_node *node = period_windows_node(self, call->syntax, input, names);
+    if (!node)
+        return NULL;
+    period_windows *settings = node->special.settings;
+    window_spec *window = &settings->window;
+    window->shape = call->form->shape;
+    const field time = {.name = settings->period_name, .type = node->special.added.fields->type};
+    if (!bind_time_lengths(self, call, window) || !check_lengths(self, call, window) ||
+        !bind_options(self, call, &time, window))
+        return NULL;
+    name_window(self, node, window, names);
+    return node;
 }
 
 plan_node *bind_window(planner *self, const ast_from *call, scope *names)
@@ -349,6 +375,8 @@ plan_node *bind_window(planner *self, const ast_from *call, scope *names)
                        .input = bind_from(self, call->source, names),
                        .position = call->position,
                        .window = {.shape = written.form->shape}};
+    if (shape.input && written.form->lengths && is_period(names, call->args.items[0]))
+        return bind_over_period(self, &written, shape.input, names);
     if (!shape.input ||
         !(written.form->lengths ? bind_over_column : bind_over_rows)(self, &written, names, &shape))
         return NULL;
@@ -357,6 +385,6 @@ plan_node *bind_window(planner *self, const ast_from *call, scope *names)
         !bind_options(self, &written, time, &shape.window))
         return NULL;
     plan_node *window = node_make(self, shape);
-    name_window(self, window, names);
+    name_window(self, window, &window->window, names);
     return window;
 }

@@ -170,7 +170,13 @@ static void say_join(explainer *self, const plan_node *node)
         say_expr(self, i == 0 ? " on " : ", ", node->join.left_keys.items[i], left);
         say_expr(self, " = ", node->join.right_keys.items[i], right);
     }
-    say(self, node->join.left_keys.count == 0 ? " (every pair)" : "");
+    const join_range_list ranges = node->join.ranges;
+    VECTOR_EACH (range, ranges) {
+        static const char *const symbols[2][2] = {{" <= ", " < "}, {" >= ", " > "}};
+        say_expr(self, range == ranges.items ? " by range index " : ", ", range->sides[0], left);
+        say_expr(self, symbols[range->lower][range->strict], range->sides[1], right);
+    }
+    say(self, node->join.left_keys.count + ranges.count == 0 ? " (every pair)" : "");
     schema row = schema_joined(left, right, self->memory);
     say_expr(self, " where ", node->join.condition, &row);
     say_columns(self, &node->schema);

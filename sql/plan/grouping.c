@@ -2,6 +2,7 @@
 
 #include "sql/plan/aggregates.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/periods/steps.h"
 #include "sql/plan/terms.h"
 
 const expr *grouping_bind_call(planner *self, const clause *within, const ast_expr *syntax)
@@ -151,5 +152,6 @@ plan_node *grouping_finish(planner *self, grouping *groups, expr_list results)
                        .aggregate.keys = groups->keys};
     VECTOR_EACH (call, groups->calls)
         ARENA_PUSH(self->memory, shape.aggregate.calls, *call);
-    return node_make(self, shape);
+    plan_node *aggregate = node_make(self, shape);
+    return groups->steps ? steps_node(self, groups->steps, aggregate) : aggregate;
 }

@@ -5,7 +5,7 @@
  * are then rewritten to read the aggregate's output. */
 #pragma once
 
-#include "sql/plan/bind.h"
+#include "sql/plan/periods/periods.h"
 
 typedef struct {
     const scope_column *column;
@@ -19,6 +19,7 @@ struct grouping {
     plan_node *input;
     const scope *names;
     expr_list keys;
+    const bound_period *steps; /* the period in GROUP BY, whose ends are keys; or NULL */
     VECTOR(aggregate_call) calls;
     VECTOR(column_use) uses; /* outside aggregate calls, for messages */
     int position;            /* of the first key or call */

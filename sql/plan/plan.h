@@ -58,6 +58,17 @@ static inline bool join_keeps_side(join_kind kind, uint32_t side)
     return kind == JOIN_FULL || (kind == JOIN_LEFT && side == 0);
 }
 
+#define MAX_JOIN_RANGES 2
+
+/* An inequality that holds for each pair that a join gives. */
+typedef struct {
+    const expr *sides[2]; /* over the left row and over the right, in one layout */
+    uint32_t lower;       /* the side whose value is the lesser */
+    bool strict;
+} join_range;
+
+typedef VECTOR(join_range) join_range_list;
+
 typedef enum {
     AGGREGATE_COUNT_ROWS,
     AGGREGATE_COUNT,
@@ -182,13 +193,14 @@ struct plan_node {
             lookup_summary *summary;
         } lookup;
 
-        /* A hash join. With no keys every pair is tried. In a continuous plan either side may
-         * change; otherwise all of the right side is pushed before the left. */
+        /* A hash join. With no keys or ranges every pair is tried. In a continuous plan either side
+         * may change; otherwise all of the right side is pushed before the left. */
         struct {
             join_kind kind;
             expr_list left_keys, right_keys; /* pairwise in one layout */
             const expr *condition;           /* the rest, over left then right columns; or NULL */
             uint32_t *output;                /* picks from the same */
+            join_range_list ranges; /* follow from the condition; a key is searched by them */
         } join;
 
         /* Each row once for each of its windows, earliest first, with window_start and window_end

@@ -1,6 +1,7 @@
 /* Queries and constants, and the steps that every plan ends with. */
 #include "sql/plan/bind.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/periods/join_ranges.h"
 #include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/subqueries.h"
 
@@ -48,6 +49,7 @@ plan *planner_finish(planner *self, plan_node *root)
     if (!root)
         return NULL;
     root = prune_columns(self, root);
+    choose_join_ranges(self, root);
     if (continuous && !check_continuous(self, root))
         return NULL;
     for (uint32_t i = 0; i < names.count; i++)

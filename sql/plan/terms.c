@@ -96,6 +96,14 @@ bool term_reads(const expr *term, uint32_t first, uint32_t end)
     return false;
 }
 
+const expr *term_find_column(const expr *term, uint32_t index)
+{
+    const expr *found = term->kind == EXPR_COLUMN && term->index == index ? term : NULL;
+    for (uint32_t i = 0; !found && i < term->arg_count; i++)
+        found = term_find_column(term->args[i], index);
+    return found;
+}
+
 /* The widest type whose values lie in memory just as this one's do. */
 static type_id widest_alike(type_id id)
 {

@@ -24,6 +24,8 @@ expr *term_copy(planner *self, const expr *term);
 
 /* Whether it reads any column from `first` up to, and without, `end`. */
 bool term_reads(const expr *term, uint32_t first, uint32_t end);
+/* A part of it that is that column, or NULL. */
+const expr *term_find_column(const expr *term, uint32_t index);
 /* The column that it is, under any casts that keep every value as it lies; or -1. */
 int term_column(const expr *term);
 /* Whether it is `a = b`, where the two are equal just when they are equal as keys of a hash table,

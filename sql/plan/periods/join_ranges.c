@@ -1,0 +1,119 @@
+#include "sql/plan/periods/join_ranges.h"
+
+#include "sql/plan/terms.h"
+#include "sql/plan/time_gaps.h"
+
+/* A condition may be very long, and each pair of these is rated. */
+#define MAX_CANDIDATES 32
+
+typedef struct {
+    planner *owner;
+    uint32_t left_width;
+    join_range_list found;
+} range_search;
+
+/* The side whose columns alone it reads, or -1. */
+static int side_of(const range_search *self, const expr *item)
+{
+    const bool left = term_reads(item, 0, self->left_width);
+    const bool right = term_reads(item, self->left_width, UINT32_MAX);
+    return left == right ? -1 : right;
+}
+
+static bool offer(range_search *self, const expr *low, const expr *high, bool strict)
+{
+    if (!low || !high || self->found.count == MAX_CANDIDATES)
+        return false;
+    const int lower = side_of(self, low);
+    if (lower < 0 || side_of(self, high) != !lower)
+        return false;
+    const expr *right = term_shift(self->owner, lower ? low : high, -(int64_t)self->left_width);
+    ARENA_PUSH(self->owner->memory, self->found,
+               (join_range){{lower ? high : low, right}, (uint32_t)lower, strict});
+    return true;
+}
+
+static const expr *call_of(range_search *self, const char *name, const expr *first,
+                           const expr *second)
+{
+    const expr *args[] = {first, second};
+    return expr_call(name, args, COUNT_OF(args), self->owner->memory, &(error){0});
+}
+
+static const expr *moved_by(range_search *self, const expr *time, int64_t micros)
+{
+    const value length = {.as_interval = {.micros = micros}};
+    return call_of(self, "+", time,
+                   expr_constant(TYPE(TYPE_INTERVAL), length, self->owner->memory));
+}
+
+/* For a term such as `b.ts - a.ts < INTERVAL '1 hour'`. */
+static void offer_gap(range_search *self, const expr *term)
+{
+    time_comparison found;
+    if (!term_compares_times(self->owner, term, &found))
+        return;
+    const expr *from = term_find_column(term, found.from), *to = term_find_column(term, found.to);
+    if (found.gap.least_us != TIME_MIN)
+        offer(self, moved_by(self, from, found.gap.least_us), to, false);
+    if (found.gap.most_us != TIME_MAX)
+        offer(self, to, moved_by(self, from, found.gap.most_us), false);
+}
+
+static void offer_term(range_search *self, const expr *term)
+{
+    if (term->kind != EXPR_CALL)
+        return;
+    const char *name = expr_call_name(term);
+    const expr *const *args = term->args;
+    if (strcmp(name, "overlaps") == 0) {
+        for (int first = 0; first <= 2; first += 2)
+            offer(self, call_of(self, "least", args[first], args[first + 1]),
+                  call_of(self, "greatest", args[2 - first], args[3 - first]), false);
+        return;
+    }
+    const bool less = strcmp(name, "<") == 0 || strcmp(name, "<=") == 0;
+    const bool greater = strcmp(name, ">") == 0 || strcmp(name, ">=") == 0;
+    if ((less || greater) && !offer(self, args[greater], args[less], name[1] != '='))
+        offer_gap(self, term);
+}
+
+/* The two halves of a band or a period predicate point opposite ways, have one type, and are
+ * usually written together. Times narrow a join down better than most. */
+static int rate_pair(const join_range *a, const join_range *b)
+{
+    const type_id type = a->sides[0]->type.id;
+    const bool opposed = a->lower != b->lower, alike = type == b->sides[0]->type.id;
+    const bool of_times = alike && (type == TYPE_DATE || type_is_timestamp(type));
+    return 8 * opposed + 4 * of_times + 2 * alike + (b == a + 1);
+}
+
+join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t left_width)
+{
+    range_search search = {.owner = self, .left_width = left_width};
+    VECTOR_EACH (term, terms)
+        offer_term(&search, *term);
+    const join_range *first = NULL, *second = NULL;
+    VECTOR_EACH (a, search.found)
+        for (const join_range *b = a + 1; b < search.found.items + search.found.count; b++)
+            if (!first || rate_pair(a, b) > rate_pair(first, second)) {
+                first = a;
+                second = b;
+            }
+    if (!first)
+        return search.found;
+    join_range_list chosen = {0};
+    ARENA_PUSH(self->memory, chosen, *first);
+    ARENA_PUSH(self->memory, chosen, *second);
+    return chosen;
+}
+
+void choose_join_ranges(planner *self, plan_node *node)
+{
+    for (; node; node = node->input) {
+        choose_join_ranges(self, node->right);
+        if (node->kind == PLAN_JOIN)
+            node->join.ranges = join_ranges_of(self, terms_of(self, node->join.condition),
+                                               node->input->schema.count);
+    }
+}

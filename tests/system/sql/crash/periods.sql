@@ -1,0 +1,12 @@
+CREATE CTABLE l (id int PRIMARY KEY, k int, s date, e date);
+CREATE CTABLE r (id int PRIMARY KEY, k int, s date, e date);
+CREATE CTABLE together AS SELECT l.id AS l, r.id AS r FROM l FULL JOIN r ON l.k = r.k AND PERIOD(l.s, l.e) OVERLAPS PERIOD(r.s, r.e);
+CREATE CTABLE later AS SELECT l.id AS l, r.id AS r FROM l JOIN r ON PERIOD(l.s, l.e) PRECEDES PERIOD(r.s, r.e);
+CREATE CTABLE daily AS SELECT window_start, count(*) FROM TUMBLE(l, PERIOD(s, e), INTERVAL '1 day') GROUP BY window_start;
+INSERT INTO l VALUES (1, 1, '2025-01-01', '2025-01-09'), (2, 1, '2025-01-02', '2025-01-03'), (3, 1, '2025-01-04', '2025-01-05');
+INSERT INTO r VALUES (1, 1, '2025-01-07', NULL), (2, 1, NULL, '2025-01-01');
+INSERT INTO r VALUES (3, 1, '2025-01-04', '2025-01-06'), (4, 2, '2025-01-04', '2025-01-06');
+UPDATE l SET e = '2025-01-08' WHERE id = 2;
+DELETE FROM l WHERE id = 1;
+UPDATE r SET e = '2025-01-05' WHERE id = 2;
+DELETE FROM r WHERE id = 1;
