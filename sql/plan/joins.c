@@ -86,8 +86,7 @@ static bool index_pays(planner *self, const plan_node *left, const plan_node *ri
     const lookup_quality quality = lookup_rate(self, left->schema.count, right, terms);
     if (quality != LOOKUP_INDEX)
         return quality == LOOKUP_KEY;
-    return join_ranges_of(self, terms, left->schema.count).count < MAX_JOIN_RANGES ||
-           is_one_row(self, left);
+    return !join_has_band(self, terms, left->schema.count) || is_one_row(self, left);
 }
 
 /* `left` is planned, and `right` is not yet. */

@@ -180,9 +180,9 @@ def test_a_join_on_one_hot_key_tries_only_the_pairs_that_it_gives(weir):
             FROM generate_series(1, {count}) i;""" for name in "ab"))
     narrow = [f"PERIOD(a.s, a.e) {phrase} PERIOD(b.s, b.e)" for phrase in PREDICATES
               if not re.search("EQUALS|PRECEDES|SUCCEEDS", phrase)]
-    narrow += [*WRITTEN_OUT[:2], WRITTEN_OUT[3].replace("days", "min").replace("day", "min"),
-               "b.n BETWEEN a.n - 2 AND a.n + 2", "a.n - 4990 > b.n"]
-    narrow = [text.replace("2 days", "2 min") for text in narrow]
+    narrow += ["PERIOD(a.s, a.e + INTERVAL '4990 min') PRECEDES PERIOD(b.s, b.e)",
+               "a.s < b.e AND b.s < a.e", "b.n BETWEEN a.n - 2 AND a.n + 2",
+               "b.s - a.s < INTERVAL '3 min' AND b.s - a.s >= INTERVAL '1 min'"]
     for condition, key in itertools.product(narrow, ["", "a.k = b.k AND "]):
         query = f"SELECT count(*) FROM a JOIN b ON {key}{condition}"
         given, tried = join_counts(weir, f"ANALYZE {query}")

@@ -78,17 +78,21 @@ static void offer_term(range_search *self, const expr *term)
         offer_gap(self, term);
 }
 
+static bool is_of_times(const join_range *range)
+{
+    const type_id type = range->sides[0]->type.id;
+    return type == TYPE_DATE || type_is_timestamp(type);
+}
+
 /* The two halves of a band or a period predicate point opposite ways, have one type, and are
  * usually written together. Times narrow a join down better than most. */
 static int rate_pair(const join_range *a, const join_range *b)
 {
-    const type_id type = a->sides[0]->type.id;
-    const bool opposed = a->lower != b->lower, alike = type == b->sides[0]->type.id;
-    const bool of_times = alike && (type == TYPE_DATE || type_is_timestamp(type));
-    return 8 * opposed + 4 * of_times + 2 * alike + (b == a + 1);
+    const bool opposed = a->lower != b->lower, alike = a->sides[0]->type.id == b->sides[0]->type.id;
+    return 8 * opposed + 4 * (alike && is_of_times(a)) + 2 * alike + (b == a + 1);
 }
 
-join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t left_width)
+static join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t left_width)
 {
     range_search search = {.owner = self, .left_width = left_width};
     VECTOR_EACH (term, terms)
@@ -106,6 +110,12 @@ join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t left_wid
     ARENA_PUSH(self->memory, chosen, *first);
     ARENA_PUSH(self->memory, chosen, *second);
     return chosen;
+}
+
+bool join_has_band(planner *self, expr_list terms, uint32_t left_width)
+{
+    const join_range_list ranges = join_ranges_of(self, terms, left_width);
+    return ranges.count > 1 || (ranges.count == 1 && is_of_times(ranges.items));
 }
 
 void choose_join_ranges(planner *self, plan_node *node)

@@ -4,7 +4,8 @@
 
 #include "sql/plan/planning.h"
 
-/* Chooses among `terms`, which read a left row of `left_width` columns and then a right row. */
-join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t left_width);
+/* Whether the terms, which read a left row of `left_width` columns and then a right row, have two
+ * such inequalities, or one of times. */
+bool join_has_band(planner *self, expr_list terms, uint32_t left_width);
 /* Gives each join of a finished tree its `ranges`. */
 void choose_join_ranges(planner *self, plan_node *node);
