@@ -183,21 +183,25 @@ def catch_up(rig: Rig, tables: list[str], write: Callable[[Rig], None]) -> list[
         write(rig)
         rig.psql("INSERT INTO marks VALUES ('the end')")
         end = rig.psql("SELECT pg_current_wal_lsn()").strip()
+        # Read once beforehand, so that whoever comes first does not find the log cold.
+        rig.psql(f"""SELECT count(*) FROM pg_logical_slot_peek_binary_changes(
+                       'peer', NULL, NULL, 'proto_version', '1',
+                       'publication_names', '{publication}')""")
+        with stopwatch(times):
+            run(*rig.receiver("-E", end, "-f", file, "-o", "proto_version=1",
+                              "-o", f"publication_names={publication}"))
         with background(rig.weir, "sub", "marks", rig.url, "--format=json") as marks, \
              ExitStack() as running:
             with stopwatch(times):
                 running.enter_context(rig.replicator())
                 if b"the end" not in marks.readline():
                     raise SystemExit("the subscriber did not get the last row")
-            with stopwatch(times):
-                run(*rig.receiver("-E", end, "-f", file, "-o", "proto_version=1",
-                                  "-o", f"publication_names={publication}"))
             rig.check_and_drop(tables)
     if b"the end" not in file.read_bytes()[-200:]:
         raise SystemExit("pg_recvlogical did not get the last row")
     file.unlink()
     rig.drop_slot()
-    return times
+    return times[::-1]
 
 
 def catch_up_pgbench(rig: Rig) -> list[float]:
