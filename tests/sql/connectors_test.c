@@ -1,53 +1,10 @@
 /* The SQL of sources, mirrors and sinks, with the replication agent's part played here. */
-#include "sql/ddl.h"
-#include "sql/parse/parser.h"
 #include "tests/support/base/rows.h"
-#include "tests/support/base/unit.h"
+#include "tests/support/sql/defining.h"
 
-static arena *memory;
-static catalog *cluster;
-static buffer notice;
-static error err;
-
-static statement *parse(const char *sql)
+static const char *shown(const char *sql)
 {
-    return sql_parse(slice_of(sql), 200, memory, &err);
-}
-
-static bool adopt(catalog *next)
-{
-    if (next) {
-        catalog_destroy(&cluster);
-        cluster = next;
-    }
-    return next;
-}
-
-static bool try_run(const char *sql)
-{
-    notice.size = 0;
-    const statement *parsed = parse(sql);
-    return parsed && adopt(ddl_apply(parsed, cluster, &notice, &err));
-}
-
-static void run(const char *sql)
-{
-    if (!try_run(sql))
-        fail_test("%s: %s", sql, err.message);
-}
-
-static const relation *find(const char *name)
-{
-    const relation *found = catalog_require(cluster, name, &err);
-    assert_ok(found, err);
-    return found;
-}
-
-static const char *show(const char *sql)
-{
-    const batch *rows = ddl_show(parse(sql), cluster, memory, &err);
-    assert_ok(rows, err);
-    return batch_to_text(rows, memory);
+    return batch_to_text(show(sql), memory);
 }
 
 static void prepare_connector(const char *name, const char *address)
@@ -79,10 +36,7 @@ static bool redefine(const char *columns, const char *ids, const char *key)
 
 static int set_up(void **state)
 {
-    memory = arena_new();
-    cluster = catalog_new();
-    catalog_put_member(cluster, &(member){.name = "a1"});
-    catalog_put_member(cluster, &(member){.name = "a2"});
+    defining_begin();
     run("CREATE SOURCE shop FROM POSTGRES 'host=h password=x' WITH (agent = a2, slot = 's')");
     prepare_connector("shop", "host=h");
     run("CREATE CTABLE orders FROM SOURCE shop TABLE \"Sales\".order WITH (retention = '1 day')");
@@ -92,29 +46,21 @@ static int set_up(void **state)
     return 0;
 }
 
-static int tear_down(void **state)
-{
-    catalog_destroy(&cluster);
-    arena_destroy(&memory);
-    buffer_free(&notice);
-    return 0;
-}
-
 static void show_gives_the_definitions_without_the_secret(void **state)
 {
     run("CREATE SINK k FROM orders INTO POSTGRES 'password=y' TABLE t WITH (n = 1) SINCE NOW");
     prepare_connector("k", "port=1");
     run("ALTER CTABLE orders RESYNC");
     assert_string_equal(find("shop")->outside.secret, "host=h password=x");
-    assert_string_equal(show("SHOW SOURCES"), "shop, a2, postgres, host=h");
-    assert_string_equal(show("SHOW SINKS"), "k, a2, postgres, port=1, t, orders");
-    assert_string_equal(show("SHOW CREATE SOURCE shop"),
+    assert_string_equal(shown("SHOW SOURCES"), "shop, a2, postgres, host=h");
+    assert_string_equal(shown("SHOW SINKS"), "k, a2, postgres, port=1, t, orders");
+    assert_string_equal(shown("SHOW CREATE SOURCE shop"),
                         "'CREATE SOURCE shop FROM POSTGRES ''host=h'' "
                         "WITH (agent = ''a2'', slot = ''s'');'");
-    assert_string_equal(show("SHOW CREATE orders"),
+    assert_string_equal(shown("SHOW CREATE orders"),
                         "'CREATE CTABLE orders FROM SOURCE shop TABLE \"Sales\".\"order\" "
                         "WITH (agent = ''a2'', retention = ''1 day'');'");
-    assert_string_equal(show("SHOW CREATE k"),
+    assert_string_equal(shown("SHOW CREATE k"),
                         "'CREATE SINK k FROM orders INTO POSTGRES ''port=1'' TABLE t "
                         "WITH (agent = ''a2'', n = ''1'') SINCE NOW;'");
 }
@@ -164,11 +110,12 @@ static void a_syntax_error_quotes_no_part_of_a_password(void **state)
         "ALTER SINK k 'password=hunter2'",
     };
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
-        assert_null(parse(statements[i]));
+        assert_null(try_parse(statements[i]));
         if (strstr(err.message, "hunter2") || !err.position)
             fail_test("%s: %s", statements[i], err.message);
     }
-    assert_fails(parse("CREATE SORCE s FROM x 'password=a'"), err, SQLSTATE_SYNTAX, "\"SORCE\"");
+    assert_fails(try_parse("CREATE SORCE s FROM x 'password=a'"), err, SQLSTATE_SYNTAX,
+                 "\"SORCE\"");
 }
 
 static void drop_cascades_through_mirrors_and_views_to_sinks(void **state)
@@ -219,7 +166,7 @@ static void a_redefinition_that_would_mislead_readers_is_refused(void **state)
     assert_fails(redefine("id int, note text", "13", "id"), err, SQLSTATE_BAD_DEFINITION, "new id");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, defining_tear_down)
 
 int main(void)
 {

@@ -1,73 +1,16 @@
-#include "sql/ddl.h"
-
 #include "sql/parse/parser.h"
 #include "tests/support/base/rows.h"
-#include "tests/support/base/unit.h"
-
-static arena *memory;
-static catalog *cluster;
-static buffer notice;
-static error err;
-
-static statement *parse(const char *sql)
-{
-    statement *parsed = sql_parse(slice_of(sql), 200, memory, &err);
-    if (!parsed)
-        fail_test("%s: %s", sql, err.message);
-    return parsed;
-}
-
-static bool try_run(const char *sql)
-{
-    notice.size = 0;
-    catalog *next = ddl_apply(parse(sql), cluster, &notice, &err);
-    if (next) {
-        catalog_destroy(&cluster);
-        cluster = next;
-    }
-    return next;
-}
-
-static void run(const char *sql)
-{
-    if (!try_run(sql))
-        fail_test("%s: %s", sql, err.message);
-}
-
-static const relation *find(const char *name)
-{
-    const relation *found = catalog_require(cluster, name, &err);
-    assert_ok(found, err);
-    return found;
-}
-
-static const batch *show(const char *sql)
-{
-    const batch *rows = ddl_show(parse(sql), cluster, memory, &err);
-    assert_ok(rows, err);
-    return rows;
-}
+#include "tests/support/sql/defining.h"
 
 static int set_up(void **state)
 {
-    memory = arena_new();
-    cluster = catalog_new();
-    catalog_put_member(cluster, &(member){.name = "a1", .host = "h", .pid = 7});
-    catalog_put_member(cluster, &(member){.name = "a2", .host = "h", .pid = 8});
+    defining_begin();
     run("CREATE STREAM trades (symbol text, size int DEFAULT 1 + 1, note text, ts timestamptz "
         "DEFAULT "
         "now(), WATERMARK FOR ts AS ts - INTERVAL '5' SECOND) WITH (agent = a2, retention = '2 "
         "hours', "
         "retention_bytes = '64MB', shards = 1)");
     run("CREATE TABLE symbols (symbol text PRIMARY KEY, sector text, \"Lot\" int)");
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    catalog_destroy(&cluster);
-    arena_destroy(&memory);
-    buffer_free(&notice);
     return 0;
 }
 
@@ -219,7 +162,7 @@ static void show_create_gives_statements_that_make_the_same_again(void **state)
     }
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, defining_tear_down)
 
 int main(void)
 {
