@@ -129,6 +129,11 @@ bool relation_has_valid_for(const relation *self)
     return length.months || length.days || length.micros;
 }
 
+bool relation_has_rhythm(const relation *self)
+{
+    return rhythm_is_set(&self->options.rhythm);
+}
+
 bool relation_has_topic(const relation *self)
 {
     return self->kind == RELATION_STREAM || self->kind == RELATION_CTABLE;

@@ -2,6 +2,7 @@
  * a new one with the same id. References are counted by one thread. */
 #pragma once
 
+#include "base/rhythm.h"
 #include "base/schema.h"
 
 /* Only the first two have a topic. A plain view is a query with a name. Sources and sinks, together
@@ -37,6 +38,7 @@ typedef struct {
     int64_t history_retention_us;                /* 0 for ever */
     uint32_t valid_from_column, valid_to_column; /* ids, or 0 */
     interval valid_for;                          /* all zero for none */
+    rhythm rhythm; /* of a view that runs its query for each interval, and of its timeline */
 } relation_options;
 
 #define RELATION_DEFAULTS                                                                          \
@@ -123,6 +125,7 @@ relation *relation_timeline(const relation *table);
 bool relation_reads(const relation *self, uint64_t input_id);
 bool relation_is_system(const relation *self);
 bool relation_has_valid_for(const relation *self);
+bool relation_has_rhythm(const relation *self);
 bool relation_has_topic(const relation *self);
 bool relation_is_connector(const relation *self);
 /* The text of that option in `outside`, or NULL. */

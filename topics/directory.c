@@ -44,6 +44,16 @@ static void pack_column_list(buffer *out, column_list columns)
         pack_uint(out, columns.ids[i]);
 }
 
+static void pack_rhythm(map_writer *map, const rhythm *beat)
+{
+    pack_nonzero(map, "rhythm_months", beat->every.months);
+    pack_nonzero(map, "rhythm_days", beat->every.days);
+    pack_nonzero(map, "rhythm_us", beat->every.micros);
+    pack_nonzero(map, "rhythm_origin_us", beat->origin_us);
+    pack_optional(map, "rhythm_zone", beat->zone[0] ? beat->zone : NULL);
+    pack_nonzero(map, "max_gap_us", beat->max_gap_us);
+}
+
 static void pack_options(map_writer *map, const relation_options *options)
 {
     pack_bool(map_key(map, "durable"), options->durable);
@@ -60,6 +70,7 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_nonzero(map, "valid_for_months", options->valid_for.months);
     pack_nonzero(map, "valid_for_days", options->valid_for.days);
     pack_nonzero(map, "valid_for_us", options->valid_for.micros);
+    pack_rhythm(map, &options->rhythm);
 }
 
 static void pack_outside(buffer *out, const outside_link *link, bool with_secret)
@@ -256,6 +267,16 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     return true;
 }
 
+static void unpack_rhythm(map_reader *map, rhythm *beat)
+{
+    beat->every.months = (int32_t)map_within(map, "rhythm_months", 0, INT32_MAX);
+    beat->every.days = (int32_t)map_within(map, "rhythm_days", 0, INT32_MAX);
+    beat->every.micros = map_within(map, "rhythm_us", 0, INT64_MAX);
+    beat->origin_us = map_int_or(map, "rhythm_origin_us", 0);
+    snprintf(beat->zone, sizeof beat->zone, "%s", map_string_or(map, "rhythm_zone", ""));
+    beat->max_gap_us = map_within(map, "max_gap_us", 0, INT64_MAX);
+}
+
 static void unpack_history_options(map_reader *map, relation_options *options)
 {
     options->history = map_flag(map, "history");
@@ -265,6 +286,7 @@ static void unpack_history_options(map_reader *map, relation_options *options)
     options->valid_for.months = (int32_t)map_within(map, "valid_for_months", 0, INT32_MAX);
     options->valid_for.days = (int32_t)map_within(map, "valid_for_days", 0, INT32_MAX);
     options->valid_for.micros = map_within(map, "valid_for_us", 0, INT64_MAX);
+    unpack_rhythm(map, &options->rhythm);
 }
 
 /* Takes over `self`, which brings the structure if `with_columns` is false. */

@@ -5,10 +5,8 @@
 #include "base/decimal.h"
 #include "base/value_text.h"
 
-#define EPOCH_YEAR 1970
 /* Windows that come every hour or more often keep their length when the clocks change, and are
  * aligned by the offset that their zone had at the start of 2025. */
-#define STEADY_SLIDE_US HOUR_US
 #define OFFSET_SAMPLE_US (INT64_C(1735689600) * SECOND_US)
 /* Room at the ends of the range for a zone's offset, and for looking a day back. */
 #define CALENDAR_MARGIN_US (4 * DAY_US)
@@ -25,62 +23,13 @@ static int64_t saturate(int128 number)
     return (int64_t)MAX(MIN(number, INT64_MAX), INT64_MIN);
 }
 
-/* When the zone's clock first shows that time or a later one. */
-static int64_t first_instant(const time_zone *zone, int64_t local_us)
+static ruler ruler_new(const window_spec *spec, int64_t length_us, int64_t months, int64_t slide_us)
 {
-    int64_t high_us = time_zone_to_utc(zone, local_us), day_before_us = high_us - DAY_US;
-    int64_t before_change_us = local_us - (time_zone_to_local(zone, day_before_us) - day_before_us);
-    if (before_change_us < high_us && time_zone_to_local(zone, before_change_us) == local_us)
-        return before_change_us;
-    int64_t low_us = high_us - (time_zone_to_local(zone, high_us) - local_us);
-    while (low_us < high_us) {
-        int64_t middle_us = low_us + (high_us - low_us) / 2;
-        if (time_zone_to_local(zone, middle_us) < local_us)
-            low_us = middle_us + 1;
-        else
-            high_us = middle_us;
-    }
-    return high_us;
-}
-
-static int64_t ruler_mark(const window_ruler *self, int64_t number)
-{
-    int64_t local_us;
-    if (self->months) {
-        int64_t months = number * self->months, years = floor_divide(months, 12);
-        civil_date first = {(int32_t)(EPOCH_YEAR + years), (int32_t)(months - years * 12 + 1), 1};
-        local_us = days_from_civil(first) * DAY_US;
-    } else {
-        local_us = saturate((int128)number * self->length_us + self->origin_us);
-    }
-    return self->zone ? first_instant(self->zone, local_us) : local_us;
-}
-
-/* The last mark at or before a time. */
-static int64_t ruler_number(const window_ruler *self, int64_t time_us)
-{
-    int64_t local_us = self->zone ? time_zone_to_local(self->zone, time_us) : time_us, number;
-    if (self->months) {
-        civil_date date = civil_from_days(floor_divide(local_us, DAY_US));
-        number =
-            floor_divide((int64_t)(date.year - EPOCH_YEAR) * 12 + date.month - 1, self->months);
-    } else {
-        number = floor_divide(local_us - self->origin_us, self->length_us);
-    }
-    /* A clock that was put back has passed marks that it now shows to be ahead. */
-    while (self->zone && ruler_mark(self, number + 1) <= time_us)
-        number++;
-    return number;
-}
-
-static window_ruler ruler_new(const window_spec *spec, int64_t length_us, int64_t months,
-                              int64_t slide_us)
-{
-    window_ruler made = {.length_us = length_us,
-                         .origin_us = spec->closing == CLOSE_BY_COUNT,
-                         .months = (int32_t)months,
-                         .zone = spec->zone};
-    if (spec->zone && slide_us <= STEADY_SLIDE_US) {
+    ruler made = {.length_us = length_us,
+                  .origin_us = spec->closing == CLOSE_BY_COUNT,
+                  .months = (int32_t)months,
+                  .zone = spec->zone};
+    if (spec->zone && slide_us <= RULER_STEADY_US) {
         made.origin_us = OFFSET_SAMPLE_US - time_zone_to_local(spec->zone, OFFSET_SAMPLE_US);
         made.zone = NULL;
     }

@@ -5,13 +5,7 @@
 #pragma once
 
 #include "agent/operators/operator.h"
-
-/* Numbered marks on the axis, a length or some months apart. */
-typedef struct {
-    int64_t length_us, origin_us;
-    int32_t months;
-    const time_zone *zone; /* on whose clock they are that far apart; or NULL */
-} window_ruler;
+#include "base/ruler.h"
 
 /* A pane, and the windows that cover it. */
 typedef struct {
@@ -23,8 +17,8 @@ typedef struct {
 
 typedef struct {
     const window_spec *spec;
-    window_ruler panes;
-    window_ruler periods; /* of CUMULATE, whose window k ends with pane k */
+    ruler panes;
+    ruler periods; /* of CUMULATE, whose window k ends with pane k */
     int64_t slide_panes, size_panes;
     int64_t earliest_us, latest_us; /* the times whose windows the type can hold */
     pane_position recent[RECENT_PANES];

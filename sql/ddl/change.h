@@ -57,6 +57,9 @@ bool history_find_columns(change *self, relation *owner, ast_option_list options
 /* Whether the relation's columns, key and options fit its history, or its lack of one. */
 bool history_check(change *self, const relation *owner);
 
+/* Takes the RHYTHM clause, if there is one, before the options. */
+bool rhythm_define(change *self, relation *view);
+
 bool connectors_set_address(change *self, relation *owner, identifier address);
 /* Chooses the owner, unless an option has. */
 bool create_place(change *self, relation *made);

@@ -195,7 +195,7 @@ bool create_relation(change *self)
     made->schema_version = 1;
     if (ddl->kind == DDL_CREATE_VIEW)
         made->query = arena_strdup(made->memory, ddl->query.name);
-    bool ok = options_apply(self, made, ddl->options) &&
+    bool ok = rhythm_define(self, made) && options_apply(self, made, ddl->options) &&
               (made->query ? define_query(self, made) : define_columns(self, made)) &&
               (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
               history_find_columns(self, made, ddl->options) && history_check(self, made) &&

@@ -38,6 +38,8 @@ static const char *misfit_of(const relation *owner)
 {
     const relation_options *options = &owner->options;
     const bool has_length = relation_has_valid_for(owner);
+    if (!options->history && relation_has_rhythm(owner))
+        return "a RHYTHM view always has history; leave that option out";
     if (!options->history && options->history_retention_us)
         return "history_retention needs history = true";
     if (!options->history && options->valid_from_column)

@@ -16,6 +16,7 @@ typedef enum {
     FOR_CTABLE_VIEWS,
     FOR_HISTORIES,
     FOR_PERIODS, /* of a history whose rows say when they are valid */
+    FOR_RHYTHMS,
 } option_scope;
 
 typedef struct option option;
@@ -149,6 +150,7 @@ static const option known_options[] = {
     {"valid_from", read_column, .scope = FOR_PERIODS},
     {"valid_to", read_column, .scope = FOR_PERIODS},
     {"valid_for", read_valid_for, .scope = FOR_PERIODS},
+    {"max_gap", read_duration, FOR_RHYTHMS, .positive = true, AT(rhythm.max_gap_us)},
     {"shards", read_only_choice, .alterable = true, .only = "1"},
     {"replicas", read_only_choice, .alterable = true, .only = "1"},
     {"transport", read_only_choice, .alterable = true, .only = "tcp"},
@@ -214,6 +216,9 @@ static bool check_applies(change *self, const option *which, const relation *own
                            "a mirror's rows are valid from their commit in the database; give %s "
                            "to a view of it",
                            name.name);
+    if (which->scope == FOR_RHYTHMS && !relation_has_rhythm(owner))
+        return change_fail(self, name, SQLSTATE_BAD_PARAMETER, "%s applies only to RHYTHM views",
+                           name.name);
     if (self->ddl->kind == DDL_ALTER && !which->alterable)
         return change_fail(self, name, SQLSTATE_UNSUPPORTED,
                            "%s cannot be changed in this version; drop \"%s\" and create it again",
@@ -258,7 +263,8 @@ static void format_column(const relation *owner, const char *name, uint32_t id, 
 
 static void format_history(const relation *owner, buffer *out)
 {
-    buffer_append_string(out, ", history = true");
+    if (!relation_has_rhythm(owner))
+        buffer_append_string(out, ", history = true");
     format_column(owner, "valid_from", owner->options.valid_from_column, out);
     format_column(owner, "valid_to", owner->options.valid_to_column, out);
     if (relation_has_valid_for(owner)) {

@@ -170,6 +170,10 @@ void recreate_relation(const relation *definition, const catalog *relations, buf
         write_outside(definition, relations, out);
     else
         write_columns(definition, scratch, out);
+    if (relation_has_rhythm(definition)) {
+        buffer_append_char(out, ' ');
+        rhythm_format(&definition->options.rhythm, out);
+    }
     if (definition->agent)
         options_format(definition, out);
     if (definition->query)

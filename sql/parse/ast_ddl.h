@@ -58,6 +58,11 @@ typedef struct {
     identifier output;
 } ast_route;
 
+/* Each is NULL where it is not written. */
+typedef struct {
+    ast_expr *every, *origin, *zone;
+} ast_rhythm;
+
 /* Where a part of a query that was put together starts, there and in the statement. */
 typedef struct {
     int query_position, position;
@@ -86,6 +91,7 @@ struct ast_ddl {
     ast_option_list options;
     identifier watermark_column;
     ast_expr *watermark;
+    ast_rhythm rhythm;
 
     identifier query;             /* a view's, as it was written */
     identifier_list column_names; /* of a view or an index */

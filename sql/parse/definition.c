@@ -227,6 +227,19 @@ static void parse_view_query(parser *self, ast_ddl *ddl)
     parser_accept(self, "with data");
 }
 
+static void parse_rhythm(parser *self, ast_rhythm *rhythm)
+{
+    rhythm->every = parse_expression(self);
+    for (;;) {
+        if (!rhythm->origin && parser_accept(self, "origin"))
+            rhythm->origin = parse_expression(self);
+        else if (!rhythm->zone && parser_accept(self, "zone"))
+            rhythm->zone = parse_expression(self);
+        else
+            return;
+    }
+}
+
 static void parse_create_relation(parser *self, ast_ddl *ddl)
 {
     ddl->name = parse_relation_name(self);
@@ -238,9 +251,13 @@ static void parse_create_relation(parser *self, ast_ddl *ddl)
             set_key(self, ddl, parse_column_names(self));
         else if (!ddl->options.count && parser_accept(self, "with"))
             ddl->options = parse_options(self, true);
+        else if (!ddl->rhythm.every && parser_accept(self, "rhythm"))
+            parse_rhythm(self, &ddl->rhythm);
         else
             break;
     }
+    if (ddl->rhythm.every && !parser_at(self, "as"))
+        parser_expected(self, "AS and the query that the RHYTHM runs");
     if (parser_accept(self, "as"))
         parse_view_query(self, ddl);
     else if (parser_accept(self, "from source"))

@@ -6,6 +6,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/periods/periods.h"
+#include "sql/plan/rhythm.h"
 #include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/subqueries/subqueries.h"
@@ -69,6 +70,9 @@ static const expr *bind_parameter(planner *self, const ast_expr *syntax)
 
 static const expr *bind_column(planner *self, const clause *within, const ast_expr *syntax)
 {
+    const expr *edge = rhythm_bind_edge(self, syntax);
+    if (edge)
+        return edge;
     if (subquery_is_outer(self, within, syntax))
         return subquery_bind_outer(self, syntax);
     const scope_column *found =

@@ -51,6 +51,10 @@ bool plan_plain_view_reads(const relation *view, const catalog *relations, uint6
 /* The plan of a stream or CTable view that is defined. Its output has the view's columns, in order.
  */
 plan *plan_view(const relation *view, arena *memory, error *err);
+/* The finite plan of a RHYTHM view for one interval. plan_view() gives that for its origin. */
+plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err);
+/* Whether a view may read its inputs' periods other than in FOR clauses. */
+bool plan_view_reads_periods(const relation *view, arena *memory);
 
 /* A constant expression, such as a DEFAULT, assigned to `type`. */
 bool plan_constant(const ast_expr *constant, sql_type type, arena *memory, value *out, error *err);

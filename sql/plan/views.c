@@ -4,6 +4,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/keys.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/rhythm.h"
 
 static const ast_select *parse_view(planner *self)
 {
@@ -20,7 +21,7 @@ static plan *plan_view_query(planner *self)
 {
     const relation *view = self->view;
     const ast_select *select = parse_view(self);
-    if (!select)
+    if (!select || !rhythm_choose_interval(self))
         return NULL;
     if (select->emit_changes)
         return refuse(self, select->position, SQLSTATE_SYNTAX,
@@ -46,6 +47,8 @@ static plan *plan_view_query(planner *self)
                           "each query",
                           input->name);
     }
+    if (relation_has_rhythm(view))
+        return rhythm_finish(self, root);
     self->mode = view->kind == RELATION_STREAM ? RUN_INSERTS : RUN_CHANGES;
     plan *result = planner_finish(self, root);
     if (result)
@@ -53,10 +56,11 @@ static plan *plan_view_query(planner *self)
     return result;
 }
 
-plan *plan_view(const relation *view, arena *memory, error *err)
+plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err)
 {
     catalog pinned = {.relations = {view->inputs.items, view->inputs.count, view->inputs.count}};
-    planner self = {.memory = memory, .err = err, .relations = &pinned, .view = view};
+    planner self = {
+        .memory = memory, .err = err, .relations = &pinned, .view = view, .interval = valid};
     if (view->kind == RELATION_PLAIN_VIEW)
         return refuse(&self, 0, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a plain view, which is planned with each query that uses it; "
@@ -69,6 +73,11 @@ plan *plan_view(const relation *view, arena *memory, error *err)
     for (uint32_t i = 0; i < output->count && i < view->schema.count; i++)
         output->fields[i].name = view->schema.fields[i].name;
     return result;
+}
+
+plan *plan_view(const relation *view, arena *memory, error *err)
+{
+    return plan_view_interval(view, (period){0}, memory, err);
 }
 
 static bool check_column_name(planner *self, const schema *before, const char *name)
@@ -169,6 +178,8 @@ static bool infer_key(planner *self, relation *view, const plan *rows)
         }
         return true;
     }
+    if (relation_has_rhythm(view))
+        return rhythm_check_keyless(self, rows);
     if (shows_windows(rows->root))
         return refuse(self, 0, SQLSTATE_BAD_DEFINITION,
                       "a windowed CTable must select what it groups by, with window_start or "
@@ -222,7 +233,8 @@ static const relation *find_table(const planner *self, const relation *timeline)
 
 static void define_inputs(const planner *self, relation *view)
 {
-    static const input_mode by_precedence[] = {INPUT_EVENTS, INPUT_ROWS, INPUT_LOOKUP};
+    static const input_mode by_precedence[] = {INPUT_EVENTS, INPUT_ROWS, INPUT_VERSIONS,
+                                               INPUT_LOOKUP};
     for (size_t i = 0; i < COUNT_OF(by_precedence); i++) {
         VECTOR_EACH (each, self->sources) {
             if (each->input.mode != by_precedence[i])
