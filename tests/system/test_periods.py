@@ -70,10 +70,6 @@ def written_period(alias):
     return f"PERIOD({alias}.s, {alias}.e)"
 
 
-def valid_time(alias):
-    return f"{alias}.VALID_TIME"
-
-
 def day(number):
     return f"'{START + datetime.timedelta(days=number)}+00'"
 
@@ -165,7 +161,7 @@ def test_views_of_range_joins_follow_random_writes(weir, postgres, seed):
 
 
 def join_counts(weir, subject):
-    line, = (row[0] for row in weir.rows(f"EXPLAIN {subject}") if "pairs tried" in row[0])
+    line, = (row[0] for row in weir.rows(f"EXPLAIN ANALYZE {subject}") if "pairs tried" in row[0])
     assert "by range index" in line
     return tuple(map(int, re.search(r"rows=(\d+), pairs tried=(\d+)", line).groups()))
 
@@ -185,7 +181,7 @@ def test_a_join_on_one_hot_key_tries_only_the_pairs_that_it_gives(weir):
                "b.s - a.s < INTERVAL '3 min' AND b.s - a.s >= INTERVAL '1 min'"]
     for condition, key in itertools.product(narrow, ["", "a.k = b.k AND "]):
         query = f"SELECT count(*) FROM a JOIN b ON {key}{condition}"
-        given, tried = join_counts(weir, f"ANALYZE {query}")
+        given, tried = join_counts(weir, query)
         assert tried == given < 20 * count, query
 
     weir.sql(f"""CREATE CTABLE v AS SELECT count(*) FROM a FULL JOIN b ON a.k = b.k AND {narrow[0]};
@@ -272,3 +268,58 @@ def test_windows_over_periods_agree_with_postgres_and_follow_writes(weir, postgr
     run_on_both(weir, postgres, """UPDATE a SET e = e + INTERVAL '30 hours' WHERE id % 3 = 0;
                                    DELETE FROM a WHERE id % 4 = 0""")
     assert_views_follow(weir.requests(), postgres, queries, "the writes")
+
+
+def write_history(requests, dice, table):
+    """One write at a random place in valid time."""
+    start = dice.randrange(30) / 2
+    s, e = day(start), day(start + dice.choice([0.5, 1, 2, 5]))
+    s, e = dice.choice(["'-infinity'"] + [s] * 8), dice.choice(["NULL"] + [e] * 4)
+    key, portion = dice.randrange(8), f"FOR PORTION OF VALID_TIME FROM {s} TO {e}"
+    upsert = (f"UPSERT INTO {table} (id, k, n, _valid_from, _valid_to) "
+              f"VALUES ({key}, {dice.randrange(2)}, {dice.randrange(4)}, {s}, {e})")
+    write = dice.choice([upsert] * 4 + [f"UPDATE {table} {portion} SET n = 3 - n WHERE id = {key}",
+                                        f"DELETE FROM {table} {portion} WHERE id = {key}"])
+    requests.call("exec", sql=write)
+    return write
+
+
+def copy_versions(requests, postgres):
+    for table in "ab":
+        rows = requests.query(f"""SELECT id, k, n, nullif(_valid_from, '-infinity')::text,
+                                         _valid_to::text FROM {table} FOR VALID_TIME ALL""")
+        postgres.sql(f"DELETE FROM {table}; INSERT INTO {table} VALUES "
+                     + ", ".join(["%s"] * len(rows)), list(map(tuple, rows)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_valid_time_is_joined_and_aggregated_as_postgres_does_its_ranges(weir, postgres, seed):
+    dice, requests = random.Random(seed), weir.requests()
+    for table in "ab":
+        postgres.sql(f"CREATE TABLE {table} (id int, k int, n int, s timestamptz, e timestamptz)")
+        weir.sql(f"CREATE CTABLE {table} (id int PRIMARY KEY, k int, n int) WITH (history = true)")
+        for _ in range(30):
+            write_history(requests, dice, table)
+    copy_versions(requests, postgres)
+
+    joins = list(join_queries(conditions(lambda alias: f"{alias}.VALID_TIME"),
+                              "a FOR VALID_TIME ALL {} b FOR VALID_TIME ALL"))
+    since, until = day(2.25), day(12.25)
+    source, span = f"a FOR VALID_TIME FROM {since} TO {until}", f"tstzrange({since}, {until})"
+    windows = list(window_queries(source, "VALID_TIME", span))
+    for ours, theirs in joins + windows:
+        assert bag(requests.query(ours)) == bag(postgres.rows(theirs)), ours
+    for (keys, calls), (read, *within) in itertools.product(
+            STEP_CASES, [["a FOR VALID_TIME ALL"], [source, span]]):
+        query = (f"SELECT nullif(_valid_from, '-infinity'), _valid_to, {', '.join(keys + [calls])} "
+                 f"FROM {read} GROUP BY {', '.join(keys + ['VALID_TIME'])}")
+        expected = postgres.rows(steps_in_postgres(keys, calls, *within))
+        assert bag(weir.rows(query)) == bag(expected), query
+
+    views = dice.sample(joins, 15) + windows
+    create_views(weir, views)
+    for _ in range(10):
+        write = write_history(requests, dice, dice.choice("ab"))
+        copy_versions(requests, postgres)
+        assert_views_follow(requests, postgres, views, write)
+    assert requests.query("SELECT * FROM retained(weir.rejected)") == []

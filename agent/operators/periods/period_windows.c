@@ -31,15 +31,21 @@ static bool windows_push(stage *base, input_side side, const batch *rows)
     return true;
 }
 
-static bool find_windows(windows_stage *self, period span, error *err)
+static const char *remedy(const windows_stage *self)
 {
     const period_windows *settings = self->base.node->special.settings;
-    const char *remedy = settings->of_version ? "bound it with FOR VALID_TIME FROM a TO b"
-                                              : "bound it with greatest() and least()";
+    return settings->of_version
+               ? arena_printf(stage_memory(&self->base), "bound it with FOR %s FROM a TO b",
+                              settings->period_name)
+               : "bound it with greatest() and least()";
+}
+
+static bool find_windows(windows_stage *self, period span, error *err)
+{
     if (span.from_us < self->grid.earliest_us || span.to_us > self->grid.latest_us)
         return error_set(err, SQLSTATE_BAD_PARAMETER,
                          "a period with an open %s is in endlessly many windows; %s",
-                         span.to_us > self->grid.latest_us ? "end" : "start", remedy);
+                         span.to_us > self->grid.latest_us ? "end" : "start", remedy(self));
     const int64_t first = window_grid_locate(&self->grid, span.from_us).first_window;
     const int64_t last = window_grid_locate(&self->grid, span.to_us - 1).last_window;
     const int most = stage_is_continuous(&self->base) ? MAX_CONTINUOUS_WINDOWS_PER_PERIOD
@@ -47,7 +53,7 @@ static bool find_windows(windows_stage *self, period span, error *err)
     if ((int128)last - first >= most)
         return error_set(err, SQLSTATE_LIMIT,
                          "a period is in more than %d windows; use longer ones, or %s", most,
-                         remedy);
+                         remedy(self));
     self->next_window = first;
     self->end_window = last + 1;
     return true;

@@ -33,7 +33,7 @@ plan_node *period_windows_node(planner *self, const ast_from *call, plan_node *i
         !period_clip(self, call->source, syntax, &span, &settings->bounded))
         return NULL;
     settings->of_version = span.of_version;
-    settings->period_name = arena_strdup(self->memory, syntax->text);
+    settings->period_name = period_name(syntax);
 
     const sql_type type =
         TYPE(span.ends[0]->type.id == TYPE_TIMESTAMPTZ ? TYPE_TIMESTAMPTZ : TYPE_TIMESTAMP);

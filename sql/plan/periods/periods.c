@@ -24,6 +24,13 @@ static bool is_valid_time(const ast_expr *syntax)
     return syntax->kind == AST_COLUMN && strcmp(syntax->text, "valid_time") == 0;
 }
 
+const char *period_name(const ast_expr *syntax)
+{
+    return syntax->kind == AST_CALL ? "PERIOD"
+           : is_valid_time(syntax)  ? "VALID_TIME"
+                                    : "SYSTEM_TIME";
+}
+
 /* The column that holds one end of a VALID_TIME or SYSTEM_TIME. */
 static ast_expr version_end(const ast_expr *axis, int end)
 {
@@ -57,7 +64,7 @@ static bool bind_written(planner *self, const clause *within, const ast_expr *sy
             return refuse(self, syntax->position, SQLSTATE_NO_COLUMN,
                           "there is no %s here, as that takes a table with history, or the column "
                           "\"%s\" of one; write PERIOD(start, end) for other columns",
-                          is_valid_time(syntax) ? "VALID_TIME" : "SYSTEM_TIME", part.text);
+                          period_name(syntax), part.text);
         return false;
     }
     return true;
@@ -73,10 +80,9 @@ static bool choose_type(planner *self, const expr *const *times, uint32_t count,
         if (id != TYPE_UNKNOWN && id != TYPE_DATE && !type_is_timestamp(id))
             return refuse(self, position, SQLSTATE_TYPE_MISMATCH,
                           "a period takes dates or timestamps, not %s", type_table[id].name);
-        if (id != TYPE_UNKNOWN && id != type->id)
-            type->id = type->id == TYPE_UNKNOWN                                 ? id
-                       : type->id == TYPE_TIMESTAMPTZ || id == TYPE_TIMESTAMPTZ ? TYPE_TIMESTAMPTZ
-                                                                                : TYPE_TIMESTAMP;
+        if (id == TYPE_TIMESTAMPTZ || type->id == TYPE_UNKNOWN ||
+            (id == TYPE_TIMESTAMP && type->id == TYPE_DATE))
+            type->id = id;
     }
     if (type->id == TYPE_UNKNOWN)
         type->id = TYPE_TIMESTAMPTZ;
@@ -94,11 +100,6 @@ static bool close_ends(planner *self, bound_period *span, sql_type type, int pos
         span->ends[end] = span->of_version && end == 0
                               ? given
                               : expr_special(EXPR_COALESCE, choices, 2, self->memory, self->err);
-    }
-    if (span->of_version) {
-        const expr *arms[] = {call_of(self, "is not null", span->ends[0], NULL), span->ends[1],
-                              expr_constant(type, VALUE_NULL, self->memory)};
-        span->ends[1] = expr_special(EXPR_CASE, arms, COUNT_OF(arms), self->memory, self->err);
     }
     return true;
 }
@@ -158,7 +159,7 @@ bool period_clip(planner *self, const ast_from *from, const ast_expr *syntax, bo
     if (!table)
         return true;
     const ast_times *asked = is_valid_time(syntax) ? &table->valid_time : &table->system_time;
-    const char *axis = is_valid_time(syntax) ? "VALID_TIME" : "SYSTEM_TIME";
+    const char *axis = period_name(syntax);
     if (asked->kind == AST_TIMES_NOW || asked->kind == AST_TIMES_AS_OF)
         return refuse(self, syntax->position, SQLSTATE_BAD_PARAMETER,
                       "\"%s\" is read at one instant, so there is no stretch of %s to go over; add "
@@ -233,11 +234,15 @@ static const expr *bind_predicate(planner *self, const clause *within, const ast
     const expr *ends[] = {spans[0].ends[0], spans[0].ends[1], spans[1].ends[0], spans[1].ends[1]};
     const end_comparison *tests = period_predicate_find(syntax->text)->comparisons;
     expr_list terms = {0};
-    for (const end_comparison *test = tests; test < tests + 2 && test->symbol; test++)
+    bool is_read[PERIOD_ENDS] = {false};
+    for (const end_comparison *test = tests; test < tests + 2 && test->symbol; test++) {
+        is_read[test->first] = is_read[test->second] = true;
         ARENA_PUSH(self->memory, terms,
                    call_of(self, test->symbol, ends[test->first], ends[test->second]));
+    }
+    /* A version is never empty, but only its start tells that it is there at all. */
     for (int side = 0; side < 2; side++)
-        if (!spans[side].of_version)
+        if (!spans[side].of_version || !is_read[side ? Q_START : P_START])
             ARENA_PUSH(self->memory, terms,
                        call_of(self, "<", spans[side].ends[0], spans[side].ends[1]));
     return terms_join(self, terms);

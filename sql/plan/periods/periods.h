@@ -7,11 +7,13 @@
 typedef struct {
     const expr *written[2]; /* the start and the end, NULL where they are open */
     const expr *ends[2];    /* the same in one type, with the infinities where they are open */
-    bool of_version;        /* a row that an outer join pads has none, and both `ends` are NULL */
+    bool of_version;        /* a row that an outer join pads has none, and its start is NULL */
 } bound_period;
 
 /* Whether it is PERIOD(a, b), or VALID_TIME or SYSTEM_TIME where no column has that name. */
 bool is_period(const scope *names, const ast_expr *syntax);
+/* "PERIOD", "VALID_TIME" or "SYSTEM_TIME". */
+const char *period_name(const ast_expr *syntax);
 bool bind_period(planner *self, const clause *within, const ast_expr *syntax, bound_period *out);
 /* Narrows the `ends` of a VALID_TIME to the FOR clause of its table, which lies within `from`: what
  * is read says nothing sure about other times. *bounded says whether there is such a clause. */

@@ -73,3 +73,42 @@ SELECT * FROM SESSION(stays, PERIOD(arrives, leaves), INTERVAL '1 day');
 --! 0A000 GROUP BY the period
 CREATE CTABLE occupied AS SELECT arrives, leaves, count(*) FROM stays GROUP BY PERIOD(arrives, leaves);
 --! 0A000 RHYTHM
+
+CREATE CTABLE rents (flat int PRIMARY KEY, rent int) WITH (history = true);
+UPSERT INTO rents (flat, rent, _valid_from, _valid_to) VALUES (1, 500, '2024-01-01', '2024-03-01'),
+  (1, 600, '2024-03-01', NULL), (2, 400, '2024-02-01', '2024-03-01'), (3, 300, '2024-03-01', '2024-04-01');
+SELECT _valid_from::date, _valid_to::date, sum(rent) FROM rents FOR VALID_TIME ALL GROUP BY VALID_TIME ORDER BY 1;
+--= 2024-01-01,2024-02-01,500
+--= 2024-02-01,2024-04-01,900
+--= 2024-04-01,,600
+SELECT r._valid_from::date, r._valid_to, max(rent) FROM rents FOR VALID_TIME BETWEEN '2024-02-15' AND '2024-03-01' r GROUP BY r.VALID_TIME;
+--= 2024-02-15,2024-03-01 00:00:00+00,500
+--= 2024-03-01,2024-03-01 00:00:00.000001+00,600
+SELECT window_start::date, count(*) FROM TUMBLE(rents FOR VALID_TIME FROM '2024-02-01' TO '2024-05-01', VALID_TIME, INTERVAL '1 month') GROUP BY window_start;
+--= 2024-02-01,2
+--= 2024-03-01,2
+--= 2024-04-01,1
+SELECT rent FROM rents WHERE VALID_TIME CONTAINS '2024-03-15' AND SYSTEM_TIME CONTAINS now();
+--= 600
+SELECT rent FROM rents FOR VALID_TIME ALL WHERE VALID_TIME CONTAINS '2024-03-15';
+--= 600
+--= 300
+DELETE FROM rents FOR PORTION OF VALID_TIME FROM NULL TO NULL WHERE flat = 3;
+SELECT count(*) FROM rents FOR SYSTEM_TIME ALL FOR VALID_TIME ALL GROUP BY SYSTEM_TIME ORDER BY _system_from;
+--= 4
+--= 3
+
+-- A row that an outer join pads has no period, and not one without ends.
+SELECT count(*) FROM stays LEFT JOIN rents FOR VALID_TIME ALL ON flat = 9 WHERE VALID_TIME ENDS DURING PERIOD(NULL, NULL);
+--= 0
+
+SELECT VALID_TIME FROM rents;
+--! 42804 use its _valid_from and _valid_to
+SELECT * FROM rents a, rents b WHERE VALID_TIME CONTAINS now();
+--! 42702 ambiguous
+SELECT sum(rent) FROM rents GROUP BY VALID_TIME;
+--! 22023 read at one instant
+SELECT count(*) FROM TUMBLE(rents FOR VALID_TIME ALL, VALID_TIME, INTERVAL '1 day');
+--! 22023 FOR VALID_TIME FROM a TO b
+CREATE CTABLE daily AS SELECT window_start, count(*) FROM TUMBLE(rents FOR VALID_TIME ALL, VALID_TIME, INTERVAL '1 day') GROUP BY window_start;
+--! 0A000 RHYTHM
