@@ -82,6 +82,17 @@ static const system_definition system_relations[] = {
       {"upstream", TYPE_TEXT},
       {"state", TYPE_TEXT},
       {"error", TYPE_TEXT}}},
+    {TOPIC_HISTORIES,
+     "weir.histories",
+     1,
+     {{"name", TYPE_TEXT},
+      {"agent", TYPE_TEXT},
+      {"versions", TYPE_BIGINT},
+      {"segments", TYPE_BIGINT},
+      {"disk_bytes", TYPE_BIGINT},
+      {"memory_bytes", TYPE_BIGINT},
+      {"system_time", TYPE_TIMESTAMPTZ},
+      {"horizon", TYPE_TIMESTAMPTZ}}},
 };
 
 static relation *system_relation_new(const system_definition *definition)

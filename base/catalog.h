@@ -5,15 +5,17 @@
 
 /* System relations have fixed ids, and are in every catalog. */
 enum {
-    TOPIC_AGENTS = 1,   /* name, pid, host, state, url, error */
-    TOPIC_SHARDS = 2,   /* topic, shard, agent, events, bytes, kind, retained_events,
-                           expired_events, rejected_events, rows, watermark */
-    TOPIC_VIEWS = 3,    /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
-                           unmatched_events, failed_events, missed_events */
-    TOPIC_SOURCES = 4,  /* name, state, lag_bytes, error, agent, replicator */
-    TOPIC_REJECTED = 5, /* at, topic, reason, raw; the first agent owns it */
-    TOPIC_SINKS = 6,    /* name, state, lag_events, error, agent, replicator */
-    TOPIC_MIRRORS = 7,  /* name, source, upstream, state, error */
+    TOPIC_AGENTS = 1,    /* name, pid, host, state, url, error */
+    TOPIC_SHARDS = 2,    /* topic, shard, agent, events, bytes, kind, retained_events,
+                            expired_events, rejected_events, rows, watermark */
+    TOPIC_VIEWS = 3,     /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
+                            unmatched_events, failed_events, missed_events */
+    TOPIC_SOURCES = 4,   /* name, state, lag_bytes, error, agent, replicator */
+    TOPIC_REJECTED = 5,  /* at, topic, reason, raw; the first agent owns it */
+    TOPIC_SINKS = 6,     /* name, state, lag_events, error, agent, replicator */
+    TOPIC_MIRRORS = 7,   /* name, source, upstream, state, error */
+    TOPIC_HISTORIES = 8, /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
+ horizon */
     TOPIC_FIRST_FREE = 100,
 };
 

@@ -32,6 +32,18 @@ int schema_find_id(const schema *self, uint32_t id)
     return -1;
 }
 
+uint32_t schema_own_count(const schema *self)
+{
+    const int at = schema_find_id(self, COLUMN_ID_VALID_FROM);
+    return at < 0 ? self->count : (uint32_t)at;
+}
+
+bool schema_takes_row_of(const schema *self, size_t values)
+{
+    const uint32_t own = schema_own_count(self);
+    return values == own || (own < self->count && values == own + 2);
+}
+
 schema *schema_copy(const schema *self, arena *memory)
 {
     schema *copy = ARENA_NEW(memory, schema);

@@ -41,6 +41,10 @@ extern const field field_valid_from, field_valid_to, field_system_from, field_sy
 /* The field's position, or -1. */
 int schema_find(const schema *self, const char *name);
 int schema_find_id(const schema *self, uint32_t id);
+/* How many fields come before _valid_from, if it has that. */
+uint32_t schema_own_count(const schema *self);
+/* Whether a row may list so many values: its own fields, or those and _valid_from and _valid_to. */
+bool schema_takes_row_of(const schema *self, size_t values);
 schema *schema_copy(const schema *self, arena *memory);
 
 /* What a row that does not give the column has in it. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/scan.h"
+#include "base/value_text.h"
 #include "cli/command.h"
 #include "cli/pub/load.h"
 #include "cli/pub/sorter.h"
@@ -45,7 +46,7 @@ static const option options[] = {
     OPTION("producer", "ID", OPTION_TEXT, pub_settings, producer,
            "name the load, so that a rerun sends only what is missing"),
     OPTION("system-time", "TIME", OPTION_TEXT, pub_settings, system_time,
-           "not available in this version"),
+           "import into a history as of this time, in one transaction"),
     OPTION("max-event-bytes", "SIZE", OPTION_BYTES, pub_settings, max_event_bytes,
            "reject larger rows (default 1M)", .min = 1, .max = 64 << 20),
     OPTION("sort-memory", "SIZE", OPTION_BYTES, pub_settings, sort_memory_bytes,
@@ -69,12 +70,34 @@ typedef struct {
     sorter *sorter; /* with --order-by */
     /* A sorted load mixes rows of all parts, so they get one time for DEFAULT now(). */
     clock_source stopped_clock;
-    int64_t started_us;
+    int64_t started_us, system_time_us;
 } pub;
 
 static int64_t time_of_start(clock_source *clock)
 {
     return ((const pub *)((const char *)clock - offsetof(pub, stopped_clock)))->started_us;
+}
+
+static int read_system_time(pub *self)
+{
+    arena *memory = arena_new();
+    value time;
+    error err;
+    const bool ok = value_parse(TYPE(TYPE_TIMESTAMPTZ), slice_of(self->settings->system_time),
+                                memory, &time, &err);
+    arena_destroy(&memory);
+    if (!ok)
+        return command_misused("--system-time: %s", err.message);
+    if (time.as_int == TIME_MIN || time.as_int == TIME_MAX)
+        return command_misused("--system-time must be finite");
+    self->system_time_us = time.as_int;
+    self->loading.system_time_us = &self->system_time_us;
+    return EXIT_DONE;
+}
+
+static const char *atomic_option(const pub_settings *settings)
+{
+    return settings->system_time ? "--system-time" : settings->atomic ? "--atomic" : NULL;
 }
 
 static int read_settings(pub *self)
@@ -90,9 +113,9 @@ static int read_settings(pub *self)
             "--delimiter takes one ASCII character other than a quote, or \"tab\"");
     if (settings->speed > 0 && !settings->order_by)
         return command_misused("--speed needs --order-by, to name the column that sets the pace");
-    if (settings->speed > 0 && settings->atomic)
-        return command_misused(
-            "--speed and --atomic do not go together: a transaction shows all at once");
+    if (settings->speed > 0 && atomic_option(settings))
+        return command_misused("--speed and %s do not go together: a transaction shows all at once",
+                               atomic_option(settings));
 
     /* Both enumerations start with "not given", and go on in the order of the option's words. */
     self->reading =
@@ -104,10 +127,10 @@ static int read_settings(pub *self)
                         .max_event_bytes = (size_t)settings->max_event_bytes,
                         .notice = load_note};
     self->loading = (load_options){.producer = settings->producer,
-                                   .atomic = settings->atomic,
+                                   .atomic = atomic_option(settings) != NULL,
                                    .speed = settings->speed,
                                    .is_sorted = settings->order_by != NULL};
-    return EXIT_DONE;
+    return settings->system_time ? read_system_time(self) : EXIT_DONE;
 }
 
 /* A mistyped name shows before anything is published. */
@@ -164,6 +187,9 @@ static int open_topic(pub *self, const char *name)
     self->reading.allow_deletes = self->topic->kind == RELATION_CTABLE;
     if (settings->close_windows && self->topic->kind != RELATION_STREAM)
         return command_misused("--close-windows needs a stream, and %s is a CTable",
+                               self->topic->name);
+    if (settings->system_time && !self->topic->options.history)
+        return command_misused("--system-time needs a CTable with history, and %s has none",
                                self->topic->name);
     return settings->order_by ? prepare_sort(self) : EXIT_DONE;
 }
@@ -238,13 +264,13 @@ static int publish(pub *self)
 
     uint64_t first_seq = client_publisher_next_seq(self->publisher);
     bool sent = send_all(self, &err);
-    if (!sent && self->settings->atomic) {
+    if (!sent && self->loading.atomic) {
         load_note(self->load, err.message);
-        return command_failed("nothing was written, because of --atomic");
+        return command_failed("nothing was written, because of %s", atomic_option(self->settings));
     }
     bool flushed = load_flush(self->load, &flush_err);
     /* An error of a class 2x is the owner's verdict on the data, so the outcome is in no doubt. */
-    if (!flushed && self->settings->atomic && flush_err.code[0] == '2')
+    if (!flushed && self->loading.atomic && flush_err.code[0] == '2')
         return command_error(&flush_err);
     if (!sent && client_publisher_next_seq(self->publisher) == first_seq)
         return command_error(&err);
@@ -258,9 +284,6 @@ static int publish(pub *self)
 
 static int run(const void *settings, operands rest)
 {
-    if (((const pub_settings *)settings)->system_time)
-        return command_failed(
-            "--system-time is not available in this version, which keeps no history");
     char dash[] = "-", *standard_input[] = {dash};
     pub self = {.settings = settings,
                 .files = rest.count > 1 ? (operands){rest.items + 1, rest.count - 1}
@@ -287,6 +310,7 @@ const command command_pub = {
     .usage = "TOPIC [FILE...] [OPTION...]",
     .details = "Reads CSV, JSON or msgpack, also with gzip. No FILE, or -, means standard input.\n"
                "Rows of a CTable are upserted, or deleted if their _op is \"delete\".\n"
+               "With history, they may have _valid_from and _valid_to.\n"
                "Bad rows go to weir.rejected, the rest are published, and the exit status is 3.\n",
     .options = options,
     .min_operands = 1,

@@ -40,6 +40,7 @@ typedef struct {
      * may be empty. The transaction is kept in memory until it is acknowledged. If any of its
      * events is rejected, none is written and the publisher fails. */
     bool more;
+    const int64_t *system_time_us; /* of a transaction for a CTable with history; or NULL */
 } publish_options;
 
 /* Encodes the rows, whose columns have the topic's ids and types, and queues them as one request.

@@ -22,6 +22,20 @@ struct weir_publisher {
     error first_rejection;
 };
 
+/* Rows for a CTable with history may say when they are valid. */
+static void add_period_columns(route *path)
+{
+    relation *wider = relation_copy(path->topic);
+    const uint32_t own = wider->schema.count;
+    field *fields = ARENA_ARRAY(wider->memory, field, own + 2);
+    memcpy(fields, wider->schema.fields, own * sizeof *fields);
+    fields[own] = field_valid_from;
+    fields[own + 1] = field_valid_to;
+    wider->schema = (schema){fields, own + 2};
+    relation_release(&path->topic);
+    path->topic = wider;
+}
+
 weir_publisher *weir_publisher_open(weir_client *client, const char *topic, const char *name)
 {
     if (name && (!*name || !slice_is_text(slice_of(name)))) {
@@ -35,6 +49,8 @@ weir_publisher *weir_publisher_open(weir_client *client, const char *topic, cons
     self->memory = arena_new();
     self->next_seq = 1;
     if (route_find(client, topic, &self->path)) {
+        if (self->path.topic->options.history)
+            add_period_columns(&self->path);
         const relation *found = self->path.topic;
         self->columns = columns_describe(&found->schema, self->memory);
         draft_init(&self->event, &found->schema, self->memory);
@@ -239,9 +255,10 @@ weir_status client_publish_batch(weir_publisher *self, const batch *rows,
                                  .watermark_us = WATERMARK_NONE};
     sent.behind = NULL;
     outbox_report_rejections(self->sender, report_rejection, self);
-    weir_status status = outbox_add_batch(
-        self->sender, &sent,
-        &(parcel_options){given.rejected, given.has_digest, given.digest, given.more});
+    weir_status status =
+        outbox_add_batch(self->sender, &sent,
+                         &(parcel_options){given.rejected, given.has_digest, given.digest,
+                                           given.more, given.system_time_us});
     if (status != WEIR_OK)
         return status;
 

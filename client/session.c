@@ -348,17 +348,25 @@ weir_status weir_exec(weir_client *self, const char *sql, const char *const *par
         answer = session_ask(self, SEND_ONCE);
     free(self->notice);
     self->notice = NULL;
+    self->system_time_us = 0;
     if (!answer)
         return last_error_status();
 
     map_reader map = map_read(answer, self->memory, &thread_error);
     int64_t rows = map_int_or(&map, "count", 0);
     const char *notice = map_string_or(&map, "notice", NULL);
+    if (map_has(&map, "system_time"))
+        self->system_time_us = map_time(&map, "system_time");
     if (count)
         *count = rows;
     if (notice)
         self->notice = memory_strdup(notice);
     return map.failed ? WEIR_ERROR : WEIR_OK;
+}
+
+int64_t weir_system_time(const weir_client *self)
+{
+    return self->system_time_us;
 }
 
 const char *weir_notice(const weir_client *self)

@@ -21,6 +21,7 @@ struct weir_client {
     size_t current;
     channel *owner; /* to the last owner that was asked directly */
     int64_t give_up_us;
+    int64_t system_time_us; /* of the last statement */
 
     int wake_descriptor; /* an eventfd that ends any wait */
     atomic_bool is_interrupted;

@@ -71,6 +71,8 @@ WEIR_API weir_status weir_exec(weir_client *self, const char *sql, const char *c
                                size_t param_count, int64_t *count);
 /* What the last weir_exec() had to remark, or NULL. */
 WEIR_API const char *weir_notice(const weir_client *self);
+/* If the last weir_exec() wrote to a CTable with history, its system time; otherwise 0. */
+WEIR_API int64_t weir_system_time(const weir_client *self);
 
 /* The columns of a cursor, publisher or subscriber, which live as long as it does. */
 WEIR_API size_t weir_column_count(const weir_columns *self);
@@ -132,6 +134,7 @@ WEIR_API weir_publisher *weir_publisher_open(weir_client *client, const char *to
 WEIR_API weir_status weir_publisher_close(weir_publisher **self);
 /* Closes at once. Events that were not acknowledged may or may not be stored. */
 WEIR_API void weir_publisher_abandon(weir_publisher **self);
+/* For a CTable with history they end in _valid_from and _valid_to. */
 WEIR_API const weir_columns *weir_publisher_columns(const weir_publisher *self);
 /* How long events may wait for an owner that cannot be reached, after which the publisher fails for
  * good. The default is 60 seconds. */

@@ -117,13 +117,11 @@ static bool match_columns(event_reader *self, const msgpack_object *event, error
     if (event->type != MSGPACK_OBJECT_ARRAY)
         return error_set(err, SQLSTATE_DATA, "an event must be a map or an array, but this is %s",
                          object_kind_name(event));
-    const int periods_at = schema_find_id(self->fields, COLUMN_ID_VALID_FROM);
     const uint32_t size = event->via.array.size;
-    const uint32_t columns = periods_at < 0 ? self->fields->count : (uint32_t)periods_at;
-    if (size != columns && (periods_at < 0 || size != columns + 2))
+    if (!schema_takes_row_of(self->fields, size))
         return error_set(err, SQLSTATE_DATA,
                          "event has %u values for %u columns; give all of them, or send a map",
-                         size, columns);
+                         size, schema_own_count(self->fields));
     for (uint32_t at = 0; at < self->fields->count; at++)
         self->given[at] = at < size ? &event->via.array.ptr[at] : NULL;
     return true;

@@ -20,6 +20,7 @@ typedef struct {
     bool has_digest;
     uint64_t digest;
     bool more; /* one transaction with the batches up to the first without `more` */
+    const int64_t *system_time_us; /* or NULL */
 } parcel_options;
 
 /* An encoded batch that has no numbers yet. Any thread may make one. */

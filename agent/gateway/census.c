@@ -120,6 +120,25 @@ static void pack_mirror(buffer *out, const catalog *relations, const relation *d
     free(upstream);
 }
 
+/* `table` is NULL if its agent does not answer. */
+static void pack_history(buffer *out, const relation *definition, const topic *table)
+{
+    map_writer row = map_begin(out);
+    pack_string(map_key(&row, "name"), definition->name);
+    pack_string(map_key(&row, "agent"), definition->agent);
+    if (!table)
+        return;
+    const history_stats counts = history_statistics(table->timeline->history);
+    pack_uint(map_key(&row, "versions"), counts.versions);
+    pack_uint(map_key(&row, "segments"), counts.segments);
+    pack_uint(map_key(&row, "disk_bytes"), counts.disk_bytes);
+    pack_uint(map_key(&row, "memory_bytes"), counts.memory_bytes);
+    if (counts.system_time_us != TIME_MIN)
+        pack_time(map_key(&row, "system_time"), counts.system_time_us);
+    if (counts.horizon_us != TIME_MIN)
+        pack_time(map_key(&row, "horizon"), counts.horizon_us);
+}
+
 static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
@@ -136,15 +155,21 @@ static bool is_mirror_of(const relation *definition, const char *agent)
     return definition->source_id && is_shard_of(definition, agent);
 }
 
+static bool is_history_of(const relation *definition, const char *agent)
+{
+    return definition->options.history && is_shard_of(definition, agent);
+}
+
 /* The agent's own figures; or, for one that does not answer, what the catalog knows. */
 static void pack_report(map_writer *report, const gateway *door, const char *agent, bool is_own)
 {
     const partition *home = door->home;
-    size_t shards = 0, views = 0, mirrors = 0;
+    size_t shards = 0, views = 0, mirrors = 0, histories = 0;
     VECTOR_EACH (each, home->catalog->relations) {
         shards += is_shard_of(*each, agent);
         views += is_view_of(*each, agent);
         mirrors += is_mirror_of(*each, agent);
+        histories += is_history_of(*each, agent);
     }
     buffer *out = map_key(report, "shards");
     pack_array(out, shards);
@@ -166,6 +191,10 @@ static void pack_report(map_writer *report, const gateway *door, const char *age
         if (is_mirror_of(*each, agent))
             pack_mirror(out, home->catalog, *each,
                         is_own ? partition_topic(home, (*each)->id) : NULL);
+    pack_array(map_key(report, "histories"), histories);
+    VECTOR_EACH (each, home->catalog->relations)
+        if (is_history_of(*each, agent))
+            pack_history(out, *each, is_own ? partition_topic(home, (*each)->id) : NULL);
     connectors_pack_report(report, door, agent, is_own);
 }
 
@@ -247,8 +276,9 @@ static const msgpack_object *rows_from(const inquiry *self, const char *table, a
 static const struct {
     uint64_t id;
     const char *name;
-} tables[] = {{TOPIC_AGENTS, "agents"},   {TOPIC_SHARDS, "shards"}, {TOPIC_VIEWS, "views"},
-              {TOPIC_SOURCES, "sources"}, {TOPIC_SINKS, "sinks"},   {TOPIC_MIRRORS, "mirrors"}};
+} tables[] = {{TOPIC_AGENTS, "agents"},      {TOPIC_SHARDS, "shards"}, {TOPIC_VIEWS, "views"},
+              {TOPIC_SOURCES, "sources"},    {TOPIC_SINKS, "sinks"},   {TOPIC_MIRRORS, "mirrors"},
+              {TOPIC_HISTORIES, "histories"}};
 
 static void finish(census *self)
 {

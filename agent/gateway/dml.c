@@ -49,7 +49,8 @@ static bool finish(request *asked, writing *self)
         return false;
     map_writer answer = request_reply(asked);
     pack_uint(map_key(&answer, "count"), count);
-    pack_time(map_key(&answer, "commit_time"), home->commit_time_us);
+    if (target->timeline)
+        pack_time(map_key(&answer, "system_time"), home->commit_time_us);
     return true;
 }
 

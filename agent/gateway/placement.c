@@ -14,13 +14,17 @@ bool plan_reads_census(const plan *source)
     return false;
 }
 
-/* A table that is probed stays where its indexes are. Otherwise the query goes to its last input,
- * which streams past the joins that the others have filled. NULL if any agent will do. */
+/* A table that is probed stays where its indexes are, a history above all. Otherwise the query goes
+ * to its last input, which streams past the joins that the others have filled. NULL if any agent
+ * will do. */
 static const char *best_agent(const plan *source)
 {
     const char *best = NULL;
     if (plan_reads_census(source))
         return NULL;
+    VECTOR_EACH (input, source->inputs)
+        if (input->mode == INPUT_LOOKUP && input->relation->timeline_of)
+            return input->relation->agent;
     VECTOR_EACH (input, source->inputs) {
         if (input->mode == INPUT_LOOKUP)
             return input->relation->agent;

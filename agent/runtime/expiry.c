@@ -1,6 +1,7 @@
 #include "agent/runtime/expiry.h"
 
 #include "agent/runtime/commit.h"
+#include "agent/runtime/timeline.h"
 #include "base/calendar.h"
 
 #define STEPS_PER_PROBE 1024
@@ -101,7 +102,10 @@ static void delete_keys(partition *home, topic *owner, const batch *keys, arena 
     deletes->signs = memset(arena_alloc(memory, keys->rows), SIGN_DELETE, keys->rows);
 
     commit_begin(home, 0);
-    commit_queue(home, owner, deletes);
+    if (owner->timeline)
+        timeline_expire(home, owner->timeline, deletes);
+    else
+        commit_queue(home, owner, deletes);
     commit_drain(home);
     commit_end(home);
 }

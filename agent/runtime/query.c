@@ -1,6 +1,7 @@
 #include "agent/runtime/query.h"
 
 #include "agent/runtime/feed.h"
+#include "agent/runtime/history_copy.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/table_scan.h"
 
@@ -19,6 +20,8 @@ typedef struct {
     /* For a look-up: the table, or the query's own copy of another agent's. */
     ctable *copy;
     ctable_snapshot *snapshot;
+    history_copy *copied_versions; /* the same two for a timeline */
+    history_snapshot *versions;
     uint64_t copy_commit;
     bool is_writing_copy;
     bool has_begun, is_loaded, has_ended;
@@ -105,11 +108,44 @@ static topic_start remote_start_of(query *self, uint32_t number)
     start.past_us = MAX(query_earliest_time(self->plan), 0);
     if (wanted->relation->timeline_of) {
         buffer packed = {0};
-        pack_versions(&packed, wanted->relation, wanted->versions, &wanted->schema, self->memory);
+        const version_bounds probed = {.valid = PERIOD_ALL,
+                                       .system = period_at(wanted->versions.system.from_us),
+                                       .is_latest = wanted->versions.is_latest};
+        const bool is_probed = wanted->mode == INPUT_LOOKUP;
+        pack_versions(&packed, wanted->relation, is_probed ? probed : wanted->versions,
+                      is_probed ? &wanted->relation->schema : &wanted->schema, self->memory);
         start.versions = (slice){arena_copy(self->memory, packed.data, packed.size), packed.size};
         buffer_free(&packed);
     }
     return start;
+}
+
+static bool bind_own(query *self, query_input *input, input_binding *binding, error *err)
+{
+    const topic *source = partition_topic(self->home, input->source->id);
+    binding->table = source->table;
+    binding->history = source->history;
+    if (!self->plan->continuous && source->history)
+        binding->versions = input->versions = history_snapshot_new(source->history);
+    else if (!self->plan->continuous)
+        binding->snapshot = input->snapshot = ctable_snapshot_new(source->table);
+    input->is_loaded = input->has_ended = true;
+    return !source->history || version_bounds_check(input->wanted->versions, source, err);
+}
+
+static bool bind_copy(query *self, query_input *input, input_binding *binding, error *err)
+{
+    const plan_input *wanted = input->wanted;
+    if (!input->source->timeline_of) {
+        binding->table = input->copy = ctable_new(input->source);
+        return true;
+    }
+    input->copied_versions = history_copy_new(self->home, input->source);
+    return wanted->versions.is_latest || schema_find_id(&wanted->schema, COLUMN_ID_SYSTEM_TO) < 0 ||
+           error_set(err, SQLSTATE_UNSUPPORTED,
+                     "an AS OF join to a history on another agent (%s) has no _system_to; leave "
+                     "that column out",
+                     input->source->agent);
 }
 
 static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)
@@ -121,15 +157,10 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     input->source = relation_retain(wanted->relation);
     binding->watermark_us = WATERMARK_NONE;
 
-    if (wanted->mode == INPUT_LOOKUP && is_local) {
-        binding->table = partition_topic(self->home, input->source->id)->table;
-        if (!self->plan->continuous)
-            binding->snapshot = input->snapshot = ctable_snapshot_new(binding->table);
-        input->is_loaded = input->has_ended = true;
-        return true;
-    }
-    if (wanted->mode == INPUT_LOOKUP)
-        binding->table = input->copy = ctable_new(input->source);
+    if (wanted->mode == INPUT_LOOKUP && is_local)
+        return bind_own(self, input, binding, err);
+    if (wanted->mode == INPUT_LOOKUP && !bind_copy(self, input, binding, err))
+        return false;
     const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
                         wanted->mode == INPUT_WATERMARK || wanted->mode == INPUT_VERSIONS;
     const topic_start start =
@@ -206,6 +237,9 @@ void query_destroy(query **self)
         feed_destroy(&input->batches);
         if (input->snapshot)
             ctable_snapshot_destroy(&input->snapshot);
+        if (input->versions)
+            history_snapshot_destroy(&input->versions);
+        history_copy_destroy(&input->copied_versions);
         if (input->is_writing_copy)
             ctable_commit(input->copy);
         if (input->copy)
@@ -303,6 +337,16 @@ static bool copy_rows(query *self, query_input *input, const delivery *next, err
     return true;
 }
 
+static bool copy_versions(query *self, query_input *input, const delivery *next, error *err)
+{
+    if (!history_copy_take(input->copied_versions, input->batches, next, self->scratch, err))
+        return false;
+    history *versions = history_copy_versions(input->copied_versions);
+    self->bindings[input - self->inputs].history = versions;
+    input->is_loaded = history_copy_is_whole(input->copied_versions);
+    return memory_fits_query(self->home, history_statistics(versions).memory_bytes, err);
+}
+
 static bool push_rows(query *self, query_input *input, const delivery *next, error *err)
 {
     if (next->kind == DELIVERY_SNAPSHOT_END) {
@@ -355,6 +399,8 @@ static bool take(query *self, query_input *input, const delivery *next, error *e
         self->bindings[number].watermark_us = next->frame.header.watermark_us;
         return true;
     }
+    if (input->copied_versions)
+        return copy_versions(self, input, next, err);
     return (mode == INPUT_LOOKUP ? copy_rows : push_rows)(self, input, next, err);
 }
 

@@ -234,6 +234,28 @@ void timeline_end_replacing(partition *home, topic *timeline)
     commit_drain(home);
 }
 
+void timeline_expire(partition *home, topic *timeline, const batch *rows)
+{
+    arena *memory = home->scratch;
+    const value time = {.as_int = timeline->current_us};
+    const column times = column_repeat(TYPE_TIMESTAMPTZ, &time, rows->rows, memory);
+    const schema *fields = &timeline->definition->schema;
+    ctable_matches found;
+    error err;
+    if (!history_probe(timeline->history, NULL, TIME_MAX,
+                       edits_keys(timeline->current->definition, rows, memory), &times, rows->rows,
+                       fields, memory, &found, &err)) {
+        partition_stop(home, &err);
+        return;
+    }
+    batch *ends = found.rows;
+    ends->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] =
+        column_repeat(TYPE_TIMESTAMPTZ, &VALUE_NULL, ends->rows, memory);
+    ends->signs = memset(arena_alloc(memory, ends->rows), SIGN_DELETE, ends->rows);
+    ends->header.producer = slice_of(timeline->current->definition->name);
+    timeline_edit(home, timeline, ends, (edit_rules){.on_conflict = CONFLICT_REPLACE}, TIME_MAX);
+}
+
 /* The old half of an update has no say, unless the key changes: what it was stays in the past. */
 static const batch *sift_changes(partition *home, const topic *table, const batch *changes)
 {

@@ -33,6 +33,9 @@ void timeline_append(partition *home, topic *timeline, const batch *edits, const
 void timeline_begin_replacing(partition *home, topic *timeline, period valid);
 void timeline_end_replacing(partition *home, topic *timeline);
 
+/* For a ttl: ends the versions that the table has for the keys of these rows. */
+void timeline_expire(partition *home, topic *timeline, const batch *rows);
+
 /* For commit_drain(): edits for a timeline, or a view's changes for a table with history. */
 void timeline_take(partition *home, topic *target, const batch *rows);
 /* For recovery. */

@@ -64,7 +64,8 @@ view *view_new(partition *home, topic *output)
     VECTOR_EACH (input, self->plan->inputs) {
         topic *source = partition_topic(home, input->relation->id);
         ASSERT(source);
-        bindings[self->inputs.count] = (input_binding){.table = source->table};
+        bindings[self->inputs.count] =
+            (input_binding){.table = source->table, .history = source->history};
         add_input(self, source, input->mode, &input->schema);
     }
     self->pipeline = pipeline_new(self->plan, bindings, (pipeline_host){self, emit, reject});

@@ -317,12 +317,22 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
     return true;
 }
 
-static uint32_t count_deletes(const batch *rows)
+/* So that an UPDATE may give one row the key that it takes from another. */
+static batch_list put_deletes_first(batch_list edits, arena *memory)
 {
-    uint32_t count = 0;
-    for (uint32_t row = 0; rows->signs && row < rows->rows; row++)
-        count += batch_deletes(rows, row);
-    return count;
+    batch_list result = {0};
+    for (int deletes = 1; deletes >= 0; deletes--) {
+        VECTOR_EACH (each, edits) {
+            uint32_t *rows = ARENA_ARRAY(memory, uint32_t, (*each)->rows), count = 0;
+            for (uint32_t row = 0; row < (*each)->rows; row++)
+                if (batch_deletes(*each, row) == deletes)
+                    rows[count++] = row;
+            if (count > 0)
+                ARENA_PUSH(memory, result,
+                           count == (*each)->rows ? *each : batch_take(*each, rows, count, memory));
+        }
+    }
+    return result;
 }
 
 /* On trial: the revisions are not appended yet. */
@@ -333,7 +343,6 @@ static bool try_edits(partition *self, topic *timeline, const write_plan *how, b
     const edit_rules rules = {.on_conflict = rule_for[how->on_conflict],
                               .unchanged = how->unchanged,
                               .ends_at_next = is_insert && edits_end_at_next(definition)};
-    dress(*edits, timeline, how, memory);
     if (is_insert) {
         if (first_fault(validate_periods(definition, *edits, self->commit_time_us, NULL, memory),
                         (*edits)->rows, err))
@@ -352,6 +361,9 @@ bool write_edits(partition *self, topic *target, const write_plan *how, bool is_
     *count = 0;
     if (!has_room(self, target, how->deletes, err))
         return false;
+    VECTOR_EACH (each, rows)
+        dress(*each, timeline, how, memory);
+    rows = put_deletes_first(rows, memory);
     edit_result *results = ARENA_ARRAY(memory, edit_result, rows.count);
     commit_begin(self, 0);
     timeline_open(self, timeline);
@@ -361,9 +373,8 @@ bool write_edits(partition *self, topic *target, const write_plan *how, bool is_
     if (!ok)
         commit_undo_history(self, timeline);
     for (size_t at = 0; ok && at < rows.count; at++) {
-        /* An UPDATE of the key deletes each row too. */
-        const uint32_t moved = how->deletes ? 0 : count_deletes(rows.items[at]);
-        *count += results[at].written - MIN(moved, results[at].written);
+        if (batch_deletes(rows.items[at], 0) == how->deletes)
+            *count += results[at].written;
         timeline_append(self, timeline, rows.items[at], results[at].revisions);
     }
     commit_drain(self);

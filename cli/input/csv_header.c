@@ -39,7 +39,7 @@ static candidate try_row(reader *from, csv_cells *cells, size_t at, char delimit
     row.end = at + cells->size_bytes;
     row.cells = cells->rows.items[0].cells;
     if (from->options->no_header)
-        row.matches = row.cells == from->options->fields->count;
+        row.matches = schema_takes_row_of(from->options->fields, row.cells);
     else
         for (uint32_t i = 0; i < MIN(row.cells, 4 * MAX_COLUMNS); i++)
             row.matches += reader_find_target(from, cell_name(from, cells, i)) >= 0;
@@ -137,7 +137,7 @@ static void notice_differences(reader *from, const csv_cells *cells, const csv_l
         else if (found->targets.items[i] == TARGET_NONE)
             list_name(&extra, cell_name(from, cells, i), from->memory);
     }
-    for (uint32_t i = 0; i < fields->count; i++)
+    for (uint32_t i = 0, own = schema_own_count(fields); i < own; i++)
         if (!given[i])
             list_name(&missing, slice_of(fields->fields[i].name), from->memory);
     if (extra.size > 0)
@@ -173,14 +173,15 @@ static bool adopt_header(reader *from, csv_cells *cells, candidate row, csv_layo
 static void adopt_positions(reader *from, candidate row, csv_layout *out)
 {
     out->delimiter = row.delimiter;
-    for (uint32_t i = 0; i < from->options->fields->count; i++)
+    const uint32_t cells = row.matches ? row.cells : schema_own_count(from->options->fields);
+    for (uint32_t i = 0; i < cells; i++)
         VECTOR_PUSH(out->targets, (int)i);
     source_consume(from->source, row.at);
 }
 
 static bool is_convincing(const reader *from, candidate row)
 {
-    return row.matches > 1 || row.cells == 1 || from->options->fields->count == 1;
+    return row.matches > 1 || row.cells == 1 || schema_own_count(from->options->fields) == 1;
 }
 
 bool csv_find_layout(reader *from, csv_cells *cells, csv_layout *out, error *err)

@@ -133,9 +133,10 @@ static bool read_members(json_state *self, const json_node *event, uint8_t *row_
 {
     reader *from = self->from;
     const schema *fields = from->options->fields;
-    if (event->kind != JSON_OBJECT && (event->kind != JSON_ARRAY || event->count != fields->count))
+    if (event->kind != JSON_OBJECT &&
+        (event->kind != JSON_ARRAY || !schema_takes_row_of(fields, event->count)))
         return error_set(err, SQLSTATE_DATA, "an event must be an object, or an array of %u values",
-                         fields->count);
+                         schema_own_count(fields));
 
     const json_node *extra = NULL;
     uint32_t position = 0, matches = 0;

@@ -93,7 +93,7 @@ int reader_find_target(const reader *self, slice name)
             return (int)i;
     if (slice_is_word(slice_trim(name), "_op"))
         return self->options->allow_deletes ? TARGET_OP : TARGET_NONE;
-    for (uint32_t i = 0; i < fields->count; i++) {
+    for (uint32_t i = 0, own = schema_own_count(fields); i < own; i++) {
         if (names_are_alike(name, slice_of(fields->fields[i].name))) {
             found = (int)i;
             alike++;

@@ -188,7 +188,8 @@ static bool publish(load *self, const input_part *events, error *err)
     publish_options options = {.rejected = &events->rejected,
                                .has_digest = self->options.producer != NULL,
                                .digest = self->digest,
-                               .more = self->options.atomic};
+                               .more = self->options.atomic,
+                               .system_time_us = self->options.system_time_us};
     return client_publish_batch(self->publisher, events->rows, &options) >= WEIR_OK ||
            client_failed(err);
 }
@@ -254,7 +255,8 @@ bool load_complete(load *self, error *err)
     if (!self->options.atomic || self->events == events_held(self))
         return true;
     publish_options options = {.has_digest = self->options.producer != NULL,
-                               .digest = self->digest};
+                               .digest = self->digest,
+                               .system_time_us = self->options.system_time_us};
     return client_publish_batch(self->publisher, NULL, &options) >= WEIR_OK || client_failed(err);
 }
 
@@ -288,7 +290,10 @@ int64_t load_summarise(load *self)
     publish_totals totals = client_publisher_totals(self->publisher);
     clear_progress(self);
     buffer commit = {0};
-    if (totals.commit_time_us != 0) {
+    if (self->options.system_time_us) {
+        buffer_append_string(&commit, ", at system time ");
+        datetime_format(TYPE_TIMESTAMPTZ, *self->options.system_time_us, false, &commit);
+    } else if (totals.commit_time_us != 0) {
         buffer_append_string(&commit, ", last commit at ");
         datetime_format(TYPE_TIMESTAMPTZ, totals.commit_time_us, false, &commit);
     }

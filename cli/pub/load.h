@@ -5,7 +5,8 @@
 #include "client/batches.h"
 
 typedef struct {
-    const char *producer; /* or NULL */
+    const char *producer;          /* or NULL */
+    const int64_t *system_time_us; /* or NULL; only with `atomic` */
     bool atomic;
     double speed; /* 0 for as fast as it goes */
     uint32_t pace_column;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/time_text.h"
 #include "cli/command.h"
 #include "cli/output/text_table.h"
 #include "client/batches.h"
@@ -219,6 +220,17 @@ static bool was_done_before(script *self, const statement_text *failed, const er
             (error_is(cause, SQLSTATE_DUPLICATE_COLUMN) && strncmp(failed->tag, "ALTER", 5) == 0));
 }
 
+static void report_write(const script *self, const statement_text *order, int64_t count)
+{
+    buffer when = {0};
+    if (weir_system_time(self->client)) {
+        buffer_append_string(&when, ", at system time ");
+        datetime_format(TYPE_TIMESTAMPTZ, weir_system_time(self->client), false, &when);
+    }
+    fprintf(stderr, "%s %" PRId64 "%s\n", order->tag, count, buffer_string(&when));
+    buffer_free(&when);
+}
+
 static script_status run_command(script *self, const statement_text *order)
 {
     int64_t count = 0;
@@ -233,7 +245,7 @@ static script_status run_command(script *self, const statement_text *order)
     if (weir_notice(self->client))
         fprintf(stderr, "NOTICE: %s\n", weir_notice(self->client));
     if (!self->is_quiet && order->kind == VERB_WRITE)
-        fprintf(stderr, "%s %" PRId64 "\n", order->tag, count);
+        report_write(self, order, count);
     else if (!self->is_quiet)
         fprintf(stderr, "%s\n", order->tag);
     return SCRIPT_GOES_ON;

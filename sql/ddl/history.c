@@ -50,8 +50,6 @@ static const char *misfit_of(const relation *owner)
         return "a period ends at valid_to or after valid_for; give only one of them";
     if (options->valid_to_column && options->valid_to_column == options->valid_from_column)
         return "valid_from and valid_to must be different columns";
-    if (options->history && options->ttl_us)
-        return "a CTable with history takes no ttl; end its rows with _valid_to or valid_for";
     if (options->history && owner->is_bag)
         return "history needs a key, and this view has none; select all the columns of its key";
     return NULL;
