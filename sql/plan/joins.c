@@ -67,28 +67,6 @@ static plan_node *hash_join(planner *self, join_kind kind, plan_node *left, plan
     return shape.right ? node_make(self, shape) : NULL;
 }
 
-static bool is_one_row(const planner *self, const plan_node *node)
-{
-    if (node->kind == PLAN_VALUES)
-        return node->values.rows <= 1;
-    if (node->kind != PLAN_LOOKUP)
-        return (node->kind == PLAN_PROJECT || node->kind == PLAN_FILTER) &&
-               is_one_row(self, node->input);
-    const relation *table = self->sources.items[node->lookup.input].input.relation;
-    return !table->is_bag && column_list_equal(node->lookup.index, table->key) &&
-           is_one_row(self, node->input);
-}
-
-/* An index gives each left row all the rows of its value, which a band or a period would narrow. */
-static bool index_pays(planner *self, const plan_node *left, const plan_node *right,
-                       expr_list terms)
-{
-    const lookup_quality quality = lookup_rate(self, left->schema.count, right, terms);
-    if (quality != LOOKUP_INDEX)
-        return quality == LOOKUP_KEY;
-    return !join_has_band(self, terms, left->schema.count) || is_one_row(self, left);
-}
-
 /* `left` is planned, and `right` is not yet. */
 static plan_node *join_pair(planner *self, join_kind kind, plan_node *left, plan_node *right,
                             expr_list terms, int position)
@@ -99,7 +77,7 @@ static plan_node *join_pair(planner *self, join_kind kind, plan_node *left, plan
                       "an outer join cannot keep the rows that no event matches, as a stream "
                       "never ends; write the stream first, and LEFT JOIN the CTable to it");
     bool is_indexed =
-        self->mode == RUN_ONCE && kind != JOIN_FULL && index_pays(self, left, right, terms);
+        self->mode == RUN_ONCE && kind != JOIN_FULL && join_prefers_index(self, left, right, terms);
     plan_node *lookup = looks_up || is_indexed ? lookup_join(self, kind, left, right, terms) : NULL;
     if (lookup)
         return lookup;

@@ -65,6 +65,7 @@ typedef struct {
     const expr *sides[2]; /* over the left row and over the right, in one layout */
     uint32_t lower;       /* the side whose value is the lesser */
     bool strict;
+    bool null_is_open; /* a pair may also be given if either value is NULL */
 } join_range;
 
 typedef VECTOR(join_range) join_range_list;

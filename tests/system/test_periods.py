@@ -41,6 +41,8 @@ WRITTEN_OUT = [
     "abs(extract(epoch FROM a.s - b.e)) <= 86400",
     "a.n * 0.5 > b.n - 2 AND a.n::text <= b.id::text",
     "a.n::float8 >= b.n",
+    "(a.e IS NULL OR b.s < a.e) AND (a.s < b.e OR b.e IS NULL OR a.s IS NULL)",
+    "(a.n IS NULL OR b.s < a.e) AND (a.s < b.e OR a.n < b.n)",
     "CASE WHEN a.n = 0 THEN false ELSE 6 / a.n < b.n END AND a.s > b.s",
     "(a.s, a.e) OVERLAPS (b.s, b.e)",
     "(b.s, INTERVAL '2 days') OVERLAPS (a.e, a.s)",
@@ -161,7 +163,8 @@ def test_views_of_range_joins_follow_random_writes(weir, postgres, seed):
 
 
 def join_counts(weir, subject):
-    line, = (row[0] for row in weir.rows(f"EXPLAIN ANALYZE {subject}") if "pairs tried" in row[0])
+    plan = [row[0] for row in weir.rows(f"EXPLAIN ANALYZE {subject}")]
+    line, = (line for line in plan if "pairs tried" in line)
     assert "by range index" in line
     return tuple(map(int, re.search(r"rows=(\d+), pairs tried=(\d+)", line).groups()))
 
@@ -177,12 +180,16 @@ def test_a_join_on_one_hot_key_tries_only_the_pairs_that_it_gives(weir):
     narrow = [f"PERIOD(a.s, a.e) {phrase} PERIOD(b.s, b.e)" for phrase in PREDICATES
               if not re.search("EQUALS|PRECEDES|SUCCEEDS", phrase)]
     narrow += ["PERIOD(a.s, a.e + INTERVAL '4990 min') PRECEDES PERIOD(b.s, b.e)",
-               "a.s < b.e AND b.s < a.e", "b.n BETWEEN a.n - 2 AND a.n + 2",
+               "(b.e IS NULL OR a.s < b.e) AND (a.e IS NULL OR b.s < a.e)",
+               "a.id < b.id + 9999 AND a.s < b.e AND b.s < a.e", "b.n BETWEEN a.n - 2 AND a.n + 2",
                "b.s - a.s < INTERVAL '3 min' AND b.s - a.s >= INTERVAL '1 min'"]
     for condition, key in itertools.product(narrow, ["", "a.k = b.k AND "]):
         query = f"SELECT count(*) FROM a JOIN b ON {key}{condition}"
         given, tried = join_counts(weir, query)
         assert tried == given < 20 * count, query
+    query = f"SELECT id FROM a WHERE EXISTS (SELECT * FROM b WHERE a.k = b.k AND {narrow[0]})"
+    given, tried = join_counts(weir, query)
+    assert tried == given < 20 * count
 
     weir.sql(f"""CREATE CTABLE v AS SELECT count(*) FROM a FULL JOIN b ON a.k = b.k AND {narrow[0]};
                  FLUSH""")

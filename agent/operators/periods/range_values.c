@@ -25,12 +25,18 @@ const uint64_t *range_values(stage *join, input_side side, const batch *rows, co
         evaluation outcome = stage_evaluation(join);
         out[i] = rows->rows > 0 ? expr_evaluate(item, rows, &outcome)
                                 : column_new(item->type.id, 0, memory);
-        uint64_t *failed = outcome.failures.count ? bitmap_new(rows->rows, memory) : NULL;
+        const uint64_t *nulls = out[i].nulls;
+        uint64_t *open = bitmap_new(rows->rows, memory), any_open = 0;
         VECTOR_EACH (failure, outcome.failures)
-            bitmap_set(failed, failure->row);
-        for (size_t word = 0; out[i].nulls && word < bitmap_words(rows->rows); word++)
-            barren[word] |= out[i].nulls[word] & ~(failed ? failed[word] : 0);
-        out[i].nulls = failed;
+            bitmap_set(open, failure->row);
+        for (size_t word = 0; word < bitmap_words(rows->rows); word++) {
+            if (nulls && ranges->items[i].null_is_open)
+                open[word] |= nulls[word];
+            else if (nulls)
+                barren[word] |= nulls[word] & ~open[word];
+            any_open |= open[word];
+        }
+        out[i].nulls = any_open ? open : NULL;
     }
     return barren;
 }

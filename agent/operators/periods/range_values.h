@@ -27,5 +27,5 @@ static inline bool range_reaches(const range_order *self, const column *kept, ui
 /* The types of a side's values. */
 schema range_fields(const plan_node *join, input_side side, arena *memory);
 /* Fills `out` with a column for each range. Returns a bitmap of the rows that can match nothing,
- * because a value is truly NULL. */
+ * because a value is NULL and that is no open end. */
 const uint64_t *range_values(stage *join, input_side side, const batch *rows, column *out);

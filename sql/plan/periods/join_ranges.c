@@ -1,5 +1,6 @@
 #include "sql/plan/periods/join_ranges.h"
 
+#include "sql/plan/lookups.h"
 #include "sql/plan/terms.h"
 #include "sql/plan/time_gaps.h"
 
@@ -29,7 +30,7 @@ static bool offer(range_search *self, const expr *low, const expr *high, bool st
         return false;
     const expr *right = term_shift(self->owner, lower ? low : high, -(int64_t)self->left_width);
     ARENA_PUSH(self->owner->memory, self->found,
-               (join_range){{lower ? high : low, right}, (uint32_t)lower, strict});
+               (join_range){{lower ? high : low, right}, (uint32_t)lower, strict, false});
     return true;
 }
 
@@ -60,22 +61,63 @@ static void offer_gap(range_search *self, const expr *term)
         offer(self, to, moved_by(self, from, found.gap.most_us), false);
 }
 
+static bool offer_comparison(range_search *self, const expr *term)
+{
+    const char *name = term->kind == EXPR_CALL ? expr_call_name(term) : "";
+    const bool less = strcmp(name, "<") == 0 || strcmp(name, "<=") == 0;
+    const bool greater = strcmp(name, ">") == 0 || strcmp(name, ">=") == 0;
+    return (less || greater) && offer(self, term->args[greater], term->args[less], name[1] != '=');
+}
+
+static bool is_null_test(const expr *term)
+{
+    return term->kind == EXPR_CALL && strcmp(expr_call_name(term), "is null") == 0;
+}
+
+/* Whether the operand is NULL whenever `tested` is. */
+static bool is_operand(const expr *operand, const expr *tested)
+{
+    while (!expr_equal(operand, tested) && operand->kind == EXPR_CALL &&
+           strcmp(expr_call_name(operand), "cast") == 0)
+        operand = operand->args[0];
+    return expr_equal(operand, tested);
+}
+
+/* For open ends that are written out: `a.e IS NULL OR b.s < a.e`. */
+static void offer_unless_null(range_search *self, const expr *either)
+{
+    const expr *comparison = NULL;
+    for (uint32_t i = 0; i < either->arg_count; i++)
+        if (!is_null_test(either->args[i]))
+            comparison = either->args[i];
+    if (!comparison || !offer_comparison(self, comparison))
+        return;
+    self->found.items[self->found.count - 1].null_is_open = true;
+    for (uint32_t i = 0; i < either->arg_count; i++) {
+        const expr *test = either->args[i];
+        if (test != comparison &&
+            !(is_null_test(test) && (is_operand(comparison->args[0], test->args[0]) ||
+                                     is_operand(comparison->args[1], test->args[0])))) {
+            self->found.count--;
+            return;
+        }
+    }
+}
+
 static void offer_term(range_search *self, const expr *term)
 {
+    if (term->kind == EXPR_OR)
+        offer_unless_null(self, term);
     if (term->kind != EXPR_CALL)
         return;
-    const char *name = expr_call_name(term);
     const expr *const *args = term->args;
-    if (strcmp(name, "overlaps") == 0) {
+    if (strcmp(expr_call_name(term), "overlaps") == 0) {
         for (int first = 0; first <= 2; first += 2)
             offer(self, call_of(self, "least", args[first], args[first + 1]),
                   call_of(self, "greatest", args[2 - first], args[3 - first]), false);
-        return;
-    }
-    const bool less = strcmp(name, "<") == 0 || strcmp(name, "<=") == 0;
-    const bool greater = strcmp(name, ">") == 0 || strcmp(name, ">=") == 0;
-    if ((less || greater) && !offer(self, args[greater], args[less], name[1] != '='))
+    } else if (!offer_comparison(self, term)) {
         offer_gap(self, term);
+    }
 }
 
 static bool is_of_times(const join_range *range)
@@ -112,10 +154,27 @@ static join_range_list join_ranges_of(planner *self, expr_list terms, uint32_t l
     return chosen;
 }
 
-bool join_has_band(planner *self, expr_list terms, uint32_t left_width)
+static bool is_one_row(const planner *self, const plan_node *node)
 {
-    const join_range_list ranges = join_ranges_of(self, terms, left_width);
-    return ranges.count > 1 || (ranges.count == 1 && is_of_times(ranges.items));
+    if (node->kind == PLAN_VALUES)
+        return node->values.rows <= 1;
+    if (node->kind != PLAN_LOOKUP)
+        return (node->kind == PLAN_PROJECT || node->kind == PLAN_FILTER) &&
+               is_one_row(self, node->input);
+    const relation *table = self->sources.items[node->lookup.input].input.relation;
+    return !table->is_bag && column_list_equal(node->lookup.index, table->key) &&
+           is_one_row(self, node->input);
+}
+
+bool join_prefers_index(planner *self, const plan_node *left, const plan_node *table,
+                        expr_list terms)
+{
+    const lookup_quality quality = lookup_rate(self, left->schema.count, table, terms);
+    if (quality != LOOKUP_INDEX)
+        return quality == LOOKUP_KEY;
+    const join_range_list ranges = join_ranges_of(self, terms, left->schema.count);
+    const bool narrows = ranges.count > 1 || (ranges.count == 1 && is_of_times(ranges.items));
+    return !narrows || is_one_row(self, left);
 }
 
 void choose_join_ranges(planner *self, plan_node *node)

@@ -4,8 +4,10 @@
 
 #include "sql/plan/planning.h"
 
-/* Whether the terms, which read a left row of `left_width` columns and then a right row, have two
- * such inequalities, or one of times. */
-bool join_has_band(planner *self, expr_list terms, uint32_t left_width);
+/* Whether a finite join should probe the table's key or a declared index; see lookups.h for the
+ * arguments. An index gives each left row all the rows of its value, so it loses to two such
+ * inequalities, or one of times, unless there is only one left row. */
+bool join_prefers_index(planner *self, const plan_node *left, const plan_node *table,
+                        expr_list terms);
 /* Gives each join of a finished tree its `ranges`. */
 void choose_join_ranges(planner *self, plan_node *node);

@@ -1,6 +1,7 @@
 /* Answers a summary of one CTable from its key or an index. */
 #include "sql/plan/lookups.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/periods/join_ranges.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
 
@@ -142,9 +143,8 @@ bool summary_look_up(planner *self, const summary_use *use, bool of_events, plan
     if (lookup_is_of_history(self, found.scan))
         return *node;
     /* Without a tie on the index, grouping the table once costs less than a search for each row. */
-    bool is_indexed =
-        self->mode == RUN_ONCE && found.ties.count > 0 &&
-        lookup_rate(self, use->outer->schema.count, found.scan, found.ties) >= LOOKUP_INDEX;
+    bool is_indexed = self->mode == RUN_ONCE && found.ties.count > 0 &&
+                      join_prefers_index(self, use->outer, found.scan, found.ties);
     if (!*node && (of_events || is_indexed))
         *node = summarise_matches(self, use, &found);
     return *node;
