@@ -231,7 +231,8 @@ static bool decode_columns(body_reader *body, frame_origin origin, arena *memory
         stored_column stored;
         if (!next_column(body, &stored, err))
             return false;
-        if (origin == FRAME_FOREIGN && stored.id >= COLUMN_ID_PRODUCER)
+        const bool is_period = stored.id == COLUMN_ID_VALID_FROM || stored.id == COLUMN_ID_VALID_TO;
+        if (origin == FRAME_FOREIGN && stored.id >= COLUMN_ID_PRODUCER && !is_period)
             return error_set(err, SQLSTATE_DAMAGED, "frame has a column that only its owner sets");
         bool is_in_place = i < fields->count && fields->fields[i].id == stored.id;
         int at = is_in_place ? (int)i : schema_find_id(fields, stored.id);

@@ -290,7 +290,7 @@ int64_t load_summarise(load *self)
     publish_totals totals = client_publisher_totals(self->publisher);
     clear_progress(self);
     buffer commit = {0};
-    if (self->options.system_time_us) {
+    if (totals.commit_time_us != 0 && self->options.system_time_us) {
         buffer_append_string(&commit, ", at system time ");
         datetime_format(TYPE_TIMESTAMPTZ, *self->options.system_time_us, false, &commit);
     } else if (totals.commit_time_us != 0) {

@@ -80,7 +80,6 @@ def test_wrong_usage_is_named_and_makes_nothing(args, message, tmp_path):
 
 
 @pytest.mark.parametrize("args", [["cluster", "up", "f"],
-                                  ["pub", "t", "--system-time", "2024-01-01"],
                                   ["broker", "--dir", "d", "--etcd", "http://127.0.0.1:1"]])
 def test_what_is_not_built_is_refused(args, tmp_path):
     assert "not available in this version" in run(*args, status=1, cwd=tmp_path).stderr
