@@ -24,6 +24,7 @@ struct mirror_writer {
     buffer steps; /* that have not been sent */
     buffer request;
     uint64_t parts;
+    int64_t reached_us; /* of the commit that is being sent */
     size_t unanswered, pending_commits;
     buffer durable;
 
@@ -165,6 +166,7 @@ static bool send_part(mirror_writer *self, slice steps, const slice *position, e
     pack_bytes(map_key(&fields, "steps"), steps);
     if (position) {
         pack_bytes(map_key(&fields, "position"), *position);
+        pack_int(map_key(&fields, "reached"), self->reached_us);
         self->pending_commits++;
     }
     call(self, position ? on_committed : on_staged);
@@ -209,13 +211,14 @@ static bool check_row_sizes(const relation *mirror, const batch *rows, error *er
 
 /* For rows that are too large for one step together. */
 static bool write_one_by_one(mirror_writer *self, const relation *mirror, const batch *rows,
-                             const bool *unchanged, error *err)
+                             const bool *unchanged, const int64_t *times_us, error *err)
 {
     arena *memory = arena_new();
     bool ok = true;
     for (uint32_t row = 0, count; ok && row < rows->rows; row += count) {
         count = batch_sign(rows, row) == SIGN_UPDATE_OLD && row + 1 < rows->rows ? 2 : 1;
-        pack_rows_step(&self->steps, mirror, batch_slice(rows, row, count, memory), unchanged);
+        pack_rows_step(&self->steps, mirror, batch_slice(rows, row, count, memory), unchanged,
+                       times_us ? times_us + row : NULL);
         ok = send_whole_parts(self, err);
         arena_reset(memory);
     }
@@ -224,21 +227,22 @@ static bool write_one_by_one(mirror_writer *self, const relation *mirror, const 
 }
 
 bool mirror_write(mirror_writer *self, const relation *mirror, const batch *rows,
-                  const bool *unchanged, error *err)
+                  const bool *unchanged, const int64_t *times_us, error *err)
 {
     const size_t before = self->steps.size;
     if (rows->rows > 0)
-        pack_rows_step(&self->steps, mirror, rows, unchanged);
+        pack_rows_step(&self->steps, mirror, rows, unchanged, times_us);
     if (self->steps.size - before <= MIRROR_MAX_ROW_BYTES)
         return send_whole_parts(self, err);
     self->steps.size = before;
     return check_row_sizes(mirror, rows, err) &&
-           write_one_by_one(self, mirror, rows, unchanged, err);
+           write_one_by_one(self, mirror, rows, unchanged, times_us, err);
 }
 
-bool mirror_replace(mirror_writer *self, const relation *mirror, error *err)
+bool mirror_replace(mirror_writer *self, const relation *mirror, int64_t time_us, bool is_copy,
+                    error *err)
 {
-    pack_replace_step(&self->steps, mirror);
+    pack_replace_step(&self->steps, mirror, time_us, is_copy);
     return send_whole_parts(self, err);
 }
 
@@ -249,8 +253,9 @@ bool mirror_set_standing(mirror_writer *self, const relation *mirror, mirror_sta
     return send_whole_parts(self, err);
 }
 
-bool mirror_commit(mirror_writer *self, slice position, error *err)
+bool mirror_commit(mirror_writer *self, slice position, int64_t reached_us, error *err)
 {
+    self->reached_us = reached_us;
     const bool ok = send_part(self, buffer_slice(&self->steps), &position, err);
     self->steps.size = 0;
     if (self->steps.capacity > KEPT_BUFFER_BYTES)

@@ -62,12 +62,16 @@ static void pack_unchanged(buffer *out, const schema *fields, const bool *unchan
             pack_uint(out, fields->fields[at].id);
 }
 
-void pack_rows_step(buffer *out, const relation *mirror, const batch *rows, const bool *unchanged)
+void pack_rows_step(buffer *out, const relation *mirror, const batch *rows, const bool *unchanged,
+                    const int64_t *times_us)
 {
     const size_t start = spool_record_begin(out);
     map_writer step = begin_step(out, STEP_ROWS, mirror);
     if (unchanged)
         pack_unchanged(map_key(&step, "unchanged"), rows->schema, unchanged);
+    if (times_us)
+        pack_bytes(map_key(&step, "times"),
+                   (slice){(const char *)times_us, rows->rows * sizeof *times_us});
 
     batch stamped = *rows;
     stamped.behind = NULL;
@@ -81,10 +85,12 @@ void pack_rows_step(buffer *out, const relation *mirror, const batch *rows, cons
     spool_record_end(out, start);
 }
 
-void pack_replace_step(buffer *out, const relation *mirror)
+void pack_replace_step(buffer *out, const relation *mirror, int64_t time_us, bool is_copy)
 {
     const size_t start = spool_record_begin(out);
-    begin_step(out, STEP_REPLACE, mirror);
+    map_writer step = begin_step(out, STEP_REPLACE, mirror);
+    pack_int(map_key(&step, "time"), time_us);
+    pack_bool(map_key(&step, "copy"), is_copy);
     spool_record_end(out, start);
 }
 
@@ -105,6 +111,11 @@ static bool unpack_rows(map_reader *fields, mirror_step *out)
             return error_set(fields->err, SQLSTATE_PROTOCOL, "\"unchanged\" must list column ids");
         out->unchanged.ids[at] = (uint32_t)ids.ptr[at].via.u64;
     }
+    if (map_has(fields, "times")) {
+        const slice times = map_bytes(fields, "times");
+        out->times_us = arena_copy(fields->memory, times.data, times.size);
+        out->times_bytes = times.size;
+    }
     const slice bytes = map_bytes(fields, "batch");
     return !fields->failed && frame_open(bytes, &out->rows, fields->err);
 }
@@ -118,6 +129,8 @@ bool unpack_mirror_step(slice record, mirror_step *out, arena *memory, error *er
     *out = (mirror_step){0};
     out->kind = (mirror_step_kind)read_choice(&fields, "step", step_names, COUNT_OF(step_names));
     out->topic_id = map_uint(&fields, "topic_id");
+    out->time_us = map_int_or(&fields, "time", TIME_MAX);
+    out->is_copy = map_flag(&fields, "copy");
     if (out->kind == STEP_STANDING)
         out->standing = unpack_standing(&fields);
     return !fields.failed && (out->kind != STEP_ROWS || unpack_rows(&fields, out));

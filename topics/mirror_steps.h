@@ -33,12 +33,17 @@ typedef struct {
     uint64_t topic_id;
     frame rows;
     column_list unchanged;
+    const int64_t *times_us; /* for each row; or NULL, as in a copy */
+    size_t times_bytes;      /* not yet checked against the rows */
+    int64_t time_us;         /* of a replace; TIME_MAX if the source gave none */
+    bool is_copy;            /* the same */
     mirror_standing standing;
 } mirror_step;
 
-/* Each appends one record (base/spool.h). `unchanged` is as for mirror_write(). */
-void pack_rows_step(buffer *out, const relation *mirror, const batch *rows, const bool *unchanged);
-void pack_replace_step(buffer *out, const relation *mirror);
+/* Each appends one record (base/spool.h). See replication/mirror_writer.h. */
+void pack_rows_step(buffer *out, const relation *mirror, const batch *rows, const bool *unchanged,
+                    const int64_t *times_us);
+void pack_replace_step(buffer *out, const relation *mirror, int64_t time_us, bool is_copy);
 void pack_standing_step(buffer *out, const relation *mirror, mirror_standing standing);
 
 /* The frame points into `record`. */

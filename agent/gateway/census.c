@@ -4,6 +4,7 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/writes.h"
 
 #define PERIOD_US SECOND_US
@@ -88,10 +89,12 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
 {
     const pipeline_stats counts =
         it->pipeline ? pipeline_statistics(it->pipeline) : (pipeline_stats){0};
-    const char *state = it->has_failed        ? "failed"
-                        : it->is_paused       ? "paused"
-                        : view_is_running(it) ? "running"
-                                              : "waiting";
+    int64_t awaited_us;
+    const topic *awaited = view_awaited_mirror(it, &awaited_us);
+    const char *state = it->has_failed                    ? "failed"
+                        : it->is_paused                   ? "paused"
+                        : view_is_running(it) && !awaited ? "running"
+                                                          : "waiting";
     map_writer row = begin_view_row(out, it->output->definition, state);
     pack_uint(map_key(&row, "lag_events"), intake_lag(door->inputs, it));
     pack_uint(map_key(&row, "state_bytes"), memory_of_view(it));
@@ -100,6 +103,12 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
     pack_uint(map_key(&row, "unmatched_events"), counts.unmatched_events);
     pack_uint(map_key(&row, "failed_events"), counts.failed_events);
     pack_uint(map_key(&row, "missed_events"), it->missed_events);
+    if (awaited) {
+        buffer text = {0};
+        mirror_gate_describe(awaited, awaited_us, &text);
+        pack_string(map_key(&row, "waits_for"), buffer_string(&text));
+        buffer_free(&text);
+    }
 }
 
 /* `mirror` is NULL if its agent does not answer. */

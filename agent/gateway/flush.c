@@ -7,12 +7,15 @@
 #include "agent/gateway/connectors.h"
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
  * meanwhile is noticed. */
 #define AWAIT_US SECOND_US
 #define CONNECT_US (2 * SECOND_US)
+/* A join is waited for while its mirror is so close to the time that it needs, and to the clock. */
+#define MAX_MIRROR_SHORTFALL_US (10 * SECOND_US)
 
 typedef struct {
     uint64_t topic_id, seq;
@@ -71,6 +74,23 @@ static bool has_reached(const view_input *input, const head_list *heads)
            (input->position.seq == head->seq && input->watermark_us >= head->watermark_us);
 }
 
+static bool check_wait_is_short(const view_input *input, error *err)
+{
+    int64_t time_us;
+    const topic *mirror = mirror_gate_awaited(input->gate, &time_us);
+    const int64_t now_us = clock_wall_us(input->owner->home->host->clock);
+    if (!mirror || mirror->reached_us >= MAX(time_us, now_us) - MAX_MIRROR_SHORTFALL_US)
+        return true;
+    buffer text = {0};
+    mirror_gate_describe(mirror, time_us, &text);
+    error_fill(err, SQLSTATE_WRONG_STATE,
+               "view %s waits for %s, the time of an event; see weir.sources, and check the clocks "
+               "of the publisher and the database",
+               input->owner->output->definition->name, buffer_string(&text));
+    buffer_free(&text);
+    return false;
+}
+
 static bool step_await(request *asked, void *state)
 {
     const awaited *self = state;
@@ -88,8 +108,13 @@ static bool step_await(request *asked, void *state)
             return false;
         }
         reached = reached && (*each)->started;
-        VECTOR_EACH (input, (*each)->inputs)
-            reached = reached && has_reached(input, &self->heads);
+        VECTOR_EACH (input, (*each)->inputs) {
+            if (has_reached(input, &self->heads))
+                continue;
+            if (!check_wait_is_short(input, &asked->err))
+                return false;
+            reached = false;
+        }
     }
     asked->deadline_us = self->answer_at_us;
     if (!reached && clock_steady_us(home->host->clock) < self->answer_at_us)

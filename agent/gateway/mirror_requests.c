@@ -130,6 +130,7 @@ bool handle_mirror_open(request *asked)
 typedef struct {
     uint64_t source_id, token, number;
     slice steps, position;
+    int64_t reached_us;
     bool commits, is_staged;
     int64_t retry_at_us, give_up_us; /* 0 until it has had to wait */
 } part;
@@ -178,7 +179,7 @@ static bool try_commit(request *asked, part *self, mirror_session *session)
     }
     const source_outcome outcome =
         source_commit(home, catalog_find_id(home->catalog, self->source_id), &session->steps,
-                      self->position, session->memory, &asked->err);
+                      self->position, self->reached_us, session->memory, &asked->err);
     if (outcome == SOURCE_COMMITTED) {
         finish_part(asked, self, session);
         return true;
@@ -218,6 +219,7 @@ static bool read_part(request *asked, part *self, mirror_session *session)
         request_keep(asked);
     self->steps = map_bytes(fields, "steps");
     self->commits = map_has(fields, "position");
+    self->reached_us = map_int_or(fields, "reached", TIME_MAX);
     const slice position = self->commits ? map_bytes(fields, "position") : slice_of("");
     if (fields->failed)
         return false;

@@ -1,5 +1,6 @@
 #include "agent/runtime/commit.h"
 
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/timeline.h"
 
 /* A buffer that one large commit has grown past this is given back. */
@@ -162,8 +163,10 @@ void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
     const topic_position start = {epoch, rows->header.seq};
     VECTOR_EACH (each, source->consumers) {
         const view *reader = (*each)->owner;
-        if (topic_is_table(source) ? reader->started && !reader->has_failed
-                                   : view_input_is_at(*each, start))
+        if (topic_is_table(source)
+                ? reader->started && !reader->has_failed
+                : view_input_is_at(*each, start) &&
+                      mirror_gate_admits((*each)->gate, rows, reader->home->scratch))
             view_push(*each, rows);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "agent/runtime/copier.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/retention.h"
 
@@ -142,7 +143,11 @@ static audience audience_of(intake *self, const stream_feed *line)
     VECTOR_EACH (each, source->consumers) {
         if (!stands_at(line, *each) || !needs_feed(*each))
             continue;
-        if (!view_is_running((*each)->owner) || is_ahead_of_backlog(self, *each))
+        int64_t time_us;
+        const bool is_held = mirror_gate_awaited((*each)->gate, &time_us);
+        if (is_held && source->row_at_a_time)
+            return AUDIENCE_WAITING;
+        if (is_held || !view_is_running((*each)->owner) || is_ahead_of_backlog(self, *each))
             result = MAX(result, AUDIENCE_WAITING);
         else if (retention_has_room(self->home, (*each)->owner->output, &ignored))
             result = AUDIENCE_READY;
@@ -171,12 +176,23 @@ static bool is_news(const stream_feed *line, const topic *source, const batch_he
     return header->events > 0;
 }
 
+static bool all_admit(const stream_feed *line, const topic *source, const batch *rows,
+                      arena *memory)
+{
+    VECTOR_EACH (each, source->consumers)
+        if (stands_at(line, *each) && !mirror_gate_admits((*each)->gate, rows, memory))
+            return false;
+    return true;
+}
+
+/* Views stop only between batches, so this takes none of the rows if a gate would refuse one. */
 static bool input_row_by_row(intake *self, stream_feed *line, const topic *source,
                              const delivery *next, error *err)
 {
     arena *memory = arena_new();
     const batch *rows = feed_rows(line->source, next, &source->definition->schema, memory, err);
-    for (uint32_t row = 0; rows && row < rows->rows; row++) {
+    const bool is_admitted = rows && all_admit(line, source, rows, memory);
+    for (uint32_t row = 0; is_admitted && row < rows->rows; row++) {
         batch *one = batch_slice(rows, row, 1, self->home->scratch);
         one->header.seq += row;
         if (row + 1 < rows->rows)

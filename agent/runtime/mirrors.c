@@ -33,6 +33,13 @@ void source_set_position(partition *self, uint64_t source_id, slice position)
     buffer_append(&mark->position, position.data, position.size);
 }
 
+void source_reach(partition *self, uint64_t source_id, int64_t time_us)
+{
+    VECTOR_EACH (each, self->topics)
+        if ((*each)->definition->source_id == source_id && (*each)->standing.state == MIRROR_LIVE)
+            (*each)->reached_us = MAX((*each)->reached_us, time_us);
+}
+
 void sources_forget_dropped(partition *self)
 {
     for (size_t at = self->sources.count; at-- > 0;) {

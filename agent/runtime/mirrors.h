@@ -8,6 +8,8 @@ bool topic_is_own_mirror(const topic *self);
 /* Empty before the source's first commit. */
 slice source_position(const partition *self, uint64_t source_id);
 void source_set_position(partition *self, uint64_t source_id, slice position);
+/* Its live mirrors have all changes up to that time. */
+void source_reach(partition *self, uint64_t source_id, int64_t time_us);
 /* Forgets the sources that have left the catalog; all of them, if there is none. */
 void sources_forget_dropped(partition *self);
 void sources_save(const partition *self, state_writer *out);

@@ -374,12 +374,13 @@ static bool apply_release(partition *self, topic *target, map_reader *note)
            commit_log_release(self->log, target->definition->id, target->first_seq, note->err);
 }
 
-void note_source_position(partition *self, uint64_t source_id, slice position)
+void note_source_position(partition *self, uint64_t source_id, slice position, int64_t reached_us)
 {
     buffer out = {0};
     map_writer note = map_begin(&out);
     pack_uint(map_key(&note, "source"), source_id);
     pack_bytes(map_key(&note, "position"), position);
+    pack_int(map_key(&note, "reached"), reached_us);
     submit(self, RECORD_SOURCE_POSITION, &out, true);
 }
 
@@ -388,6 +389,7 @@ static bool apply_source_position(partition *self, topic *unused, map_reader *no
     (void)unused;
     const uint64_t source_id = map_uint(note, "source");
     source_set_position(self, source_id, map_bytes(note, "position"));
+    source_reach(self, source_id, map_int(note, "reached"));
     return true;
 }
 

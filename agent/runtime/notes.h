@@ -36,7 +36,7 @@ void note_bookmark(partition *self, const topic *target, const char *name, topic
 /* The topic no longer retains the events before `seq`. */
 void note_release(partition *self, const topic *target, uint64_t seq);
 
-void note_source_position(partition *self, uint64_t source_id, slice position);
+void note_source_position(partition *self, uint64_t source_id, slice position, int64_t reached_us);
 void note_standing(partition *self, const topic *mirror, mirror_standing standing);
 
 /* The commit's writes to histories have this system time. Before any of them. */

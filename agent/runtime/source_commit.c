@@ -3,17 +3,21 @@
 #include <inttypes.h>
 
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirror_history.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/retention.h"
 
 /* What the rows of a step may take once they are decoded. */
 #define MAX_DECODED_BYTES ((size_t)4 * MIRROR_MAX_STEP_BYTES)
+/* A commit takes the time of a database whose clock is so little ahead, to keep its times exact. */
+#define MAX_LEAD_US SECOND_US
 
 typedef struct {
     partition *home;
     const relation *source;
     arena *memory;
     VECTOR(topic *) replaced;
+    VECTOR(mirror_history) histories;
     bool must_wait;
     error *err;
 } transaction;
@@ -81,6 +85,8 @@ static bool check_step(transaction *self, topic *mirror, const mirror_step *step
     const batch *rows = decode(self, mirror, step, FRAME_FOREIGN);
     if (!rows)
         return false;
+    if (step->times_us && step->times_bytes != rows->rows * sizeof *step->times_us)
+        return error_set(self->err, SQLSTATE_PROTOCOL, "\"times\" must have 8 bytes for each row");
     self->must_wait = !retention_has_room(self->home, mirror, self->err) ||
                       (!only_deletes(rows) && !memory_has_room(self->home, mirror, self->err));
     return !self->must_wait;
@@ -145,8 +151,34 @@ static void begin_replacing(transaction *self, topic *mirror)
     VECTOR_PUSH(self->replaced, mirror);
 }
 
+static mirror_history *history_of(transaction *self, topic *mirror)
+{
+    VECTOR_EACH (each, self->histories)
+        if (each->mirror == mirror)
+            return each;
+    VECTOR_PUSH(self->histories, mirror_history_begin(self->home, mirror));
+    return &self->histories.items[self->histories.count - 1];
+}
+
+static bool apply_to_history(transaction *self, topic *mirror, const mirror_step *step)
+{
+    if (step->kind == STEP_REPLACE) {
+        mirror_history_replace(history_of(self, mirror), step);
+        return true;
+    }
+    batch *rows = decode(self, mirror, step, FRAME_TRUSTED);
+    if (!rows)
+        return false;
+    rows->header.producer = slice_of(self->source->name);
+    return mirror_history_write(history_of(self, mirror), step, rows,
+                                unchanged_flags(rows->schema, step->unchanged, self->memory),
+                                self->err);
+}
+
 static bool apply_step(transaction *self, topic *mirror, const mirror_step *step)
 {
+    if (mirror->timeline && step->kind != STEP_STANDING)
+        return apply_to_history(self, mirror, step);
     if (step->kind == STEP_ROWS)
         return apply_rows(self, mirror, step);
     if (step->kind == STEP_REPLACE)
@@ -156,15 +188,24 @@ static bool apply_step(transaction *self, topic *mirror, const mirror_step *step
     return true;
 }
 
+static int64_t earliest_commit_time(const transaction *self, int64_t reached_us)
+{
+    if (reached_us <= clock_wall_us(self->home->host->clock) + MAX_LEAD_US)
+        VECTOR_EACH (each, self->home->topics)
+            if ((*each)->timeline && (*each)->definition->source_id == self->source->id)
+                return reached_us;
+    return 0;
+}
+
 source_outcome source_commit(partition *self, const relation *source, spool *steps, slice position,
-                             arena *memory, error *err)
+                             int64_t reached_us, arena *memory, error *err)
 {
     transaction it = {.home = self, .source = source, .memory = memory, .err = err};
     memory_guard_step(self);
     if (!visit_steps(&it, steps, check_step))
         return it.must_wait ? SOURCE_MUST_WAIT : SOURCE_REFUSED;
 
-    commit_begin(self, 0);
+    commit_begin(self, earliest_commit_time(&it, reached_us));
     /* Only the disk can fail now, and then the tables hold half a transaction. */
     const bool ok = visit_steps(&it, steps, apply_step);
     if (!ok)
@@ -172,9 +213,14 @@ source_outcome source_commit(partition *self, const relation *source, spool *ste
     VECTOR_EACH (mirror, it.replaced)
         for (batch *deleted; ok && (deleted = ctable_sweep((*mirror)->table, self->scratch));)
             append_changes(&it, *mirror, deleted, NULL);
-    note_source_position(self, source->id, position);
+    VECTOR_EACH (each, it.histories) {
+        mirror_history_end(each);
+        reached_us = MAX(reached_us, each->latest_us);
+    }
+    note_source_position(self, source->id, position, MIN(reached_us, self->commit_time_us));
     commit_end(self);
     VECTOR_FREE(it.replaced);
+    VECTOR_FREE(it.histories);
     /* Before a query that has waited for a mirror can find its views still empty. */
     partition_start_views(self);
     return ok ? SOURCE_COMMITTED : SOURCE_REFUSED;

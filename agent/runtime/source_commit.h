@@ -13,6 +13,6 @@ typedef enum {
     SOURCE_REFUSED,
 } source_outcome;
 
-/* `memory` is reset after each step. */
+/* `reached_us` is the time upstream that it reaches. `memory` is reset after each step. */
 source_outcome source_commit(partition *self, const relation *source, spool *steps, slice position,
-                             arena *memory, error *err);
+                             int64_t reached_us, arena *memory, error *err);

@@ -41,7 +41,7 @@ topic *topic_new(const relation *definition, bool owned)
         topic_set_standing(self, (mirror_standing){MIRROR_LOADING, "", ""});
     self->first_seq = 1;
     self->watermark_us = WATERMARK_NONE;
-    self->newest_event_us = TIME_MIN;
+    self->newest_event_us = self->reached_us = TIME_MIN;
     return self;
 }
 
@@ -314,8 +314,10 @@ void topic_save(const topic *self, state_writer *out)
     }
     save_named(self->producers, save_producer, out);
     save_named(self->bookmarks, save_bookmark, out);
-    if (self->definition->source_id)
+    if (self->definition->source_id) {
         save_standing(self->standing, out);
+        state_write_int(out, self->reached_us);
+    }
     if (self->events)
         event_index_save(self->events, out);
     if (self->expiry)
@@ -347,8 +349,10 @@ void topic_load(topic *self, state_reader *in)
     }
     load_named(self, load_producer, in);
     load_named(self, load_bookmark, in);
-    if (self->definition->source_id)
+    if (self->definition->source_id) {
         load_standing(self, in);
+        self->reached_us = state_read_int(in);
+    }
     if (self->events)
         event_index_load(self->events, in);
     if (self->expiry)

@@ -54,6 +54,8 @@ struct topic {
     zhashx_t *producers;      /* name to producer_mark */
     zhashx_t *bookmarks;      /* name to topic_position */
     mirror_standing standing; /* of a mirror; the topic owns its texts */
+    int64_t
+        reached_us; /* a mirror has all changes up to this valid time; TIME_MIN until it is live */
 
     /* Of a timeline: see timeline.h. */
     history *history;

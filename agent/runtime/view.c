@@ -1,6 +1,7 @@
 #include "agent/runtime/view.h"
 
 #include "agent/runtime/commit.h"
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/table_scan.h"
 #include "sql/plan/planner.h"
@@ -39,6 +40,8 @@ static void add_input(view *self, topic *source, input_mode mode, const schema *
                         .mode = mode,
                         .fields = fields,
                         .watermark_us = WATERMARK_NONE};
+    if (self->plan)
+        input.gate = mirror_gate_new(self->home, self->plan, input.number, self->memory);
     const dependant *start = topic_dependant(source, self->id);
     if (start)
         input.position = (topic_position){source->head.epoch, start->start_seq};

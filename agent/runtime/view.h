@@ -9,6 +9,7 @@
 
 typedef struct partition partition;
 typedef struct view view;
+typedef struct mirror_gate mirror_gate;
 
 struct view_input {
     view *owner;
@@ -16,6 +17,7 @@ struct view_input {
     topic *source;
     input_mode mode;
     const schema *fields;
+    mirror_gate *gate;       /* or NULL */
     topic_position position; /* of a stream; `seq` is 0 until its owner has said where to start */
     int64_t watermark_us;
     int64_t arrival_us; /* of its last event, or of the view's start */

@@ -16,6 +16,7 @@ struct pg_copy {
     phase phase;
     size_t at; /* among the tables */
     pg_lsn position;
+    int64_t time_us; /* of the snapshot, by the server's clock */
     buffer sql;
 };
 
@@ -100,6 +101,9 @@ static bool take_snapshot(pg_copy *self, const PGresult *slot, error *err)
     self->position = at >= 0 && PQntuples(slot) == 1 ? pg_lsn_parse(PQgetvalue(slot, 0, at)) : 0;
     if (!self->position)
         return error_set(err, SQLSTATE_PROTOCOL, "PostgreSQL gave no position for a new slot");
+    pg_lsn log_end;
+    if (!pg_log_now(self->connection, &self->time_us, &log_end, err))
+        return false;
     /* The snapshot outlives the slot, and slots are few. */
     if (self->temporary_slot) {
         buffer_printf(&self->sql, "DROP_REPLICATION_SLOT \"%s\"", self->temporary_slot);
@@ -190,7 +194,7 @@ bool pg_copy_step(pg_copy *self, size_t *bytes, bool *is_busy, error *err)
         ok = take_snapshot(self, result, err);
     } else if (ok) {
         self->phase = SENDING_ROWS;
-        ok = pg_table_replace(self->tables.items[self->at], err);
+        ok = pg_table_replace(self->tables.items[self->at], self->time_us, true, err);
     }
     PQclear(result);
     return ok;

@@ -20,7 +20,7 @@ static void position_pack(pg_position self, uint64_t words[POSITION_WORDS])
     words[0] = htobe64(self.identity.system_id);
     words[1] = htobe64((uint64_t)self.identity.database_oid << 32 | self.identity.publication_oid);
     words[2] = htobe64(self.lsn);
-    words[3] = htobe64((uint64_t)self.commit_time_us);
+    words[3] = htobe64((uint64_t)self.time_us);
 }
 
 pg_position position_unpack(slice bytes)
@@ -31,7 +31,7 @@ pg_position position_unpack(slice bytes)
     const uint64_t oids = be64toh(words[1]);
     return (pg_position){.identity = {be64toh(words[0]), (uint32_t)(oids >> 32), (uint32_t)oids},
                          .lsn = be64toh(words[2]),
-                         .commit_time_us = (int64_t)be64toh(words[3])};
+                         .time_us = (int64_t)be64toh(words[3])};
 }
 
 static int compare_routes(const void *left, const void *right)
@@ -50,6 +50,7 @@ bool follow_from(pg_session *self, pg_lsn from, error *err)
     if (self->routes.count > 1)
         qsort(self->routes.items, self->routes.count, sizeof(pg_route), compare_routes);
     self->cursor = from;
+    self->repeated_us = 0;
     self->is_busy = true;
     self->confirmed_at_us = 0;
 
@@ -74,7 +75,8 @@ bool follow_commit(pg_session *self, error *err)
     self->committed = self->reached.lsn;
     self->committed_at_us = session_now_us(self);
     self->commits++;
-    return mirror_commit(self->writer, (slice){(const char *)words, sizeof words}, err);
+    return mirror_commit(self->writer, (slice){(const char *)words, sizeof words},
+                         self->reached.time_us, err);
 }
 
 static bool take_durable(pg_session *self, error *err)
@@ -96,7 +98,8 @@ bool follow_commit_and_wait(pg_session *self, error *err)
 
 bool follow_consider_commit(pg_session *self, error *err)
 {
-    if (self->holds_commits || (self->gathered == 0 && self->reached.lsn == self->committed))
+    if (self->holds_commits ||
+        (self->gathered == 0 && self->reached.lsn == self->committed && !self->must_commit))
         return true;
     if (self->gathered >= COMMIT_CHANGES)
         return follow_commit(self, err);
@@ -140,8 +143,9 @@ static bool give(pg_session *self, pg_table *table, const pgoutput_message *mess
     /* The server announces a table again after any DDL on it, even if the columns look the same. */
     if (!table->is_bound && !(review_table(self, table, err) && pg_table_bind(table, err)))
         return false;
-    return message->kind == PGOUTPUT_TRUNCATE ? pg_table_replace(table, err)
-                                              : pg_table_apply(table, message, err);
+    return message->kind == PGOUTPUT_TRUNCATE
+               ? pg_table_replace(table, self->valid_from_us, false, err)
+               : pg_table_apply(table, message, self->valid_from_us, err);
 }
 
 /* A table may have several mirrors, or none. */
@@ -181,6 +185,11 @@ static bool take_keepalive(pg_session *self, const pgoutput_message *message, er
     return !message->wants_reply || confirm(self, false, err);
 }
 
+static int64_t *last_time(pg_session *self)
+{
+    return self->is_repeat ? &self->repeated_us : &self->reached.time_us;
+}
+
 static bool take(pg_session *self, const pgoutput_message *message, error *err)
 {
     if (message->kind == PGOUTPUT_KEEPALIVE)
@@ -193,11 +202,12 @@ static bool take(pg_session *self, const pgoutput_message *message, error *err)
         self->in_transaction = true;
         self->is_repeat = message->lsn < self->reached.lsn;
         self->commit_time_us = message->commit_time_us;
+        /* The server reads its clock before a commit takes its place in the log. */
+        self->valid_from_us = MAX(message->commit_time_us, *last_time(self) + 1);
         return true;
     case PGOUTPUT_COMMIT:
         self->in_transaction = false;
-        if (!self->is_repeat)
-            self->reached.commit_time_us = self->commit_time_us;
+        *last_time(self) = self->valid_from_us;
         return advance(self, message->lsn, err);
     case PGOUTPUT_TRUNCATE:
         VECTOR_EACH (oid, message->truncated)

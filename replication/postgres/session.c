@@ -111,7 +111,9 @@ static bool settle(pg_session *self, error *err)
 static bool begin_flush(pg_session *self, error *err)
 {
     self->is_busy = true;
-    if (!pg_log_barrier(self->control, &self->flush.barrier, err))
+    pg_lsn log_end;
+    if (!pg_log_now(self->control, &self->flush.time_us, &log_end, err) ||
+        !pg_log_barrier(self->control, &self->flush.barrier, err))
         return false;
     self->log_end = MAX(self->log_end, self->flush.barrier);
     VECTOR_EACH (table, self->tables)
@@ -135,6 +137,7 @@ static bool serve_flush(pg_session *self, error *err)
         if (self->in_transaction || self->reached.lsn < self->flush.barrier ||
             self->is_backfilling || session_has_table(self, TABLE_WAITING))
             return true;
+        self->reached.time_us = MAX(self->reached.time_us, self->flush.time_us);
         if (!follow_commit(self, err))
             return false;
         self->flush.commit = self->commits;
@@ -166,6 +169,7 @@ static bool rest(pg_session *self, error *err)
         descriptors[count++] = pg_copy_descriptor(self->copy);
     int64_t deadline_us =
         session_now_us(self) + (self->is_flooded ? FLOOD_SLEEP_US : LONGEST_SLEEP_US);
+    deadline_us = MIN(deadline_us, self->progress.due_at_us);
     if (self->tables.count > 0)
         deadline_us = MIN(deadline_us, self->inspect_at_us);
     return connector_wait(self->source, descriptors, count,
@@ -176,7 +180,8 @@ static bool step(pg_session *self, error *err)
 {
     self->is_busy = false;
     if ((connector_update(self->source) && !review_catalog(self, err)) ||
-        (self->stream && !follow_stream(self, err)) || !backfill_step(self, err))
+        (self->stream && !follow_stream(self, err)) || !backfill_step(self, err) ||
+        !progress_step(self, err))
         return false;
     if (!self->in_transaction && !(settle(self, err) && follow_consider_commit(self, err)))
         return false;

@@ -4,6 +4,7 @@
  *
  *   review.c    compares the mirrors with their tables, and stops or redefines them
  *   follow.c    reads the stream, commits, and confirms
+ *   progress.c  finds out what time the stream has reached
  *   backfill.c  brings tables from a copy to the stream's position
  *   session.c   starts, and takes the others in turn */
 #pragma once
@@ -15,7 +16,7 @@
 typedef struct {
     pg_identity identity;
     pg_lsn lsn; /* all commit records that start before it are in; 0 if the mirrors are adrift */
-    int64_t commit_time_us; /* of the last of those that changed a mirror, by the server's clock */
+    int64_t time_us; /* by the server's clock; the transactions that follow count as later */
 } pg_position;
 
 /* What outlasts a session. */
@@ -45,6 +46,8 @@ typedef struct {
     bool in_transaction;
     bool is_repeat;         /* the live tables have this transaction already */
     int64_t commit_time_us; /* of this transaction */
+    int64_t valid_from_us;  /* the same, made to rise from each transaction to the next */
+    int64_t repeated_us;    /* that of the last transaction that came a second time */
     bool is_behind;         /* the server has more to send at once */
     bool is_flooded;        /* and has been sending it during this step */
 
@@ -62,6 +65,12 @@ typedef struct {
     int64_t copy_again_at_us;
 
     struct {
+        int64_t time_us;
+        pg_lsn lsn; /* at which that time is reached; 0 if none has been asked for */
+        int64_t due_at_us;
+    } progress;
+    struct {
+        int64_t time_us; /* of the server, before the barrier */
         pg_lsn barrier;  /* 0 until it has been asked for */
         uint64_t commit; /* that passed the barrier, or 0 */
     } flush;
@@ -111,6 +120,10 @@ bool follow_consider_commit(pg_session *self, error *err);
 bool follow_commit(pg_session *self, error *err);
 /* Commits, and waits until that is durable. */
 bool follow_commit_and_wait(pg_session *self, error *err);
+
+/* progress.c */
+
+bool progress_step(pg_session *self, error *err);
 
 /* backfill.c */
 

@@ -36,6 +36,7 @@ void pg_table_destroy(pg_table **self)
     pg_description_destroy(&it->earlier);
     VECTOR_FREE(it->announced);
     VECTOR_FREE(it->sources);
+    VECTOR_FREE(it->times_us);
     free(it);
     *self = NULL;
 }
@@ -46,6 +47,7 @@ void pg_table_reset(pg_table *self, const relation *mirror)
     release_definition(self);
     self->mirror = kept;
     self->rows = row_builder_new(&kept->schema);
+    self->times_us.count = 0;
     self->old_cells = memory_zeroed(kept->schema.count * sizeof *self->old_cells);
     self->new_cells = memory_zeroed(kept->schema.count * sizeof *self->new_cells);
     self->unchanged = memory_zeroed(kept->schema.count * sizeof *self->unchanged);
@@ -108,8 +110,10 @@ bool pg_table_flush(pg_table *self, error *err)
         return true;
     const bool has_unchanged = memchr(self->unchanged, true, self->mirror->schema.count) != NULL;
     const bool ok = mirror_write(self->writer, self->mirror, row_builder_batch(self->rows),
-                                 has_unchanged ? self->unchanged : NULL, err);
+                                 has_unchanged ? self->unchanged : NULL,
+                                 self->times_us.count ? self->times_us.items : NULL, err);
     row_builder_clear(self->rows);
+    self->times_us.count = 0;
     if (ok || !error_is(err, SQLSTATE_LIMIT))
         return ok;
     self->finding.must_stop = true;
@@ -128,16 +132,26 @@ static bool add_row(pg_table *self, const pg_cell *cells, sign row_sign, error *
            pg_table_flush(self, err);
 }
 
+static bool add_change(pg_table *self, const pg_cell *cells, sign row_sign, int64_t time_us,
+                       error *err)
+{
+    if (self->mirror->options.history)
+        VECTOR_PUSH(self->times_us, time_us);
+    return add_row(self, cells, row_sign, err);
+}
+
 bool pg_table_add_line(pg_table *self, char *line, size_t size, error *err)
 {
     return pg_split_copy_line(line, size, self->new_cells, self->mirror->schema.count, err) &&
            add_row(self, self->new_cells, SIGN_INSERT, err);
 }
 
-bool pg_table_replace(pg_table *self, error *err)
+bool pg_table_replace(pg_table *self, int64_t time_us, bool is_copy, error *err)
 {
-    row_builder_clear(self->rows);
-    return mirror_replace(self->writer, self->mirror, err);
+    if (!self->mirror->options.history)
+        row_builder_clear(self->rows);
+    return pg_table_flush(self, err) &&
+           mirror_replace(self->writer, self->mirror, time_us, is_copy, err);
 }
 
 static bool is_key(const pg_table *self, size_t at)
@@ -204,7 +218,7 @@ static bool match_unchanged(pg_table *self, bool *has_any, error *err)
     return true;
 }
 
-bool pg_table_apply(pg_table *self, const pgoutput_message *change, error *err)
+bool pg_table_apply(pg_table *self, const pgoutput_message *change, int64_t time_us, error *err)
 {
     const bool has_new = change->kind != PGOUTPUT_DELETE;
     if ((change->has_old && change->old_row.count != self->announced.count) ||
@@ -220,13 +234,13 @@ bool pg_table_apply(pg_table *self, const pgoutput_message *change, error *err)
         (has_new && !has_whole_key(self, self->new_cells)))
         return ask_for_copy(self, err);
     if (!has_new)
-        return add_row(self, self->old_cells, SIGN_DELETE, err);
+        return add_change(self, self->old_cells, SIGN_DELETE, time_us, err);
 
     bool has_unchanged;
     if (!match_unchanged(self, &has_unchanged, err))
         return false;
     if (change->has_old && has_new_key(self))
-        return add_row(self, self->old_cells, SIGN_UPDATE_OLD, err) &&
-               add_row(self, self->new_cells, SIGN_UPDATE_NEW, err);
-    return add_row(self, self->new_cells, SIGN_INSERT, err);
+        return add_change(self, self->old_cells, SIGN_UPDATE_OLD, time_us, err) &&
+               add_change(self, self->new_cells, SIGN_UPDATE_NEW, time_us, err);
+    return add_change(self, self->new_cells, SIGN_INSERT, time_us, err);
 }

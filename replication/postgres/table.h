@@ -48,6 +48,7 @@ typedef struct {
     pg_cell *old_cells, *new_cells;
     bool *unchanged;
     row_builder *rows;
+    VECTOR(int64_t) times_us; /* of each, if they are changes and the mirror has history */
 } pg_table;
 
 pg_table *pg_table_new(const relation *mirror, mirror_writer *writer);
@@ -60,10 +61,10 @@ void pg_table_reset(pg_table *self, const relation *mirror);
 void pg_table_announce(pg_table *self, const pg_sent_columns *columns);
 /* Needed before a change whenever `is_bound` is false, and `latest` is known to be recent. */
 bool pg_table_bind(pg_table *self, error *err);
-/* An insert, update or delete. */
-bool pg_table_apply(pg_table *self, const pgoutput_message *change, error *err);
+/* An insert, update or delete, of a transaction with that time. */
+bool pg_table_apply(pg_table *self, const pgoutput_message *change, int64_t time_us, error *err);
 /* Deletes the rows that the open transaction does not write after this. */
-bool pg_table_replace(pg_table *self, error *err);
+bool pg_table_replace(pg_table *self, int64_t time_us, bool is_copy, error *err);
 /* A line of COPY with the columns of `latest`, which it overwrites. */
 bool pg_table_add_line(pg_table *self, char *line, size_t size, error *err);
 /* Hands the gathered rows to the writer. */

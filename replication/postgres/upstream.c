@@ -276,6 +276,20 @@ bool pg_log_flushed(pg_connection *connection, pg_lsn *out, error *err)
     return ask_position(connection, "SELECT pg_current_wal_flush_lsn()", out, err);
 }
 
+bool pg_log_now(pg_connection *connection, int64_t *time_us, pg_lsn *end, error *err)
+{
+    PGresult *answer = pg_query(connection,
+                                "SELECT (extract(epoch FROM statement_timestamp()) * 1e6)::int8,"
+                                " pg_current_wal_insert_lsn()",
+                                NULL, 0, err);
+    if (!answer)
+        return false;
+    *time_us = strtoll(fact(answer, 0), NULL, 10);
+    *end = pg_lsn_parse(fact(answer, 1));
+    PQclear(answer);
+    return true;
+}
+
 bool pg_log_barrier(pg_connection *connection, pg_lsn *out, error *err)
 {
     if (!ask_position(connection,

@@ -52,6 +52,8 @@ bool pg_slots_drop(connector *source, pg_connection *connection, const pg_names 
 
 /* How far the log is on disk. */
 bool pg_log_flushed(pg_connection *connection, pg_lsn *out, error *err);
+/* The server's clock, and where its log ended just after that, on disk or not. */
+bool pg_log_now(pg_connection *connection, int64_t *time_us, pg_lsn *end, error *err);
 /* A position that is past every commit so far, and that a stream is sure to reach at once. */
 bool pg_log_barrier(pg_connection *connection, pg_lsn *out, error *err);
 

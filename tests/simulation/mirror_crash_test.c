@@ -93,7 +93,7 @@ static bool write_entries(scene *self, mirror_writer *writer, const relation *mi
 {
     rng chance = {(uint64_t)number};
     const bool replaces = rng_chance(&chance, 10);
-    bool ok = !replaces || mirror_replace(writer, mirror, err);
+    bool ok = !replaces || mirror_replace(writer, mirror, TIME_MAX, false, err);
     for (int64_t steps = rng_between(&chance, 0, 4); ok && steps > 0; steps--) {
         buffer text = {0};
         for (int64_t left = rng_between(&chance, 1, rng_chance(&chance, 40) ? 150 : 3); left > 0;
@@ -104,7 +104,7 @@ static bool write_entries(scene *self, mirror_writer *writer, const relation *mi
                           direction * amount, number);
         }
         const batch *rows = batch_from_text(&mirror->schema, buffer_string(&text), self->memory);
-        ok = mirror_write(writer, mirror, rows, NULL, err);
+        ok = mirror_write(writer, mirror, rows, NULL, NULL, err);
         buffer_free(&text);
     }
     return ok;
@@ -113,14 +113,15 @@ static bool write_entries(scene *self, mirror_writer *writer, const relation *mi
 static bool write_transaction(scene *self, mirror_writer *writer, int number, error *err)
 {
     const char *text = arena_printf(self->memory, "%d", number);
-    bool ok = write_entries(self, writer, self->debits, number, -1, err) &&
-              mirror_write(writer, self->ledger,
-                           batch_from_text(&self->ledger->schema, text, self->memory), NULL, err) &&
-              write_entries(self, writer, self->credits, number, 1, err);
+    bool ok =
+        write_entries(self, writer, self->debits, number, -1, err) &&
+        mirror_write(writer, self->ledger,
+                     batch_from_text(&self->ledger->schema, text, self->memory), NULL, NULL, err) &&
+        write_entries(self, writer, self->credits, number, 1, err);
     VECTOR_EACH (mirror, self->shop.mirrors)
         ok = ok &&
              mirror_set_standing(writer, *mirror, (mirror_standing){MIRROR_LIVE, NULL, text}, err);
-    return ok && mirror_commit(writer, slice_of(text), err);
+    return ok && mirror_commit(writer, slice_of(text), TIME_MAX, err);
 }
 
 static int number_of(slice position, arena *memory)

@@ -18,13 +18,13 @@ static void write_rows(scene *self, const char *rows, const bool *unchanged)
 {
     assert_ok(mirror_write(self->writer, self->items,
                            batch_from_text(&self->items->schema, rows, self->memory), unchanged,
-                           &self->err),
+                           NULL, &self->err),
               self->err);
 }
 
 static bool try_commit(scene *self, const char *position)
 {
-    return mirror_commit(self->writer, slice_of(position), &self->err) &&
+    return mirror_commit(self->writer, slice_of(position), TIME_MAX, &self->err) &&
            source_settle(&self->shop, self->writer, &self->err);
 }
 
@@ -108,7 +108,7 @@ static void replacing_gives_subscribers_only_the_differences(void **state)
     uint64_t changes;
     write_rows(self, "1, 1, same; 2, 1, old; 3, 1, gone", NULL);
     commit(self);
-    mirror_replace(self->writer, self->items, &self->err);
+    mirror_replace(self->writer, self->items, TIME_MAX, false, &self->err);
     write_rows(self, "1, 1, same; 2, 1, new; 4, 1, added", NULL);
     commit(self);
     assert_string_equal(contents(self, &changes), "1, 1, same; 2, 1, new; 4, 1, added");
@@ -119,9 +119,9 @@ static void a_truncate_also_removes_what_its_transaction_wrote_before(void **sta
 {
     scene *self = *state;
     write_rows(self, "1, 1, first", NULL);
-    mirror_replace(self->writer, self->items, &self->err);
+    mirror_replace(self->writer, self->items, TIME_MAX, false, &self->err);
     write_rows(self, "2, 1, second", NULL);
-    mirror_replace(self->writer, self->items, &self->err);
+    mirror_replace(self->writer, self->items, TIME_MAX, false, &self->err);
     write_rows(self, "3, 1, third", NULL);
     commit(self);
     assert_string_equal(contents(self, NULL), "3, 1, third");
@@ -146,8 +146,8 @@ static void a_bad_value_fails_its_whole_transaction_and_those_behind_it(void **s
     write_rows(self, "2, 1, bad", NULL);
     batch *rows = batch_from_text(&self->items->schema, "3, 1, bad", self->memory);
     rows->columns[2].strings[0] = string_borrow("\xff", 1);
-    mirror_write(self->writer, self->items, rows, NULL, &self->err);
-    mirror_commit(self->writer, slice_of("bad"), &self->err);
+    mirror_write(self->writer, self->items, rows, NULL, NULL, &self->err);
+    mirror_commit(self->writer, slice_of("bad"), TIME_MAX, &self->err);
     write_rows(self, "4, 1, good", NULL);
     assert_false(try_commit(self, "after"));
     assert_non_null(strstr(self->err.message, "rows for items"));
@@ -197,7 +197,8 @@ static void a_row_over_the_limit_is_refused_and_the_writer_goes_on(void **state)
 {
     scene *self = *state;
     assert_false(mirror_write(self->writer, self->items,
-                              large_rows(self, 1, MIRROR_MAX_ROW_BYTES + 1), NULL, &self->err));
+                              large_rows(self, 1, MIRROR_MAX_ROW_BYTES + 1), NULL, NULL,
+                              &self->err));
     assert_true(error_is(&self->err, SQLSTATE_LIMIT));
     write_rows(self, "1, 1, small", NULL);
     commit(self);
@@ -210,13 +211,14 @@ static void a_few_keys_that_change_many_large_rows_all_take_effect(void **state)
     enum { ROWS = 12 };
     scene *self = *state;
     uint64_t changes;
-    mirror_write(self->writer, self->items, large_rows(self, ROWS, 1 << 19), NULL, &self->err);
+    mirror_write(self->writer, self->items, large_rows(self, ROWS, 1 << 19), NULL, NULL,
+                 &self->err);
     batch *updates = large_rows(self, ROWS, 1);
     for (uint32_t row = 0; row < ROWS; row++)
         updates->columns[1].ints[row] = 1;
-    mirror_write(self->writer, self->items, updates, keeps_body, &self->err);
+    mirror_write(self->writer, self->items, updates, keeps_body, NULL, &self->err);
     updates->signs = memset(arena_alloc(self->memory, ROWS), SIGN_DELETE, ROWS);
-    mirror_write(self->writer, self->items, updates, NULL, &self->err);
+    mirror_write(self->writer, self->items, updates, NULL, NULL, &self->err);
     commit(self);
     assert_string_equal(contents(self, &changes), "");
     assert_int_equal(changes, 3 * ROWS);
@@ -240,7 +242,7 @@ static void a_power_cut_anywhere_in_a_spooled_commit_leaves_all_of_it_or_none(vo
                 rows->columns[0].ints[row] += step * ROWS;
                 rows->columns[1].ints[row] = (int64_t)cuts;
             }
-            mirror_write(self->writer, self->items, rows, NULL, &self->err);
+            mirror_write(self->writer, self->items, rows, NULL, NULL, &self->err);
         }
         is_done = try_commit(self, position);
         assert_true(is_done || self->home->crashes > crashes);
