@@ -200,11 +200,11 @@ bool bounds_can_probe(const planner *self, const plan_input *input)
         return false;
     if (self->mode != RUN_ONCE)
         return true;
-    /* A finite plan runs where its target is, or else with the first table that it probes. */
+    /* A finite plan runs where its target is, or else with the first history that it probes. */
     const char *owner = input->relation->agent;
     VECTOR_EACH (each, self->sources) {
         const relation *other = each->input.relation;
-        if (other->kind == RELATION_CTABLE && (!other->agent || strcmp(other->agent, owner) != 0))
+        if (!other->agent || (other->timeline_of && strcmp(other->agent, owner) != 0))
             return false;
     }
     return !self->target || strcmp(self->target->agent, owner) == 0;

@@ -15,7 +15,7 @@ typedef struct {
 /* The terms read a left row of `left_width` columns, and then the timeline's. So may the instant
  * read the first. */
 valid_at bounds_find_instant(const relation *timeline, uint32_t left_width, expr_list terms);
-/* Whether the plan can probe that timeline, which it can only do on its owner. */
+/* Whether the plan can probe that timeline, which only pays on its owner. */
 bool bounds_can_probe(const planner *self, const plan_input *input);
 
 /* Whether it reads nothing but the clock. */

@@ -1,4 +1,5 @@
 /* The pass that joins each subquery to the input of the node that reads it. */
+#include "sql/plan/lookups.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/special/over.h"
@@ -96,6 +97,11 @@ static plan_node *join_to_events(planner *self, const summary_use *use)
 {
     if (tree_reads_events(self, use->summary))
         return summary_join_streams(self, use);
+    if (lookup_is_of_history(self, use->summary->input))
+        return refuse(self, use->position, SQLSTATE_UNSUPPORTED,
+                      "a subquery that is asked of each event can only pick one version of a "
+                      "history; give FOR VALID_TIME AS OF a time, and equate every column of the "
+                      "primary key");
     return refuse(self, use->position, SQLSTATE_UNSUPPORTED,
                   "a subquery that is asked of each event must read one CTable of your own, with "
                   "no join, GROUP BY, subquery or LIMIT other than 1; keep its rows in a CTable "

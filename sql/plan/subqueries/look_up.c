@@ -96,7 +96,9 @@ static plan_node *join_by_key(planner *self, const summary_use *use, const table
 {
     const relation *table = self->sources.items[found->scan->scan.input].input.relation;
     uint32_t width = use->outer->schema.count;
-    if (table->key.count == 0 || lookup_rate(self, width, found->scan, found->ties) != LOOKUP_KEY)
+    /* A history has no other way to be asked, so there constants count too. */
+    const expr_list terms = table->timeline_of ? found->terms : found->ties;
+    if (table->key.count == 0 || lookup_rate(self, width, found->scan, terms) != LOOKUP_KEY)
         return NULL;
     int at = schema_find_id(&table->schema, table->key.ids[0]);
     const expr *matched = make_test(
