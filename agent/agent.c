@@ -7,6 +7,7 @@
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/reads.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timers.h"
 
 /* The longest path that a Unix socket may have. */
@@ -112,6 +113,8 @@ void agent_destroy(agent **self)
     agent *it = *self;
     if (!it)
         return;
+    if (it->home)
+        analyses_halt(it->home);
     if (it->door)
         gateway_destroy(&it->door);
     if (it->member)
@@ -192,6 +195,8 @@ int64_t agent_step(agent *self)
     gateway_send_replies(self->door);
     if (is_durable)
         lower(&deadline_us, give_output(self));
+    /* Last, so that no reply waits for it. What it commits is flushed in the next step. */
+    lower(&deadline_us, analyses_step(self->home, self->cluster));
     /* A commit may have given work to a view or a request that had its turn before it, and calls
      * made in this step have yet to be sent and timed. */
     if (self->home->commit != commit || peers_have_new_calls(self->cluster))

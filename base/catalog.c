@@ -2,7 +2,7 @@
 
 #include "base/suggest.h"
 
-#define MAX_SYSTEM_COLUMNS 12
+#define MAX_SYSTEM_COLUMNS 16
 
 /* Column ids follow the order here, so a new column goes last. */
 typedef struct {
@@ -52,7 +52,12 @@ static const system_definition system_relations[] = {
       {"unmatched_events", TYPE_BIGINT},
       {"failed_events", TYPE_BIGINT},
       {"missed_events", TYPE_BIGINT},
-      {"waits_for", TYPE_TEXT}}},
+      {"waits_for", TYPE_TEXT},
+      {"pending_intervals", TYPE_BIGINT},
+      {"computed_intervals", TYPE_BIGINT},
+      {"failed_intervals", TYPE_BIGINT},
+      {"skipped_intervals", TYPE_BIGINT},
+      {"error", TYPE_TEXT}}},
     {TOPIC_SOURCES,
      "weir.sources",
      1,
@@ -180,6 +185,12 @@ const relation *catalog_find_id(const catalog *self, uint64_t id)
 {
     size_t at;
     return locate(self, id, &at) ? self->relations.items[at] : NULL;
+}
+
+const relation *catalog_followed(const catalog *self, const relation *named)
+{
+    return relation_has_rhythm(named) && !named->timeline_of ? catalog_find_id(self, named->id + 1)
+                                                             : named;
 }
 
 const member *catalog_find_member(const catalog *self, const char *name)

@@ -54,6 +54,8 @@ void catalog_destroy(catalog **self);
 /* These return NULL if there is none. A timeline is only found by its id. */
 const relation *catalog_find(const catalog *self, const char *name);
 const relation *catalog_find_id(const catalog *self, uint64_t id);
+/* The topic that subscribers of a relation follow: its own, or a RHYTHM view's timeline. */
+const relation *catalog_followed(const catalog *self, const relation *named);
 const member *catalog_find_member(const catalog *self, const char *name);
 
 /* catalog_find(), with an error that suggests a near name. */

@@ -86,7 +86,9 @@ relation *relation_timeline(const relation *table)
     self->id = table->id + 1;
     self->timeline_of = table->id;
     self->version = table->version;
-    self->name = arena_printf(memory, "%s.timeline", table->name);
+    /* Subscribers of a RHYTHM view follow its timeline, and know that by the view's name. */
+    self->name =
+        arena_printf(memory, "%s%s", table->name, relation_has_rhythm(table) ? "" : ".timeline");
     self->kind = RELATION_CTABLE;
     self->agent = copy_text(table->agent, memory);
     self->options = table->options;

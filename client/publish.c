@@ -54,10 +54,11 @@ weir_publisher *weir_publisher_open(weir_client *client, const char *topic, cons
         const relation *found = self->path.topic;
         self->columns = columns_describe(&found->schema, self->memory);
         draft_init(&self->event, &found->schema, self->memory);
-        if (found->query || relation_is_system(found))
+        const bool is_view = found->query || relation_has_rhythm(found);
+        if (is_view || relation_is_system(found))
             error_fill(
                 last_error(), SQLSTATE_WRONG_KIND, "cannot publish to \"%s\": %s", found->name,
-                found->query ? "it is a view; publish to what it reads" : "only Weir writes to it");
+                is_view ? "it is a view; publish to what it reads" : "only Weir writes to it");
         else
             self->sender = outbox_new(client, &self->path, self->name);
     }

@@ -66,11 +66,18 @@ bool publisher_bind_plain(publisher *self, const char *endpoint, error *err)
     return self->network->attach(self->network, self->plain, endpoint, err);
 }
 
+/* A table with history and its timeline are one relation to users, who get one of the two. */
+static bool is_wanted_plain(publisher *self, const relation *topic)
+{
+    return relation_has_rhythm(topic) == (topic->timeline_of != 0) &&
+           self->network->is_wanted(self->network, self->plain, plain_label(topic));
+}
+
 bool publisher_is_wanted(publisher *self, const relation *topic)
 {
     char room[LIVE_LABEL_BYTES];
     return self->network->is_wanted(self->network, self->live, live_label(topic->id, 0, room)) ||
-           self->network->is_wanted(self->network, self->plain, plain_label(topic));
+           is_wanted_plain(self, topic);
 }
 
 /* A frame that cannot be read is left out, which its readers see as a gap in `seq`. */
@@ -101,6 +108,6 @@ void publisher_send(publisher *self, const relation *topic, slice frame_bytes)
     slice label = live_label(topic->id, 0, room);
     if (self->network->is_wanted(self->network, self->live, label))
         self->network->send(self->network, self->live, label, frame_bytes);
-    if (self->network->is_wanted(self->network, self->plain, plain_label(topic)))
+    if (is_wanted_plain(self, topic))
         send_maps(self, topic, frame_bytes);
 }

@@ -5,6 +5,7 @@
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/mirror_gate.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/writes.h"
 
 #define PERIOD_US SECOND_US
@@ -109,6 +110,22 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
         pack_string(map_key(&row, "waits_for"), buffer_string(&text));
         buffer_free(&text);
     }
+    pack_string(map_key(&row, "error"), it->has_failed ? it->failure.message : NULL);
+}
+
+static void pack_analysis(buffer *out, const relation *definition, const analysis *it)
+{
+    const analysis_stats counts = analysis_statistics(it);
+    map_writer row = begin_view_row(out, definition, counts.failure ? "failed" : "running");
+    pack_uint(map_key(&row, "lag_events"), counts.lag_events);
+    pack_uint(map_key(&row, "state_bytes"), counts.state_bytes);
+    pack_uint(map_key(&row, "late_events"), 0);
+    pack_uint(map_key(&row, "shed_events"), 0);
+    pack_uint(map_key(&row, "pending_intervals"), counts.pending_intervals);
+    pack_uint(map_key(&row, "computed_intervals"), counts.computed_intervals);
+    pack_uint(map_key(&row, "failed_intervals"), counts.failed_intervals);
+    pack_uint(map_key(&row, "skipped_intervals"), counts.skipped_intervals);
+    pack_string(map_key(&row, "error"), counts.failure ? counts.failure->message : counts.trouble);
 }
 
 /* `mirror` is NULL if its agent does not answer. */
@@ -190,7 +207,9 @@ static void pack_report(map_writer *report, const gateway *door, const char *age
     }
     pack_array(map_key(report, "views"), views);
     VECTOR_EACH (each, home->catalog->relations) {
-        if (is_view_of(*each, agent) && is_own)
+        if (is_view_of(*each, agent) && is_own && relation_has_rhythm(*each))
+            pack_analysis(out, *each, partition_analysis(home, (*each)->id));
+        else if (is_view_of(*each, agent) && is_own)
             pack_view(out, door, partition_view(home, (*each)->id));
         else if (is_view_of(*each, agent))
             begin_view_row(out, *each, "down");

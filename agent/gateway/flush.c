@@ -9,6 +9,7 @@
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/rhythm/analysis.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
  * meanwhile is noticed. */
@@ -91,6 +92,14 @@ static bool check_wait_is_short(const view_input *input, error *err)
     return false;
 }
 
+static bool analysis_is_there(const analysis *subject, const head_list *heads)
+{
+    bool reached = analysis_has_reached(subject, 0, 0);
+    VECTOR_EACH (head, *heads)
+        reached = reached && analysis_has_reached(subject, head->topic_id, head->seq);
+    return reached;
+}
+
 static bool step_await(request *asked, void *state)
 {
     const awaited *self = state;
@@ -115,6 +124,13 @@ static bool step_await(request *asked, void *state)
                 return false;
             reached = false;
         }
+    }
+    VECTOR_EACH (each, home->analyses) {
+        const analysis_stats counts = analysis_statistics(*each);
+        if (counts.failure)
+            return error_set(&asked->err, SQLSTATE_WRONG_STATE, "view %s has stopped: %s",
+                             counts.name, counts.failure->message);
+        reached = reached && analysis_is_there(*each, &self->heads);
     }
     asked->deadline_us = self->answer_at_us;
     if (!reached && clock_steady_us(home->host->clock) < self->answer_at_us)
@@ -268,6 +284,8 @@ static size_t longest_chain(const catalog *relations, arena *memory)
         for (size_t before = 0; reader->query && before < at; before++)
             if (relation_reads(reader, relations->relations.items[before]->id))
                 depths[at] = MAX(depths[at], depths[before] + 1);
+        if (reader->timeline_of)
+            depths[at] = depths[at - 1];
         longest = MAX(longest, depths[at]);
     }
     return longest;

@@ -212,7 +212,7 @@ static bool explain_view(request *asked, invocation call)
     if (named && !named->query)
         error_fill(err, SQLSTATE_WRONG_KIND, "%s is no view, so it has no plan", named->name);
     const plan *source = named && named->query ? plan_view(named, call.memory, err) : NULL;
-    if (!source || !call.tree->explain.analyze)
+    if (!source || !call.tree->explain.analyze || relation_has_rhythm(named))
         return open_answer(asked, call, source ? explain(source, NULL, NULL, call.memory) : NULL);
 
     const placement where = place_plan(asked, &call, source, named);

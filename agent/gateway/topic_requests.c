@@ -15,7 +15,7 @@ bool handle_describe(request *asked)
         return false;
     const bool is_local = partition_owns(home, named);
     map_writer answer = request_reply(asked);
-    pack_relation(map_key(&answer, "relation"), named);
+    pack_relation(map_key(&answer, "relation"), catalog_followed(home->catalog, named));
     pack_member(map_key(&answer, "owner"),
                 catalog_find_member(home->catalog, is_local ? home->name : named->agent));
     pack_bool(map_key(&answer, "local"), is_local);

@@ -3,6 +3,7 @@
 #include "agent/runtime/expiry.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
 
@@ -143,6 +144,7 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
             expect_id(in, (*each)->id);
             view_load(*each, in);
         }
+        analyses_load(home, in);
         sources_load(home, in);
         VECTOR_EACH (each, home->topics)
             ok = ok && (!(*each)->history || history_load((*each)->history, in, err));
@@ -198,6 +200,7 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         state_write_int(self->writer, (int64_t)(*each)->id);
         view_save(*each, self->writer);
     }
+    analyses_save(home, self->writer);
     sources_save(home, self->writer);
     self->last_topic_id = home->topics.items[home->topics.count - 1]->definition->id;
     self->frees_dropped |= home->has_dropped_history;

@@ -1,6 +1,7 @@
 #include "agent/runtime/commit.h"
 
 #include "agent/runtime/mirror_gate.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timeline.h"
 
 /* A buffer that one large commit has grown past this is given back. */
@@ -169,6 +170,7 @@ void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
                       mirror_gate_admits((*each)->gate, rows, reader->home->scratch))
             view_push(*each, rows);
     }
+    analyses_hear(source, rows);
 }
 
 /* Numbers, records and dispatches one batch of an owned topic. */

@@ -32,6 +32,7 @@ typedef enum {
     RECORD_STANDING = 18,
     RECORD_SYSTEM_TIME = 19,
     RECORD_CURRENT = 20,
+    RECORD_RHYTHM = 21,
     RECORD_KIND_COUNT
 } record_kind;
 

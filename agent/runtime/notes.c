@@ -4,6 +4,7 @@
 
 #include "agent/runtime/event_index.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "topics/directory.h"
 
 static map_writer note_about(buffer *out, const topic *subject)
@@ -439,6 +440,18 @@ static bool apply_current(partition *self, topic *timeline, map_reader *note)
     return true;
 }
 
+/* A step that a crash forgets is taken again, so it needs no sync of its own. */
+void note_rhythm(partition *self, buffer *note)
+{
+    submit(self, RECORD_RHYTHM, note, false);
+}
+
+static bool apply_rhythm(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    return analysis_apply_note(self, note);
+}
+
 static const struct {
     bool (*apply)(partition *self, topic *subject, map_reader *note);
     bool has_topic;
@@ -461,6 +474,7 @@ static const struct {
     [RECORD_STANDING] = {apply_standing, true},
     [RECORD_SYSTEM_TIME] = {apply_system_time, false},
     [RECORD_CURRENT] = {apply_current, true},
+    [RECORD_RHYTHM] = {apply_rhythm, false},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

@@ -43,5 +43,7 @@ void note_standing(partition *self, const topic *mirror, mirror_standing standin
 void note_system_time(partition *self, int64_t time_us);
 /* The commit brings the timeline's table up to its time. */
 void note_current(partition *self, const topic *timeline);
+/* A step of a RHYTHM view (rhythm/stored.c). Frees the note. */
+void note_rhythm(partition *self, buffer *note);
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err);

@@ -8,6 +8,7 @@
 #include "agent/runtime/reads.h"
 #include "agent/runtime/recovery.h"
 #include "agent/runtime/retention.h"
+#include "agent/runtime/rhythm/analysis.h"
 #include "topics/directory.h"
 
 #define RETENTION_PERIOD_US SECOND_US
@@ -48,11 +49,14 @@ void partition_destroy(partition **self)
     if (!it)
         return;
     checkpointer_destroy(&it->checkpoints);
+    VECTOR_EACH (each, it->analyses)
+        analysis_destroy(each);
     VECTOR_EACH (each, it->views)
         view_destroy(each);
     VECTOR_EACH (each, it->topics)
         topic_destroy(each);
     VECTOR_FREE(it->roster);
+    VECTOR_FREE(it->analyses);
     VECTOR_FREE(it->views);
     VECTOR_FREE(it->topics);
     catalog_destroy(&it->catalog);

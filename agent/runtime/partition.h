@@ -45,8 +45,9 @@ struct partition {
     commit_log *log;
 
     catalog *catalog;
-    VECTOR(topic *) topics; /* by rising id */
-    VECTOR(view *) views;   /* the same */
+    VECTOR(topic *) topics;      /* by rising id */
+    VECTOR(view *) views;        /* the same */
+    VECTOR(analysis *) analyses; /* the RHYTHM views, which are not among those */
     VECTOR(source_mark) sources;
     roster roster;
 

@@ -66,6 +66,7 @@ void topic_destroy(topic **self)
     VECTOR_FREE(it->epoch_ends);
     VECTOR_FREE(it->dependants);
     VECTOR_FREE(it->consumers);
+    VECTOR_FREE(it->listeners);
     VECTOR_FREE(it->bounded);
     free(it);
     *self = NULL;

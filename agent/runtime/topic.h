@@ -10,6 +10,7 @@
 
 typedef struct topic topic;
 typedef struct view_input view_input;
+typedef struct analysis analysis;
 typedef struct expiry expiry;
 typedef struct event_index event_index;
 
@@ -68,6 +69,7 @@ struct topic {
     /* Derived from the catalog, and never stored. */
     topic *timeline, *current; /* an owned CTable with history and its timeline name each other */
     VECTOR(view_input *) consumers;
+    VECTOR(analysis *) listeners;
     VECTOR(topic *) bounded; /* those with retention_bytes that its batches lead to; itself too */
     bool row_at_a_time;      /* see find_feedback() in wiring.c */
     uint64_t written_in_commit;

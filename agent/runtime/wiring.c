@@ -1,5 +1,6 @@
 /* Makes a partition's topics and views, and the links between them, match the catalog. */
 #include "agent/runtime/history_files.h"
+#include "agent/runtime/rhythm/analysis.h"
 
 typedef VECTOR(topic *) topic_list;
 
@@ -131,7 +132,7 @@ static void add_views(partition *self)
 {
     VECTOR_EACH (each, self->topics) {
         const relation *definition = (*each)->definition;
-        if (partition_view(self, definition->id))
+        if (partition_view(self, definition->id) || relation_has_rhythm(definition))
             continue;
         if ((*each)->owned && definition->query) {
             view *added = view_new(self, *each);
@@ -251,10 +252,12 @@ void partition_adopt_catalog(partition *self, catalog *next)
         catalog_destroy(&self->catalog);
     self->catalog = next;
     drop_views(self);
+    analyses_drop(self);
     match_topics(self);
     link_timelines(self);
     match_dependants(self);
     add_views(self);
+    analyses_add(self);
     link_consumers(self);
     link_bounded(self);
 }

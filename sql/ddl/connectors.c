@@ -78,7 +78,7 @@ static bool define_sink(change *self, relation *made)
                            "a sink reads a stream or a CTable, and \"%s\" is a %s", from.name,
                            relation_has_topic(input) ? "system table"
                                                      : relation_kind_name(input->kind));
-    relation *as_now = relation_copy(input);
+    relation *as_now = relation_copy(catalog_followed(self->next, input));
     VECTOR_EACH (further, as_now->inputs)
         relation_release(further);
     as_now->inputs.count = 0;

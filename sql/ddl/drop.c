@@ -14,7 +14,7 @@ static bool is_listed(const id_list *ids, uint64_t id)
 static bool needs_any(const relation *dependant, const id_list *ids)
 {
     VECTOR_EACH (input, dependant->inputs)
-        if (is_listed(ids, (*input)->id))
+        if (is_listed(ids, (*input)->id) || is_listed(ids, (*input)->timeline_of))
             return true;
     return is_listed(ids, dependant->source_id);
 }

@@ -35,7 +35,7 @@ const relation *expand_find(const planner *self, const char *name)
     if (!self->names.view)
         return self->relations ? catalog_find(self->relations, name) : NULL;
     VECTOR_EACH (then, self->names.view->inputs) {
-        if (strcmp((*then)->name, name) != 0)
+        if ((*then)->timeline_of || strcmp((*then)->name, name) != 0)
             continue;
         /* The inputs that a stored view is planned against are not in order of their ids. */
         VECTOR_EACH (now, self->relations->relations)

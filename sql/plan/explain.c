@@ -287,7 +287,11 @@ void plan_explain(const plan *self, plan_annotator *describe, void *context, buf
 {
     explainer state = {
         .source = self, .describe = describe, .context = context, .memory = arena_new()};
-    explain_node(&state, self->root, 0, out);
+    if (self->rhythm) {
+        rhythm_format(self->rhythm, out);
+        buffer_append_string(out, ", shown for the interval at its origin\n");
+    }
+    explain_node(&state, self->root, self->rhythm != NULL, out);
     buffer_free(&state.line);
     arena_destroy(&state.memory);
 }

@@ -49,7 +49,10 @@ static row_key key_of_input(inference *self, uint32_t number)
     const relation *table = input->relation;
     row_key key = unrelated(self, input->schema.count);
     key.exists = table->kind == RELATION_CTABLE && !table->is_bag && input->mode != INPUT_VERSIONS;
-    for (uint32_t i = 0; i < table->key.count; i++) {
+    /* At one instant, a key has one version. */
+    const bool is_instant =
+        table->timeline_of && input->versions.valid.from_us + 1 == input->versions.valid.to_us;
+    for (uint32_t i = 0; i < table->key.count - is_instant; i++) {
         int at = schema_find_id(&input->schema, table->key.ids[i]);
         add_part(self, &key, at >= 0 ? key.labels[at] : self->next_label++);
     }

@@ -281,6 +281,7 @@ typedef struct {
     /* In a finite plan, pushing each input whole and in this order is right for every join. */
     VECTOR(plan_input) inputs;
     bool continuous;
+    const rhythm *rhythm; /* if it is for one interval of a RHYTHM view */
 
     /* For a push query: where its streams start. SINCE_TIME goes by arrival, except on a stream
      * with a watermark, where the planner turns it into SINCE_START and a filter on event time. */

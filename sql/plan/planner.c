@@ -2,6 +2,7 @@
 #include "sql/plan/bind.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/periods/join_ranges.h"
+#include "sql/plan/rhythm.h"
 #include "sql/plan/special/over.h"
 #include "sql/plan/subqueries/subqueries.h"
 
@@ -120,6 +121,7 @@ plan *plan_query(const statement *query, const catalog *relations, parameters gi
 {
     planner self = {.memory = memory, .err = err, .relations = relations, .given = given};
     const ast_select *select = query->select;
+    self.followed = rhythm_followed(&self, select);
     if (select->since == AST_SINCE_TIME && !bind_since_time(&self, select->since_time))
         return NULL;
     plan_node *root = bind_select(&self, select, (schema){0});

@@ -53,6 +53,8 @@ bool plan_plain_view_reads(const relation *view, const catalog *relations, uint6
 plan *plan_view(const relation *view, arena *memory, error *err);
 /* The finite plan of a RHYTHM view for one interval. plan_view() gives that for its origin. */
 plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err);
+/* Whether no two rows of a plan of the view can share the view's key. */
+bool plan_proves_key(const plan *rows, const relation *view, arena *memory);
 /* Whether a view may read its inputs' periods other than in FOR clauses. */
 bool plan_view_reads_periods(const relation *view, arena *memory);
 

@@ -48,10 +48,11 @@ struct planner {
     error *err;
     const catalog *relations;
     parameters given;
-    const relation *view;   /* the one being planned, or NULL */
-    const relation *target; /* of a write, or NULL */
-    run_mode mode;          /* known once the statement is bound */
-    period interval;        /* that a RHYTHM view is planned for; else empty */
+    const relation *view;     /* the one being planned, or NULL */
+    const relation *target;   /* of a write, or NULL */
+    const ast_from *followed; /* see rhythm_followed() */
+    run_mode mode;            /* known once the statement is bound */
+    period interval;          /* that a RHYTHM view is planned for; else empty */
 
     /* What is read, in the order written. Scans and look-ups point here until the plan is done. */
     VECTOR(source) sources;

@@ -1,6 +1,8 @@
 #include "sql/plan/rhythm.h"
 
 #include "sql/parse/lexer.h"
+#include "sql/plan/history/bounds.h"
+#include "sql/plan/keys.h"
 
 const expr *rhythm_bind_edge(planner *self, const ast_expr *column_name)
 {
@@ -11,6 +13,15 @@ const expr *rhythm_bind_edge(planner *self, const ast_expr *column_name)
         return NULL;
     const value edge = {.as_int = is_start ? self->interval.from_us : self->interval.to_us};
     return expr_constant(TYPE(TYPE_TIMESTAMPTZ), edge, self->memory);
+}
+
+const ast_from *rhythm_followed(const planner *self, const ast_select *select)
+{
+    const ast_from *from = select->from;
+    if (!select->emit_changes || !from || from->kind != FROM_RELATION)
+        return NULL;
+    const relation *named = catalog_find(self->relations, from->name);
+    return named && relation_has_rhythm(named) ? from : NULL;
 }
 
 bool rhythm_choose_interval(planner *self)
@@ -30,6 +41,14 @@ static bool check_sources(planner *self)
     VECTOR_EACH (each, self->sources) {
         const relation *input = each->input.relation;
         has_history |= input->timeline_of != 0;
+        if (input->timeline_of && !each->input.versions.is_latest)
+            return refuse(self, each->position, SQLSTATE_UNSUPPORTED,
+                          "a RHYTHM view follows what is believed now, so its query takes no FOR "
+                          "SYSTEM_TIME; select from the view FOR SYSTEM_TIME AS OF instead");
+        if (each->follows_clock && !self->volatile_position)
+            return refuse(self, each->position, SQLSTATE_UNSUPPORTED,
+                          "a RHYTHM view cannot read the periods of what is valid now; add FOR "
+                          "VALID_TIME FROM rhythm_start TO rhythm_end after the table's name");
         if (input->kind == RELATION_STREAM)
             return refuse(self, each->position, SQLSTATE_WRONG_KIND,
                           "a RHYTHM view cannot read the stream \"%s\", whose events expire; keep "
@@ -52,6 +71,24 @@ static bool check_repeatable(planner *self)
                                "result would not follow it; use rhythm_start or rhythm_end");
 }
 
+/* A history that is probed at one instant is read only there. */
+static void bound_probes(planner *self, plan *result, const plan_node *node)
+{
+    if (!node)
+        return;
+    bound_probes(self, result, node->input);
+    bound_probes(self, result, node->right);
+    plan_input *probed =
+        node->kind == PLAN_LOOKUP ? &result->inputs.items[node->lookup.input] : NULL;
+    if (!probed || !probed->relation->timeline_of)
+        return;
+    const expr *instant = node->lookup.keys.items[node->lookup.keys.count - 1];
+    value time;
+    if (bounds_is_fixed(instant) && bounds_evaluate(self, instant, &time, &(error){0}) &&
+        !time.is_null)
+        probed->versions.valid = period_at(time.as_int);
+}
+
 plan *rhythm_finish(planner *self, plan_node *root)
 {
     if (!check_sources(self) || !check_repeatable(self))
@@ -60,11 +97,8 @@ plan *rhythm_finish(planner *self, plan_node *root)
     plan *result = planner_finish(self, root);
     if (!result)
         return NULL;
-    VECTOR_EACH (input, result->inputs)
-        if (input->relation->timeline_of && !input->versions.is_latest)
-            return refuse(self, 0, SQLSTATE_UNSUPPORTED,
-                          "a RHYTHM view follows what is believed now, so its query takes no FOR "
-                          "SYSTEM_TIME; select from the view FOR SYSTEM_TIME AS OF instead");
+    result->rhythm = &self->view->options.rhythm;
+    bound_probes(self, result, result->root);
     return result;
 }
 
@@ -79,6 +113,15 @@ bool rhythm_check_keyless(planner *self, const plan *rows)
                   "a RHYTHM view needs a key, to tell which row of an interval a revision "
                   "changes; select all that the query groups by, or add PRIMARY KEY (...) before "
                   "RHYTHM");
+}
+
+bool plan_proves_key(const plan *rows, const relation *view, arena *memory)
+{
+    bool *in_key = arena_zeroed(memory, view->schema.count);
+    for (uint32_t at = 0; at < view->key.count; at++)
+        in_key[schema_find_id(&view->schema, view->key.ids[at])] = true;
+    const row_key inferred = key_of_plan(rows, memory);
+    return key_is_within(&inferred, in_key);
 }
 
 /* By its words, so that no way of reading a period is missed. */

@@ -255,6 +255,14 @@ plan_node *bind_versions(planner *self, const ast_from *from, const relation *ta
     plan_node *scan = bind_scan(self, table, INPUT_ROWS, from->position, names);
     sleeping_versions *asleep = ARENA_NEW(self->memory, sleeping_versions);
     name_periods(self, table, asleep, names);
+    /* The changes of a RHYTHM view are the revisions of all its intervals, with their periods. */
+    ast_from all = *from;
+    if (from == self->followed && !from_has_times(from)) {
+        scope_column *periods = &names->columns.items[names->columns.count - PERIOD_COLUMNS];
+        periods[AT_VALID_FROM].hidden = periods[AT_VALID_FROM + 1].hidden = false;
+        all.valid_time.kind = AST_TIMES_ALL;
+        from = &all;
+    }
     widen_key(self, from, table, names);
     if (!from_has_times(from))
         return asleep->rows = with_periods(self, scan, table);
