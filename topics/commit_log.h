@@ -94,3 +94,7 @@ uint64_t commit_log_pinned_bytes(const commit_log *self, log_position checkpoint
  * rewrites one that is mostly dead, so that a long retention of one topic does not keep the others'
  * bytes. Sets `*more` if another call would do more. Safe against a crash at any point. */
 bool commit_log_collect(commit_log *self, log_position checkpoint, bool *more, error *err);
+/* Leaves nothing dead in the first segment between `*position` and `checkpoint`, and moves the
+ * position to that segment's end; or to the checkpoint, if there is none. */
+bool commit_log_scrub(commit_log *self, log_position *position, log_position checkpoint,
+                      error *err);

@@ -127,3 +127,21 @@ bool commit_log_collect(commit_log *self, log_position checkpoint, bool *more, e
     return (!sparse || rewrite(self, sparse, err)) &&
            self->storage->sync_directory(self->storage, self->directory, err);
 }
+
+bool commit_log_scrub(commit_log *self, log_position *position, log_position checkpoint, error *err)
+{
+    size_t at = 0;
+    while (self->segments.items[at] != self->writer.segment &&
+           self->segments.items[at]->end <= *position)
+        at++;
+    log_segment *segment = self->segments.items[at];
+    if (!is_collectable(self, segment, checkpoint)) {
+        *position = checkpoint;
+        return true;
+    }
+    *position = segment->end;
+    if (segment->is_compacted && segment->live_bytes == segment->event_bytes)
+        return true;
+    return (segment->live_bytes ? rewrite(self, segment, err) : remove_segment(self, at, err)) &&
+           self->storage->sync_directory(self->storage, self->directory, err);
+}

@@ -1,8 +1,10 @@
-/* INSERT, UPSERT, UPDATE and DELETE: the target's owner runs the plan, and writes its rows in one
- * commit. */
+/* INSERT, UPSERT, UPDATE, DELETE and ERASE: the target's owner runs the plan, and writes its rows
+ * in one commit. */
 #include <inttypes.h>
 
+#include "agent/gateway/eraser.h"
 #include "agent/gateway/placement.h"
+#include "agent/runtime/erasure.h"
 #include "agent/runtime/query.h"
 #include "agent/runtime/writes.h"
 
@@ -31,6 +33,15 @@ static uint64_t progress_of(const topic *target)
     return target->head.seq + (target->timeline ? target->timeline->head.seq : 0);
 }
 
+static bool finish_erasing(request *asked, const writing *self, topic *target)
+{
+    uint64_t count = 0;
+    VECTOR_EACH (keys, self->rows)
+        count += (*keys)->rows;
+    return erasure_commit(asked->door->home, target, self->rows, self->memory, &asked->err) &&
+           eraser_answer_when_done(asked, target, count);
+}
+
 static bool finish(request *asked, writing *self)
 {
     partition *home = asked->door->home;
@@ -42,6 +53,8 @@ static bool finish(request *asked, writing *self)
                          self->target->name);
     uint64_t count;
     query_destroy(&self->source);
+    if (self->how->erases)
+        return finish_erasing(asked, self, target);
     if (!(target->timeline ? write_edits(home, target, self->how, self->is_insert, self->rows,
                                          self->memory, &count, &asked->err)
                            : write_statement(home, target, self->how, self->rows, self->memory,

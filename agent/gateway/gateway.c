@@ -4,6 +4,7 @@
 
 #include "agent/gateway/census.h"
 #include "agent/gateway/cursor.h"
+#include "agent/gateway/eraser.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/mirror_requests.h"
 #include "agent/gateway/staging.h"
@@ -18,23 +19,15 @@ static const struct {
     const char *op;
     request_handler *handle;
 } handlers[] = {
-    {"publish", handle_publish},
-    {"fetch", handle_fetch},
-    {"open", handle_open},
-    {"close", handle_close},
-    {"exec", handle_exec},
-    {"read", handle_read},
-    {"describe", handle_describe},
-    {"snapshot", handle_snapshot},
-    {"producer", handle_producer},
-    {"bookmark", handle_bookmark},
-    {"hold", handle_hold},
-    {"await", handle_await},
-    {"report", handle_report},
-    {"attend", handle_attend},
-    {"catch_up", handle_catch_up},
-    {"mirror", handle_mirror},
-    {"mirror_open", handle_mirror_open},
+    {"publish", handle_publish},   {"fetch", handle_fetch},
+    {"open", handle_open},         {"close", handle_close},
+    {"exec", handle_exec},         {"read", handle_read},
+    {"describe", handle_describe}, {"snapshot", handle_snapshot},
+    {"producer", handle_producer}, {"bookmark", handle_bookmark},
+    {"hold", handle_hold},         {"await", handle_await},
+    {"purge", handle_purge},       {"report", handle_report},
+    {"attend", handle_attend},     {"catch_up", handle_catch_up},
+    {"mirror", handle_mirror},     {"mirror_open", handle_mirror_open},
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
@@ -56,6 +49,7 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
                       .limits = bounds,
                       .socket = socket};
     self->census = census_new(self);
+    erasers_resume(self);
     self->staging = staging_new(self);
     return self;
 }
@@ -67,6 +61,7 @@ void gateway_destroy(gateway **self)
         request_destroy(each);
     while (it->cursors.count > 0)
         cursor_close(it->cursors.items[it->cursors.count - 1]);
+    erasers_destroy(it);
     census_destroy(&it->census);
     staging_destroy(&it->staging);
     mirror_sessions_expire(it, true);
@@ -164,7 +159,7 @@ int64_t gateway_receive(gateway *self)
 
 int64_t gateway_continue(gateway *self)
 {
-    int64_t deadline_us = DEADLINE_NEVER;
+    int64_t deadline_us = erasers_step(self);
     size_t kept = 0;
     census_step(self->census);
     for (size_t at = 0; at < self->deferred.count; at++) {

@@ -11,6 +11,7 @@ typedef struct gateway gateway;
 typedef struct request request;
 typedef struct cursor cursor;
 typedef struct census census;
+typedef struct eraser eraser;
 typedef struct staging staging;
 typedef struct mirror_session mirror_session;
 
@@ -33,6 +34,7 @@ struct gateway {
     census *census;
     staging *staging;
     VECTOR(mirror_session *) mirror_sessions;
+    VECTOR(eraser *) erasers;
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,

@@ -28,6 +28,9 @@ request_handler handle_describe, handle_read, handle_bookmark, handle_hold;
 /* flush.c. The first is the FLUSH statement. */
 request_handler handle_flush, handle_await;
 
+/* purge.c */
+request_handler handle_purge;
+
 /* connectors.c */
 request_handler handle_attend, handle_catch_up;
 

@@ -177,11 +177,17 @@ static const struct {
     bool (*run)(request *asked, invocation call);
     bool gives_rows;
 } kinds[] = {
-    [STATEMENT_SELECT] = {run_select, true},   [STATEMENT_SHOW] = {run_show, true},
-    [STATEMENT_EXPLAIN] = {run_explain, true}, [STATEMENT_INSERT] = {run_write, false},
-    [STATEMENT_UPSERT] = {run_write, false},   [STATEMENT_UPDATE] = {run_write, false},
-    [STATEMENT_DELETE] = {run_write, false},   [STATEMENT_DDL] = {run_command, false},
-    [STATEMENT_FLUSH] = {run_command, false},  [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
+    [STATEMENT_SELECT] = {run_select, true},
+    [STATEMENT_SHOW] = {run_show, true},
+    [STATEMENT_EXPLAIN] = {run_explain, true},
+    [STATEMENT_INSERT] = {run_write, false},
+    [STATEMENT_UPSERT] = {run_write, false},
+    [STATEMENT_UPDATE] = {run_write, false},
+    [STATEMENT_ERASE] = {run_write, false},
+    [STATEMENT_DELETE] = {run_write, false},
+    [STATEMENT_DDL] = {run_command, false},
+    [STATEMENT_FLUSH] = {run_command, false},
+    [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
 };
 
 static bool run(request *asked, bool wants_cursor)

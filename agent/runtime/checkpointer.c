@@ -32,6 +32,12 @@ struct checkpointer {
     int64_t not_before_us;
     bool is_collecting;
 
+    struct {
+        uint64_t wanted, begun, done, failed; /* tickets */
+        log_position scrubbed, end;
+        error failure;
+    } purge;
+
     state_writer *writer; /* NULL unless one is being written */
     log_position next_position;
     VECTOR(frozen_table) tables;
@@ -257,11 +263,37 @@ static bool has_waste(const checkpointer *self, int64_t now_us)
            (pinned > 0 && now_us - self->written_at_us >= WASTE_PATIENCE_US);
 }
 
+static bool is_purging(const checkpointer *self)
+{
+    return self->purge.wanted > MAX(self->purge.done, self->purge.failed);
+}
+
+static bool step_purge(checkpointer *self, error *err)
+{
+    partition *home = self->home;
+    if (self->purge.begun <= MAX(self->purge.done, self->purge.failed)) {
+        self->purge.begun = self->purge.wanted;
+        self->purge.scrubbed = 0;
+        self->purge.end = commit_log_end(home->log);
+        return commit_log_roll(home->log, err) && start_writing(self, false, err);
+    }
+    if (self->purge.scrubbed < self->purge.end)
+        return commit_log_flush(home->log, true, err) &&
+               commit_log_scrub(home->log, &self->purge.scrubbed, self->purge.end, err);
+    self->purge.done = self->purge.begun;
+    return true;
+}
+
 static bool do_work(checkpointer *self, bool look_for_waste, int64_t now_us, error *err)
 {
     partition *home = self->home;
     if (self->writer)
         return continue_writing(self, err);
+    bool is_erasing = false;
+    if (is_purging(self) && !history_files_check_erasing(home, &is_erasing, err))
+        return false;
+    if (is_purging(self) && !is_erasing)
+        return step_purge(self, err);
     /* The log may grow by the checkpoint's size first, so that checkpoints at most double the
      * bytes written. */
     if (home->logged_bytes >= MAX(home->options.checkpoint_bytes, self->bytes))
@@ -282,12 +314,15 @@ bool checkpointer_step(checkpointer *self, bool look_for_waste)
     error err;
     if (now_us < self->not_before_us)
         return false;
+    const bool was_purging = is_purging(self);
     if (do_work(self, look_for_waste, now_us, &err))
-        return self->writer || self->is_collecting;
+        return self->writer || self->is_collecting || was_purging;
 
     /* The log still has everything, so only damage is a reason to stop. */
     stop_writing(self);
     self->not_before_us = now_us + RETRY_US;
+    self->purge.failed = self->purge.wanted;
+    self->purge.failure = err;
     if (error_is(&err, SQLSTATE_DAMAGED))
         partition_stop(home, &err);
     else
@@ -299,6 +334,20 @@ bool checkpointer_step(checkpointer *self, bool look_for_waste)
 bool checkpointer_is_writing(const checkpointer *self)
 {
     return self->writer != NULL;
+}
+
+uint64_t checkpointer_purge(checkpointer *self)
+{
+    return ++self->purge.wanted;
+}
+
+bool checkpointer_check_purge(const checkpointer *self, uint64_t ticket, bool *is_done, error *err)
+{
+    *is_done = self->purge.done >= ticket;
+    if (*is_done || self->purge.failed < ticket)
+        return true;
+    *err = self->purge.failure;
+    return false;
 }
 
 bool checkpointer_finish(checkpointer *self, error *err)

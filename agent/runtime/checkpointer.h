@@ -22,5 +22,11 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
 bool checkpointer_step(checkpointer *self, bool look_for_waste);
 bool checkpointer_is_writing(const checkpointer *self);
 
+/* Asks that what is gone by now leave every file: the histories finish erasing, a new checkpoint is
+ * written, and the log before it is rewritten. Returns a ticket, which is not 0. */
+uint64_t checkpointer_purge(checkpointer *self);
+/* Fails if that purge has, which is then not tried again. */
+bool checkpointer_check_purge(const checkpointer *self, uint64_t ticket, bool *is_done, error *err);
+
 /* Writes a whole checkpoint, after which the partition must commit nothing. */
 bool checkpointer_finish(checkpointer *self, error *err);

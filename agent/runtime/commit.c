@@ -399,11 +399,16 @@ static void log_records(partition *self)
     commit_log_end_commit(self->log);
 }
 
+void commit_finish_writes(partition *self)
+{
+    append_rejected(self);
+    commit_close_tables(self);
+}
+
 void commit_end(partition *self)
 {
     open_commit *open = self->open;
-    append_rejected(self);
-    commit_close_tables(self);
+    commit_finish_writes(self);
     /* A partition that has stopped may have done so halfway through this commit. */
     if (open->records.count > 0 && !self->has_stopped)
         log_records(self);

@@ -33,6 +33,8 @@ typedef enum {
     RECORD_SYSTEM_TIME = 19,
     RECORD_CURRENT = 20,
     RECORD_RHYTHM = 21,
+    RECORD_ERASED_KEYS = 22,
+    RECORD_ERASING = 23,
     RECORD_KIND_COUNT
 } record_kind;
 
@@ -41,6 +43,8 @@ void open_commit_destroy(open_commit **self);
 
 /* The commit's time is after the last one's, and not before the clock or `not_before_us`. */
 void commit_begin(partition *self, int64_t not_before_us);
+/* After this the commit takes only notes that write no table. */
+void commit_finish_writes(partition *self);
 /* Hands the records to the log. A commit that recorded nothing leaves no trace. */
 void commit_end(partition *self);
 /* Undoes the writes to commit_table_on_trial(), in a commit that has recorded nothing. */

@@ -56,6 +56,21 @@ uint64_t history_files_waste(const partition *home)
     return bytes;
 }
 
+bool history_files_check_erasing(const partition *home, bool *is_erasing, error *err)
+{
+    *is_erasing = false;
+    VECTOR_EACH (each, home->topics) {
+        if (!(*each)->history || !history_is_erasing((*each)->history))
+            continue;
+        *is_erasing = true;
+        if (clock_steady_us(home->host->clock) < (*each)->upkeep_at_us)
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "the history of %s could not be rewritten; the agent's log says why",
+                             (*each)->current->definition->name);
+    }
+    return true;
+}
+
 /* The paths of their directories. What has another name than a number is not Weir's. */
 static bool find_strays(const partition *home, arena *memory, name_list *strays, error *err)
 {

@@ -11,6 +11,9 @@ bool history_files_maintain(partition *home);
 /* The bytes that only a new checkpoint can free, those of dropped tables apart. */
 uint64_t history_files_waste(const partition *home);
 
+/* Whether upkeep has yet to take something erased out of a file. Fails if that upkeep has. */
+bool history_files_check_erasing(const partition *home, bool *is_erasing, error *err);
+
 /* Whether there are files of a table that has been dropped. */
 bool history_files_have_strays(const partition *home);
 /* Only once the last checkpoint has no such table. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/runtime/edits.h"
 #include "agent/runtime/event_index.h"
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/rhythm/analysis.h"
@@ -253,7 +254,7 @@ static bool apply_input(partition *self, topic *source, map_reader *note)
     return rows != NULL;
 }
 
-static void pack_copy_rows(buffer *out, const topic *copy, slice frame_bytes)
+static void pack_rows_note(buffer *out, const topic *copy, slice frame_bytes)
 {
     map_writer note = note_about(out, copy);
     pack_bytes(map_key(&note, "frame"), frame_bytes);
@@ -262,7 +263,7 @@ static void pack_copy_rows(buffer *out, const topic *copy, slice frame_bytes)
 void note_copy_rows(partition *self, const topic *copy, slice frame_bytes)
 {
     buffer out = {0};
-    pack_copy_rows(&out, copy, frame_bytes);
+    pack_rows_note(&out, copy, frame_bytes);
     submit_about(self, RECORD_COPY_ROWS, &out, copy);
 }
 
@@ -270,7 +271,7 @@ void note_copy_changes(partition *self, topic *copy, const batch *changes)
 {
     buffer encoded = {0}, out = {0};
     frame_encode(changes, true, &encoded);
-    pack_copy_rows(&out, copy, buffer_slice(&encoded));
+    pack_rows_note(&out, copy, buffer_slice(&encoded));
     commit_record(self, RECORD_COPY_ROWS, buffer_slice(&out), true);
     commit_dispatch(copy, 0, changes);
     commit_drain(self);
@@ -452,6 +453,39 @@ static bool apply_rhythm(partition *self, topic *unused, map_reader *note)
     return analysis_apply_note(self, note);
 }
 
+void note_erased_keys(partition *self, const topic *table, const batch *rows)
+{
+    buffer encoded = {0}, out = {0};
+    frame_encode(rows, true, &encoded);
+    pack_rows_note(&out, table, buffer_slice(&encoded));
+    submit(self, RECORD_ERASED_KEYS, &out, true);
+    buffer_free(&encoded);
+}
+
+static bool apply_erased_keys(partition *self, topic *table, map_reader *note)
+{
+    const batch *rows = read_rows(self, table, note);
+    commit_close_tables(self);
+    if (rows)
+        history_erase(table->timeline->history, edits_keys(table->definition, rows, self->scratch),
+                      rows->rows);
+    return rows != NULL;
+}
+
+void note_erasing(partition *self, const topic *table, bool is_erasing)
+{
+    buffer out = {0};
+    map_writer note = note_about(&out, table);
+    pack_bool(map_key(&note, "erasing"), is_erasing);
+    submit(self, RECORD_ERASING, &out, true);
+}
+
+static bool apply_erasing(partition *self, topic *table, map_reader *note)
+{
+    table->erased_in_commit = map_flag(note, "erasing") ? self->commit : 0;
+    return true;
+}
+
 static const struct {
     bool (*apply)(partition *self, topic *subject, map_reader *note);
     bool has_topic;
@@ -475,6 +509,8 @@ static const struct {
     [RECORD_SYSTEM_TIME] = {apply_system_time, false},
     [RECORD_CURRENT] = {apply_current, true},
     [RECORD_RHYTHM] = {apply_rhythm, false},
+    [RECORD_ERASED_KEYS] = {apply_erased_keys, true},
+    [RECORD_ERASING] = {apply_erasing, true},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

@@ -46,4 +46,9 @@ void note_current(partition *self, const topic *timeline);
 /* A step of a RHYTHM view (rhythm/stored.c). Frees the note. */
 void note_rhythm(partition *self, buffer *note);
 
+/* After commit_finish_writes(): the history forgets the keys of these rows of its table. */
+void note_erased_keys(partition *self, const topic *table, const batch *rows);
+/* Files may hold what has been erased from the table; or they no longer do. */
+void note_erasing(partition *self, const topic *table, bool is_erasing);
+
 bool note_apply(partition *self, record_kind kind, slice payload, error *err);

@@ -302,6 +302,7 @@ void topic_save(const topic *self, state_writer *out)
     state_write_int(out, self->newest_event_us);
     state_write_int(out, (int64_t)self->bytes);
     state_write_int(out, (int64_t)self->rejected_events);
+    state_write_int(out, (int64_t)self->erased_in_commit);
 
     state_write_int(out, (int64_t)self->epoch_ends.count);
     VECTOR_EACH (end, self->epoch_ends)
@@ -336,6 +337,7 @@ void topic_load(topic *self, state_reader *in)
     self->newest_event_us = state_read_int(in);
     self->bytes = (uint64_t)state_read_int(in);
     self->rejected_events = (uint64_t)state_read_int(in);
+    self->erased_in_commit = (uint64_t)state_read_int(in);
 
     for (int64_t left = state_read_int(in); left > 0; left--)
         VECTOR_PUSH(self->epoch_ends, (uint64_t)state_read_int(in));

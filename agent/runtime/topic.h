@@ -55,8 +55,10 @@ struct topic {
     zhashx_t *producers;      /* name to producer_mark */
     zhashx_t *bookmarks;      /* name to topic_position */
     mirror_standing standing; /* of a mirror; the topic owns its texts */
-    int64_t
-        reached_us; /* a mirror has all changes up to this valid time; TIME_MIN until it is live */
+    /* A mirror has all changes up to this valid time. TIME_MIN until it has been live. */
+    int64_t reached_us;
+    /* The commit of the last ERASE, until every agent has purged its files; or 0. */
+    uint64_t erased_in_commit;
 
     /* Of a timeline: see timeline.h. */
     history *history;

@@ -37,7 +37,8 @@ static const struct {
     {"table", VERB_QUERY},   {"(", VERB_QUERY},        {"show", VERB_QUERY},
     {"explain", VERB_QUERY}, {"describe", VERB_QUERY}, {"insert", VERB_WRITE},
     {"upsert", VERB_WRITE},  {"update", VERB_WRITE},   {"delete", VERB_WRITE},
-    {"create", VERB_DEFINE}, {"alter", VERB_DEFINE},   {"drop", VERB_DEFINE},
+    {"erase", VERB_WRITE},   {"create", VERB_DEFINE},  {"alter", VERB_DEFINE},
+    {"drop", VERB_DEFINE},
 };
 
 /* A statement, and what its first words say. */

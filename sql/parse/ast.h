@@ -167,7 +167,7 @@ struct ast_select {
 
 typedef enum { AST_CONFLICT_NONE, AST_DO_NOTHING, AST_DO_UPDATE } ast_conflict;
 
-/* INSERT, UPSERT, UPDATE and DELETE. */
+/* INSERT, UPSERT, UPDATE, DELETE and ERASE. */
 typedef struct {
     ast_with_list with;
     identifier target;
@@ -187,7 +187,8 @@ typedef enum {
     STATEMENT_UPSERT,
     STATEMENT_UPDATE,
     STATEMENT_DELETE, /* TRUNCATE too */
-    STATEMENT_DDL,    /* whatever changes the catalog */
+    STATEMENT_ERASE,
+    STATEMENT_DDL, /* whatever changes the catalog */
     STATEMENT_ADVANCE_WATERMARK,
     STATEMENT_FLUSH,
     STATEMENT_SHOW,

@@ -138,6 +138,7 @@ ast_from *parse_match_recognize(parser *self, ast_from *source);
 ast_write *parse_insert(parser *self, bool is_upsert);
 ast_write *parse_update(parser *self);
 ast_write *parse_delete(parser *self);
+ast_write *parse_erase(parser *self);
 ast_write *parse_truncate(parser *self);
 ast_ddl *parse_create(parser *self);
 ast_ddl *parse_drop(parser *self);

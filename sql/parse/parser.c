@@ -52,6 +52,8 @@ static bool parse_planned(parser *self, statement *out)
         *out = (statement){STATEMENT_UPDATE, .write = parse_update(self)};
     else if (parser_accept(self, "delete"))
         *out = (statement){STATEMENT_DELETE, .write = parse_delete(self)};
+    else if (parser_accept(self, "erase"))
+        *out = (statement){STATEMENT_ERASE, .write = parse_erase(self)};
     else if (parser_accept(self, "truncate"))
         *out = (statement){STATEMENT_DELETE, .write = parse_truncate(self)};
     else if (with.count)

@@ -1,4 +1,4 @@
-/* INSERT, UPSERT, UPDATE, DELETE and TRUNCATE. */
+/* INSERT, UPSERT, UPDATE, DELETE, ERASE and TRUNCATE. */
 #include "sql/parse/grammar.h"
 
 static const refusal refused_clauses[] = {
@@ -117,6 +117,20 @@ ast_write *parse_delete(parser *self)
     write->alias = parse_alias(self);
     parse_portion(self, write);
     parse_where(self, write);
+    return write;
+}
+
+ast_write *parse_erase(parser *self)
+{
+    static const refusal refused[] = {
+        {"for", "ERASE of a part of a key's history", "use DELETE FOR PORTION OF VALID_TIME"}, {0}};
+    parser_expect(self, "from");
+    ast_write *write = parse_target(self);
+    parser_refuse(self, refused);
+    write->alias = parse_alias(self);
+    parse_where(self, write);
+    if (!write->where)
+        parser_expected(self, "WHERE (to erase every key, WHERE true)");
     return write;
 }
 

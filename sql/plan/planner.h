@@ -30,6 +30,7 @@ typedef struct {
     write_conflict on_conflict;
     const bool *unchanged; /* for UPSERT: the columns that it does not name; or NULL */
     bool deletes;          /* for DELETE: the rows come as inserts, and the writer deletes them */
+    bool erases; /* for ERASE: the rows have only the key's columns, and none comes twice */
 } write_plan;
 
 write_plan *plan_write(const statement *write, const catalog *relations, parameters given,

@@ -4,6 +4,7 @@
 #include "base/suggest.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/history/edits.h"
+#include "sql/plan/history/erase.h"
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/terms.h"
@@ -357,6 +358,15 @@ static plan_node *bind_change(planner *self, const statement *change, write_plan
     return write_update(self, rows, node_columns(self, rows), new_row, NULL);
 }
 
+static write_plan *plan_erase(planner *self, const ast_write *erase, write_plan *result)
+{
+    self->target = result->target;
+    plan_node *keys = bind_erase(self, erase, result->target);
+    result->erases = true;
+    result->rows = keys ? planner_finish(self, keys) : NULL;
+    return result->rows ? result : NULL;
+}
+
 write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
                        arena *memory, error *err)
 {
@@ -365,6 +375,8 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
     write_plan *result = ARENA_NEW(memory, write_plan);
     expand_declare(&self, write->write->with);
     result->target = bind_relation(&self, name->name, name->position);
+    if (result->target && write->kind == STATEMENT_ERASE)
+        return plan_erase(&self, write->write, result);
     if (!result->target || !check_target(&self, write, result->target))
         return NULL;
     bool inserts = write->kind == STATEMENT_INSERT || write->kind == STATEMENT_UPSERT;

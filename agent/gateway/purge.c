@@ -1,0 +1,131 @@
+/* purge: one agent's part in one round of an ERASE (eraser.h). */
+#include "agent/gateway/handlers.h"
+#include "agent/gateway/heads.h"
+#include "agent/runtime/checkpointer.h"
+#include "agent/runtime/notes.h"
+
+#define PATIENCE_US (10 * SECOND_US)
+#define CONNECT_US (2 * SECOND_US)
+
+typedef struct {
+    head_list heads; /* `seq` is 0 where the owner has not said yet */
+    uint64_t catalog_version;
+    bool awaits_sinks;
+    bool has_asked_sinks;
+    bool has_reached; /* when the files were begun */
+    int64_t give_up_us;
+    uint64_t ticket;
+} purge;
+
+static const relation *sink_behind(const partition *home, const topic *table, uint64_t seq)
+{
+    VECTOR_EACH (reader, table->dependants)
+        if (reader->needed_seq < seq)
+            return catalog_find_id(home->catalog, reader->view_id);
+    return NULL;
+}
+
+static bool check_reached(const partition *home, const purge *self, error *err)
+{
+    if (home->catalog->version < self->catalog_version)
+        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not got the latest catalog",
+                         home->name);
+    VECTOR_EACH (head, self->heads) {
+        const topic *table = partition_topic(home, head->topic_id);
+        if (table && !table->owned && table->head.seq < head->seq)
+            return error_set(err, SQLSTATE_UNAVAILABLE, "the copy of %s on agent %s is behind",
+                             table->definition->name, home->name);
+        const relation *sink =
+            table && self->awaits_sinks ? sink_behind(home, table, head->seq) : NULL;
+        if (sink)
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "sink %s has yet to write changes that would be lost (see weir.sinks, "
+                             "or drop it)",
+                             sink->name);
+    }
+    return true;
+}
+
+/* A sink may otherwise sit on what it has gathered for hours. Its hold tells when it is done. */
+static void hurry_sinks(request *asked, purge *self)
+{
+    buffer question = {0};
+    error ignored;
+    map_writer fields = request_begin(&question, "catch_up");
+    pack_uint(map_key(&fields, "version"), self->catalog_version);
+    pack_bool(map_key(&fields, "sinks"), true);
+    peers_call(asked->door->cluster, asked->door->home->name, buffer_slice(&question),
+               (call_timeouts){CONNECT_US, PATIENCE_US}, NULL, asked->door, &ignored);
+    buffer_free(&question);
+    self->has_asked_sinks = true;
+}
+
+static void release_changes(partition *home, const head_list *heads)
+{
+    commit_begin(home, 0);
+    VECTOR_EACH (head, *heads) {
+        const topic *table = partition_topic(home, head->topic_id);
+        if (table && table->owned && topic_is_table(table) && head->seq > table->first_seq &&
+            !sink_behind(home, table, head->seq))
+            note_release(home, table, MIN(head->seq, table->head.seq));
+    }
+    commit_end(home);
+}
+
+static void answer(request *asked, const purge *self)
+{
+    const partition *home = asked->door->home;
+    head_list own = {0};
+    VECTOR_EACH (head, self->heads) {
+        const topic *table = partition_topic(home, head->topic_id);
+        if (table && table->owned)
+            ARENA_PUSH(asked->memory, own,
+                       (topic_head){head->topic_id, table->head.seq, table->watermark_us});
+    }
+    const topic *rejected =
+        partition_topic(home, catalog_find_member(home->catalog, home->name)->rejected_id);
+    map_writer fields = request_reply(asked);
+    pack_heads(map_key(&fields, "heads"), &own);
+    pack_bool(map_key(&fields, "rejected"), rejected->first_seq < rejected->head.seq);
+}
+
+/* What can go does so even if something is behind, and the answer then tells of that. */
+static bool step_files(request *asked, void *state)
+{
+    purge *self = state;
+    partition *home = asked->door->home;
+    if (!self->ticket) {
+        self->has_reached = check_reached(home, self, &asked->err);
+        release_changes(home, &self->heads);
+        self->ticket = checkpointer_purge(home->checkpoints);
+    }
+    bool is_done;
+    if (!checkpointer_check_purge(home->checkpoints, self->ticket, &is_done, &asked->err))
+        return error_context(&asked->err, "agent %s", home->name);
+    if (is_done && self->has_reached)
+        answer(asked, self);
+    return !is_done || self->has_reached;
+}
+
+static bool step_wait(request *asked, void *state)
+{
+    purge *self = state;
+    if (check_reached(asked->door->home, self, &asked->err)) {
+        answer(asked, self);
+        return true;
+    }
+    if (self->awaits_sinks && !self->has_asked_sinks)
+        hurry_sinks(asked, self);
+    asked->deadline_us = self->give_up_us;
+    return clock_steady_us(asked->door->host->clock) < self->give_up_us;
+}
+
+bool handle_purge(request *asked)
+{
+    purge *self = ARENA_NEW(asked->memory, purge);
+    self->catalog_version = map_uint(&asked->fields, "version");
+    self->awaits_sinks = map_flag(&asked->fields, "sinks");
+    self->give_up_us = clock_steady_us(asked->door->host->clock) + PATIENCE_US;
+    request_stepper *step = map_flag(&asked->fields, "files") ? step_files : step_wait;
+    return unpack_heads(&asked->fields, &self->heads) && request_defer(asked, step, NULL, self);
+}

@@ -1,0 +1,144 @@
+#include "agent/runtime/erasure.h"
+
+#include "agent/runtime/notes.h"
+#include "agent/runtime/timeline.h"
+
+static batch *as_deletes(const topic *table, const batch *keys, arena *memory)
+{
+    const relation *definition = table->definition;
+    const schema *fields = &definition->schema;
+    batch *deletes = batch_new(fields, 0, memory);
+    deletes->rows = keys->rows;
+    deletes->header.producer = slice_of("");
+    deletes->signs = memset(arena_alloc(memory, keys->rows), SIGN_DELETE, keys->rows);
+    for (uint32_t at = 0; at < fields->count; at++)
+        deletes->columns[at] =
+            column_repeat(fields->fields[at].type.id, &VALUE_NULL, keys->rows, memory);
+    for (uint32_t at = 0; at < definition->key.count; at++)
+        deletes->columns[schema_find_id(fields, definition->key.ids[at])] = keys->columns[at];
+    return deletes;
+}
+
+static bool has_any_now(partition *self, topic *table, batch_list deletes, arena *memory)
+{
+    if (!table->timeline || table->definition->is_bag)
+        return deletes.count > 0;
+    commit_begin(self, 0);
+    write_result result = {0};
+    error cannot_fail;
+    for (size_t at = 0; at < deletes.count && result.written == 0; at++)
+        ctable_write(commit_table_on_trial(self, table), deletes.items[at],
+                     (write_rules){.on_conflict = CONFLICT_REPLACE}, memory, &result, &cannot_fail);
+    commit_abandon(self);
+    commit_end(self);
+    return result.written > 0;
+}
+
+static void delete_always(partition *self, topic *timeline, const batch *deletes)
+{
+    arena *memory = self->scratch;
+    const schema *fields = &timeline->definition->schema;
+    batch *edits = batch_conform(deletes, fields, memory);
+    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] =
+        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = TIME_MIN}, edits->rows, memory);
+    timeline_edit(self, timeline, edits, (edit_rules){.on_conflict = CONFLICT_REPLACE}, TIME_MAX);
+}
+
+bool erasure_commit(partition *self, topic *table, batch_list keys, arena *memory, error *err)
+{
+    const relation *definition = table->definition;
+    batch_list deletes = {0};
+    VECTOR_EACH (each, keys)
+        ARENA_PUSH(memory, deletes, as_deletes(table, *each, memory));
+    if ((definition->source_id || definition->query) && has_any_now(self, table, deletes, memory))
+        return error_set(
+            err, SQLSTATE_WRONG_STATE,
+            "%s %s still has a row of such a key, and ERASE takes only its past; first "
+            "delete it from %s, and FLUSH",
+            definition->query ? "view" : "mirror", definition->name,
+            definition->query ? "what the view reads" : "the database");
+
+    commit_begin(self, 0);
+    VECTOR_EACH (each, deletes) {
+        if (table->timeline)
+            delete_always(self, table->timeline, *each);
+        else
+            commit_queue(self, table, *each);
+        commit_drain(self);
+    }
+    commit_finish_writes(self);
+    VECTOR_EACH (each, deletes)
+        if (table->timeline)
+            note_erased_keys(self, table, *each);
+    note_erasing(self, table, true);
+    commit_end(self);
+    return true;
+}
+
+static bool reads_any(const relation *reader, id_list ids)
+{
+    VECTOR_EACH (id, ids)
+        if (relation_reads(reader, *id) || reader->timeline_of == *id)
+            return true;
+    return false;
+}
+
+/* Inputs have lower ids than their views, so one pass finds them all. */
+id_list erasure_reach(const catalog *relations, uint64_t table_id, arena *memory)
+{
+    id_list ids = {0};
+    VECTOR_EACH (each, relations->relations)
+        if ((*each)->id == table_id || ((*each)->kind == RELATION_CTABLE && reads_any(*each, ids)))
+            ARENA_PUSH(memory, ids, (*each)->id);
+    return ids;
+}
+
+static bool reads_stream(const relation *reader)
+{
+    VECTOR_EACH (input, reader->inputs)
+        if ((*input)->kind == RELATION_STREAM)
+            return true;
+    return false;
+}
+
+/* What a reader of the table keeps for itself, or NULL. */
+static const char *kept_by(const relation *reader)
+{
+    if (reader->kind == RELATION_SINK)
+        return "the target of sink";
+    if (reader->kind == RELATION_STREAM)
+        return "stream";
+    if (reader->kind != RELATION_CTABLE || reader->timeline_of)
+        return NULL;
+    if (reads_stream(reader))
+        return "what events have put in view";
+    return reader->options.history ? "the history of view" : NULL;
+}
+
+static void add_item(buffer *list, const char *what, const char *name)
+{
+    buffer_printf(list, "%s%s %s", list->size ? ", " : "", what, name);
+}
+
+const char *erasure_notice(const catalog *relations, const relation *table, bool has_rejected,
+                           arena *memory)
+{
+    buffer list = {0};
+    if (table->source_id)
+        add_item(&list, "the database of source",
+                 catalog_find_id(relations, table->source_id)->name);
+    const id_list reach = erasure_reach(relations, table->id, memory);
+    VECTOR_EACH (each, relations->relations) {
+        const relation *other = *each;
+        if (relation_reads(table, other->id) && relation_has_topic(other) && !other->timeline_of)
+            add_item(&list, "its input", other->name);
+        else if (reads_any(other, reach) && kept_by(other))
+            add_item(&list, kept_by(other), other->name);
+    }
+    if (has_rejected)
+        add_item(&list, "stream", "weir.rejected");
+    const char *notice =
+        list.size ? arena_printf(memory, "ERASE does not reach %s", buffer_string(&list)) : NULL;
+    buffer_free(&list);
+    return notice;
+}
