@@ -210,21 +210,36 @@ def test_a_query_reads_and_probes_the_histories_of_two_agents(pair):
         for known, values in ("2022-01-01", (1, 2)), ("2023-01-01", (3, 4)):
             pair.pub(name, "--system-time", known, text="id,v,_valid_from\n" + "".join(
                 f"1,{factor * value},{2020 + at}-01-01\n" for at, value in enumerate(values)))
-    pair.sql("CREATE STREAM orders (id int, at timestamptz)")
-    joined = ("SELECT p.v, t.v FROM {} o JOIN prices FOR VALID_TIME AS OF o.at p USING (id) "
-              "JOIN taxes {} FOR VALID_TIME AS OF o.at t USING (id)")
-    door = pair.requests()
-    cursor = door.call("open", sql=joined.format("orders", ""))["cursor"]
-    pair.sql("INSERT INTO orders VALUES (1, '2020-06-01'), (1, '2021-06-01')")
-    assert door.call("fetch", cursor=cursor, rows=2, timeout_ms=30_000)["rows"] == [[3, 30], [4, 40]]
+    pair.sql("CREATE STREAM orders (id int, at timestamptz); "
+             "INSERT INTO orders VALUES (1, '2020-06-01'), (1, '2021-06-01')")
+    joined = ("SELECT p.v, t.v FROM retained(orders) o "
+              "JOIN prices FOR VALID_TIME AS OF o.at p USING (id) "
+              "JOIN taxes {} FOR VALID_TIME AS OF o.at t USING (id) ORDER BY 1")
     for agent in "a1", "a2":
         door = pair.at(agent).requests()
-        assert door.query(joined.format("retained(orders)", "FOR SYSTEM_TIME AS OF '2022-06-01'")) \
-            == [(3, 10), (4, 20)]
+        assert door.query(joined.format("")) == [(3, 30), (4, 40)]
+        assert door.query(joined.format("FOR SYSTEM_TIME AS OF '2022-06-01'")) == [(3, 10), (4, 20)]
         assert door.query(
             "SELECT v FROM prices FOR SYSTEM_TIME ALL FOR VALID_TIME AS OF '2020-06-01' WHERE id = 1 "
             "UNION ALL SELECT v FROM taxes FOR SYSTEM_TIME AS OF '2022-06-01' FOR VALID_TIME ALL "
             "WHERE id = 1 ORDER BY v") == [(1,), (3,), (10,), (20,)]
+
+
+def test_a_push_query_follows_the_history_of_an_agent_that_it_does_not_run_on(pair):
+    create(pair, "routes", options=", agent = 'a2'")
+    pair.sql("CREATE STREAM trips (id int, at timestamptz); "
+             "UPSERT INTO routes (id, v, _valid_from) VALUES (1, 1, '2020-01-01')")
+    door = pair.requests()
+    # A system table keeps the query on the agent that is asked.
+    cursor = door.call("open", sql="SELECT v FROM trips JOIN weir.agents ON name = 'a1' "
+                       "JOIN routes FOR VALID_TIME AS OF at USING (id)")["cursor"]
+
+    def next_trip_sees():
+        door.call("publish", topic="trips", events=[[1, "2021-01-01"]])
+        return door.call("fetch", cursor=cursor, rows=1, timeout_ms=30_000)["rows"]
+    assert next_trip_sees() == [[1]]
+    pair.sql("UPSERT INTO routes (id, v, _valid_from) VALUES (1, 2, '2020-06-01')")
+    wait_until(lambda: next_trip_sees() == [[2]], "the revision")
 
 
 def test_the_files_of_a_dropped_table_go_even_across_a_crash(cluster):
