@@ -140,6 +140,10 @@ static bool bind_copy(query *self, query_input *input, input_binding *binding, e
         binding->table = input->copy = ctable_new(input->source);
         return true;
     }
+    if (self->plan->continuous)
+        return error_set(err, SQLSTATE_UNSUPPORTED,
+                         "this push query joins a history on agent %s; send it to that agent",
+                         input->source->agent);
     input->copied_versions = history_copy_new(self->home, input->source);
     return wanted->versions.is_latest || schema_find_id(&wanted->schema, COLUMN_ID_SYSTEM_TO) < 0 ||
            error_set(err, SQLSTATE_UNSUPPORTED,
@@ -343,7 +347,7 @@ static bool copy_versions(query *self, query_input *input, const delivery *next,
         return false;
     history *versions = history_copy_versions(input->copied_versions);
     self->bindings[input - self->inputs].history = versions;
-    input->is_loaded = history_copy_is_whole(input->copied_versions);
+    input->is_loaded = next->kind == DELIVERY_SNAPSHOT_END;
     return memory_fits_query(self->home, history_statistics(versions).memory_bytes, err);
 }
 

@@ -39,7 +39,8 @@ def test_each_flu_release_reads_back_whole_as_of_its_system_time(pair, shared):
         assert f"at system time {day} 00:00:00+00" in said and "overwrote" not in said
     for day, path in releases.items():
         with open(path, newline="", encoding="utf-8") as file:
-            expected = [(row["location"], row["date"], row["value"]) for row in csv.DictReader(file)]
+            expected = [(row["location"], row["date"], row["value"])
+                        for row in csv.DictReader(file)]
         assert sorted(pair.rows(f"SELECT * FROM admissions FOR SYSTEM_TIME AS OF '{day}' "
                                 "FOR VALID_TIME ALL")) == sorted(expected)
     assert pair.rows("SELECT value FROM admissions FOR SYSTEM_TIME ALL "
@@ -88,7 +89,8 @@ def test_columns_give_the_period_whatever_the_order_of_the_rows(pair):
                                        ("1", "3", "2020-03-01", None)]
     create(pair, "spans", "id int PRIMARY KEY, v int, a timestamptz, b timestamp",
            ", valid_from = 'a', valid_to = 'b'")
-    pair.sql("INSERT INTO spans VALUES (1, 1, '2020-01-01', '2020-06-01'), (2, 2, '2020-01-01', NULL)")
+    pair.sql("INSERT INTO spans "
+             "VALUES (1, 1, '2020-01-01', '2020-06-01'), (2, 2, '2020-01-01', NULL)")
     assert versions(pair, "spans") == [("1", "1", "2020-01-01", "2020-06-01"),
                                        ("2", "2", "2020-01-01", None)]
     assert pair.rows("SELECT id FROM spans") == [("2",)]
@@ -135,7 +137,8 @@ def test_a_read_from_before_the_retention_fails_and_says_so(weir):
     for year in 2020, 2021:
         weir.pub("brief", "--system-time", f"{year}-01-01", text=f"id,v\n1,{year}\n")
     wait_until(lambda: weir.value("SELECT horizon FROM weir.histories"), "a horizon")
-    assert "history_retention" in weir.error("SELECT v FROM brief FOR SYSTEM_TIME AS OF '2020-06-01'")
+    assert "history_retention" in weir.error(
+        "SELECT v FROM brief FOR SYSTEM_TIME AS OF '2020-06-01'")
     assert weir.rows("SELECT v FROM brief FOR SYSTEM_TIME AS OF now()") == [("2021",)]
     assert ("2021",) in weir.rows("SELECT v FROM brief FOR SYSTEM_TIME ALL")
 
@@ -184,8 +187,8 @@ def test_a_view_with_history_keeps_each_of_its_results(pair):
     subscriber = pair.sub("totals")
     door = pair.requests()
     times = [door.call("publish", topic="sales", events=[[1, 5]])["commit_time"] for _ in range(3)]
-    assert door.query("SELECT v, _valid_from, _valid_to FROM totals FOR VALID_TIME ALL ORDER BY v") \
-        == list(zip([5, 10, 15], times, times[1:] + [None]))
+    assert door.query("SELECT v, _valid_from, _valid_to FROM totals FOR VALID_TIME ALL "
+                      "ORDER BY v") == list(zip([5, 10, 15], times, times[1:] + [None]))
     assert changes(subscriber.wait_for_lines(3)) == [
         ("insert", 1, 5), ("update", 1, 10), ("update", 1, 15)]
 
@@ -196,7 +199,8 @@ def test_a_statement_that_fails_leaves_no_version(pair):
              "VALUES (1, 1, '2020-01-01'), (2, 2, '2020-01-01')")
     door = pair.requests()
     for sql, code in [("INSERT INTO strict VALUES (3, 3), (1, 1)", "23505"),
-                      ("UPDATE strict SET v = NULL", "23502"), ("UPDATE strict SET id = 1", "23505")]:
+                      ("UPDATE strict SET v = NULL", "23502"),
+                      ("UPDATE strict SET id = 1", "23505")]:
         with pytest.raises(RequestError, match=code):
             door.call("exec", sql=sql)
     assert pair.value("SELECT versions FROM weir.histories WHERE name = 'strict'") == 2
@@ -220,26 +224,22 @@ def test_a_query_reads_and_probes_the_histories_of_two_agents(pair):
         assert door.query(joined.format("")) == [(3, 30), (4, 40)]
         assert door.query(joined.format("FOR SYSTEM_TIME AS OF '2022-06-01'")) == [(3, 10), (4, 20)]
         assert door.query(
-            "SELECT v FROM prices FOR SYSTEM_TIME ALL FOR VALID_TIME AS OF '2020-06-01' WHERE id = 1 "
-            "UNION ALL SELECT v FROM taxes FOR SYSTEM_TIME AS OF '2022-06-01' FOR VALID_TIME ALL "
+            "SELECT v FROM prices FOR SYSTEM_TIME ALL FOR VALID_TIME AS OF '2020-06-01' "
+            "WHERE id = 1 UNION ALL "
+            "SELECT v FROM taxes FOR SYSTEM_TIME AS OF '2022-06-01' FOR VALID_TIME ALL "
             "WHERE id = 1 ORDER BY v") == [(1,), (3,), (10,), (20,)]
 
 
-def test_a_push_query_follows_the_history_of_an_agent_that_it_does_not_run_on(pair):
+def test_a_push_query_through_another_agent_hears_each_revision(pair):
     create(pair, "routes", options=", agent = 'a2'")
-    pair.sql("CREATE STREAM trips (id int, at timestamptz); "
-             "UPSERT INTO routes (id, v, _valid_from) VALUES (1, 1, '2020-01-01')")
+    pair.sql("UPSERT INTO routes (id, v, _valid_from) VALUES (1, 1, '2020-01-01')")
     door = pair.requests()
-    # A system table keeps the query on the agent that is asked.
-    cursor = door.call("open", sql="SELECT v FROM trips JOIN weir.agents ON name = 'a1' "
-                       "JOIN routes FOR VALID_TIME AS OF at USING (id)")["cursor"]
-
-    def next_trip_sees():
-        door.call("publish", topic="trips", events=[[1, "2021-01-01"]])
-        return door.call("fetch", cursor=cursor, rows=1, timeout_ms=30_000)["rows"]
-    assert next_trip_sees() == [[1]]
-    pair.sql("UPSERT INTO routes (id, v, _valid_from) VALUES (1, 2, '2020-06-01')")
-    wait_until(lambda: next_trip_sees() == [[2]], "the revision")
+    cursor = door.call(
+        "open", sql=f"SELECT v, {PERIODS} FROM routes FOR VALID_TIME ALL EMIT CHANGES")["cursor"]
+    pair.sql("UPSERT INTO routes (id, v, _valid_from) VALUES (1, 2, '2021-01-01')")
+    assert door.call("fetch", cursor=cursor, rows=3, timeout_ms=30_000)["rows"] == [
+        ["insert", 1, "2020-01-01", None], ["update", 1, "2020-01-01", "2021-01-01"],
+        ["insert", 2, "2021-01-01", None]]
 
 
 def test_the_files_of_a_dropped_table_go_even_across_a_crash(cluster):

@@ -127,6 +127,27 @@ static void push_query_outlasts_a_time_out_and_an_interrupt(void)
     weir_cursor_close(&query);
 }
 
+static void writes_to_a_history_take_periods_and_tell_their_time(void)
+{
+    run("CREATE CTABLE h (id int PRIMARY KEY) WITH (history = true)");
+    CHECK(weir_system_time(client) == 0);
+    weir_publisher *out = weir_publisher_open(client, "h", NULL);
+    CHECK(out != NULL);
+    weir_set_int(out, 0, 1);
+    weir_set_time(out, weir_column_find(weir_publisher_columns(out), "_valid_from"), 1000);
+    CHECK(weir_publish(out) == WEIR_OK && weir_publisher_close(&out) == WEIR_OK);
+    run("DELETE FROM h");
+    const int64_t deleted_at = weir_system_time(client);
+
+    weir_rows *rows;
+    weir_cursor *query = weir_cursor_open(
+        client, "SELECT _valid_from, _valid_to FROM h FOR VALID_TIME ALL", NULL, 0);
+    CHECK(weir_cursor_fetch(query, 0, WEIR_FOREVER, &rows) == WEIR_OK);
+    CHECK(weir_get_time(rows, 0, 0) == 1000);
+    CHECK(deleted_at > 0 && weir_get_time(rows, 0, 1) == deleted_at);
+    weir_cursor_close(&query);
+}
+
 int main(void)
 {
     client = weir_connect(NULL);
@@ -136,6 +157,7 @@ int main(void)
     cursor_gives_typed_values();
     table_gives_rows_and_then_changes_that_need_no_flush();
     push_query_outlasts_a_time_out_and_an_interrupt();
+    writes_to_a_history_take_periods_and_tell_their_time();
     weir_disconnect(&client);
     return 0;
 }
