@@ -50,7 +50,6 @@ static const refusal refused_constraints[] = {
 };
 
 static const refusal refused_in_create[] = {
-    {"rhythm", NULL, NULL},
     {"partition by", NULL, NULL},
     {"inherits", NULL, NULL},
     {"with no data", NULL, "end the query with SINCE NOW"},

@@ -232,7 +232,6 @@ static void what_is_not_built_is_refused_by_name(void **state)
         {"BEGIN", "BEGIN"},
         {"CREATE OR REPLACE STREAM v AS SELECT 1", "OR REPLACE"},
         {"CREATE SCHEMA s", "SCHEMA"},
-        {"CREATE CTABLE w RHYTHM INTERVAL '1 day' AS SELECT 1", "RHYTHM"},
         {"CREATE TABLE t (a int CHECK (a > 0))", "CHECK"},
         {"CREATE INDEX ON t (lower(a))", "expression"},
         {0},
