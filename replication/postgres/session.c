@@ -9,9 +9,6 @@
 #define INSPECTION_SHARE 200
 /* Timers here are for chores, and no change waits for one. */
 #define LONGEST_SLEEP_US (250 * MILLISECOND_US)
-/* The server sends each message by itself. While it works off a backlog, waking us for each would
- * slow it down, so they are left to pile up for a moment. */
-#define FLOOD_SLEEP_US MILLISECOND_US
 
 bool session_has_table(const pg_session *self, pg_table_state state)
 {
@@ -160,12 +157,15 @@ static bool rest(pg_session *self, error *err)
 {
     struct pollfd descriptors[2];
     size_t count = 0;
-    if (self->stream && !self->is_flooded)
+    const bool lets_pile_up = self->stream && self->is_flooded && !self->is_busy;
+    if (self->stream && !lets_pile_up)
         descriptors[count++] = pg_stream_descriptor(self->stream);
     if (self->copy && !pg_copy_is_done(self->copy))
         descriptors[count++] = pg_copy_descriptor(self->copy);
     int64_t deadline_us =
-        session_now_us(self) + (self->is_flooded ? FLOOD_SLEEP_US : LONGEST_SLEEP_US);
+        session_now_us(self) + (lets_pile_up
+                                    ? pg_stream_next_pause_us(self->stream, self->commit_time_us)
+                                    : LONGEST_SLEEP_US);
     if (self->tables.count > 0)
         deadline_us = MIN(deadline_us, self->inspect_at_us);
     return connector_wait(self->source, descriptors, count,

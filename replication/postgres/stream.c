@@ -2,11 +2,20 @@
 
 #include <endian.h>
 
+#define SHORTEST_PAUSE_US 250
+#define LONGEST_PAUSE_US (16 * MILLISECOND_US)
+/* A pause adds at most one part in this many to the lag. */
+#define PAUSE_SHARE 50
+/* More than this in one pause could fill the sockets' buffers, and hold the server up. */
+#define PILE_BYTES (512 << 10)
+
 struct pg_stream {
     connector *source;
     pg_connection *connection;
     char *bytes; /* of `message` */
     pgoutput_message message;
+    int64_t pause_us;
+    size_t piled_bytes; /* read since the last pause */
 };
 
 pg_stream *pg_stream_open(connector *source, const pg_names *names, pg_lsn from, error *err)
@@ -51,6 +60,7 @@ bool pg_stream_next(pg_stream *self, const pgoutput_message **message, error *er
     switch (pg_copy_get(self->connection, &self->bytes, &bytes.size, err)) {
     case PG_COPY_DATA:
         bytes.data = self->bytes;
+        self->piled_bytes += bytes.size;
         *message = &self->message;
         return pgoutput_parse(bytes, &self->message, err);
     case PG_COPY_LATER:
@@ -82,4 +92,18 @@ bool pg_stream_confirm(pg_stream *self, pg_lsn received, pg_lsn durable, bool wa
 struct pollfd pg_stream_descriptor(pg_stream *self)
 {
     return pg_descriptor(self->connection);
+}
+
+int64_t pg_stream_next_pause_us(pg_stream *self, int64_t commit_time_us)
+{
+    /* A Unix socket joins no messages, and has room for only a few hundred. */
+    const char *host = PQhost(pg_raw(self->connection));
+    if (host[0] == '/' || host[0] == '@')
+        return SHORTEST_PAUSE_US;
+    const int64_t lag_us = self->message.sent_us - commit_time_us;
+    const int64_t wanted_us =
+        self->piled_bytes < PILE_BYTES ? self->pause_us * 2 : self->pause_us / 2;
+    const int64_t longest_us = MIN(lag_us / PAUSE_SHARE, LONGEST_PAUSE_US);
+    self->piled_bytes = 0;
+    return self->pause_us = MAX(MIN(wanted_us, longest_us), SHORTEST_PAUSE_US);
 }

@@ -15,3 +15,7 @@ bool pg_stream_next(pg_stream *self, const pgoutput_message **message, error *er
 bool pg_stream_confirm(pg_stream *self, pg_lsn received, pg_lsn durable, bool wants_reply,
                        error *err);
 struct pollfd pg_stream_descriptor(pg_stream *self);
+/* The server writes each message by itself, and a packet for each costs it more than the decoding.
+ * Those that are left unread for a while travel together. This says for how long to look away
+ * during a backlog, whose present transaction committed at that time. */
+int64_t pg_stream_next_pause_us(pg_stream *self, int64_t commit_time_us);
