@@ -29,11 +29,17 @@ test: ## install what is missing, build, and run every test
 	@$(MAKE) unit-sanitized
 	@$(MAKE) system
 
-unit: $(UNIT_TESTS) ## run the C tests
-	@set -e; for test in $^; do echo "== $$test"; $$test; done
+unit: $(addsuffix .run,$(UNIT_TESTS)) ## run the C tests
+
+# Never made, so each runs every time. Its output is kept together.
+%_test.run: %_test
+	@$< >$<.log 2>&1; status=$$?; echo "== $<"; cat $<.log; exit $$status
 
 unit-sanitized: ## run the C tests under ASan and UBSan, with the portable kernels
 	@$(MAKE) unit BUILD=$(BUILD)/sanitized SANITIZE=1 OPTIMISE='-O1 -g'
 
+# These tests mostly wait.
+SYSTEM_JOBS ?= 4
+
 system: all examples ## run the tests that drive whole processes and scripts
-	@$(PYTHON) -m pytest -ra tests/deploy tests/system
+	@$(PYTHON) -m pytest -ra --numprocesses=$(SYSTEM_JOBS) --dist=loadfile tests/deploy tests/system
