@@ -131,7 +131,7 @@ static const schema *with_op_column(const schema *fields, arena *memory)
     return result;
 }
 
-bool cursor_run(cursor *self, const plan *source, error *err)
+bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err)
 {
     self->fields = schema_copy(&source->root->schema, self->memory);
     self->is_endless = source->continuous;
@@ -140,7 +140,9 @@ bool cursor_run(cursor *self, const plan *source, error *err)
         self->fields = with_op_column(self->fields, self->memory);
         self->rows_left = source->change_limit;
     }
-    self->query = query_new(self->door->home, self->door->cluster, source, err);
+    self->query = supposed
+                      ? supposed_query_new(self->door->home, self->door->cluster, supposed, err)
+                      : query_new(self->door->home, self->door->cluster, source, err);
     return self->query != NULL;
 }
 

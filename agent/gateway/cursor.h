@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/gateway/request.h"
-#include "agent/runtime/query.h"
+#include "agent/runtime/suppose/supposition.h"
 #include "agent/runtime/table_scan.h"
 
 struct cursor {
@@ -45,8 +45,8 @@ void cursor_renumber(cursor *self, uint64_t id);
 cursor *cursor_find(const gateway *door, uint64_t id);
 void cursors_expire(gateway *door);
 
-/* Has the cursor give a plan's rows. */
-bool cursor_run(cursor *self, const plan *source, error *err);
+/* Has the cursor give a plan's rows. `supposed` is NULL unless the plan is its query. */
+bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err);
 
 /* With QUERY_READY, between 1 and `max_rows` rows, valid until the next call. A `max_rows` of 0
  * only asks whether there are any. A failure stays. */

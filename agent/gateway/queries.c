@@ -113,12 +113,23 @@ static bool give_answer(request *asked, opening *self, const batch *answer)
     return request_defer(asked, self->wants_cursor ? step_open : step_count, release_opening, self);
 }
 
+static const plan *plan_select(request *asked, const invocation *call, const statement *tree,
+                               const supposed_plan **supposed)
+{
+    const catalog *relations = asked->door->home->catalog;
+    *supposed = NULL;
+    if (tree->supposed.count == 0)
+        return plan_query(tree, relations, call->given, call->memory, &asked->err);
+    *supposed = plan_supposition(tree, relations, call->given, call->memory, &asked->err);
+    return *supposed ? (*supposed)->query : NULL;
+}
+
 /* Plans the query, and runs it with `step`, here or wherever it belongs. */
 static bool start_query(request *asked, invocation call, const statement *tree,
                         request_stepper *step)
 {
-    const plan *source =
-        plan_query(tree, asked->door->home->catalog, call.given, call.memory, &asked->err);
+    const supposed_plan *supposed;
+    const plan *source = plan_select(asked, &call, tree, &supposed);
     placement where = PLACED_FAILED;
     if (source && source->continuous && call.tree->kind == STATEMENT_EXPLAIN)
         error_fill(&asked->err, SQLSTATE_WRONG_KIND,
@@ -128,7 +139,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
             &asked->err, SQLSTATE_WRONG_KIND,
             "a push query does not end by itself, so it needs a cursor: \"open\" it as it is");
     else if (source)
-        where = place_plan(asked, &call, source, NULL);
+        where = place_plan(asked, &call, supposed ? &supposed->reads : source, NULL);
     if (where != PLACED_HERE) {
         arena_destroy(&call.memory);
         return where == PLACED_ELSEWHERE;
@@ -139,7 +150,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     self->plan = source;
     self->source->follows_census = source->continuous && plan_reads_census(source);
     return request_defer(asked, step, release_opening, self) &&
-           cursor_run(self->source, source, &asked->err);
+           cursor_run(self->source, source, supposed, &asked->err);
 }
 
 bool run_select(request *asked, invocation call)
@@ -238,7 +249,7 @@ bool run_explain(request *asked, invocation call)
         return start_query(asked, call, subject, step_analyze);
 
     if (subject->kind == STATEMENT_SELECT) {
-        source = plan_query(subject, relations, call.given, call.memory, &asked->err);
+        source = plan_select(asked, &call, subject, &(const supposed_plan *){NULL});
     } else if (call.tree->explain.analyze) {
         error_fill(&asked->err, SQLSTATE_UNSUPPORTED, "EXPLAIN ANALYZE does not run writes");
     } else {

@@ -141,8 +141,10 @@ static bool read_parameters(request *asked, invocation *call)
         }
     }
     const int64_t now_us = timelines_now(asked->door->home);
-    call->given =
-        (parameters){types, values, items.size, asked->first_now_us ? asked->first_now_us : now_us};
+    call->given = (parameters){.types = types,
+                               .values = values,
+                               .count = items.size,
+                               .now_us = asked->first_now_us ? asked->first_now_us : now_us};
     return !asked->fields.failed;
 }
 

@@ -30,6 +30,7 @@ typedef struct {
 struct query {
     partition *home;
     const plan *plan;
+    query_supplier *supplier; /* or NULL */
     int64_t opened_at_us;
     uint64_t catalog_version; /* that the plan is known to fit */
     query_input *inputs;
@@ -63,6 +64,11 @@ static topic_start start_of(const plan *source, const plan_input *input)
     }
 }
 
+static bool is_supplied(const query *self, uint32_t number)
+{
+    return self->supplier && self->supplier->supplies(self->supplier, number);
+}
+
 static bool is_snapshot_at(const plan_input *input, const char *agent)
 {
     const relation *table = input->relation;
@@ -79,7 +85,7 @@ static snapshot_set set_of(const query *self, uint32_t number)
     uint64_t *ids = ARENA_ARRAY(self->memory, uint64_t, self->plan->inputs.count);
     snapshot_set set = {.topic_ids = ids};
     for (uint32_t at = 0; at < self->plan->inputs.count; at++) {
-        if (!is_snapshot_at(&inputs[at], agent))
+        if (!is_snapshot_at(&inputs[at], agent) || is_supplied(self, at))
             continue;
         if (at < number)
             set.id = self->inputs[at].set.id;
@@ -161,6 +167,8 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     input->source = relation_retain(wanted->relation);
     binding->watermark_us = WATERMARK_NONE;
 
+    if (is_supplied(self, number))
+        return true;
     if (wanted->mode == INPUT_LOOKUP && is_local)
         return bind_own(self, input, binding, err);
     if (wanted->mode == INPUT_LOOKUP && !bind_copy(self, input, binding, err))
@@ -210,10 +218,17 @@ static ctable *bag_new(const schema *fields)
 
 query *query_new(partition *home, const peers *cluster, const plan *source, error *err)
 {
+    return query_new_supplied(home, cluster, source, NULL, err);
+}
+
+query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
+                          query_supplier *supplier, error *err)
+{
     query *self = NEW(query);
+    self->supplier = supplier;
     self->home = home;
     self->plan = source;
-    self->opened_at_us = home->commit_time_us;
+    self->opened_at_us = supplier ? supplier->now_us : home->commit_time_us;
     self->catalog_version = home->catalog->version;
     self->memory = arena_new();
     self->scratch = arena_new();
@@ -250,6 +265,8 @@ void query_destroy(query **self)
             ctable_destroy(&input->copy);
         relation_release(&input->source);
     }
+    if (it->supplier)
+        it->supplier->destroy(it->supplier);
     if (it->first_rows) {
         ctable_commit(it->first_rows);
         ctable_destroy(&it->first_rows);
@@ -408,9 +425,26 @@ static bool take(query *self, query_input *input, const delivery *next, error *e
     return (mode == INPUT_LOOKUP ? copy_rows : push_rows)(self, input, next, err);
 }
 
+static query_status advance_supplied(query *self, query_input *input, error *err)
+{
+    const uint32_t number = (uint32_t)(input - self->inputs);
+    const batch *rows;
+    const query_status status =
+        self->supplier->next(self->supplier, number, &rows, &self->deadline_us, err);
+    if (status == QUERY_WAITING || status == QUERY_FAILED)
+        return status;
+    input->has_ended = status == QUERY_DONE;
+    const bool ok = input->has_ended
+                        ? pipeline_end_input(self->pipeline, number, call_for(self, err))
+                        : pipeline_push(self->pipeline, number, rows, call_for(self, err));
+    return ok ? QUERY_READY : QUERY_FAILED;
+}
+
 /* QUERY_READY if it took a delivery. */
 static query_status advance_input(query *self, query_input *input, error *err)
 {
+    if (is_supplied(self, (uint32_t)(input - self->inputs)))
+        return advance_supplied(self, input, err);
     const delivery next = feed_next(input->batches, err);
     if (next.kind == DELIVERY_NONE)
         return wait_for(self, input, self->plan->continuous, err);
@@ -492,6 +526,12 @@ static query_status advance(query *self, error *err)
     for (query_input *input = self->inputs; input->source; input++)
         if (input->set.id && input->batches && !feed_settle(input->batches))
             return wait_for(self, input, false, err);
+    const query_status preparing =
+        self->supplier && self->supplier->prepare
+            ? self->supplier->prepare(self->supplier, &self->deadline_us, err)
+            : QUERY_DONE;
+    if (preparing != QUERY_DONE)
+        return preparing;
     query_input *missing = missing_input(self);
     if (missing)
         return advance_input(self, missing, err);

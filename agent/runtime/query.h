@@ -21,6 +21,25 @@ int64_t query_earliest_time(const plan *source);
 /* Takes its snapshots of this partition's tables now, which is at timelines_now(). The plan must
  * outlive the query. */
 query *query_new(partition *home, const peers *cluster, const plan *source, error *err);
+
+/* Gives a finite plan some of its inputs, in place of the relations. Its functions set the deadline
+ * when they give QUERY_WAITING. */
+typedef struct query_supplier query_supplier;
+
+struct query_supplier {
+    int64_t now_us; /* what now() is */
+    bool (*supplies)(const query_supplier *self, uint32_t input);
+    /* One piece of what must be done before the plan runs, or QUERY_DONE. May be NULL. */
+    query_status (*prepare)(query_supplier *self, int64_t *deadline_us, error *err);
+    /* Each input is read to its end before the next. Rows are valid until the next call. */
+    query_status (*next)(query_supplier *self, uint32_t input, const batch **rows,
+                         int64_t *deadline_us, error *err);
+    void (*destroy)(query_supplier *self);
+};
+
+/* Takes the supplier, even if it fails. */
+query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
+                          query_supplier *supplier, error *err);
 void query_destroy(query **self);
 
 /* QUERY_READY once the other agents' inputs have their snapshots and starting points too. */

@@ -148,3 +148,14 @@ const error **validate_rows(const relation *target, const batch *rows, const lim
     }
     return self.faults;
 }
+
+bool first_fault(const error **faults, uint32_t rows, error *err)
+{
+    for (uint32_t row = 0; faults && row < rows; row++) {
+        if (faults[row]) {
+            *err = *faults[row];
+            return true;
+        }
+    }
+    return false;
+}

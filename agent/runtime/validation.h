@@ -12,3 +12,5 @@ const error **validate_rows(const relation *target, const batch *rows, const lim
 /* Adds to `faults`, which may be NULL, the rows whose period is empty (edits_from_rows()). */
 const error **validate_periods(const relation *timeline, const batch *rows, int64_t system_time_us,
                                const error **faults, arena *memory);
+/* Whether there is any among these, which may be NULL. The first becomes the error. */
+bool first_fault(const error **faults, uint32_t rows, error *err);

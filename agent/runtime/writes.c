@@ -111,17 +111,6 @@ static bool check_system_time(const admission *self, int64_t now_us, error *err)
     return false;
 }
 
-static bool first_fault(const error **faults, uint32_t rows, error *err)
-{
-    for (uint32_t row = 0; faults && row < rows; row++) {
-        if (faults[row]) {
-            *err = *faults[row];
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool check_all_good(const admission *self, error *err)
 {
     for (size_t at = 0; at < self->events->group_count; at++) {
@@ -258,8 +247,13 @@ static bool check_rows(partition *self, const topic *target, const batch *rows, 
                         rows->rows, err);
 }
 
-static const conflict_rule rule_for[] = {
-    [WRITE_FAIL] = CONFLICT_FAIL, [WRITE_SKIP] = CONFLICT_SKIP, [WRITE_REPLACE] = CONFLICT_REPLACE};
+conflict_rule write_conflict_rule(const write_plan *how)
+{
+    static const conflict_rule rules[] = {[WRITE_FAIL] = CONFLICT_FAIL,
+                                          [WRITE_SKIP] = CONFLICT_SKIP,
+                                          [WRITE_REPLACE] = CONFLICT_REPLACE};
+    return rules[how->on_conflict];
+}
 
 static void dress(batch *rows, const topic *target, const write_plan *how, arena *memory)
 {
@@ -274,7 +268,7 @@ static void dress(batch *rows, const topic *target, const write_plan *how, arena
 static bool write_table(partition *self, topic *target, const write_plan *how, batch_list rows,
                         arena *memory, uint64_t *count, error *err)
 {
-    const write_rules rules = {.on_conflict = rule_for[how->on_conflict],
+    const write_rules rules = {.on_conflict = write_conflict_rule(how),
                                .unchanged = how->unchanged};
     VECTOR_EACH (each, rows) {
         write_result result;
@@ -317,8 +311,7 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
     return true;
 }
 
-/* So that an UPDATE may give one row the key that it takes from another. */
-static batch_list put_deletes_first(batch_list edits, arena *memory)
+batch_list write_put_deletes_first(batch_list edits, arena *memory)
 {
     batch_list result = {0};
     for (int deletes = 1; deletes >= 0; deletes--) {
@@ -340,7 +333,7 @@ static bool try_edits(partition *self, topic *timeline, const write_plan *how, b
                       batch **edits, edit_result *result, arena *memory, error *err)
 {
     const relation *definition = timeline->definition;
-    const edit_rules rules = {.on_conflict = rule_for[how->on_conflict],
+    const edit_rules rules = {.on_conflict = write_conflict_rule(how),
                               .unchanged = how->unchanged,
                               .ends_at_next = is_insert && edits_end_at_next(definition)};
     if (is_insert) {
@@ -363,7 +356,7 @@ bool write_edits(partition *self, topic *target, const write_plan *how, bool is_
         return false;
     VECTOR_EACH (each, rows)
         dress(*each, timeline, how, memory);
-    rows = put_deletes_first(rows, memory);
+    rows = write_put_deletes_first(rows, memory);
     edit_result *results = ARENA_ARRAY(memory, edit_result, rows.count);
     commit_begin(self, 0);
     timeline_open(self, timeline);

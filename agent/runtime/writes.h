@@ -44,6 +44,10 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
 bool write_edits(partition *self, topic *target, const write_plan *how, bool is_insert,
                  batch_list rows, arena *memory, uint64_t *count, error *err);
 
+conflict_rule write_conflict_rule(const write_plan *how);
+/* So that an UPDATE may give one row of a history the key that it takes from another. */
+batch_list write_put_deletes_first(batch_list edits, arena *memory);
+
 /* Makes these the table's only rows. Subscribers see just the differences. */
 void write_contents(partition *self, topic *target, const batch *rows, arena *memory);
 

@@ -38,7 +38,7 @@ static const struct {
     {"explain", VERB_QUERY}, {"describe", VERB_QUERY}, {"insert", VERB_WRITE},
     {"upsert", VERB_WRITE},  {"update", VERB_WRITE},   {"delete", VERB_WRITE},
     {"erase", VERB_WRITE},   {"create", VERB_DEFINE},  {"alter", VERB_DEFINE},
-    {"drop", VERB_DEFINE},
+    {"drop", VERB_DEFINE},   {"suppose", VERB_QUERY},
 };
 
 /* A statement, and what its first words say. */

@@ -216,4 +216,5 @@ struct statement {
             identifier view;
         } explain;
     };
+    VECTOR(statement *) supposed; /* the writes of a SELECT that starts with SUPPOSE */
 };

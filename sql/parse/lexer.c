@@ -2,6 +2,8 @@
  * that splitting a script needs, and one that checks and decodes it. */
 #include "sql/parse/lexer.h"
 
+#include <strings.h>
+
 #include <utf8proc.h>
 
 #include "sql/parse/parser.h"
@@ -201,9 +203,33 @@ static bool is_semicolon(slice source, extent found)
     return found.kind == TOKEN_PUNCTUATION && source.data[found.start] == ';';
 }
 
+static bool is_spelled(slice source, extent found, const char *spelling)
+{
+    return found.end - found.start == strlen(spelling) &&
+           strncasecmp(source.data + found.start, spelling, strlen(spelling)) == 0;
+}
+
+/* The first token, or that after the writes of a SUPPOSE, which have semicolons of their own. */
+static extent skip_supposed(slice text)
+{
+    static const char *const lead_in[] = {"explain", "(", "analyze", "analyse", ")"};
+    extent found = scan(text, 0);
+    for (size_t i = 0; i < COUNT_OF(lead_in); i++)
+        if (is_spelled(text, found, lead_in[i]))
+            found = scan(text, found.end);
+    if (!is_spelled(text, found, "suppose"))
+        return found;
+    int depth = 0;
+    do {
+        found = scan(text, found.end);
+        depth += is_spelled(text, found, "(") - is_spelled(text, found, ")");
+    } while (depth > 0 && found.kind != TOKEN_END);
+    return found;
+}
+
 size_t sql_statement_size(slice text)
 {
-    for (extent found = scan(text, 0); found.kind != TOKEN_END; found = scan(text, found.end))
+    for (extent found = skip_supposed(text); found.kind != TOKEN_END; found = scan(text, found.end))
         if (is_semicolon(text, found))
             return found.end;
     return 0;

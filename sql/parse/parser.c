@@ -65,6 +65,28 @@ static bool parse_planned(parser *self, statement *out)
     return true;
 }
 
+static bool parse_supposed(parser *self, statement *out)
+{
+    if (!parser_accept(self, "suppose ("))
+        return false;
+    statement head = {0};
+    do {
+        const int position = parser_position(self);
+        statement *write = ARENA_NEW(self->memory, statement);
+        if (!parse_planned(self, write) || write->kind == STATEMENT_SELECT)
+            parser_fail(self, position, SQLSTATE_SYNTAX,
+                        "SUPPOSE takes INSERT, UPSERT, UPDATE and DELETE, with semicolons between "
+                        "them");
+        ARENA_PUSH(self->memory, head.supposed, write);
+    } while (parser_accept(self, ";") && !parser_at(self, ")"));
+    parser_expect(self, ")");
+    const int position = parser_position(self);
+    if (!parse_planned(self, out) || out->kind != STATEMENT_SELECT)
+        parser_fail(self, position, SQLSTATE_SYNTAX, "a query must follow SUPPOSE (...)");
+    out->supposed = head.supposed;
+    return true;
+}
+
 static void parse_explain(parser *self, statement *out)
 {
     static const refusal refused[] = {
@@ -81,7 +103,7 @@ static void parse_explain(parser *self, statement *out)
                            parser_accept(self, "( analyze )");
     parser_refuse(self, refused);
     statement *subject = ARENA_NEW(self->memory, statement);
-    if (parse_planned(self, subject))
+    if (parse_supposed(self, subject) || parse_planned(self, subject))
         out->explain.subject = subject;
     else if (parser_at_name(self))
         out->explain.view = parse_relation_name(self);
@@ -113,7 +135,7 @@ static void parse_statement(parser *self, statement *out)
         parse_explain(self, out);
     else if (parser_accept(self, "flush"))
         out->kind = STATEMENT_FLUSH;
-    else if (!parse_planned(self, out))
+    else if (!parse_supposed(self, out) && !parse_planned(self, out))
         parser_expected(self, "a statement, such as SELECT, INSERT or CREATE");
 }
 

@@ -4,7 +4,8 @@
 #include "sql/parse/ast.h"
 
 /* The size of the first statement in `text`, its semicolon included, or 0 if no semicolon ends one.
- * It only looks at quotes and comments, so it also splits text that does not parse. */
+ * It only looks at quotes, comments and the parentheses of SUPPOSE, so it also splits text that
+ * does not parse. */
 size_t sql_statement_size(slice text);
 /* Whether there is nothing but space, comments and semicolons. */
 bool sql_is_blank(slice text);

@@ -146,7 +146,7 @@ static lookup_quality examine(planner *self, uint32_t left_width, const plan_nod
                               expr_list terms, probe *found)
 {
     *found = (probe){.left_width = left_width};
-    if (!flatten(self, table, found))
+    if (self->given.is_supposed || !flatten(self, table, found))
         return LOOKUP_IMPOSSIBLE;
     expr_list row = {0};
     for (uint32_t i = 0; i < left_width; i++)

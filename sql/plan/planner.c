@@ -102,6 +102,10 @@ static bool choose_mode(planner *self, const ast_select *select)
     if (select->emit_changes && self->sources.count == 0)
         return refuse(self, select->position, SQLSTATE_WRONG_KIND,
                       "EMIT CHANGES needs a CTable or a stream in FROM");
+    if (self->given.is_supposed && (select->emit_changes || has_stream))
+        return refuse(self, select->position, SQLSTATE_WRONG_KIND,
+                      "SUPPOSE needs a query that ends; %s",
+                      has_stream ? "select from retained(stream)" : "leave out EMIT CHANGES");
     self->mode = select->emit_changes ? RUN_CHANGES : has_stream ? RUN_INSERTS : RUN_ONCE;
     return true;
 }

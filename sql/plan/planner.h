@@ -13,6 +13,8 @@ typedef struct {
     uint32_t count;
     /* What now() is in a clause that is worked out once, such as SINCE. With 0 it is refused. */
     int64_t now_us;
+    /* Under SUPPOSE a plan is finite and probes no table, and a mirror may be written. */
+    bool is_supposed;
 } parameters;
 
 /* A SELECT or VALUES, pull or push. */
@@ -54,6 +56,9 @@ bool plan_plain_view_reads(const relation *view, const catalog *relations, uint6
 plan *plan_view(const relation *view, arena *memory, error *err);
 /* The finite plan of a RHYTHM view for one interval. plan_view() gives that for its origin. */
 plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err);
+/* For SUPPOSE: a finite plan of a view's rows at that time, or of a RHYTHM view's interval. */
+plan *plan_view_supposed(const relation *view, period valid, int64_t now_us, arena *memory,
+                         error *err);
 /* Whether no two rows of a plan of the view can share the view's key. */
 bool plan_proves_key(const plan *rows, const relation *view, arena *memory);
 /* Whether a view may read its inputs' periods other than in FOR clauses. */

@@ -49,18 +49,25 @@ static plan *plan_view_query(planner *self)
     }
     if (relation_has_rhythm(view))
         return rhythm_finish(self, root);
-    self->mode = view->kind == RELATION_STREAM ? RUN_INSERTS : RUN_CHANGES;
+    self->mode = self->given.is_supposed         ? RUN_ONCE
+                 : view->kind == RELATION_STREAM ? RUN_INSERTS
+                                                 : RUN_CHANGES;
     plan *result = planner_finish(self, root);
     if (result)
         result->since = select->since == AST_SINCE_NOW ? SINCE_NOW : SINCE_START;
     return result;
 }
 
-plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err)
+static plan *plan_defined(const relation *view, period valid, parameters given, arena *memory,
+                          error *err)
 {
     catalog pinned = {.relations = {view->inputs.items, view->inputs.count, view->inputs.count}};
-    planner self = {
-        .memory = memory, .err = err, .relations = &pinned, .view = view, .interval = valid};
+    planner self = {.memory = memory,
+                    .err = err,
+                    .relations = &pinned,
+                    .given = given,
+                    .view = view,
+                    .interval = valid};
     if (view->kind == RELATION_PLAIN_VIEW)
         return refuse(&self, 0, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a plain view, which is planned with each query that uses it; "
@@ -73,6 +80,18 @@ plan *plan_view_interval(const relation *view, period valid, arena *memory, erro
     for (uint32_t i = 0; i < output->count && i < view->schema.count; i++)
         output->fields[i].name = view->schema.fields[i].name;
     return result;
+}
+
+plan *plan_view_interval(const relation *view, period valid, arena *memory, error *err)
+{
+    return plan_defined(view, valid, (parameters){0}, memory, err);
+}
+
+plan *plan_view_supposed(const relation *view, period valid, int64_t now_us, arena *memory,
+                         error *err)
+{
+    return plan_defined(view, valid, (parameters){.now_us = now_us, .is_supposed = true}, memory,
+                        err);
 }
 
 plan *plan_view(const relation *view, arena *memory, error *err)

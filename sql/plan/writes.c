@@ -15,7 +15,7 @@ static bool check_target(planner *self, const statement *write, const relation *
     if (relation_is_system(target))
         return refuse(self, position, SQLSTATE_READ_ONLY,
                       "\"%s\" is a system relation, and is read-only", target->name);
-    if (target->source_id)
+    if (target->source_id && !self->given.is_supposed)
         return refuse(self, position, SQLSTATE_READ_ONLY,
                       "\"%s\" is a mirror, and is read-only; write to its table in the database",
                       target->name);

@@ -1,0 +1,131 @@
+/* A RHYTHM view under a supposition. It has the intervals that it would have had, and those are
+ * computed again that are new or that read what has changed. */
+#include "agent/runtime/edits.h"
+#include "agent/runtime/suppose/steps.h"
+
+static step_stage choose_interval;
+
+static bool store_rows(step_work *self, const batch *rows, error *err)
+{
+    const schema *fields = &self->target->timeline->schema;
+    arena *memory = self->scratch;
+    batch *edits = batch_conform(rows, fields, memory);
+    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] = column_repeat(
+        TYPE_TIMESTAMPTZ, &(value){.as_int = self->interval.from_us}, rows->rows, memory);
+    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_TO)] = column_repeat(
+        TYPE_TIMESTAMPTZ, &(value){.as_int = self->interval.to_us}, rows->rows, memory);
+    edit_result ignored;
+    overlay_begin(self->target);
+    const bool ok =
+        history_edit(self->target->versions, edits, (edit_rules){.on_conflict = CONFLICT_FAIL},
+                     TIME_MAX, memory, &ignored, err);
+    overlay_commit(self->target);
+    return ok;
+}
+
+static query_status compute_interval(step_work *self, error *err)
+{
+    const query_status status = step_collect(self, &self->step->target->schema, err);
+    VECTOR_EACH (rows, self->rows)
+        if (!store_rows(self, *rows, err))
+            return QUERY_FAILED;
+    self->rows.count = 0;
+    return status == QUERY_DONE ? step_then(self, true, choose_interval) : status;
+}
+
+static bool reads_changes(const situation *within, const plan *rows)
+{
+    VECTOR_EACH (input, rows->inputs) {
+        const overlay *cover = situation_find(within, supposed_table_id(input->relation));
+        const period valid = input->relation->timeline_of ? input->versions.valid : PERIOD_ALL;
+        if (cover &&
+            (cover->rows || span_set_overlaps(&cover->changed, (span){valid.from_us, valid.to_us})))
+            return true;
+    }
+    return false;
+}
+
+static query_status choose_interval(step_work *self, error *err)
+{
+    if (self->intervals.count == 0)
+        return QUERY_DONE;
+    const span next = {self->intervals.items[0].from, self->intervals.items[0].from + 1};
+    span_set_remove(&self->intervals, next);
+    self->rows = (batch_list){0};
+    arena_reset(self->memory);
+    self->interval = rhythm_interval(&self->marks, next.from);
+    if (period_is_empty(self->interval))
+        return QUERY_READY;
+    const plan *rows = plan_view_supposed(self->step->target, self->interval, self->within->time_us,
+                                          self->memory, err);
+    if (!rows)
+        return QUERY_FAILED;
+    if (span_set_overlaps(&self->stored_intervals, next) && !reads_changes(self->within, rows))
+        return QUERY_READY;
+    span_set_add(&self->target->changed, (span){self->interval.from_us, self->interval.to_us});
+    self->running = situation_query(self->within, rows, err);
+    return step_then(self, self->running, compute_interval);
+}
+
+/* `last` spares the search for a time that is in the same interval as the one before. */
+static void add_interval_at(const step_work *self, span_set *found, int64_t time_us, period *last)
+{
+    if (!rhythm_reaches(time_us) || period_contains(*last, time_us))
+        return;
+    const int64_t number = ruler_number(&self->marks, time_us);
+    *last = rhythm_interval(&self->marks, number);
+    span_set_add(found, (span){number, number + 1});
+}
+
+/* A rhythm has the intervals in which facts start or end, and the present one if any is open. */
+static void add_intervals(const step_work *self, span_set *found, const batch *versions)
+{
+    const period_columns periods = edits_periods(versions);
+    period last_start = {0}, last_end = {0}, present = {0};
+    for (uint32_t row = 0; row < versions->rows; row++) {
+        const period valid = edits_period(periods, row, TIME_MIN);
+        add_interval_at(self, found, valid.from_us, &last_start);
+        if (valid.to_us > 0 && !rhythm_reaches(valid.to_us))
+            add_interval_at(self, found, self->within->time_us, &present);
+        else
+            add_interval_at(self, found, valid.to_us - 1, &last_end);
+    }
+    span_set_bridge(found, (uint64_t)rhythm_max_gap(&self->step->target->options.rhythm));
+}
+
+/* Each input has two turns, for what is stored and for its overlay. Then comes the view itself,
+ * which keeps the intervals of facts that are gone. */
+static query_status survey(step_work *self, error *err)
+{
+    const relation *view = self->step->target;
+    const size_t input = self->surveyed / 2;
+    const read_layers layer = self->surveyed % 2 ? READ_OVERLAY : READ_STORED;
+    if (input > view->inputs.count) {
+        span_set_add_all(&self->intervals, &self->stored_intervals);
+        span_set_bridge(&self->intervals, (uint64_t)rhythm_max_gap(&view->options.rhythm));
+        return step_then(self, true, choose_interval);
+    }
+    const relation *read =
+        input < view->inputs.count ? view->inputs.items[input] : self->target->timeline;
+    if (read->timeline_of && !self->scan) {
+        const field periods[] = {field_valid_from, field_valid_to};
+        const schema fields = {arena_copy(self->memory, periods, sizeof periods), 2};
+        const plan_input wanted = {read, INPUT_VERSIONS, fields, {.valid = PERIOD_ALL}};
+        self->scan = situation_scan_new(self->within, &wanted, layer, err);
+        return self->scan ? QUERY_READY : QUERY_FAILED;
+    }
+    const batch *versions;
+    const query_status status = self->scan ? step_scan(self, &versions, err) : QUERY_DONE;
+    if (status == QUERY_READY)
+        add_intervals(self, layer == READ_STORED ? &self->stored_intervals : &self->intervals,
+                      versions);
+    self->surveyed += status == QUERY_DONE;
+    return status == QUERY_DONE ? QUERY_READY : status;
+}
+
+query_status step_rhythm(step_work *self, error *err)
+{
+    const relation *view = self->step->target;
+    self->target = situation_cover(self->within, view, true);
+    return step_then(self, rhythm_ruler(&view->options.rhythm, &self->marks, err), survey);
+}
