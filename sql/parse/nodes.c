@@ -44,8 +44,8 @@ ast_expr *node_share(parser *self, ast_expr *shared)
     if (self->repeated_weight > MAX_REPEATED_WEIGHT + self->source.size)
         parser_fail(
             self, shared->position, SQLSTATE_LIMIT,
-            "the expression is too complex: BETWEEN, CASE and IN repeat their first operand, "
-            "so compute it in a subquery in FROM");
+            "the expression is too complex: BETWEEN, CASE, IN and predicates on periods repeat "
+            "their first operand, so compute it in a subquery in FROM");
     return shared;
 }
 
