@@ -3,6 +3,7 @@
 #include "agent/gateway/heads.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/notes.h"
+#include "agent/runtime/rhythm/analysis.h"
 
 #define PATIENCE_US (10 * SECOND_US)
 #define CONNECT_US (2 * SECOND_US)
@@ -25,6 +26,23 @@ static const relation *sink_behind(const partition *home, const topic *table, ui
     return NULL;
 }
 
+/* A view that has stopped takes no deletes, and so keeps the rows. */
+static bool check_view(const partition *home, const head_list *heads, uint64_t id, error *err)
+{
+    const view *plain = partition_view(home, id);
+    const analysis *on_rhythm = partition_analysis(home, id);
+    if (!plain && !on_rhythm)
+        return true;
+    const char *name = partition_topic(home, id)->definition->name;
+    if (plain ? plain->has_failed : analysis_statistics(on_rhythm).failure != NULL)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "view %s has stopped, and keeps its rows until it is dropped", name);
+    VECTOR_EACH (head, *heads)
+        if (on_rhythm && !analysis_has_reached(on_rhythm, head->topic_id, head->seq))
+            return error_set(err, SQLSTATE_UNAVAILABLE, "view %s is still computing", name);
+    return true;
+}
+
 static bool check_reached(const partition *home, const purge *self, error *err)
 {
     if (home->catalog->version < self->catalog_version)
@@ -35,6 +53,8 @@ static bool check_reached(const partition *home, const purge *self, error *err)
         if (table && !table->owned && table->head.seq < head->seq)
             return error_set(err, SQLSTATE_UNAVAILABLE, "the copy of %s on agent %s is behind",
                              table->definition->name, home->name);
+        if (!check_view(home, &self->heads, head->topic_id, err))
+            return false;
         const relation *sink =
             table && self->awaits_sinks ? sink_behind(home, table, head->seq) : NULL;
         if (sink)

@@ -3,6 +3,7 @@
 #include "agent/runtime/feed.h"
 #include "agent/runtime/history_copy.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/table_scan.h"
 
 #define BATCHES_PER_SLICE 8
@@ -15,6 +16,9 @@ typedef struct {
     relation *source;
     feed *batches; /* NULL for a look-up in a table of this partition */
     event_wish wish;
+    mirror_gate *gate;
+    const batch *held; /* that the gate has turned back */
+    arena *held_memory;
     snapshot_set set;
     uint64_t snapshot_commit; /* of the owner; 0 until the snapshot has ended */
     /* For a look-up: the table, or the query's own copy of another agent's. */
@@ -166,6 +170,8 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     const bool is_local = partition_owns(self->home, wanted->relation);
     input->source = relation_retain(wanted->relation);
     binding->watermark_us = WATERMARK_NONE;
+    input->gate = mirror_gate_new(self->home, self->plan, number, self->memory);
+    input->held_memory = input->gate ? arena_new() : NULL;
 
     if (is_supplied(self, number))
         return true;
@@ -263,6 +269,8 @@ void query_destroy(query **self)
             ctable_commit(input->copy);
         if (input->copy)
             ctable_destroy(&input->copy);
+        if (input->held_memory)
+            arena_destroy(&input->held_memory);
         relation_release(&input->source);
     }
     if (it->supplier)
@@ -382,8 +390,28 @@ static bool push_rows(query *self, query_input *input, const delivery *next, err
         return true;
     }
     const batch *rows = feed_rows(input->batches, next, &input->wanted->schema, self->scratch, err);
+    if (rows && !mirror_gate_admits(input->gate, rows, self->scratch)) {
+        arena_reset(input->held_memory);
+        input->held = batch_copy(rows, input->held_memory);
+        return true;
+    }
     return rows && pipeline_push(self->pipeline, (uint32_t)(input - self->inputs), rows,
                                  call_for(self, err));
+}
+
+/* The source's commit brings the next step, so there is no deadline. */
+static query_status push_held(query *self, query_input *input, error *err)
+{
+    int64_t time_us;
+    if (mirror_gate_awaited(input->gate, &time_us) ||
+        !mirror_gate_admits(input->gate, input->held, self->scratch))
+        return QUERY_WAITING;
+    const batch *rows = batch_copy(input->held, self->scratch);
+    input->held = NULL;
+    return pipeline_push(self->pipeline, (uint32_t)(input - self->inputs), rows,
+                         call_for(self, err))
+               ? QUERY_READY
+               : QUERY_FAILED;
 }
 
 /* A snapshot that was cut short has begun again, on its own. */
@@ -445,6 +473,8 @@ static query_status advance_input(query *self, query_input *input, error *err)
 {
     if (is_supplied(self, (uint32_t)(input - self->inputs)))
         return advance_supplied(self, input, err);
+    if (input->held)
+        return push_held(self, input, err);
     const delivery next = feed_next(input->batches, err);
     if (next.kind == DELIVERY_NONE)
         return wait_for(self, input, self->plan->continuous, err);
@@ -479,7 +509,7 @@ static query_status tick(query *self, error *err)
     int64_t until_us = now_us;
     for (query_input *input = self->inputs; input->source; input++)
         if (input->wanted->mode == INPUT_EVENTS)
-            until_us = feed_complete_until(input->batches, until_us);
+            until_us = input->held ? 0 : feed_complete_until(input->batches, until_us);
     if (wake_us <= until_us)
         return pipeline_tick(self->pipeline, until_us, call_for(self, err)) ? QUERY_READY
                                                                             : QUERY_FAILED;
