@@ -86,9 +86,8 @@ relation *relation_timeline(const relation *table)
     self->id = table->id + 1;
     self->timeline_of = table->id;
     self->version = table->version;
-    /* Subscribers of a RHYTHM view follow its timeline, and know that by the view's name. */
-    self->name =
-        arena_printf(memory, "%s%s", table->name, relation_has_rhythm(table) ? "" : ".timeline");
+    /* To users the two are one relation, so messages and subscribers have one name for them. */
+    self->name = copy_text(table->name, memory);
     self->kind = RELATION_CTABLE;
     self->agent = copy_text(table->agent, memory);
     self->options = table->options;

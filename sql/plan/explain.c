@@ -76,13 +76,9 @@ static void say_emit(explainer *self, emit_mode emit)
 
 static void say_input(explainer *self, const plan_input *input)
 {
-    const char *name = input->relation->name;
-    if (!input->relation->timeline_of) {
-        say(self, name);
-        return;
-    }
-    buffer_append(&self->line, name, strrchr(name, '.') - name);
-    bounds_format(input, &self->line);
+    say(self, input->relation->name);
+    if (input->relation->timeline_of)
+        bounds_format(input, &self->line);
 }
 
 static void say_scan(explainer *self, const plan_node *node)

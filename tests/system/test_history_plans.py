@@ -57,9 +57,23 @@ def test_show_gives_the_options_and_never_the_timeline(weir):
     weir.sql("DROP CTABLE weekly;" + statement)
     assert weir.rows("SHOW CREATE weekly") == [(statement,)]
     assert [row[0] for row in weir.rows("SHOW CTABLES")] == ["weekly"]
-    with pytest.raises(RequestError) as refusal:
-        weir.requests().query('SELECT * FROM "weekly.timelin"')
-    assert "timeline" not in refusal.value.message
+
+
+def test_a_push_query_follows_revisions_until_its_table_is_dropped(weir):
+    weir.sql(RATES.format(""))
+    requests = weir.requests()
+    cursor = requests.call(
+        "open", sql="SELECT rate FROM rates FOR VALID_TIME ALL EMIT CHANGES")["cursor"]
+
+    def fetch():
+        return requests.call("fetch", cursor=cursor, rows=1, timeout_ms=10000)["rows"]
+
+    assert fetch() == [["insert", 10]]
+    weir.sql("UPDATE rates FOR PORTION OF VALID_TIME FROM NULL TO NULL SET rate = 11")
+    assert fetch() == [["update", 11]]
+    weir.sql("DROP CTABLE rates")
+    with pytest.raises(RequestError, match="rates was dropped"):
+        fetch()
 
 
 def test_a_view_goes_to_its_history_and_a_pull_query_reads_any(up):

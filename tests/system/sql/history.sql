@@ -185,8 +185,6 @@ SELECT * FROM plain FOR VALID_TIME ALL;
 --! 42809 "plain" has no history
 DELETE FROM plain FOR PORTION OF VALID_TIME FROM NULL TO NULL;
 --! 42809 "plain" has no history
-SELECT * FROM "rates.timeline";
---! 42P01 does not exist
 SELECT * FROM rates FOR VALID_TIME ALL FOR VALID_TIME ALL;
 --! 42601 given twice
 SELECT * FROM rates FOR VALID_TIME AS OF NULL;
