@@ -9,7 +9,7 @@ import msgpack
 import pytest
 import zmq
 
-from harness import TIMEOUT_S, Up, parse_csv, wait_until
+from harness import Up, parse_csv, wait_until
 
 NUMBERS = itertools.count()
 DURING = "FOR VALID_TIME FROM rhythm_start TO rhythm_end"
@@ -19,9 +19,9 @@ TOTAL = f"SELECT sum(n) AS total FROM t@ {DURING}"
 class Scene:
     """A table t@ with history, in a shared Weir. Each @ stands for a number of the test's own."""
 
-    def __init__(self, weir, options=""):
+    def __init__(self, weir):
         self.weir, self.number = weir, str(next(NUMBERS))
-        self.sql(f"CREATE CTABLE t@ (id int PRIMARY KEY, n int) WITH (history = true{options})")
+        self.sql("CREATE CTABLE t@ (id int PRIMARY KEY, n int) WITH (history = true)")
 
     def own(self, sql):
         return sql.replace("@", self.number)
@@ -111,6 +111,39 @@ def test_only_the_intervals_that_a_correction_touches_are_computed(it, reads, to
     it.put(1, 5, 1, 31)
     it.daily(f"SELECT sum(n) AS total FROM t@ {reads}")
     assert it.computed_by(lambda: it.put(1, 6, "2024-01-10 06:00", "2024-01-10 08:00")) == touched
+
+
+def test_two_versions_that_become_one_touch_the_interval_that_counted_both(it):
+    it.put(1, 5, 1, "2024-01-02 12:00")
+    it.put(1, 5, "2024-01-02 12:00", 4)
+    it.daily(f"SELECT count(*) AS total FROM t@ {DURING}")
+    assert it.totals() == [1, 2, 1]
+    assert it.computed_by(lambda: it.put(1, 5, 1, 5)) == 2
+    assert it.totals() == [1, 1, 1, 1]
+
+
+def test_a_join_at_an_instant_is_touched_only_at_that_instant(it):
+    it.sql("CREATE CTABLE w@ (id int PRIMARY KEY, weight int) WITH (history = true);"
+           "INSERT INTO w@ (id, weight, _valid_from, _valid_to) "
+           "VALUES (1, 2, '2024-01-01', '2024-01-04')")
+    it.put(1, 5, 1, 4)
+    it.daily(f"SELECT sum(n * weight) AS total FROM t@ {DURING} "
+             "JOIN w@ FOR VALID_TIME AS OF rhythm_start USING (id)")
+    change = "UPDATE w@ FOR PORTION OF VALID_TIME FROM '2024-01-02' TO '2024-01-03' SET weight = 3"
+    assert it.computed_by(lambda: it.sql(change)) == 1
+    assert it.totals() == [10, 15, 10]
+
+
+def test_events_reach_a_rhythm_through_a_view_with_history_and_a_plain_view(it):
+    it.sql("""CREATE STREAM s@ (id int, n int, at timestamptz);
+        CREATE CTABLE kept@ PRIMARY KEY (id)
+          WITH (history = true, valid_from = 'at', valid_for = '1 second') AS SELECT * FROM s@;
+        CREATE VIEW large@ AS SELECT n, _valid_from AS at FROM kept@ FOR VALID_TIME ALL WHERE n > 1
+        """)
+    it.daily("SELECT sum(n) AS total FROM large@ WHERE at >= rhythm_start AND at < rhythm_end")
+    it.sql("INSERT INTO s@ VALUES (1, 1, '2024-01-01'), (2, 2, '2024-01-01'), (3, 3, '2024-01-03')")
+    assert it.computed_by(lambda: it.sql("INSERT INTO s@ VALUES (4, 4, '2024-01-01 10:00')")) == 1
+    assert it.totals() == [6, None, 3]
 
 
 def test_a_table_without_history_touches_every_interval_even_from_another_agent(it):
@@ -248,15 +281,16 @@ def test_every_kind_of_subscriber_gets_a_revision_as_an_update_with_its_period(i
     it.daily()
     it.sql(f"CREATE SINK k@ FROM v@ INTO FILES '{tmp_path}' WITH (format = 'json')")
     far = it.weir.at("a2")
+    changes = it.own("SELECT * FROM v@ EMIT CHANGES")
     followers = [far.sub(it.own("v@"), "--format", "json"),
-                 far.spawn("sql", "--format", "json", "-c", it.own("SELECT * FROM v@ EMIT CHANGES"))]
+                 far.spawn("sql", "--format", "json", "-c", changes)]
     for follower in followers:
         follower.wait_for_lines(2)
     with zmq.Context.instance().socket(zmq.SUB) as plain:
         plain.subscribe(it.own("v@").encode() + b"\0")
         plain.connect(f"tcp://127.0.0.1:{it.weir.port + 3}")
         values = itertools.count(6)
-        wait_until(lambda: it.put(1, next(values), 2, 3) or plain.poll(100), timeout=TIMEOUT_S)
+        wait_until(lambda: it.put(1, next(values), 2, 3) or plain.poll(100))
         (event,) = msgpack.unpackb(plain.recv_multipart()[1], timestamp=3)["events"]
     assert (event["_op"], event["_valid_from"].day, event["_valid_to"].day) == ("update", 2, 3)
 
@@ -266,7 +300,8 @@ def test_every_kind_of_subscriber_gets_a_revision_as_an_update_with_its_period(i
     for lines in [written, *(follower.stdout.splitlines() for follower in followers)]:
         change = json.loads(lines[2])
         assert (change["_op"], change["total"]) == ("update", 6)
-        assert (change["_valid_from"][:10], change["_valid_to"][:10]) == ("2024-01-02", "2024-01-03")
+        assert change["_valid_from"].startswith("2024-01-02")
+        assert change["_valid_to"].startswith("2024-01-03")
     assert "depend on it" in it.error("DROP CTABLE v@")
 
 
@@ -320,8 +355,8 @@ def test_the_flu_releases_give_a_weekly_total_that_shows_each_revision(weir, sha
     weir.sql("FLUSH")
 
     for day, totals in answers.items():
-        rows = weir.rows(f"SELECT _valid_from::date, total FROM weekly FOR SYSTEM_TIME AS OF '{day}' "
-                         "FOR VALID_TIME ALL")
+        rows = weir.rows("SELECT _valid_from::date, total FROM weekly "
+                         f"FOR SYSTEM_TIME AS OF '{day}' FOR VALID_TIME ALL")
         assert {week: int(total) for week, total in rows} == totals
     follower.wait_for_lines(1 + len(revisions))
     header, *rows = parse_csv(follower.stdout)

@@ -27,8 +27,9 @@ VIEWS = {
     "landmark": (1, "SELECT count(*), sum(n) FROM facts "
                     "FOR VALID_TIME FROM date_trunc('week', rhythm_start) TO rhythm_end"),
     "instant": (1, "SELECT id, n FROM facts FOR VALID_TIME AS OF rhythm_start"),
-    "lagged": (1, "SELECT id, a.n - b.n AS rise FROM facts FOR VALID_TIME AS OF rhythm_start a JOIN "
-                  "facts FOR VALID_TIME AS OF rhythm_start - INTERVAL '2 days' b USING (id)"),
+    "lagged": (1, "SELECT id, a.n - b.n AS rise FROM facts FOR VALID_TIME AS OF rhythm_start a "
+                  "JOIN facts FOR VALID_TIME AS OF rhythm_start - INTERVAL '2 days' b "
+                  "USING (id)"),
     "jumping": (1, "SELECT count(*), sum(n) FROM facts FOR VALID_TIME AS OF rhythm_start + "
                    "INTERVAL '1 day' * (extract(day FROM rhythm_start)::int * 7 % 11 - 5)"),
     "lengths": (2, f"SELECT min(_valid_from), max(_valid_to) FROM facts {DURING} WHERE id > 0"),
@@ -99,7 +100,7 @@ def test_stored_results_are_those_of_the_query_through_corrections_and_crashes(c
 
 def test_a_crash_during_a_long_fill_loses_no_interval_and_writers_go_on_meanwhile(cluster):
     weir = cluster("a1", args=("--checkpoint-bytes", "100000"))
-    weir.sql(f"""CREATE CTABLE facts (id int PRIMARY KEY, n int) WITH (history = true);
+    weir.sql("""CREATE CTABLE facts (id int PRIMARY KEY, n int) WITH (history = true);
         INSERT INTO facts (id, n, _valid_from, _valid_to) VALUES (0, 1, '2023-01-01', '2024-01-01')
         """)
     requests = weir.requests()

@@ -4,9 +4,9 @@
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/rhythm/interval_run.h"
+#include "agent/runtime/rhythm/results.h"
 #include "agent/runtime/rhythm/state.h"
 #include "agent/runtime/table_scan.h"
-#include "agent/runtime/timeline.h"
 #include "base/time_text.h"
 #include "sql/plan/planner.h"
 
@@ -20,12 +20,6 @@
 #define RETRY_US SECOND_US
 
 typedef enum { STAGE_SURVEY, STAGE_FIND, STAGE_COMPUTE } round_stage;
-
-typedef struct {
-    int64_t number;
-    batch_list rows;
-    const char *trouble; /* NULL unless it failed */
-} interval_result;
 
 struct round_work {
     round_stage stage;
@@ -41,8 +35,8 @@ struct round_work {
     interval_run *run; /* of the first dirty interval */
     interval_result result;
     int64_t retry_at_us;
-    VECTOR(interval_result) results;
-    arena *memory; /* until the results are stored */
+    VECTOR(interval_result) results; /* by rising number */
+    arena *memory;                   /* until the results are stored */
     arena *scratch;
 };
 
@@ -178,64 +172,42 @@ static const char *describe_interval(period valid, arena *memory)
     return described;
 }
 
-static void write_rows(analysis *self, const batch *rows, period valid, arena *memory)
+static void write_results(analysis *self, round_work *work)
 {
-    topic *timeline = self->output->timeline;
-    const schema *fields = &timeline->definition->schema;
-    batch *edits = batch_conform(rows, fields, memory);
-    edits->header.producer = slice_of(self->output->definition->name);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] =
-        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = valid.from_us}, rows->rows, memory);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_TO)] =
-        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = valid.to_us}, rows->rows, memory);
-    timeline_edit(self->home, timeline, edits, (edit_rules){.on_conflict = CONFLICT_REPLACE},
-                  TIME_MAX);
-}
-
-/* An interval that failed is left empty, as its last answer is no longer true. */
-static void write_result_of(analysis *self, const interval_result *result, arena *memory)
-{
-    const period valid = rhythm_interval(&self->marks, result->number);
-    const bool had_rows =
-        span_set_overlaps(&self->covered, (span){result->number, result->number + 1});
-    if (period_is_empty(valid))
-        return;
-    if (had_rows)
-        timeline_begin_replacing(self->home, self->output->timeline, valid);
-    VECTOR_EACH (rows, result->rows)
-        write_rows(self, *rows, valid, memory);
-    if (had_rows)
-        timeline_end_replacing(self->home, self->output->timeline);
-    if (result->trouble)
-        commit_reject(self->home, self->output, result->trouble,
-                      slice_of(describe_interval(valid, memory)));
+    span_set done = {0}, failed = {0};
+    const char *trouble = NULL;
+    VECTOR_EACH (result, work->results) {
+        const span one = {result->number, result->number + 1};
+        span_set_add(&done, one);
+        if (!result->trouble)
+            continue;
+        span_set_add(&failed, one);
+        trouble = result->trouble;
+        const period valid = rhythm_interval(&self->marks, result->number);
+        commit_reject(self->home, self->output, trouble,
+                      slice_of(describe_interval(valid, work->memory)));
+    }
+    if (self->rounds.items[0].import_us != NO_IMPORT)
+        note_system_time(self->home, self->rounds.items[0].import_us);
+    const interval_result *next = work->results.items;
+    VECTOR_EACH (each, done) {
+        results_write(self->home, self->output, &self->marks, next,
+                      (size_t)(each->to - each->from));
+        next += each->to - each->from;
+    }
+    analysis_note_progress(self, &done, &failed, trouble);
+    VECTOR_FREE(done);
+    VECTOR_FREE(failed);
 }
 
 static void store_results(analysis *self, round_work *work)
 {
-    partition *home = self->home;
-    span_set done = {0}, failed = {0};
-    const char *trouble = NULL;
-    commit_begin(home, 0);
-    if (self->rounds.items[0].import_us != NO_IMPORT && work->results.count > 0)
-        note_system_time(home, self->rounds.items[0].import_us);
-    VECTOR_EACH (result, work->results) {
-        const span one = {result->number, result->number + 1};
-        write_result_of(self, result, work->scratch);
-        arena_reset(work->scratch);
-        span_set_add(&done, one);
-        if (result->trouble) {
-            span_set_add(&failed, one);
-            trouble = result->trouble;
-        }
-    }
-    if (done.count > 0)
-        analysis_note_progress(self, &done, &failed, trouble);
+    commit_begin(self->home, 0);
+    if (work->results.count > 0)
+        write_results(self, work);
     if (work->dirty.count == 0)
         analysis_note_end(self, &work->covered, work->facts.open_versions);
-    commit_end(home);
-    VECTOR_FREE(done);
-    VECTOR_FREE(failed);
+    commit_end(self->home);
     work->results.count = 0;
     arena_reset(work->memory);
 }
@@ -299,6 +271,7 @@ static int64_t compute(analysis *self, round_work *work, const peers *cluster)
         partition_stop(self->home, &err);
     if (status == QUERY_FAILED && will_pass(&err))
         return work->retry_at_us = now_us + RETRY_US;
+    /* It is left empty, as its last answer is no longer true. */
     if (status == QUERY_FAILED) {
         error_prepend(&err, "the interval from %s failed",
                       describe_interval(rhythm_interval(&self->marks, number), work->memory));
