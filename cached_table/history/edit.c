@@ -269,18 +269,26 @@ static bool replace_in_part(editor *self, period valid, const tuple *values, con
     return has_changed;
 }
 
-/*FETCH*/
+/* Like find_overlap(), but with the records in segments. Those cannot overlap the ones in memory,
+ * so a period that memory covers reads nothing. */
 static bool fetch_overlap(editor *self, period valid, overlap *found)
 {
+    *found = find_overlap(self, valid);
+    period unknown = uncovered(self, *found, valid);
+    if (!history_may_recall(self->owner, unknown))
+        return true;
+    if (!history_recall(self->owner, self->key, self->tags[self->key.row], unknown, &self->key_slot,
+                        self->err))
+        return false;
     *found = find_overlap(self, valid);
     return true;
 }
 
 static void keep_fetched(editor *self, bool has_changed)
 {
-    (void)self, (void)has_changed;
+    if (self->owner->recalled.count > 0)
+        history_end_recall(self->owner, self->key, has_changed);
 }
-/*END*/
 
 /* Ends the period where the key's next later version starts. */
 static bool stop_at_next(editor *self, period *valid)
@@ -295,8 +303,12 @@ static bool stop_at_next(editor *self, period *valid)
         if (at < key->believed.count)
             valid->to_us = valid_of(self, slots[at]).from_us;
     }
-    (void)free_from_us;
-    return true; /*NEXT*/
+    period unknown = {free_from_us, valid->to_us};
+    if (!history_may_recall(self->owner, unknown))
+        return true;
+    bool ok = history_find_next_start(self->owner, self->key, valid->from_us, &unknown, self->err);
+    valid->to_us = unknown.to_us;
+    return ok;
 }
 
 static bool fail_as_taken(const editor *self)

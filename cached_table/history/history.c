@@ -1,7 +1,13 @@
 /* A history's life, its commits and its snapshots. */
 #include "cached_table/history/store.h"
 
-enum { PERIOD_COLUMNS = 3, MAX_KEPT_UNDO = 1 << 16 };
+enum {
+    PERIOD_COLUMNS = 3,
+    MAX_KEPT_UNDO = 1 << 16,
+    /* A flush takes a few milliseconds, and about half of what may wait for one. */
+    MAX_FLUSH_RECORDS = 1 << 15,
+    LIMIT_BYTES_PER_FLUSHED = 192,
+};
 
 static column_list table_key(const relation *timeline)
 {
@@ -31,7 +37,14 @@ history *history_new(const relation *timeline, const history_options *options)
     self->references = 1;
     self->scratch = arena_new();
     self->recent = recent_new(&self->columns, table_key(timeline));
-    self->system_time_us = self->horizon_us = TIME_MIN;
+    self->flush_records =
+        (uint32_t)MIN(MAX_FLUSH_RECORDS, 2 + options->recent_bytes / LIMIT_BYTES_PER_FLUSHED);
+    self->expires_all_past = options->expires_all_past;
+    self->block_memory = arena_new();
+    self->folder = segment_folder_new(options->storage, options->directory, &self->key_columns);
+    self->shelf = shelf_new();
+    self->erased = key_list_new(0);
+    self->system_time_us = self->horizon_us = self->expired_through_us = TIME_MIN;
     return self;
 }
 
@@ -39,6 +52,14 @@ static void release(history *self)
 {
     if (--self->references > 0)
         return;
+    shelf_release(&self->shelf);
+    VECTOR_EACH (each, self->saved)
+        segment_release(each);
+    VECTOR_FREE(self->saved);
+    segment_folder_destroy(&self->folder);
+    key_list_release(&self->erased);
+    VECTOR_FREE(self->recalled);
+    arena_destroy(&self->block_memory);
     recent_destroy(&self->recent);
     VECTOR_FREE(self->snapshot_stamps);
     VECTOR_FREE(self->undo);
@@ -53,6 +74,10 @@ void history_destroy(history **self)
     if (!*self)
         return;
     history_end_sweep(*self);
+    VECTOR_EACH (each, (*self)->merges)
+        merge_destroy(each);
+    VECTOR_FREE((*self)->merges);
+    segment_folder_keep_files((*self)->folder);
     release(*self);
     *self = NULL;
 }
@@ -72,6 +97,13 @@ history_stats history_statistics(const history *self)
                                            self->undo.capacity * sizeof(undo_entry),
                            .system_time_us = self->system_time_us,
                            .horizon_us = self->horizon_us};
+    stats.segments = self->shelf->segments.count;
+    stats.memory_bytes += segment_folder_bytes(self->folder) + key_list_bytes(self->erased);
+    VECTOR_EACH (each, self->shelf->segments) {
+        stats.versions += (uint64_t)((*each)->facts.versions - (*each)->moved_versions);
+        stats.disk_bytes += (uint64_t)(*each)->facts.bytes;
+        stats.memory_bytes += segment_memory_bytes(*each);
+    }
     return stats;
 }
 
@@ -119,6 +151,9 @@ history_snapshot history_newest(history *self)
     return (history_snapshot){.owner = self,
                               .references = 1,
                               .stamp = self->recent->stamp,
+                              .shelf = self->shelf,
+                              .erased = self->erased,
+                              .erased_end = key_list_end(self->erased),
                               .system_time_us = SYSTEM_LATEST.from_us,
                               .horizon_us = self->horizon_us};
 }
@@ -127,6 +162,8 @@ history_snapshot *history_snapshot_newest(history *self)
 {
     history_snapshot *snapshot = NEW(history_snapshot);
     *snapshot = history_newest(self);
+    shelf_retain(self->shelf);
+    key_list_retain(self->erased);
     VECTOR_PUSH(self->snapshot_stamps, self->recent->stamp++);
     self->references++;
     return snapshot;
@@ -154,6 +191,8 @@ void history_snapshot_destroy(history_snapshot **destroyed)
     if (departed->count > 0 &&
         recent_at(owner->recent, departed->items[departed->count - 1])->departed > self->stamp)
         recent_reclaim(owner->recent, owner->snapshot_stamps.items, owner->snapshot_stamps.count);
+    shelf_release(&self->shelf);
+    key_list_release(&self->erased);
     free(self);
     release(owner);
 }
@@ -223,6 +262,8 @@ void history_erase(history *self, const column *keys, uint32_t key_rows)
     const uint32_t *tags = key_tags(key, key_rows, self->scratch);
     for (; key.row < key_rows; key.row++) {
         erase_recent(self, key, tags[key.row]);
+        if (self->shelf->segments.count > 0)
+            key_list_add(self->erased, key, tags[key.row]);
     }
     self->quiet = (period){0};
 }

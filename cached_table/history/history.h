@@ -24,6 +24,9 @@ typedef struct {
     disk *storage;
     const char *directory; /* its own; made when it is first needed */
     size_t recent_bytes;   /* of versions in memory, past which they go to a segment */
+    /* Retention drops versions that are no longer believed, and those that a write without a period
+     * replaced. With this, for a mirror, it also drops any other whose valid time has passed. */
+    bool expires_all_past;
 } history_options;
 
 /* Empty, and touches no file. Retains the timeline's definition, whose options it follows.

@@ -68,6 +68,11 @@ void key_list_add(key_list *self, key_ref key, uint32_t tag)
     VECTOR_PUSH(self->keys, key_copy(key, self->memory));
 }
 
+uint64_t key_list_first(const key_list *self)
+{
+    return self->first;
+}
+
 uint64_t key_list_end(const key_list *self)
 {
     return self->first + self->keys.count;

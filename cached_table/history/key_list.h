@@ -12,6 +12,7 @@ void key_list_release(key_list **self);
 size_t key_list_bytes(const key_list *self);
 
 void key_list_add(key_list *self, key_ref key, uint32_t tag);
+uint64_t key_list_first(const key_list *self);
 /* The number that the next key will get. */
 uint64_t key_list_end(const key_list *self);
 key_ref key_list_at(const key_list *self, uint64_t number);

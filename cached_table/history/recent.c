@@ -42,6 +42,8 @@ void recent_destroy(recent **destroyed)
     tuple_key_free(&self->key);
     tuple_format_free(&self->format);
     VECTOR_FREE(self->departed);
+    VECTOR_FREE(self->groups);
+    VECTOR_FREE(self->leaving);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         VECTOR_FREE(self->retired[kind]);
     VECTOR_FREE(self->edges);
@@ -280,6 +282,15 @@ uint32_t recent_add(recent *self, uint32_t *key_slot, uint32_t tag, const tuple 
         slot_map_add(&self->map, tag, *key_slot);
     }
     uint32_t slot = slot_pool_take(&self->records);
+    if (slot / 64 == self->leaving.count)
+        VECTOR_PUSH(self->leaving, 0);
+    if (slot / GROUP_SLOTS == self->groups.count)
+        VECTOR_PUSH(self->groups, (group_start){TIME_MAX, TIME_MAX});
+    group_start *group = &self->groups.items[slot / GROUP_SLOTS];
+    *group = group_start_with(*group, times);
+    const slot_list *vacant = &self->records.vacant;
+    if (vacant->count >= PREFETCH_RECORDS)
+        recent_prefetch(self, vacant->items[vacant->count - PREFETCH_RECORDS]);
     record *added = recent_at(self, slot);
     *added = (record){*times, STAMP_NEVER};
     *record_tuple(added) = (tuple){.stamp = self->stamp, .older = *key_slot};
@@ -310,15 +321,17 @@ void recent_change(recent *self, uint32_t slot, const record_times *times)
     schedule(self, slot);
 }
 
-/* Drops the vacant slots of a list, and moves departed records to `others` if that is given. */
+/* Drops the slots of a list that have just become vacant, and moves the records that have just
+ * departed to `others`. */
 static void tidy_list(recent *self, record_list *list, record_list *others)
 {
     uint32_t *slots = record_list_slots(list), kept = 0;
     for (uint32_t i = 0; i < list->count; i++) {
-        const record *each = recent_at(self, slots[i]);
-        if (record_tuple(each)->is_dead)
+        bool is_leaving = bitmap_get(self->leaving.items, slots[i]);
+        if (is_leaving &&
+            (self->departed.count == 0 || record_tuple(recent_at(self, slots[i]))->is_dead))
             continue;
-        if (others && each->departed != STAMP_NEVER)
+        if (is_leaving && others != list)
             list_insert(self, others, others->count, slots[i]);
         else
             slots[kept++] = slots[i];
@@ -337,7 +350,7 @@ static void tidy_key(recent *self, uint32_t key_slot)
     key_entry *key = recent_key(self, key_slot);
     if (key->believed.count + key->others.count == 0)
         return;
-    tidy_list(self, &key->others, NULL);
+    tidy_list(self, &key->others, &key->others);
     tidy_list(self, &key->believed, &key->others);
     if (key->believed.count + key->others.count == 0) {
         slot_map_remove(&self->map, key->tag, key_slot);
@@ -353,34 +366,52 @@ static void free_record(recent *self, uint32_t slot)
     slot_pool_give(&self->records, slot);
 }
 
-static void tidy_keys_of(recent *self, const uint32_t *slots, size_t count)
+/* Notes that the record is leaving, and its key unless that was the last one noted. */
+static void note_leaving(recent *self, uint32_t slot, slot_list *key_slots)
 {
-    uint32_t previous = SLOT_NONE;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t key_slot = record_tuple(recent_at(self, slots[i]))->older;
-        if (key_slot != previous)
-            tidy_key(self, key_slot);
-        previous = key_slot;
+    uint32_t key_slot = record_tuple(recent_at(self, slot))->older;
+    bitmap_set(self->leaving.items, slot);
+    if (key_slots->count == 0 || key_slots->items[key_slots->count - 1] != key_slot)
+        slot_list_push(key_slots, key_slot);
+}
+
+/* Frees the list. */
+static void tidy_keys(recent *self, slot_list *key_slots)
+{
+    for (size_t i = 0; i < key_slots->count; i++) {
+        if (i + PREFETCH_RECORDS < key_slots->count) {
+            __builtin_prefetch(recent_key(self, key_slots->items[i + PREFETCH_RECORDS]));
+            key_entry *soon = recent_key(self, key_slots->items[i + PREFETCH_RECORDS / 2]);
+            __builtin_prefetch(record_list_slots(&soon->believed));
+        }
+        tidy_key(self, key_slots->items[i]);
     }
+    VECTOR_FREE(*key_slots);
 }
 
 void recent_remove(recent *self, const uint32_t *slots, uint32_t count, uint64_t needed_stamp)
 {
+    slot_list key_slots = {0};
     for (uint32_t i = 0; i < count; i++) {
+        if (i + PREFETCH_RECORDS < count)
+            recent_prefetch(self, slots[i + PREFETCH_RECORDS]);
         record *each = recent_at(self, slots[i]);
         self->versions -= record_versions(&each->times);
         each->departed = self->stamp;
+        note_leaving(self, slots[i], &key_slots);
         if (record_tuple(each)->stamp > needed_stamp)
             free_record(self, slots[i]);
         else
             slot_list_push(&self->departed, slots[i]);
     }
-    tidy_keys_of(self, slots, count);
+    tidy_keys(self, &key_slots);
+    for (uint32_t i = 0; i < count; i++)
+        bitmap_clear(self->leaving.items, slots[i]);
 }
 
 void recent_reclaim(recent *self, const uint64_t *stamps, size_t count)
 {
-    slot_list freed = {0};
+    slot_list key_slots = {0};
     size_t kept = 0;
     VECTOR_EACH (slot, self->departed) {
         bool is_needed = false;
@@ -389,13 +420,13 @@ void recent_reclaim(recent *self, const uint64_t *stamps, size_t count)
         if (is_needed) {
             self->departed.items[kept++] = *slot;
         } else {
+            note_leaving(self, *slot, &key_slots);
             free_record(self, *slot);
-            slot_list_push(&freed, *slot);
         }
     }
     self->departed.count = kept;
-    tidy_keys_of(self, freed.items, freed.count);
-    VECTOR_FREE(freed);
+    tidy_keys(self, &key_slots);
+    memset(self->leaving.items, 0, self->leaving.count * sizeof(uint64_t));
 }
 
 void recent_advance(recent *self, int64_t time_us)
@@ -427,14 +458,17 @@ uint32_t recent_oldest(recent *self, record_kind kind, uint32_t most, uint32_t *
     const slot_list *queue = &self->retired[kind];
     uint32_t count = 0;
     for (size_t i = 0; i < MIN(most, queue->count); i++) {
-        record *each = recent_at(self, queue->items[i]);
-        if (is_retired(self, each, kind)) {
-            slots[count++] = queue->items[i];
-            each->departed = 0; /* hides it from its other entries */
+        if (i + PREFETCH_RECORDS < queue->count)
+            recent_prefetch(self, queue->items[i + PREFETCH_RECORDS]);
+        uint32_t slot = queue->items[i];
+        if (!bitmap_get(self->leaving.items, slot) &&
+            is_retired(self, recent_at(self, slot), kind)) {
+            slots[count++] = slot;
+            bitmap_set(self->leaving.items, slot);
         }
     }
     for (uint32_t i = 0; i < count; i++)
-        recent_at(self, slots[i])->departed = STAMP_NEVER;
+        bitmap_clear(self->leaving.items, slots[i]);
     return count;
 }
 
@@ -445,4 +479,12 @@ void recent_drop_oldest(recent *self, record_kind kind, uint32_t most)
     queue->count -= dropped;
     if (queue->count > 0)
         memmove(queue->items, queue->items + dropped, queue->count * sizeof(uint32_t));
+}
+
+void recent_prune_retired(recent *self)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++) {
+        slot_list *queue = &self->retired[kind];
+        queue->count = recent_oldest(self, kind, (uint32_t)queue->count, queue->items);
+    }
 }

@@ -38,6 +38,19 @@ typedef struct {
     uint32_t slot;
 } record_edge;
 
+/* No record in a group of slots starts before these times, so a scan of the past skips it. */
+#define GROUP_SLOTS 128
+
+typedef struct {
+    int64_t valid_us, system_us;
+} group_start;
+
+static inline group_start group_start_with(group_start self, const record_times *times)
+{
+    return (group_start){MIN(self.valid_us, times->last.valid.from_us),
+                         MIN(self.system_us, times->first_system_from_us)};
+}
+
 typedef enum { KIND_BELIEVED, KIND_ENDED, KIND_COUNT } record_kind;
 
 typedef struct {
@@ -46,6 +59,8 @@ typedef struct {
     tuple_key key;
     slot_pool records, keys;
     slot_map map;
+    VECTOR(group_start) groups; /* lowered as records come, and raised by scans */
+    VECTOR(uint64_t) leaving;   /* a bit a slot; all clear between calls */
     size_t list_bytes;
     uint64_t versions;
     uint64_t stamp; /* what happens now is hidden from snapshots with a lower one */
@@ -73,6 +88,16 @@ static inline record *recent_at(const recent *self, uint32_t slot)
 static inline tuple *record_tuple(const record *self)
 {
     return (tuple *)(self + 1);
+}
+
+#define PREFETCH_RECORDS 12
+
+static inline void recent_prefetch(const recent *self, uint32_t slot)
+{
+    const char *start = (const char *)recent_at(self, slot);
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + sizeof(record) + sizeof(tuple) - 4);
+    __builtin_prefetch(start + self->records.item_bytes - 1);
 }
 
 static inline bool record_is_seen(const record *self, uint64_t stamp)
@@ -116,3 +141,5 @@ int64_t recent_next_edge(recent *self);
  * there are. The caller removes them, and then has the entries dropped. */
 uint32_t recent_oldest(recent *self, record_kind kind, uint32_t most, uint32_t *slots);
 void recent_drop_oldest(recent *self, record_kind kind, uint32_t most);
+/* Drops the stale entries of `retired`. */
+void recent_prune_retired(recent *self);

@@ -32,6 +32,16 @@ static inline uint32_t record_versions(const record_times *self)
     return !period_is_empty(self->last.system) + !period_is_empty(record_first(self).system);
 }
 
+/* The horizon at which retention drops the record, or TIME_MAX: when it ceased to be believed, or
+ * when a write without a period replaced it. Facts about a period that was given stay. */
+static inline int64_t record_expiry(const record_times *self, bool expires_all_past)
+{
+    const version_box *last = &self->last;
+    bool is_replaced = expires_all_past || last->valid.to_us == last->system.from_us;
+    return MIN(last->system.to_us,
+               is_replaced ? MAX(last->valid.to_us, last->system.from_us) : TIME_MAX);
+}
+
 /* Whether a version that is not empty overlaps the window on both axes. It does not branch. */
 static inline bool version_is_within(version_box self, version_box window)
 {

@@ -1,7 +1,7 @@
 /* Reading: scans, and look-ups of keys as of a time. */
 #include "cached_table/history/store.h"
 
-enum { STEP_RECORDS = 8 * BATCH_ROWS };
+enum { STEP_RECORDS = 8 * BATCH_ROWS, STEP_BLOCKS = 64 };
 
 struct history_scan {
     history_snapshot *from;
@@ -14,6 +14,8 @@ struct history_scan {
 
     bool has_read_recent;
     uint32_t next_slot;
+    size_t next_segment;
+    segment_cursor cursor; /* with no source between segments */
 };
 
 /* Later ends of belief are hidden from a snapshot, so for it all later system times are its own. */
@@ -150,34 +152,275 @@ static version_list read_recent_key(history_scan *self, arena *memory)
     return found;
 }
 
+static void read_group(const history_scan *self, uint32_t first, version_list *found)
+{
+    recent *store = self->from->owner->recent;
+    group_start *group = &store->groups.items[first / GROUP_SLOTS], start = {TIME_MAX, TIME_MAX};
+    if (group->valid_us >= self->window.valid.to_us ||
+        group->system_us >= self->window.system.to_us)
+        return;
+    for (uint32_t slot = first; slot < MIN(store->records.end, first + GROUP_SLOTS); slot++) {
+        const record *each = recent_at(store, slot);
+        if (!record_tuple(each)->is_dead) {
+            take_record(self, each, found);
+            start = group_start_with(start, &each->times);
+        }
+    }
+    *group = start;
+}
+
 static version_list read_recent(history_scan *self, arena *memory)
 {
     const recent *store = self->from->owner->recent;
     uint32_t slot = self->next_slot, end = MIN(store->records.end, slot + STEP_RECORDS);
-    size_t room = MIN(BATCH_ROWS, 2 * (size_t)(end - slot)), bytes = 0;
-    version_list found = version_list_of(room + 1, memory);
-    for (; slot < end && found.count < room && bytes < BATCH_BYTES; slot++) {
-        uint32_t before = found.count;
-        take_record(self, recent_at(store, slot), &found);
-        if (store->format.heap_bytes > 0 && found.count > before)
-            bytes += tuple_string_bytes(&store->format, found.tuples[before]);
+    version_list found = version_list_of(BATCH_ROWS, memory);
+    for (size_t bytes = 0;
+         slot < end && found.count + 2 * GROUP_SLOTS <= BATCH_ROWS && bytes < BATCH_BYTES;
+         slot += GROUP_SLOTS) {
+        uint32_t at = found.count;
+        read_group(self, slot, &found);
+        for (; store->format.heap_bytes > 0 && at < found.count; at++)
+            bytes += tuple_string_bytes(&store->format, found.tuples[at]);
     }
     self->next_slot = slot;
-    self->has_read_recent = slot == store->records.end;
+    self->has_read_recent = slot >= store->records.end;
     return found;
 }
 
-/*DISK*/
+static version_box box_of_hit(const block_hits *hits, uint32_t at)
+{
+    record_times times = times_at(hits->read->columns, hits->rows[at]);
+    return hits->is_last[at] ? times.last : record_first(&times);
+}
+
+static void keep_edges(const history_scan *self, block_hits *hits)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < hits->count; i++) {
+        if (has_wanted_edge(self, box_of_hit(hits, i).valid)) {
+            hits->rows[kept] = hits->rows[i];
+            hits->is_last[kept++] = hits->is_last[i];
+        }
+    }
+    hits->count = kept;
+}
+
+/* Appends all but the columns of the periods, which are made from the boxes in the end. */
+static bool gather_hits(gather *out, version_box *boxes, const segment *source,
+                        const block_hits *hits, arena *scratch, error *err)
+{
+    const schema *fields = out->rows->schema;
+    bool has_periods = false;
+    for (uint32_t i = 0; hits->count > 0 && i < fields->count; i++) {
+        if (place_in_box(fields->fields[i].id) >= 0) {
+            has_periods = true;
+            continue;
+        }
+        const column values = block_field(hits->read, &fields->fields[i], scratch),
+                     *first = &values;
+        gather_column(out, i, &(row_picks){&first, NULL, hits->rows, hits->count}, 0);
+    }
+    for (uint32_t i = 0; has_periods && i < hits->count; i++)
+        boxes[out->rows->rows + i] = box_of_hit(hits, i);
+    out->rows->rows += hits->count;
+    return segment_check(source, &hits->entry, hits->read, err);
+}
+
+/* Moves the cursor to a segment that may have something, unless it is in one. */
+static bool find_segment(history_scan *self)
+{
+    const shelf *all = self->from->shelf;
+    while (!self->cursor.source && self->next_segment < all->segments.count) {
+        segment *next = all->segments.items[self->next_segment++];
+        if (bounds_touch(&next->facts.bounds, self->window))
+            self->cursor =
+                (segment_cursor){next, self->window, self->has_key ? &self->key : NULL, 0, 0};
+    }
+    return self->cursor.source;
+}
+
+/* The version of a key at one point of both axes is the only one. */
+static bool wants_one(const history_scan *self)
+{
+    return self->has_key && period_is_empty(self->edges) && !period_is_empty(self->window.valid) &&
+           self->window.valid.to_us - 1 == self->window.valid.from_us &&
+           self->window.system.to_us - 1 == self->window.system.from_us;
+}
+
+static bool read_segments(history_scan *self, arena *memory, batch **rows, error *err)
+{
+    arena *scratch = self->from->owner->block_memory;
+    gather out = gather_of(self->fields, self->has_key ? 2 * BLOCK_MAX_ROWS : BATCH_ROWS, memory);
+    version_box *boxes = ARENA_ARRAY(memory, version_box, out.room);
+    block_hits hits;
+    for (int step = 0; step < STEP_BLOCKS && out.rows->rows + 2 * BLOCK_MAX_ROWS <= out.room &&
+                       out.string_bytes < BATCH_BYTES && find_segment(self);
+         step++) {
+        arena_reset(scratch);
+        if (!history_next_hits(self->from, &self->cursor, self->has_key ? NULL : scratch, &hits,
+                               err))
+            return false;
+        if (!period_is_empty(self->edges))
+            keep_edges(self, &hits);
+        if (!hits.read)
+            self->cursor.source = NULL;
+        else if (!gather_hits(&out, boxes, self->cursor.source, &hits, scratch, err))
+            return false;
+    }
+    fill_periods(out.rows, boxes, self->from->system_time_us, memory);
+    *rows = out.rows;
+    return true;
+}
+
+/* Look-ups of one version each. Those from memory and those from segments are gathered apart. */
+typedef struct {
+    const history_snapshot *from;
+    version_list in_memory;
+    gather on_disk;
+    version_box *disk_boxes;
+    segment **candidates;
+    /* For each version, its number in memory's list, or else with FROM_DISK that in the other. */
+    uint32_t *places, count;
+} lookup;
+
+#define FROM_DISK (UINT32_C(1) << 31)
+
+static lookup lookup_of(const history_snapshot *from, const schema *fields, uint32_t keys,
+                        arena *memory)
+{
+    size_t segments = from->shelf->segments.count;
+    uint32_t disk_room = segments > 0 ? keys : 0;
+    return (lookup){.from = from,
+                    .in_memory = version_list_of(keys, memory),
+                    .on_disk = gather_of(fields, disk_room, memory),
+                    .disk_boxes = ARENA_ARRAY(memory, version_box, disk_room),
+                    .candidates = ARENA_ARRAY(memory, segment *, segments),
+                    .places = ARENA_ARRAY(memory, uint32_t, keys)};
+}
+
+static bool take_if_within(lookup *self, const record *each, version_box point)
+{
+    version_box box =
+        version_is_within(each->times.last, point) ? each->times.last : record_first(&each->times);
+    if (!version_is_within(box, point) || !record_is_seen(each, self->from->stamp))
+        return false;
+    self->places[self->count++] = self->in_memory.count;
+    self->in_memory.tuples[self->in_memory.count] = record_tuple(each);
+    self->in_memory.boxes[self->in_memory.count++] = box;
+    return true;
+}
+
+static bool look_in_memory(lookup *self, key_ref key, uint32_t tag, version_box point)
+{
+    const recent *store = self->from->owner->recent;
+    uint32_t key_slot = recent_find_key(store, key, tag);
+    if (key_slot == SLOT_NONE)
+        return false;
+    key_entry *entry = recent_key(store, key_slot);
+    const uint32_t *believed = record_list_slots(&entry->believed);
+    uint32_t at = recent_seek(store, entry, point.valid.from_us);
+    if (at < entry->believed.count && take_if_within(self, recent_at(store, believed[at]), point))
+        return true;
+    if (self->from->stamp == store->stamp && point.system.from_us == SYSTEM_LATEST.from_us)
+        return false;
+    while (at-- > 0)
+        if (take_if_within(self, recent_at(store, believed[at]), point))
+            return true;
+    for (at = entry->others.count; at-- > 0;)
+        if (take_if_within(self, recent_at(store, record_list_slots(&entry->others)[at]), point))
+            return true;
+    return false;
+}
+
+/* Most versions end soon, so the segment whose records end first after the point is the best bet.
+ */
+static uint64_t distance_to(const segment *source, version_box point)
+{
+    if (source->facts.kind == KIND_ENDED)
+        return UINT64_MAX;
+    int64_t end_us = source->facts.core.to_us,
+            time_us = MIN(point.valid.from_us, point.system.from_us);
+    return end_us >= time_us ? (uint64_t)end_us - (uint64_t)time_us
+                             : (uint64_t)time_us - (uint64_t)end_us;
+}
+
+static bool look_in_segment(lookup *self, segment_cursor cursor, error *err)
+{
+    block_hits hits;
+    do {
+        if (!history_next_hits(self->from, &cursor, NULL, &hits, err))
+            return false;
+    } while (hits.read && hits.count == 0);
+    if (hits.count == 0)
+        return true;
+    hits.count = 1;
+    self->places[self->count++] = FROM_DISK | self->on_disk.rows->rows;
+    arena *scratch = self->from->owner->block_memory;
+    arena_reset(scratch);
+    return gather_hits(&self->on_disk, self->disk_boxes, cursor.source, &hits, scratch, err);
+}
+
+/* Raises `count` if the key has a version at the point. */
+static bool look_up(lookup *self, key_ref key, uint32_t tag, version_box point, error *err)
+{
+    if (look_in_memory(self, key, tag, point))
+        return true;
+    segment **candidates = self->candidates;
+    size_t left = 0;
+    VECTOR_EACH (each, self->from->shelf->segments)
+        if (bounds_touch(&(*each)->facts.bounds, point))
+            candidates[left++] = *each;
+    for (uint32_t before = self->count; left > 0 && self->count == before;) {
+        size_t best = 0;
+        for (size_t i = 1; i < left; i++)
+            if (distance_to(candidates[i], point) < distance_to(candidates[best], point))
+                best = i;
+        if (!look_in_segment(self, (segment_cursor){candidates[best], point, &key, 0, 0}, err))
+            return false;
+        candidates[best] = candidates[--left];
+    }
+    return true;
+}
+
+static batch *lookup_rows(lookup *self, arena *memory)
+{
+    batch *on_disk = self->on_disk.rows;
+    int64_t as_of_us = self->from->system_time_us;
+    fill_periods(on_disk, self->disk_boxes, as_of_us, memory);
+    if (self->in_memory.count == 0)
+        return on_disk;
+    batch *in_memory =
+        history_unpack(self->from->owner, &self->in_memory, on_disk->schema, as_of_us, memory);
+    if (on_disk->rows == 0)
+        return in_memory;
+    const column *sources[] = {in_memory->columns, on_disk->columns};
+    uint8_t *which = arena_alloc(memory, self->count);
+    for (uint32_t i = 0; i < self->count; i++) {
+        which[i] = self->places[i] >= FROM_DISK;
+        self->places[i] &= ~FROM_DISK;
+    }
+    gather all = gather_of(on_disk->schema, self->count, memory);
+    gather_rows(&all, &(row_picks){sources, which, self->places, self->count});
+    return all.rows;
+}
+
 bool history_scan_next(history_scan *self, arena *memory, batch **rows, error *err)
 {
     *rows = NULL;
-    (void)err;
-    if (!self->has_read_recent) {
-        version_list found =
-            self->has_key ? read_recent_key(self, memory) : read_recent(self, memory);
-        *rows = history_unpack(self->from->owner, &found, self->fields, self->from->system_time_us,
-                               memory);
+    if (self->has_read_recent)
+        return !find_segment(self) || read_segments(self, memory, rows, err);
+    if (wants_one(self)) {
+        self->has_read_recent = true;
+        self->next_segment = self->from->shelf->segments.count;
+        lookup one = lookup_of(self->from, self->fields, 1, memory);
+        if (!look_up(&one, self->key, self->tag, self->window, err))
+            return false;
+        *rows = lookup_rows(&one, memory);
+        return true;
     }
+    version_list found = self->has_key ? read_recent_key(self, memory) : read_recent(self, memory);
+    *rows =
+        history_unpack(self->from->owner, &found, self->fields, self->from->system_time_us, memory);
     return true;
 }
 
@@ -185,26 +428,20 @@ bool history_probe(history *self, const history_snapshot *from, int64_t system_t
                    const column *keys, const column *valid_times, uint32_t key_rows,
                    const schema *fields, arena *memory, ctable_matches *out, error *err)
 {
-    (void)err;
     history_snapshot view = from ? *from : history_newest(self);
-    history_scan scan = {.from = &view, .key = {keys, self->key_columns.count, 0}};
-    const uint32_t *tags = key_tags(scan.key, key_rows, memory);
-    version_list all = version_list_of(key_rows, memory);
+    lookup all = lookup_of(&view, fields, key_rows, memory);
+    key_ref key = {keys, self->key_columns.count, 0};
+    const uint32_t *tags = key_tags(key, key_rows, memory);
     out->key_rows = ARENA_ARRAY(memory, uint32_t, key_rows);
-    for (uint32_t row = 0; row < key_rows; row++) {
-        scan.key.row = row;
-        scan.tag = tags[row];
-        if (key_has_null(scan.key) || column_is_null(valid_times, row))
+    for (; key.row < key_rows; key.row++) {
+        if (key_has_null(key) || column_is_null(valid_times, key.row))
             continue;
-        scan.window =
-            window_of(&view, period_at(valid_times->ints[row]), period_at(system_time_us));
-        version_list found = read_recent_key(&scan, memory);
-        if (found.count > 0) {
-            out->key_rows[all.count] = row;
-            all.tuples[all.count] = found.tuples[0];
-            all.boxes[all.count++] = found.boxes[0];
-        }
+        version_box point =
+            window_of(&view, period_at(valid_times->ints[key.row]), period_at(system_time_us));
+        out->key_rows[all.count] = key.row;
+        if (!look_up(&all, key, tags[key.row], point, err))
+            return false;
     }
-    out->rows = history_unpack(self, &all, fields, view.system_time_us, memory);
+    out->rows = lookup_rows(&all, memory);
     return true;
 }
