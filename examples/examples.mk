@@ -1,4 +1,4 @@
-.PHONY: demo demo-geofence examples
+.PHONY: demo demo-geofence demo-payments examples
 
 demo: ## install what is missing, build, and run the bus example (DATA=DIR replays real days)
 	@deploy/setup.sh build demo
@@ -9,6 +9,11 @@ demo-geofence: ## the same for the geofence example, which mirrors two databases
 	@deploy/setup.sh build geofence
 	@$(MAKE) all
 	@examples/geofence/demo.sh $(BUILD)
+
+demo-payments: ## the same for the payments example (START=TIME, RATE=payments a minute)
+	@deploy/setup.sh build demo
+	@$(MAKE) all
+	@examples/payments/demo.sh $(BUILD) '$(START)' '$(RATE)'
 
 examples: $(BUILD)/examples/late_buses
 

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from harness import RequestError, Up
+from harness.mirroring import Source
 
 ROUNDS = int(os.environ.get("WEIR_ROUNDS", "25"))
 
@@ -189,6 +190,40 @@ def test_a_write_to_many_keys_keeps_the_rest_of_their_history(weir):
                    AND id <= 9000)
         SELECT n, count(*) FROM many FOR VALID_TIME ALL GROUP BY n ORDER BY n
     """) == [("1", "6000"), ("2", "5000")]
+
+
+def test_a_rhythm_is_computed_whole_for_a_time_before_it_was_made(weir):
+    weir.sql("""CREATE CTABLE later RHYTHM INTERVAL '1 year' AS
+                  SELECT sum(rate) FROM rates FOR VALID_TIME AS OF rhythm_start; FLUSH""")
+    assert weir.rows("""
+        SUPPOSE (DELETE FROM rates FOR PORTION OF VALID_TIME FROM '2023-01-01' TO NULL WHERE id = 9)
+        SELECT sum FROM later FOR SYSTEM_TIME AS OF '2023-02-01' FOR VALID_TIME ALL
+        ORDER BY _valid_from""") == [("30",), ("30",), ("70",)]
+
+
+def test_a_view_follows_a_table_that_was_altered_after_it_was_made(weir):
+    assert weir.rows("""
+        CREATE CTABLE old (junk int, id int PRIMARY KEY, n int) WITH (history = true);
+        INSERT INTO old (id, n, _valid_from) VALUES (1, 1, '2020-01-01'), (2, 2, '2020-01-01');
+        CREATE CTABLE summed AS SELECT sum(n) FROM old;
+        CREATE CTABLE beats RHYTHM INTERVAL '1 year' AS
+          SELECT sum(n) FROM old FOR VALID_TIME AS OF rhythm_end;
+        ALTER CTABLE old DROP COLUMN junk;
+        ALTER CTABLE old ADD COLUMN step int DEFAULT 10;
+        ALTER CTABLE old RENAME COLUMN n TO m;
+        ALTER CTABLE old RENAME TO renamed;
+        FLUSH;
+        SUPPOSE (UPDATE renamed SET m = m + step WHERE id = 1) SELECT * FROM summed, beats
+    """) == [("13", "13")]
+
+
+def test_a_mirror_takes_supposed_writes_and_the_database_keeps_its_rows(up, upstream):
+    weir = up()
+    upstream.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)")
+    source = Source(weir, upstream)
+    weir.sql(source.statement("t"))
+    assert weir.value("SUPPOSE (UPDATE t SET n = 10 WHERE id = 1) SELECT sum(n) FROM t") == 12
+    source.check("t")
 
 
 @pytest.mark.parametrize("statement, message", [

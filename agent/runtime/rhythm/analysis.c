@@ -1,5 +1,4 @@
 /* An analysis's place in the partition, and what it hears. */
-#include "agent/runtime/edits.h"
 #include "agent/runtime/rhythm/state.h"
 #include "agent/runtime/rhythm/touches.h"
 #include "sql/plan/planner.h"
@@ -120,35 +119,6 @@ void analysis_drop_round(analysis *self)
     VECTOR_REMOVE(self->rounds, 0);
 }
 
-/* `last` is the interval that was added last, which the next time is likely to be in too. */
-static void add_edge(extent *self, const ruler *marks, int64_t time_us, period *last)
-{
-    if (period_contains(*last, time_us) || !rhythm_reaches(time_us))
-        return;
-    const int64_t number = ruler_number(marks, time_us);
-    *last = rhythm_interval(marks, number);
-    span_set_add(&self->edges, (span){number, number + 1});
-}
-
-void extent_add(extent *self, const analysis *owner, const batch *versions)
-{
-    const period_columns periods = edits_periods(versions);
-    period last_start = {0}, last_end = {0};
-    for (uint32_t row = 0; row < versions->rows; row++) {
-        const period valid = edits_period(periods, row, TIME_MIN);
-        const bool is_open = valid.to_us > 0 && !rhythm_reaches(valid.to_us);
-        if (batch_deletes(versions, row)) {
-            self->open_versions -= is_open;
-            continue;
-        }
-        self->open_versions += is_open;
-        add_edge(self, &owner->marks, valid.from_us, &last_start);
-        if (!is_open)
-            add_edge(self, &owner->marks, valid.to_us - 1, &last_end);
-    }
-    span_set_bridge(&self->edges, (uint64_t)rhythm_max_gap(&owner->definition->options.rhythm));
-}
-
 static analysis_round *round_for(analysis *self, size_t input, uint64_t cause, int64_t import_us)
 {
     const topic *source = self->inputs.items[input];
@@ -188,7 +158,7 @@ static void hear(analysis *self, size_t input, const batch *rows)
     }
     round->inputs[input].system_time_us = source->system_time_us;
     touches_add(&round->touched[input], rows, self->reads_periods, home->scratch);
-    extent_add(&round->facts, self, rows);
+    extent_add(&round->facts, &self->definition->options.rhythm, &self->marks, rows);
 }
 
 void analyses_hear(const topic *source, const batch *rows)

@@ -136,7 +136,7 @@ static void survey(analysis *self, round_work *work)
     if (!ok || !table_scan_next(work->scan, &work->period_fields, work->scratch, &versions, &err)) {
         partition_stop(self->home, &err);
     } else if (versions) {
-        extent_add(&work->facts, self, versions);
+        extent_add(&work->facts, &self->definition->options.rhythm, &self->marks, versions);
     } else {
         table_scan_destroy(&work->scan);
         work->surveyed++;

@@ -2,15 +2,10 @@
 #pragma once
 
 #include "agent/runtime/rhythm/analysis.h"
+#include "agent/runtime/rhythm/extent.h"
 #include "agent/runtime/rhythm/reach.h"
 
 #define NO_IMPORT TIME_MIN
-
-/* What the versions of the inputs say about where intervals lie. */
-typedef struct {
-    span_set edges;        /* the intervals in which one starts or ends */
-    int64_t open_versions; /* how many have no end; in a round, how many more */
-} extent;
 
 typedef struct {
     uint64_t first_seq; /* 0 if the round has heard nothing of this input */
@@ -58,8 +53,6 @@ struct analysis {
 
 analysis_round *analysis_add_round(analysis *self, uint64_t cause, int64_t import_us);
 void analysis_drop_round(analysis *self);
-/* Takes in the versions of a batch that has _valid_from and _valid_to. */
-void extent_add(extent *self, const analysis *owner, const batch *versions);
 
 /* These write a note in the open commit, and apply it. */
 void analysis_note_begin(analysis *self);

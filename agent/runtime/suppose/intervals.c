@@ -1,6 +1,5 @@
 /* A RHYTHM view under a supposition. It has the intervals that it would have had, and those are
  * computed again that are new or that read what has changed. */
-#include "agent/runtime/edits.h"
 #include "agent/runtime/suppose/steps.h"
 
 static step_stage choose_interval;
@@ -47,10 +46,11 @@ static bool reads_changes(const situation *within, const plan *rows)
 
 static query_status choose_interval(step_work *self, error *err)
 {
-    if (self->intervals.count == 0)
+    span_set *left = &self->supposed.edges;
+    if (left->count == 0)
         return QUERY_DONE;
-    const span next = {self->intervals.items[0].from, self->intervals.items[0].from + 1};
-    span_set_remove(&self->intervals, next);
+    const span next = {left->items[0].from, left->items[0].from + 1};
+    span_set_remove(left, next);
     self->rows = (batch_list){0};
     arena_reset(self->memory);
     self->interval = rhythm_interval(&self->marks, next.from);
@@ -60,37 +60,30 @@ static query_status choose_interval(step_work *self, error *err)
                                           self->memory, err);
     if (!rows)
         return QUERY_FAILED;
-    if (span_set_overlaps(&self->stored_intervals, next) && !reads_changes(self->within, rows))
+    if (span_set_overlaps(&self->stored.edges, next) && !reads_changes(self->within, rows))
         return QUERY_READY;
     span_set_add(&self->target->changed, (span){self->interval.from_us, self->interval.to_us});
     self->running = situation_query(self->within, rows, err);
     return step_then(self, self->running, compute_interval);
 }
 
-/* `last` spares the search for a time that is in the same interval as the one before. */
-static void add_interval_at(const step_work *self, span_set *found, int64_t time_us, period *last)
+static void complete(const step_work *self, extent *facts)
 {
-    if (!rhythm_reaches(time_us) || period_contains(*last, time_us))
-        return;
-    const int64_t number = ruler_number(&self->marks, time_us);
-    *last = rhythm_interval(&self->marks, number);
-    span_set_add(found, (span){number, number + 1});
+    const int64_t present = ruler_number(&self->marks, self->within->time_us);
+    if (facts->open_versions > 0)
+        span_set_add(&facts->edges, (span){present, present + 1});
+    span_set_bridge(&facts->edges, (uint64_t)rhythm_max_gap(&self->step->target->options.rhythm));
 }
 
-/* A rhythm has the intervals in which facts start or end, and the present one if any is open. */
-static void add_intervals(const step_work *self, span_set *found, const batch *versions)
+static query_status end_survey(step_work *self)
 {
-    const period_columns periods = edits_periods(versions);
-    period last_start = {0}, last_end = {0}, present = {0};
-    for (uint32_t row = 0; row < versions->rows; row++) {
-        const period valid = edits_period(periods, row, TIME_MIN);
-        add_interval_at(self, found, valid.from_us, &last_start);
-        if (valid.to_us > 0 && !rhythm_reaches(valid.to_us))
-            add_interval_at(self, found, self->within->time_us, &present);
-        else
-            add_interval_at(self, found, valid.to_us - 1, &last_end);
-    }
-    span_set_bridge(found, (uint64_t)rhythm_max_gap(&self->step->target->options.rhythm));
+    complete(self, &self->stored);
+    span_set_add_all(&self->supposed.edges, &self->stored.edges);
+    complete(self, &self->supposed);
+    /* In a situation from before the view was made, every interval is new. */
+    if (!self->has_results)
+        self->stored.edges.count = 0;
+    return step_then(self, true, choose_interval);
 }
 
 /* Each input has two turns, for what is stored and for its overlay. Then comes the view itself,
@@ -100,11 +93,8 @@ static query_status survey(step_work *self, error *err)
     const relation *view = self->step->target;
     const size_t input = self->surveyed / 2;
     const read_layers layer = self->surveyed % 2 ? READ_OVERLAY : READ_STORED;
-    if (input > view->inputs.count) {
-        span_set_add_all(&self->intervals, &self->stored_intervals);
-        span_set_bridge(&self->intervals, (uint64_t)rhythm_max_gap(&view->options.rhythm));
-        return step_then(self, true, choose_interval);
-    }
+    if (input > view->inputs.count)
+        return end_survey(self);
     const relation *read =
         input < view->inputs.count ? view->inputs.items[input] : self->target->timeline;
     if (read->timeline_of && !self->scan) {
@@ -116,9 +106,11 @@ static query_status survey(step_work *self, error *err)
     }
     const batch *versions;
     const query_status status = self->scan ? step_scan(self, &versions, err) : QUERY_DONE;
-    if (status == QUERY_READY)
-        add_intervals(self, layer == READ_STORED ? &self->stored_intervals : &self->intervals,
-                      versions);
+    if (status == QUERY_READY) {
+        extent_add(layer == READ_STORED ? &self->stored : &self->supposed, &view->options.rhythm,
+                   &self->marks, versions);
+        self->has_results |= input == view->inputs.count && versions->rows > 0;
+    }
     self->surveyed += status == QUERY_DONE;
     return status == QUERY_DONE ? QUERY_READY : status;
 }

@@ -57,7 +57,8 @@ overlay *situation_cover(situation *self, const relation *table, bool with_versi
     *made = (overlay){.table = table, .memory = memory};
     if (with_versions) {
         made->timeline = catalog_find_id(self->relations, table->id + 1);
-        made->options = (history_options){self->home->host->disk, "", SIZE_MAX};
+        made->options = (history_options){
+            .storage = self->home->host->disk, .directory = "", .recent_bytes = SIZE_MAX};
         made->versions = history_new(made->timeline, &made->options);
         key_table_init(&made->keys, edits_key_fields(table, memory), &made->key_bytes);
     } else {

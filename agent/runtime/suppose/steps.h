@@ -1,6 +1,7 @@
 /* Carries out one step of a supposition, a piece at a time. */
 #pragma once
 
+#include "agent/runtime/rhythm/extent.h"
 #include "agent/runtime/suppose/situation.h"
 #include "agent/runtime/writes.h"
 #include "sql/plan/history/suppose.h"
@@ -30,7 +31,8 @@ struct step_work {
     /* A rhythm finds which intervals it has, with and without the writes. */
     ruler marks;
     size_t surveyed;
-    span_set stored_intervals, intervals;
+    extent stored, supposed; /* the second's edges become the intervals that are left to do */
+    bool has_results;        /* any that are stored */
     period interval;
 };
 

@@ -27,8 +27,8 @@ static void end_step(step_work *work)
 {
     query_destroy(&work->running);
     situation_scan_destroy(&work->scan);
-    VECTOR_FREE(work->stored_intervals);
-    VECTOR_FREE(work->intervals);
+    VECTOR_FREE(work->stored.edges);
+    VECTOR_FREE(work->supposed.edges);
     arena_destroy(&work->memory);
     arena_destroy(&work->scratch);
     work->step = NULL;
