@@ -14,7 +14,8 @@ history_copy *history_copy_new(const partition *home, const relation *timeline)
 {
     history_copy *self = NEW(history_copy);
     self->timeline = relation_retain(timeline);
-    self->options = (history_options){home->host->disk, "", SIZE_MAX};
+    self->options =
+        (history_options){.storage = home->host->disk, .directory = "", .recent_bytes = SIZE_MAX};
     return self;
 }
 
