@@ -1,6 +1,6 @@
 /* Edits become revisions. Only records in memory change, so a believed one that an edit touches is
  * first brought back from its segment. */
-#include "cached_table/history/store.h"
+#include "cached_table/history/versions.h"
 
 enum { PREFETCH_ROWS = 8, MAX_KEY_TEXT_BYTES = 300 };
 
@@ -316,11 +316,11 @@ static bool fail_as_taken(const editor *self)
     buffer text = {0};
     tuple_key_describe(&self->recent->key, values_at(self, self->key.row), &self->owner->columns,
                        &text);
-    const char *name = self->owner->timeline->name, *suffix = strrchr(name, '.');
+
     error_fill(self->err, SQLSTATE_UNIQUE,
-               "duplicate key value violates unique constraint \"%.*s_pkey\": Key %s already "
+               "duplicate key value violates unique constraint \"%s_pkey\": Key %s already "
                "exists in that period",
-               (int)(suffix ? suffix - name : MAX_NAME_BYTES), name,
+               self->owner->timeline->name,
                slice_printable(buffer_slice(&text), MAX_KEY_TEXT_BYTES, self->owner->scratch));
     buffer_free(&text);
     return false;

@@ -38,18 +38,13 @@ typedef struct {
     uint32_t slot;
 } record_edge;
 
-/* No record in a group of slots starts before these times, so a scan of the past skips it. */
 #define GROUP_SLOTS 128
 
+/* Lets scans skip a run of slots. A write only marks it, and the next scan finds its bounds. */
 typedef struct {
-    int64_t valid_us, system_us;
-} group_start;
-
-static inline group_start group_start_with(group_start self, const record_times *times)
-{
-    return (group_start){MIN(self.valid_us, times->last.valid.from_us),
-                         MIN(self.system_us, times->first_system_from_us)};
-}
+    record_bounds bounds;
+    bool is_stale;
+} slot_group;
 
 typedef enum { KIND_BELIEVED, KIND_ENDED, KIND_COUNT } record_kind;
 
@@ -59,8 +54,8 @@ typedef struct {
     tuple_key key;
     slot_pool records, keys;
     slot_map map;
-    VECTOR(group_start) groups; /* lowered as records come, and raised by scans */
-    VECTOR(uint64_t) leaving;   /* a bit a slot; all clear between calls */
+    VECTOR(slot_group) groups;
+    VECTOR(uint64_t) leaving; /* a bit a slot; all clear between calls */
     size_t list_bytes;
     uint64_t versions;
     uint64_t stamp; /* what happens now is hidden from snapshots with a lower one */
@@ -133,6 +128,8 @@ void recent_remove(recent *self, const uint32_t *slots, uint32_t count, uint64_t
 /* Frees the departed records that no snapshot with one of these stamps sees. */
 void recent_reclaim(recent *self, const uint64_t *stamps, size_t count);
 
+/* Notes the times of a record that has come or changed. */
+void recent_schedule(recent *self, uint32_t slot);
 /* Retires the believed records that end by then. */
 void recent_advance(recent *self, int64_t time_us);
 /* The first start or end after `edges_after_us`, or TIME_MAX. */

@@ -86,16 +86,6 @@ uint64_t history_needed_stamp(const history *self);
 key_ref history_keys_of(const history *self, const batch *rows, arena *memory);
 void history_end_sweep(history *self);
 
-/* Versions that are on their way into a batch. */
-typedef struct {
-    const tuple **tuples;
-    version_box *boxes;
-    uint32_t count;
-} version_list;
-
-batch *history_unpack(const history *self, const version_list *versions, const schema *fields,
-                      int64_t as_of_us, arena *memory);
-
 shelf *shelf_new(void);
 shelf *shelf_retain(shelf *self);
 void shelf_release(shelf **self);

@@ -27,12 +27,6 @@ segment_folder *segment_folder_new(disk *storage, const char *directory, const s
 void segment_folder_destroy(segment_folder **destroyed)
 {
     segment_folder *self = *destroyed;
-    for (size_t i = 0; self->indexes && i < CACHED_INDEXES; i++) {
-        arena_destroy(&self->indexes[i].memory);
-        free(self->indexes[i].entries);
-    }
-    for (size_t i = 0; self->blocks && i < CACHED_BLOCKS; i++)
-        arena_destroy(&self->blocks[i].memory);
     free(self->indexes);
     free(self->blocks);
     arena_destroy(&self->scratch);
@@ -147,6 +141,24 @@ static void close_file(segment *self)
         folder->storage->close(folder->storage, &self->file);
 }
 
+static void forget_cached(segment_folder *self, int64_t number)
+{
+    for (size_t i = 0; self->indexes && i < CACHED_INDEXES; i++) {
+        cached_index *index = &self->indexes[i];
+        if (index->number == number) {
+            arena_destroy(&index->memory);
+            free(index->entries);
+            *index = (cached_index){0};
+        }
+    }
+    for (size_t i = 0; self->blocks && i < CACHED_BLOCKS; i++) {
+        if (self->blocks[i].number == number) {
+            arena_destroy(&self->blocks[i].memory);
+            self->blocks[i].number = 0;
+        }
+    }
+}
+
 void segment_release(segment **released)
 {
     segment *self = *released;
@@ -154,6 +166,7 @@ void segment_release(segment **released)
     if (!self || --self->references > 0)
         return;
     close_file(self);
+    forget_cached(self->folder, self->facts.number);
     /* A file that stays is removed by the next load. */
     if (!self->folder->keeps_files)
         remove_file(self->folder, self->facts.number, &(error){0});

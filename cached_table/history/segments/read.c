@@ -38,8 +38,10 @@ block *segment_read_cached(segment *self, const block_entry *entry, error *err)
     cached->memory = cached->memory ? cached->memory : arena_new();
     arena_reset(cached->memory);
     cached->number = 0;
-    if (!segment_read(self, entry, cached->memory, &cached->contents, err))
+    if (!segment_read(self, entry, cached->memory, &cached->contents, err)) {
+        arena_destroy(&cached->memory);
         return NULL;
+    }
     cached->number = self->facts.number;
     cached->offset = entry->offset;
     return &cached->contents;
