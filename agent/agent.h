@@ -27,7 +27,7 @@ typedef struct {
 } agent_options;
 
 #define AGENT_CHECKPOINT_BYTES (64 << 20)
-#define AGENT_RECENT_BYTES (32 << 20)
+#define AGENT_RECENT_BYTES (8 << 20)
 
 /* Recovers from the directory, and binds. Does not need the broker. */
 agent *agent_new(const platform *host, const agent_options *options, error *err);

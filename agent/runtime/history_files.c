@@ -16,7 +16,8 @@ void history_files_attach(partition *home, topic *timeline)
         .storage = home->host->disk,
         .directory =
             arena_printf(memory, "%s/%" PRIu64, root_path(home, memory), timeline->definition->id),
-        .recent_bytes = home->options.recent_bytes};
+        .recent_bytes = home->options.recent_bytes,
+        .expires_all_past = timeline->current->definition->source_id != 0};
     timeline->history = history_new(timeline->definition, &options);
     timeline->current_us = timeline->next_change_us = TIME_MIN;
     error err;
