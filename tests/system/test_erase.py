@@ -6,6 +6,7 @@ import ctypes.util
 import json
 import re
 import secrets
+import string
 
 import msgpack
 
@@ -52,6 +53,11 @@ def files_with(weir, text):
 
 def has(paths, pattern):
     return any(re.search(pattern, path) for path in paths)
+
+
+def operations(directory):
+    return [json.loads(line)["_op"] for path in sorted(directory.rglob("part-*"))
+            for line in path.read_text().splitlines()]
 
 
 def crowd(first, count=300):
@@ -126,10 +132,11 @@ def test_rhythm_is_computed_again_and_its_own_past_can_be_erased(weir):
 
 
 def test_the_search_sees_through_lz4(weir):
-    text = "abcdefgh" * 100 + "ijklmn" * 100 + "." * 20
+    first, second = string.ascii_lowercase * 100, string.ascii_uppercase * 100
+    text, seam = first + second + first, "UVWXYZabcdef"
     weir.sql(f"CREATE STREAM s (t text); INSERT INTO s VALUES ('{text}')")
-    (log,) = files_with(weir, "ijklmn" * 3)
-    assert b"ijklmnijklmn" not in (weir.data / log).read_bytes()
+    (log,) = files_with(weir, seam)
+    assert seam.encode() not in (weir.data / log).read_bytes()
 
 
 def test_readers_see_deletes_and_one_that_was_behind_gets_a_snapshot(weir):
@@ -192,12 +199,25 @@ def test_sink_writes_the_deletes_first_and_the_notice_names_what_is_out_of_reach
     notice = weir.sql("ERASE FROM people WHERE n = 1").stderr
     assert notice == ("NOTICE: ERASE does not reach stream named, the history of view past, "
                       "the target of sink out, stream weir.rejected\nERASE 1\n")
-    written = [json.loads(line) for path in sorted(tmp_path.rglob("part-*"))
-               for line in path.read_text().splitlines()]
-    assert [row["_op"] for row in written] == ["insert", "update", "delete"]
+    assert operations(tmp_path) == ["insert", "update", "delete"]
     assert files_with(weir, name)
     assert "its input people" in weir.sql("ERASE FROM past WHERE id = 'a'").stderr
     assert not files_with(weir, name)
+
+
+def test_sink_that_is_down_is_named_and_misses_nothing(cluster, tmp_path):
+    weir = cluster("a1")
+    replicator = weir.process("r1", "replicate", "--name", "r1", "--broker", weir.broker_url)
+    replicator.start().wait_ready()
+    weir.sql(f"{PEOPLE}; CREATE SINK out FROM people INTO FILES '{tmp_path}' WITH (format = 'json')")
+    weir.sql("FLUSH")
+    replicator.kill()
+    name = secret()
+    assert "sink out has yet to write" in weir.error(
+        f"INSERT INTO people VALUES ('a', '{name}'); ERASE FROM people WHERE true")
+    replicator.start().wait_ready()
+    wait_until(lambda: not files_with(weir, name), "the purge")
+    assert operations(tmp_path) == ["insert", "delete"]
 
 
 def test_table_without_history_loses_its_rows_and_its_past_changes(weir):

@@ -94,8 +94,8 @@ def test_transaction_that_is_spooled_has_one_time(upstream, up):
 
 
 def test_first_copy_that_is_redone_is_valid_from_the_beginning(upstream, weir):
-    upstream.sql(f"{TABLE}; INSERT INTO t SELECT generate_series(3, 400000), 0")
-    relay = weir.closing(Relay(upstream, 5_000_000))
+    upstream.sql(f"{TABLE}; INSERT INTO t SELECT generate_series(3, 150000), 0")
+    relay = weir.closing(Relay(upstream, 1_200_000))
     source = Source(weir, upstream, dsn=relay.dsn)
     weir.sql(f"{source.statement('t')} WITH (history = true)")
     wait_until(lambda: weir.value("SELECT rows FROM weir.shards WHERE topic = 't'"), "some rows")
@@ -197,6 +197,20 @@ def test_joins_go_on_while_the_database_is_idle_and_flush_waits_only_for_what_is
     assert weir.value("SELECT count(*) FROM retained(v)") == 3
     assert "view v waits for mirror t to reach" in weir.error(
         "INSERT INTO e VALUES (1, now() + '5 minutes'); FLUSH")
+
+
+def test_events_that_go_one_at_a_time_are_neither_lost_nor_repeated(upstream, weir):
+    upstream.sql(TABLE)
+    mirrored(weir, upstream)
+    weir.sql(f"""CREATE STREAM e (id int, ts timestamptz);
+                 CREATE STREAM v AS {JOIN} UNION ALL SELECT id, -1 FROM e""")
+    for first in range(0, 30, 10):
+        weir.sql(f"""INSERT INTO e SELECT i, now() + (i % 10 - 5) * INTERVAL '60 milliseconds'
+                     FROM generate_series({first}, {first + 9}) i""")
+    weir.server.restart()
+    weir.sql("FLUSH")
+    assert weir.rows("SELECT id, count(*) FROM retained(v) GROUP BY id ORDER BY id") == [
+        (str(number), "2") for number in range(30)]
 
 
 def test_windows_wait_for_the_mirror_to_reach_their_ends(upstream, weir):
