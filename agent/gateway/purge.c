@@ -6,6 +6,8 @@
 #include "agent/runtime/rhythm/analysis.h"
 
 #define PATIENCE_US (10 * SECOND_US)
+/* Enough for a sink to report to an agent that has just started. */
+#define STUCK_PATIENCE_US (3 * SECOND_US)
 #define CONNECT_US (2 * SECOND_US)
 
 typedef struct {
@@ -14,7 +16,7 @@ typedef struct {
     bool awaits_sinks;
     bool has_asked_sinks;
     bool has_reached; /* when the files were begun */
-    int64_t give_up_us;
+    int64_t began_us;
     uint64_t ticket;
 } purge;
 
@@ -127,6 +129,18 @@ static bool step_files(request *asked, void *state)
     return !is_done || self->has_reached;
 }
 
+static bool has_stuck_sink(const partition *home, const purge *self)
+{
+    error ignored;
+    VECTOR_EACH (head, self->heads) {
+        const topic *table = partition_topic(home, head->topic_id);
+        const relation *sink = table ? sink_behind(home, table, head->seq) : NULL;
+        if (sink && !roster_check_up(&home->roster, sink, &ignored))
+            return true;
+    }
+    return false;
+}
+
 static bool step_wait(request *asked, void *state)
 {
     purge *self = state;
@@ -136,8 +150,11 @@ static bool step_wait(request *asked, void *state)
     }
     if (self->awaits_sinks && !self->has_asked_sinks)
         hurry_sinks(asked, self);
-    asked->deadline_us = self->give_up_us;
-    return clock_steady_us(asked->door->host->clock) < self->give_up_us;
+    const int64_t waited_us = clock_steady_us(asked->door->host->clock) - self->began_us;
+    asked->deadline_us = self->began_us + PATIENCE_US;
+    return waited_us < (self->awaits_sinks && has_stuck_sink(asked->door->home, self)
+                            ? STUCK_PATIENCE_US
+                            : PATIENCE_US);
 }
 
 bool handle_purge(request *asked)
@@ -145,7 +162,7 @@ bool handle_purge(request *asked)
     purge *self = ARENA_NEW(asked->memory, purge);
     self->catalog_version = map_uint(&asked->fields, "version");
     self->awaits_sinks = map_flag(&asked->fields, "sinks");
-    self->give_up_us = clock_steady_us(asked->door->host->clock) + PATIENCE_US;
+    self->began_us = clock_steady_us(asked->door->host->clock);
     request_stepper *step = map_flag(&asked->fields, "files") ? step_files : step_wait;
     return unpack_heads(&asked->fields, &self->heads) && request_defer(asked, step, NULL, self);
 }

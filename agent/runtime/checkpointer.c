@@ -280,6 +280,8 @@ static bool step_purge(checkpointer *self, error *err)
     if (self->purge.scrubbed < self->purge.end)
         return commit_log_flush(home->log, true, err) &&
                commit_log_scrub(home->log, &self->purge.scrubbed, self->purge.end, err);
+    if (!history_files_scrub(home, err))
+        return false;
     self->purge.done = self->purge.begun;
     return true;
 }

@@ -72,6 +72,14 @@ bool history_files_check_erasing(const partition *home, bool *is_erasing, error 
     return true;
 }
 
+bool history_files_scrub(const partition *home, error *err)
+{
+    VECTOR_EACH (each, home->topics)
+        if ((*each)->history && !history_scrub((*each)->history, err))
+            return false;
+    return true;
+}
+
 /* The paths of their directories. What has another name than a number is not Weir's. */
 static bool find_strays(const partition *home, arena *memory, name_list *strays, error *err)
 {

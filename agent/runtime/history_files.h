@@ -14,6 +14,9 @@ uint64_t history_files_waste(const partition *home);
 /* Whether upkeep has yet to take something erased out of a file. Fails if that upkeep has. */
 bool history_files_check_erasing(const partition *home, bool *is_erasing, error *err);
 
+/* Between checkpoints: see history_scrub(). */
+bool history_files_scrub(const partition *home, error *err);
+
 /* Whether there are files of a table that has been dropped. */
 bool history_files_have_strays(const partition *home);
 /* Only once the last checkpoint has no such table. */

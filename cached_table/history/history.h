@@ -132,5 +132,7 @@ uint64_t history_waste_bytes(const history *self);
 bool history_save(history *self, state_writer *out, error *err);
 /* That checkpoint has replaced the last one, whose files may now go. */
 void history_saved(history *self);
+/* Before the next save: makes sure that those files are gone, even if snapshots still read them. */
+bool history_scrub(history *self, error *err);
 /* Into a new history. With `in` NULL there is no checkpoint, and only stray files are removed. */
 bool history_load(history *self, state_reader *in, error *err);

@@ -170,6 +170,11 @@ void history_saved(history *self)
     self->saved.count = kept;
 }
 
+bool history_scrub(history *self, error *err)
+{
+    return segment_folder_scrub(self->folder, self->saves, err);
+}
+
 uint64_t history_waste_bytes(const history *self)
 {
     uint64_t bytes = 0;

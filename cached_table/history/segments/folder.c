@@ -27,6 +27,8 @@ segment_folder *segment_folder_new(disk *storage, const char *directory, const s
 void segment_folder_destroy(segment_folder **destroyed)
 {
     segment_folder *self = *destroyed;
+    VECTOR_FREE(self->all);
+    VECTOR_FREE(self->unremoved);
     free(self->indexes);
     free(self->blocks);
     arena_destroy(&self->scratch);
@@ -122,6 +124,7 @@ segment *segment_new(segment_folder *folder, const segment_facts *facts)
 {
     segment *self = NEW(segment);
     *self = (segment){.facts = *facts, .folder = folder, .references = 1};
+    VECTOR_PUSH(folder->all, self);
     return self;
 }
 
@@ -131,12 +134,40 @@ segment *segment_retain(segment *self)
     return self;
 }
 
+static void leave_open_files(const segment *self)
+{
+    for (size_t i = 0; i < MAX_OPEN_FILES; i++)
+        if (self->folder->open[i] == self)
+            self->folder->open[i] = NULL;
+}
+
+static bool ensure_removed(const segment_folder *self, int64_t number, error *err)
+{
+    return remove_file(self, number, err) || error_is(err, SQLSTATE_NO_FILE);
+}
+
+bool segment_folder_scrub(segment_folder *self, uint64_t save, error *err)
+{
+    for (; self->unremoved.count > 0; self->unremoved.count--)
+        if (!ensure_removed(self, self->unremoved.items[self->unremoved.count - 1], err))
+            return false;
+    VECTOR_EACH (each, self->all) {
+        segment *old = *each;
+        if (!old->is_replaced || old->is_unlinked || old->saved_in == save)
+            continue;
+        if (!segment_open(old, err) || !ensure_removed(self, old->facts.number, err))
+            return false;
+        leave_open_files(old);
+        old->is_unlinked = true;
+    }
+    return self->storage->sync_directory(self->storage, self->directory, err) ||
+           error_is(err, SQLSTATE_NO_FILE);
+}
+
 static void close_file(segment *self)
 {
     segment_folder *folder = self->folder;
-    for (size_t i = 0; i < MAX_OPEN_FILES; i++)
-        if (folder->open[i] == self)
-            folder->open[i] = NULL;
+    leave_open_files(self);
     if (self->file)
         folder->storage->close(folder->storage, &self->file);
 }
@@ -167,9 +198,13 @@ void segment_release(segment **released)
         return;
     close_file(self);
     forget_cached(self->folder, self->facts.number);
-    /* A file that stays is removed by the next load. */
-    if (!self->folder->keeps_files)
-        remove_file(self->folder, self->facts.number, &(error){0});
+    segment_folder *folder = self->folder;
+    /* A file that stays is removed by the next scrub or load. */
+    if (!folder->keeps_files && !ensure_removed(folder, self->facts.number, &(error){0}))
+        VECTOR_PUSH(folder->unremoved, self->facts.number);
+    for (size_t i = folder->all.count; i-- > 0;)
+        if (folder->all.items[i] == self)
+            VECTOR_REMOVE(folder->all, i);
     if (self->moved.count > 0)
         slot_map_free(&self->moved_map);
     VECTOR_FREE(self->moved);

@@ -42,6 +42,8 @@ struct segment_folder {
     schema index_fields;
 
     segment *open[MAX_OPEN_FILES];
+    VECTOR(segment *) all;
+    VECTOR(int64_t) unremoved; /* the numbers of files that could not be removed */
     uint64_t uses, next_cache_base;
     cached_index *indexes; /* both made by the first read */
     cached_block *blocks;

@@ -38,6 +38,7 @@ typedef struct {
     segment_folder *folder;
     uint32_t references;
     bool is_synced, is_replaced;
+    bool is_unlinked;    /* its file has no name, and stays open */
     uint64_t saved_in;   /* the last save that named it, while a checkpoint may; or 0 */
     struct merge *merge; /* that is reading it */
 
@@ -57,6 +58,9 @@ size_t segment_folder_bytes(const segment_folder *self);
 void segment_folder_keep_files(segment_folder *self);
 /* Removes the files of all other segments. */
 bool segment_folder_keep_only(segment_folder *self, segment *const *kept, size_t count, error *err);
+/* Durably removes the files of replaced segments that this save does not name. Those that are still
+ * held can be read until they are released. */
+bool segment_folder_scrub(segment_folder *self, uint64_t save, error *err);
 /* Makes these files and their names last. */
 bool segment_folder_sync(segment_folder *self, segment *const *named, size_t count, error *err);
 
