@@ -321,7 +321,8 @@ static void follow(world *self, const batch *revisions, naive_history *believed,
             assert_int_equal(version_at(self, revisions, row - 1).valid.from_us,
                              revised.valid.from_us);
         if (batch_deletes(revisions, row)) {
-            assert_true(at < believed->count);
+            if (at == believed->count)
+                fail_test("a revision ends a version that is not believed");
             assert_memory_equal(&believed->items[at], &revised, sizeof revised);
             VECTOR_REMOVE(*believed, at);
         } else {

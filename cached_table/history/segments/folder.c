@@ -219,14 +219,13 @@ size_t segment_memory_bytes(const segment *self)
            (self->moved.count > 0 ? slot_map_bytes(&self->moved_map) : 0);
 }
 
-bool segment_damaged(const segment *self, uint64_t offset, const char *reason, error *err)
+void segment_describe_damage(const segment *self, uint64_t offset, const char *reason, error *err)
 {
     char *path = segment_path(self->folder, self->facts.number);
     error_fill(err, SQLSTATE_DAMAGED,
                "%s is damaged at offset %" PRIu64 ": %s; restore it from a copy", path, offset,
                reason);
     free(path);
-    return false;
 }
 
 uint64_t segment_header_checksum(slice header, int64_t number)

@@ -53,4 +53,5 @@ struct segment_folder {
 /* Release with free(). */
 char *segment_path(const segment_folder *folder, int64_t number);
 uint64_t segment_header_checksum(slice header, int64_t number);
-bool segment_damaged(const segment *self, uint64_t offset, const char *reason, error *err);
+void segment_describe_damage(const segment *self, uint64_t offset, const char *reason, error *err);
+#define segment_damaged(...) (segment_describe_damage(__VA_ARGS__), error_failed())

@@ -72,11 +72,11 @@ static const cached_index *read_index(segment *self, const block_entry *entry, u
     cached_index *cached = &folder->indexes[(self->cache_base + place) % CACHED_INDEXES];
     if (cached->number == self->facts.number && cached->offset == entry->offset)
         return cached;
-    block read;
+    block read = {0};
     arena_reset(folder->scratch);
     if (!read_block(self, entry, &folder->index_fields, folder->scratch, &read, err))
         return NULL;
-    block_columns(&read, 0, read.fields->count);
+    block_columns(&read, 0, folder->index_fields.count);
     if (!segment_check(self, entry, &read, err))
         return NULL;
     fill_index(cached, &read, folder->key_count);
