@@ -25,7 +25,7 @@ void commit_log_destroy(commit_log **destroyed)
     log_index_clear(&self->retained);
     log_index_clear(&self->unsealed);
     VECTOR_EACH (segment, self->segments)
-        segment_destroy(segment);
+        log_segment_destroy(segment);
     VECTOR_FREE(self->segments);
     VECTOR_FREE(self->unflushed);
     free(self->directory);
@@ -54,7 +54,7 @@ void commit_log_append(commit_log *self, const log_record *record)
         return;
 
     uint64_t offset = segment_writer_offset(&self->writer);
-    log_entry entry = segment_writer_add(&self->writer, ENTRY_RECORD, record);
+    log_entry entry = segment_writer_append(&self->writer, ENTRY_RECORD, record);
     if (record->events > 0)
         VECTOR_PUSH(self->unflushed, (unflushed_record){.topic_id = record->topic_id,
                                                         .span = span_of_entry(self->writer.segment,
@@ -111,7 +111,7 @@ static bool write_out(commit_log *self, bool sync, error *err)
 bool log_add_segment(commit_log *self, segment_writer *writer, error *err)
 {
     disk *storage = self->storage;
-    log_segment *segment = segment_new(self->directory, self->end);
+    log_segment *segment = log_segment_new(self->directory, self->end);
     bool ok = segment_writer_create(writer, storage, segment, err) &&
               segment_writer_install(writer, err) &&
               storage->sync_directory(storage, self->directory, err);
@@ -125,7 +125,7 @@ bool log_add_segment(commit_log *self, segment_writer *writer, error *err)
         VECTOR_PUSH(self->segments, segment);
     } else {
         segment_writer_close(writer);
-        segment_destroy(&segment);
+        log_segment_destroy(&segment);
     }
     return ok;
 }

@@ -55,7 +55,7 @@ static bool copy_retained(commit_log *self, log_segment *segment, segment_writer
             return false;
         log_index_add(index, entry.topic_id,
                       span_of_entry(segment, segment_writer_offset(writer), &entry));
-        segment_writer_add(writer, ENTRY_RECORD, &record);
+        segment_writer_append(writer, ENTRY_RECORD, &record);
         if (writer->unwritten.size >= SEGMENT_WRITE_BYTES && !segment_writer_write(writer, err))
             return false;
     }
@@ -95,7 +95,7 @@ static bool remove_segment(commit_log *self, size_t at, error *err)
     if (!self->storage->remove(self->storage, self->segments.items[at]->path, err) &&
         !error_is(err, SQLSTATE_NO_FILE))
         return false;
-    segment_destroy(&self->segments.items[at]);
+    log_segment_destroy(&self->segments.items[at]);
     VECTOR_REMOVE(self->segments, at);
     return true;
 }

@@ -92,8 +92,8 @@ static bool search_span(segment_reader *reader, const log_span *span, search *se
     }
     /* The index promises a match by number or time, but not by size. */
     entry->events = 0;
-    return self->skip_bytes > 0 ||
-           segment_damaged(span->segment, span->offset, "its index and its records disagree", err);
+    return self->skip_bytes > 0 || log_segment_damaged(span->segment, span->offset,
+                                                       "its index and its records disagree", err);
 }
 
 bool commit_log_read(commit_log *self, uint64_t topic_id, uint64_t seq, log_record *out, error *err)

@@ -25,14 +25,14 @@ static bool read_index(segment_reader *reader, log_segment *segment, log_index *
     if (!segment_read_entry(reader, seal_offset, &seal, err))
         return false;
     if (seal.type != ENTRY_SEAL)
-        return segment_damaged(segment, seal_offset, "its end is missing", err);
+        return log_segment_damaged(segment, seal_offset, "its end is missing", err);
     if (!segment_read_entry(reader, seal.seq, &entry, err) ||
         !segment_read_payload(reader, seal.seq, &entry, &payload, err))
         return false;
     segment->end = entry.seq;
     segment->end_offset = seal.seq;
     return (entry.type == ENTRY_INDEX && log_index_decode(index, segment, payload)) ||
-           segment_damaged(segment, seal.seq, "its index makes no sense", err);
+           log_segment_damaged(segment, seal.seq, "its index makes no sense", err);
 }
 
 /* A bad entry is a torn tail unless a later entry says that it had been synced. */
@@ -111,12 +111,13 @@ static bool load_sealed(commit_log *self, log_segment *segment, log_position nex
         segment->event_bytes = 0;
         ok = scan(&self->seeker, unsealed, &(bool){false}, err) &&
              (segment->end == next_first ||
-              segment_damaged(segment, segment->end_offset, "its last records are missing", err));
+              log_segment_damaged(segment, segment->end_offset, "its last records are missing",
+                                  err));
         log_index_add_all(&self->retained, &unsealed->index);
     }
     log_index_clear(&index);
     return ok && (segment->end <= next_first ||
-                  segment_damaged(segment, 0, "it overlaps the next segment", err));
+                  log_segment_damaged(segment, 0, "it overlaps the next segment", err));
 }
 
 /* Opens the segment for writing after its last whole commit. */
@@ -188,7 +189,8 @@ bool log_recover(commit_log *self, error *err)
     bool ok = storage->list(storage, self->directory, memory, &names, err);
     VECTOR_EACH (name, names)
         if (has_form(*name, SEGMENT_SUFFIX))
-            VECTOR_PUSH(self->segments, segment_new(self->directory, strtoull(*name, NULL, 10)));
+            VECTOR_PUSH(self->segments,
+                        log_segment_new(self->directory, strtoull(*name, NULL, 10)));
     ok = ok && (self->segments.count == 0 || recover_segments(self, err));
     VECTOR_EACH (name, names)
         if (ok && has_form(*name, SEGMENT_DRAFT_SUFFIX))

@@ -40,7 +40,7 @@ log_record entry_record(const log_entry *self, slice payload)
                         self->events, self->time_us,  payload};
 }
 
-log_segment *segment_new(const char *directory, log_position first)
+log_segment *log_segment_new(const char *directory, log_position first)
 {
     log_segment *self = NEW(log_segment);
     self->path = memory_printf("%s/%020" PRIu64 SEGMENT_SUFFIX, directory, first);
@@ -49,7 +49,7 @@ log_segment *segment_new(const char *directory, log_position first)
     return self;
 }
 
-void segment_destroy(log_segment **self)
+void log_segment_destroy(log_segment **self)
 {
     if (!*self)
         return;
@@ -58,7 +58,7 @@ void segment_destroy(log_segment **self)
     *self = NULL;
 }
 
-bool segment_damaged(const log_segment *self, uint64_t offset, const char *reason, error *err)
+bool log_segment_damaged(const log_segment *self, uint64_t offset, const char *reason, error *err)
 {
     return error_set(err, SQLSTATE_DAMAGED,
                      "%s is damaged at offset %" PRIu64 ": %s; restore it from a copy", self->path,
@@ -110,7 +110,7 @@ void segment_writer_close(segment_writer *self)
     buffer_free(&self->unwritten);
 }
 
-log_entry segment_writer_add(segment_writer *self, entry_type type, const log_record *record)
+log_entry segment_writer_append(segment_writer *self, entry_type type, const log_record *record)
 {
     ASSERT(record->payload.size <= UINT32_MAX);
     log_entry entry = {.payload_bytes = (uint32_t)record->payload.size,
@@ -142,15 +142,15 @@ void segment_writer_end_commit(segment_writer *self)
 
 void segment_writer_add_synced(segment_writer *self)
 {
-    segment_writer_add(self, ENTRY_SYNCED, &(log_record){.topic_id = SYNCED_TAG});
+    segment_writer_append(self, ENTRY_SYNCED, &(log_record){.topic_id = SYNCED_TAG});
 }
 
 void segment_writer_add_seal(segment_writer *self, slice index)
 {
     uint64_t index_offset = segment_writer_offset(self);
-    segment_writer_add(self, ENTRY_INDEX,
-                       &(log_record){.seq = self->segment->end, .payload = index});
-    segment_writer_add(self, ENTRY_SEAL, &(log_record){.seq = index_offset});
+    segment_writer_append(self, ENTRY_INDEX,
+                          &(log_record){.seq = self->segment->end, .payload = index});
+    segment_writer_append(self, ENTRY_SEAL, &(log_record){.seq = index_offset});
 }
 
 bool segment_writer_write(segment_writer *self, error *err)
@@ -194,7 +194,7 @@ bool segment_reader_open(segment_reader *self, const log_segment *segment, uint6
     self->segment = segment;
     self->file = self->storage->open(self->storage, segment->path, DISK_READ, err);
     if (!self->file && error_is(err, SQLSTATE_NO_FILE))
-        segment_damaged(segment, 0, "the file is missing", err);
+        log_segment_damaged(segment, 0, "the file is missing", err);
     return self->file != NULL;
 }
 
@@ -202,7 +202,7 @@ static const char *read_window(segment_reader *self, uint64_t offset, size_t siz
                                size_t ahead_bytes, error *err)
 {
     if (offset > self->limit || size > self->limit - offset) {
-        segment_damaged(self->segment, MIN(offset, self->limit), "it ends too soon", err);
+        log_segment_damaged(self->segment, MIN(offset, self->limit), "it ends too soon", err);
         return NULL;
     }
     if (offset < self->window_offset || offset + size > self->window_offset + self->window.size) {
@@ -231,13 +231,13 @@ bool segment_reader_inspect(segment_reader *self, log_segment *segment, error *e
     memcpy(&header, bytes, sizeof header);
     if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 ||
         header.checksum != header_checksum(&header))
-        return segment_damaged(segment, 0, "its header is not that of a log segment", err);
+        return log_segment_damaged(segment, 0, "its header is not that of a log segment", err);
     if (header.version != FORMAT_VERSION)
         return error_set(err, SQLSTATE_UNSUPPORTED,
                          "%s has format version %u, and this Weir reads version %d; upgrade Weir",
                          segment->path, header.version, FORMAT_VERSION);
     if (header.first != segment->first)
-        return segment_damaged(segment, 0, "its name does not match its header", err);
+        return log_segment_damaged(segment, 0, "its name does not match its header", err);
     segment->is_compacted = header.flags & FLAG_COMPACTED;
     return true;
 }
@@ -249,7 +249,7 @@ bool segment_read_entry(segment_reader *self, uint64_t offset, log_entry *entry,
         return false;
     memcpy(entry, bytes, sizeof *entry);
     return entry->checksum == entry_checksum(entry, self->segment, offset) ||
-           segment_damaged(self->segment, offset, "an entry's checksum is wrong", err);
+           log_segment_damaged(self->segment, offset, "an entry's checksum is wrong", err);
 }
 
 bool segment_read_payload(segment_reader *self, uint64_t offset, const log_entry *entry,
@@ -260,7 +260,7 @@ bool segment_read_payload(segment_reader *self, uint64_t offset, const log_entry
         return false;
     *payload = (slice){bytes + sizeof *entry, entry->payload_bytes};
     return entry->payload_checksum == XXH3_64bits(payload->data, payload->size) ||
-           segment_damaged(self->segment, offset, "a record's checksum is wrong", err);
+           log_segment_damaged(self->segment, offset, "a record's checksum is wrong", err);
 }
 
 bool segment_find_synced(segment_reader *self, uint64_t offset, bool *found, error *err)

@@ -50,10 +50,10 @@ static inline bool entry_is_record(const log_entry *self)
 
 log_record entry_record(const log_entry *self, slice payload);
 
-log_segment *segment_new(const char *directory, log_position first);
-void segment_destroy(log_segment **self);
+log_segment *log_segment_new(const char *directory, log_position first);
+void log_segment_destroy(log_segment **self);
 /* Fills *err with SQLSTATE_DAMAGED, and returns false. */
-bool segment_damaged(const log_segment *self, uint64_t offset, const char *reason, error *err);
+bool log_segment_damaged(const log_segment *self, uint64_t offset, const char *reason, error *err);
 
 /* Gathers entries, and writes them at the end of a file. */
 typedef struct {
@@ -81,7 +81,7 @@ void segment_writer_discard(segment_writer *self);
 void segment_writer_close(segment_writer *self);
 
 /* Returns the entry as it is stored. */
-log_entry segment_writer_add(segment_writer *self, entry_type type, const log_record *record);
+log_entry segment_writer_append(segment_writer *self, entry_type type, const log_record *record);
 /* Makes the entry just added, which is still unwritten, the last of its commit. */
 void segment_writer_end_commit(segment_writer *self);
 void segment_writer_add_synced(segment_writer *self);
