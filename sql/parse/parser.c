@@ -73,7 +73,8 @@ static bool parse_supposed(parser *self, statement *out)
     do {
         const int position = parser_position(self);
         statement *write = ARENA_NEW(self->memory, statement);
-        if (!parse_planned(self, write) || write->kind == STATEMENT_SELECT)
+        if (!parse_planned(self, write) || write->kind == STATEMENT_SELECT ||
+            write->kind == STATEMENT_ERASE)
             parser_fail(self, position, SQLSTATE_SYNTAX,
                         "SUPPOSE takes INSERT, UPSERT, UPDATE and DELETE, with semicolons between "
                         "them");

@@ -79,7 +79,8 @@ def test_values_leave_the_segments_checkpoints_and_logs_of_every_agent(cluster):
     weir = cluster("a1", "a2", "a3", args=SMALL)
     weir.sql(f"""{PEOPLE}; CREATE STREAM visits (id text); INSERT INTO visits VALUES ('kept');
         CREATE CTABLE names WITH (agent = 'a2') AS SELECT id, name FROM people;
-        CREATE CTABLE sizes WITH (agent = 'a3') AS SELECT name, count(*) FROM names GROUP BY name""")
+        CREATE CTABLE sizes WITH (agent = 'a3') AS
+            SELECT name, count(*) FROM names GROUP BY name""")
     key, old, new = secret(), secret(), secret()
     populate(weir, key, old, new)
     wait_until(lambda: has(files_with(weir, old), "a1/history/"), "a segment with the old value")
@@ -209,8 +210,8 @@ def test_sink_that_is_down_is_named_and_misses_nothing(cluster, tmp_path):
     weir = cluster("a1")
     replicator = weir.process("r1", "replicate", "--name", "r1", "--broker", weir.broker_url)
     replicator.start().wait_ready()
-    weir.sql(f"{PEOPLE}; CREATE SINK out FROM people INTO FILES '{tmp_path}' WITH (format = 'json')")
-    weir.sql("FLUSH")
+    weir.sql(f"""{PEOPLE};
+        CREATE SINK out FROM people INTO FILES '{tmp_path}' WITH (format = 'json'); FLUSH""")
     replicator.kill()
     name = secret()
     assert "sink out has yet to write" in weir.error(
@@ -255,6 +256,7 @@ def test_what_cannot_be_erased_is_refused_with_the_reason(weir):
             ("ERASE FROM people", "WHERE true"),
             ("ERASE FROM people FOR PORTION OF VALID_TIME FROM now() TO NULL WHERE true", "DELETE"),
             ("ERASE FROM people WHERE nme = 'x'", "name"),
+            ("SUPPOSE (ERASE FROM people WHERE true) SELECT * FROM people", "DELETE"),
             ("ERASE FROM s WHERE true", "retention"),
             ("ERASE FROM weir.views WHERE true", "read-only")]:
         assert reason in weir.error(statement)

@@ -73,7 +73,8 @@ def test_values_that_are_not_sent_again_are_kept_also_under_a_new_key(upstream, 
                     INSERT INTO t VALUES (1, 0, repeat('x', 9000))""")
     source = mirrored(weir, upstream)
     stop(weir, upstream)
-    a, b, c = [commit(upstream, f"UPDATE t SET {change}") for change in ["n = 1", "id = 2", "n = 2"]]
+    a, b, c = [commit(upstream, f"UPDATE t SET {change}")
+               for change in ["n = 1", "id = 2", "n = 2"]]
     weir.server.start().wait_ready()
     assert versions(weir, "id, n, length(body)") == [
         ("1", "0", "9000", BEGINNING, a), ("1", "1", "9000", a, b),
@@ -218,7 +219,8 @@ def test_windows_wait_for_the_mirror_to_reach_their_ends(upstream, weir):
     mirrored(weir, upstream)
     weir.sql("""CREATE STREAM e (id int, ts timestamptz, WATERMARK FOR ts AS ts);
         CREATE STREAM v AS SELECT n FROM
-            (SELECT id, window_end FROM TUMBLE(e, ts, INTERVAL '1 minute') GROUP BY id, window_end) w
+            (SELECT id, window_end FROM TUMBLE(e, ts, INTERVAL '1 minute')
+             GROUP BY id, window_end) w
             JOIN t FOR VALID_TIME AS OF w.window_end r ON r.id = w.id;
         INSERT INTO e VALUES (1, '2020-01-01'), (1, now()); FLUSH;
         ALTER STREAM e ADVANCE WATERMARK TO now() + '2 minutes'""")
