@@ -146,14 +146,14 @@ static bool write_records(history *self, record_kind kind, uint32_t *slots, uint
     const uint32_t *rows =
         order_by_key((key_ref){columns + TIME_COLUMNS, self->key_columns.count, 0}, count, memory);
 
-    segment_writer *writer = segment_writer_new(self->folder, &plan);
-    segment_writer_add(writer, (row_picks){&columns, NULL, rows, count});
+    record_writer *writer = record_writer_new(self->folder, &plan);
+    record_writer_add(writer, (row_picks){&columns, NULL, rows, count});
     segment *made;
-    bool ok = segment_writer_finish(writer, &made, err);
+    bool ok = record_writer_finish(writer, &made, err);
     if (ok)
         history_reshelve(self, &made, 1);
     segment_release(&made);
-    segment_writer_destroy(&writer);
+    record_writer_destroy(&writer);
 
     const uint32_t *unsorted = arena_copy(memory, slots, count * sizeof *slots);
     for (uint32_t i = 0; i < count; i++)

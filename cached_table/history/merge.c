@@ -27,7 +27,7 @@ struct merge {
 
     merge_input inputs[MERGE_INPUTS];
     const column *sources[MERGE_INPUTS];
-    segment_writer *writers[OUTPUTS];
+    record_writer *writers[OUTPUTS];
     segment *made[OUTPUTS];
     bool is_written;
     VECTOR(late_move) moves;
@@ -53,9 +53,9 @@ merge *merge_new(history *owner, const merge_plan *plan)
     segment_plan output = self->layout;
     output.facts = plan->result;
     output.facts.erased_through = self->layout.facts.erased_through;
-    self->writers[OUTPUT_REST] = segment_writer_new(owner->folder, &output);
+    self->writers[OUTPUT_REST] = record_writer_new(owner->folder, &output);
     output.facts.is_settled = true;
-    self->writers[OUTPUT_NEAR] = segment_writer_new(owner->folder, &output);
+    self->writers[OUTPUT_NEAR] = record_writer_new(owner->folder, &output);
     return self;
 }
 
@@ -68,7 +68,7 @@ void merge_destroy(merge **destroyed)
         arena_destroy(&self->inputs[i].memory);
     }
     for (int i = 0; i < OUTPUTS; i++) {
-        segment_writer_destroy(&self->writers[i]);
+        record_writer_destroy(&self->writers[i]);
         segment_release(&self->made[i]);
     }
     key_list_release(&self->erased);
@@ -181,8 +181,8 @@ static bool copy_rows(merge *self)
             break;
     }
     for (int i = 0; i < OUTPUTS; i++)
-        segment_writer_add(self->writers[i],
-                           (row_picks){self->sources, which[i], rows[i], counts[i]});
+        record_writer_add(self->writers[i],
+                          (row_picks){self->sources, which[i], rows[i], counts[i]});
     return counts[OUTPUT_NEAR] + counts[OUTPUT_REST] > 0;
 }
 
@@ -205,8 +205,8 @@ static bool write_on(merge *self, error *err)
         }
     }
     for (int i = 0; i < OUTPUTS; i++)
-        if (self->is_written ? !segment_writer_finish(self->writers[i], &self->made[i], err)
-                             : !segment_writer_check(self->writers[i], err))
+        if (self->is_written ? !record_writer_finish(self->writers[i], &self->made[i], err)
+                             : !record_writer_check(self->writers[i], err))
             return false;
     return true;
 }

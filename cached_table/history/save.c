@@ -122,7 +122,7 @@ static bool load_segment(history *self, state_reader *in)
         state_reader_fail(in, "a segment's description makes no sense");
         return false;
     }
-    segment *loaded = segment_new(self->folder, &facts);
+    segment *loaded = segment_in_folder(self->folder, &facts);
     loaded->is_synced = true;
     loaded->moved_versions = state_read_int(in);
     bytes = state_read_bytes(in);

@@ -120,7 +120,7 @@ bool segment_folder_sync(segment_folder *self, segment *const *named, size_t cou
     return true;
 }
 
-segment *segment_new(segment_folder *folder, const segment_facts *facts)
+segment *segment_in_folder(segment_folder *folder, const segment_facts *facts)
 {
     segment *self = NEW(segment);
     *self = (segment){.facts = *facts, .folder = folder, .references = 1};
@@ -251,8 +251,7 @@ static bool take_columns(segment *self, const char *stored, uint32_t count, erro
     }
     if (!ok) {
         free(fields);
-        return segment_damaged(self, sizeof(segment_header), "its columns are not the table's",
-                               err);
+        return segment_fail(self, sizeof(segment_header), "its columns are not the table's", err);
     }
     self->fields = (schema){fields, TIME_COLUMNS + count};
     return true;
@@ -267,8 +266,8 @@ static bool read_header(segment *self, error *err)
     if (!folder->storage->size(folder->storage, self->file, &file_bytes, err))
         return false;
     if (file_bytes != (uint64_t)self->facts.bytes || file_bytes < sizeof header)
-        return segment_damaged(self, MIN(file_bytes, (uint64_t)self->facts.bytes),
-                               "its size is not what the checkpoint says", err);
+        return segment_fail(self, MIN(file_bytes, (uint64_t)self->facts.bytes),
+                            "its size is not what the checkpoint says", err);
     size_t size = MIN(sizeof bytes, file_bytes);
     if (!folder->storage->read(folder->storage, self->file, 0, bytes, size, err))
         return false;
@@ -276,7 +275,7 @@ static bool read_header(segment *self, error *err)
     slice whole = {bytes, sizeof header + sizeof(uint32_t) * 2 * header.column_count};
     if (memcmp(header.magic, SEGMENT_MAGIC, sizeof header.magic) != 0 || whole.size > size ||
         header.checksum != segment_header_checksum(whole, self->facts.number))
-        return segment_damaged(self, 0, "its header is not that of this segment", err);
+        return segment_fail(self, 0, "its header is not that of this segment", err);
     if (header.version != SEGMENT_VERSION)
         return error_set(err, SQLSTATE_UNSUPPORTED,
                          "a segment in %s is too new: it has format version %u, and this Weir "

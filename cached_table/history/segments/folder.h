@@ -54,4 +54,4 @@ struct segment_folder {
 char *segment_path(const segment_folder *folder, int64_t number);
 uint64_t segment_header_checksum(slice header, int64_t number);
 void segment_describe_damage(const segment *self, uint64_t offset, const char *reason, error *err);
-#define segment_damaged(...) (segment_describe_damage(__VA_ARGS__), error_failed())
+#define segment_fail(...) (segment_describe_damage(__VA_ARGS__), error_failed())

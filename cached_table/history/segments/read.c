@@ -4,7 +4,7 @@
 bool segment_check(const segment *self, const block_entry *entry, const block *read, error *err)
 {
     return !read->is_malformed ||
-           segment_damaged(self, (uint64_t)entry->offset, "a column cannot be decoded", err);
+           segment_fail(self, (uint64_t)entry->offset, "a column cannot be decoded", err);
 }
 
 static bool read_block(segment *self, const block_entry *entry, const schema *fields, arena *memory,
@@ -13,12 +13,12 @@ static bool read_block(segment *self, const block_entry *entry, const schema *fi
     disk *storage = self->folder->storage;
     uint64_t offset = (uint64_t)entry->offset, size = (uint64_t)entry->bytes;
     if (offset > (uint64_t)self->facts.bytes || size > (uint64_t)self->facts.bytes - offset)
-        return segment_damaged(self, offset, "a block passes the end of the file", err);
+        return segment_fail(self, offset, "a block passes the end of the file", err);
     char *bytes = arena_alloc(memory, size);
     return segment_open(self, err) &&
            storage->read(storage, self->file, offset, bytes, size, err) &&
            (block_open(out, (slice){bytes, size}, offset, fields, memory) ||
-            segment_damaged(self, offset, "a block's checksum is wrong", err));
+            segment_fail(self, offset, "a block's checksum is wrong", err));
 }
 
 bool segment_read(segment *self, const block_entry *entry, arena *memory, block *out, error *err)

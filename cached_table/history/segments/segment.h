@@ -65,7 +65,7 @@ bool segment_folder_scrub(segment_folder *self, uint64_t save, error *err);
 bool segment_folder_sync(segment_folder *self, segment *const *named, size_t count, error *err);
 
 /* With one reference. The file is removed with the last. */
-segment *segment_new(segment_folder *folder, const segment_facts *facts);
+segment *segment_in_folder(segment_folder *folder, const segment_facts *facts);
 segment *segment_retain(segment *self);
 void segment_release(segment **self);
 size_t segment_memory_bytes(const segment *self);

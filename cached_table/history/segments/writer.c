@@ -16,7 +16,7 @@ typedef struct {
     block_entry whole;
 } index_level;
 
-struct segment_writer {
+struct record_writer {
     segment_folder *folder;
     segment_plan plan;
     segment *made;
@@ -37,7 +37,7 @@ static void restart(gather *self, const schema *fields, uint32_t room)
     *self = gather_of(fields, room, memory);
 }
 
-static void restart_index(const segment_writer *self, index_level *level, uint32_t room)
+static void restart_index(const record_writer *self, index_level *level, uint32_t room)
 {
     restart(&level->entries, &self->folder->index_fields, room);
     level->whole = (block_entry){.bounds = BOUNDS_NONE};
@@ -48,9 +48,9 @@ static size_t header_bytes(const schema *fields)
     return sizeof(segment_header) + sizeof(uint32_t) * 2 * (fields->count - TIME_COLUMNS);
 }
 
-segment_writer *segment_writer_new(segment_folder *folder, const segment_plan *plan)
+record_writer *record_writer_new(segment_folder *folder, const segment_plan *plan)
 {
-    segment_writer *self = NEW(segment_writer);
+    record_writer *self = NEW(record_writer);
     self->folder = folder;
     self->plan = *plan;
     segment_facts *facts = &self->plan.facts;
@@ -72,9 +72,9 @@ segment_writer *segment_writer_new(segment_folder *folder, const segment_plan *p
     return self;
 }
 
-void segment_writer_destroy(segment_writer **destroyed)
+void record_writer_destroy(record_writer **destroyed)
 {
-    segment_writer *self = *destroyed;
+    record_writer *self = *destroyed;
     if (!self)
         return;
     if (self->file)
@@ -89,7 +89,7 @@ void segment_writer_destroy(segment_writer **destroyed)
     *destroyed = NULL;
 }
 
-static bool create_file(segment_writer *self)
+static bool create_file(record_writer *self)
 {
     segment_folder *folder = self->folder;
     disk *storage = folder->storage;
@@ -97,14 +97,14 @@ static bool create_file(segment_writer *self)
         return false;
     folder->is_made = true;
     self->plan.facts.number = ++folder->last_number;
-    self->made = segment_new(folder, &self->plan.facts);
+    self->made = segment_in_folder(folder, &self->plan.facts);
     char *path = segment_path(folder, self->plan.facts.number);
     self->file = storage->open(storage, path, DISK_CREATE, &self->failure);
     free(path);
     return self->file;
 }
 
-static void write_pending(segment_writer *self, uint64_t offset)
+static void write_pending(record_writer *self, uint64_t offset)
 {
     disk *storage = self->folder->storage;
     self->has_failed =
@@ -115,7 +115,7 @@ static void write_pending(segment_writer *self, uint64_t offset)
 }
 
 /* Gives the entry its offset and size. */
-static void write_block(segment_writer *self, const batch *rows, block_entry *entry)
+static void write_block(record_writer *self, const batch *rows, block_entry *entry)
 {
     if (self->pending.size >= WRITE_BYTES)
         write_pending(self, self->written_bytes);
@@ -126,7 +126,7 @@ static void write_block(segment_writer *self, const batch *rows, block_entry *en
 }
 
 /* The entry's keys are those in the first row of one set of columns and the last of another. */
-static void add_entry(const segment_writer *self, index_level *level, const block_entry *entry,
+static void add_entry(const record_writer *self, index_level *level, const block_entry *entry,
                       const column *first_keys, const column *last_keys, uint32_t rows)
 {
     gather *entries = &level->entries;
@@ -146,7 +146,7 @@ static void add_entry(const segment_writer *self, index_level *level, const bloc
                               box_union(bounds->last, entry->bounds.last)};
 }
 
-static void end_page(segment_writer *self)
+static void end_page(record_writer *self)
 {
     const batch *entries = self->page.entries.rows;
     const column *keys = entries->columns + ENTRY_COLUMNS;
@@ -165,7 +165,7 @@ static void end_page(segment_writer *self)
                   MIN(BLOCK_MAX_ROWS, pages % PAGES_BEFORE_DOUBLING ? room : 2 * room));
 }
 
-static void end_block(segment_writer *self)
+static void end_block(record_writer *self)
 {
     const batch *rows = self->records.rows;
     segment_facts facts = self->plan.facts;
@@ -195,7 +195,7 @@ static void end_block(segment_writer *self)
 }
 
 /* How many of the picks the block takes before its strings fill it. */
-static uint32_t count_fitting(const segment_writer *self, const row_picks *picks, uint32_t most)
+static uint32_t count_fitting(const record_writer *self, const row_picks *picks, uint32_t most)
 {
     const schema *fields = self->plan.fields;
     size_t bytes = self->records.string_bytes;
@@ -209,7 +209,7 @@ static uint32_t count_fitting(const segment_writer *self, const row_picks *picks
     return count;
 }
 
-void segment_writer_add(segment_writer *self, row_picks picks)
+void record_writer_add(record_writer *self, row_picks picks)
 {
     while (picks.count > 0) {
         gather *records = &self->records;
@@ -225,14 +225,14 @@ void segment_writer_add(segment_writer *self, row_picks picks)
     }
 }
 
-bool segment_writer_check(const segment_writer *self, error *err)
+bool record_writer_check(const record_writer *self, error *err)
 {
     if (self->has_failed)
         *err = self->failure;
     return !self->has_failed;
 }
 
-static void write_header(segment_writer *self)
+static void write_header(record_writer *self)
 {
     const schema *fields = self->plan.fields;
     segment_header header = {.magic = SEGMENT_MAGIC,
@@ -251,7 +251,7 @@ static void write_header(segment_writer *self)
     write_pending(self, 0);
 }
 
-bool segment_writer_finish(segment_writer *self, segment **made, error *err)
+bool record_writer_finish(record_writer *self, segment **made, error *err)
 {
     *made = NULL;
     if (self->records.rows->rows > 0)
@@ -263,7 +263,7 @@ bool segment_writer_finish(segment_writer *self, segment **made, error *err)
     write_block(self, self->root.entries.rows, &self->root.whole);
     write_pending(self, self->written_bytes);
     write_header(self);
-    if (!segment_writer_check(self, err))
+    if (!record_writer_check(self, err))
         return false;
     self->plan.facts.bytes = (int64_t)self->written_bytes;
     self->plan.facts.bounds = self->root.whole.bounds;

@@ -4,7 +4,7 @@
 #include "cached_table/history/segments/gather.h"
 #include "cached_table/history/segments/segment.h"
 
-typedef struct segment_writer segment_writer;
+typedef struct record_writer record_writer;
 
 typedef struct {
     const schema *fields; /* the times, the key, and the other columns; borrowed */
@@ -14,12 +14,12 @@ typedef struct {
 } segment_plan;
 
 /* The file is made when there is something to write. */
-segment_writer *segment_writer_new(segment_folder *folder, const segment_plan *plan);
+record_writer *record_writer_new(segment_folder *folder, const segment_plan *plan);
 /* Removes an unfinished file. */
-void segment_writer_destroy(segment_writer **self);
+void record_writer_destroy(record_writer **self);
 
 /* Records come in the order of their keys, and each has a version. */
-void segment_writer_add(segment_writer *self, row_picks picks);
-bool segment_writer_check(const segment_writer *self, error *err);
+void record_writer_add(record_writer *self, row_picks picks);
+bool record_writer_check(const record_writer *self, error *err);
 /* `*made` is NULL if there were no records. The file is not synced. */
-bool segment_writer_finish(segment_writer *self, segment **made, error *err);
+bool record_writer_finish(record_writer *self, segment **made, error *err);
