@@ -4,6 +4,7 @@ import csv
 import datetime
 import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
@@ -144,6 +145,34 @@ def test_events_reach_a_rhythm_through_a_view_with_history_and_a_plain_view(it):
     it.sql("INSERT INTO s@ VALUES (1, 1, '2024-01-01'), (2, 2, '2024-01-01'), (3, 3, '2024-01-03')")
     assert it.computed_by(lambda: it.sql("INSERT INTO s@ VALUES (4, 4, '2024-01-01 10:00')")) == 1
     assert it.totals() == [6, None, 3]
+
+
+def test_erased_facts_leave_the_results(it):
+    it.put(1, 5, 1, 4)
+    it.put(2, 7, 2, 3)
+    it.daily()
+    assert it.computed_by(lambda: it.sql("ERASE FROM t@ WHERE id = 2")) == 1
+    assert it.totals() == [5, 5, 5]
+
+
+def test_a_writer_that_never_rests_starves_no_interval_and_tears_no_snapshot(it):
+    it.put(1, 0, 1, 31)
+    it.daily()
+    requests, seen = it.weir.requests(), []
+    rise = it.own("UPDATE t@ FOR PORTION OF VALID_TIME FROM '2024-01-01' TO '2024-01-31' "
+                  "SET n = n + 1")
+
+    def watch():
+        while len(seen) < 3 or seen[-1][0] == 0:
+            it.weir.sql("FLUSH")
+            seen.append(it.totals())
+
+    with ThreadPoolExecutor() as pool:
+        watcher = pool.submit(watch)
+        while not watcher.done():
+            requests.call("exec", sql=rise)
+        watcher.result()
+    assert all(totals == totals[:1] * 30 for totals in seen)
 
 
 def test_a_table_without_history_touches_every_interval_even_from_another_agent(it):
