@@ -60,9 +60,9 @@ def operations(directory):
             for line in path.read_text().splitlines()]
 
 
-def crowd(first, count=300):
-    return (f"UPSERT INTO people SELECT 'p' || i, 'somebody ' || i, {first} "
-            f"FROM generate_series(1, {count}) i")
+def crowd(number):
+    return f"""UPSERT INTO people (id, name, n, _valid_from)
+        SELECT 'p' || i, 'somebody ' || i, {number}, '2020-01-01' FROM generate_series(1, 300) i"""
 
 
 def populate(weir, key, old, new):
