@@ -1,294 +1,12 @@
 #include "agent/runtime/query.h"
 
-#include "agent/runtime/feed.h"
-#include "agent/runtime/history_copy.h"
 #include "agent/runtime/memory_guard.h"
-#include "agent/runtime/mirror_gate.h"
-#include "agent/runtime/table_scan.h"
+#include "agent/runtime/query_state.h"
 
 #define BATCHES_PER_SLICE 8
 /* How long another agent may be silent before a query that needs it fails. An endless query that
  * has begun waits instead. */
 #define PATIENCE_US (3 * SECOND_US)
-
-typedef struct {
-    const plan_input *wanted;
-    relation *source;
-    feed *batches; /* NULL for a look-up in a table of this partition */
-    event_wish wish;
-    mirror_gate *gate;
-    const batch *held; /* that the gate has turned back */
-    arena *held_memory;
-    snapshot_set set;
-    uint64_t snapshot_commit; /* of the owner; 0 until the snapshot has ended */
-    /* For a look-up: the table, or the query's own copy of another agent's. */
-    ctable *copy;
-    ctable_snapshot *snapshot;
-    history_copy *copied_versions; /* the same two for a timeline */
-    history_snapshot *versions;
-    uint64_t copy_commit;
-    bool is_writing_copy;
-    bool has_begun, is_loaded, has_ended;
-} query_input;
-
-struct query {
-    partition *home;
-    const plan *plan;
-    query_supplier *supplier; /* or NULL */
-    int64_t opened_at_us;
-    uint64_t catalog_version; /* that the plan is known to fit */
-    query_input *inputs;
-    input_binding *bindings;
-    pipeline *pipeline;
-    uint32_t next_input;
-    int64_t deadline_us;
-
-    arena *memory, *scratch;
-    VECTOR(batch) results;
-    size_t results_taken;
-
-    /* EMIT CHANGES starts with the rows as they are, not with the steps that led to them. */
-    ctable *first_rows;
-    ctable_snapshot *first_rows_left;
-};
-
-static topic_start start_of(const plan *source, const plan_input *input)
-{
-    static const start_kind since[] = {
-        [SINCE_NOW] = FROM_NOW, [SINCE_START] = FROM_START, [SINCE_TIME] = FROM_TIME};
-    switch (input->mode) {
-    case INPUT_EVENTS:
-        return (topic_start){.kind = since[source->since], .time_us = source->since_us};
-    case INPUT_RETAINED:
-        return (topic_start){.kind = FROM_START};
-    case INPUT_WATERMARK:
-        return (topic_start){.kind = FROM_NOW};
-    default:
-        return (topic_start){.kind = FROM_SNAPSHOT};
-    }
-}
-
-static bool is_supplied(const query *self, uint32_t number)
-{
-    return self->supplier && self->supplier->supplies(self->supplier, number);
-}
-
-static bool is_snapshot_at(const plan_input *input, const char *agent)
-{
-    const relation *table = input->relation;
-    return table->kind == RELATION_CTABLE && table->agent && strcmp(table->agent, agent) == 0;
-}
-
-/* A query that ends reads the tables of another agent as of one commit too (promise 6). */
-static snapshot_set set_of(const query *self, uint32_t number)
-{
-    const plan_input *inputs = self->plan->inputs.items;
-    const char *agent = inputs[number].relation->agent;
-    if (self->plan->continuous || !is_snapshot_at(&inputs[number], agent))
-        return (snapshot_set){0};
-    uint64_t *ids = ARENA_ARRAY(self->memory, uint64_t, self->plan->inputs.count);
-    snapshot_set set = {.topic_ids = ids};
-    for (uint32_t at = 0; at < self->plan->inputs.count; at++) {
-        if (!is_snapshot_at(&inputs[at], agent) || is_supplied(self, at))
-            continue;
-        if (at < number)
-            set.id = self->inputs[at].set.id;
-        set.place += at < number;
-        ids[set.count++] = inputs[at].relation->id;
-    }
-    if (set.count > 1 && set.place == 0)
-        set.id = clock_random(self->home->host->clock) >> 1 | 1;
-    return set;
-}
-
-int64_t query_earliest_time(const plan *source)
-{
-    int64_t earliest_us = TIME_MIN;
-    VECTOR_EACH (input, source->inputs)
-        if (input->relation->timeline_of)
-            earliest_us = MAX(earliest_us, version_bounds_earliest_read(input->versions));
-    return earliest_us;
-}
-
-static topic_start remote_start_of(query *self, uint32_t number)
-{
-    const plan_input *wanted = &self->plan->inputs.items[number];
-    topic_start start = start_of(self->plan, wanted);
-    start.set = self->inputs[number].set = set_of(self, number);
-    start.past_us = MAX(query_earliest_time(self->plan), 0);
-    if (wanted->relation->timeline_of) {
-        buffer packed = {0};
-        const version_bounds probed = {.valid = PERIOD_ALL,
-                                       .system = period_at(wanted->versions.system.from_us),
-                                       .is_latest = wanted->versions.is_latest};
-        const bool is_probed = wanted->mode == INPUT_LOOKUP;
-        pack_versions(&packed, wanted->relation, is_probed ? probed : wanted->versions,
-                      is_probed ? &wanted->relation->schema : &wanted->schema, self->memory);
-        start.versions = (slice){arena_copy(self->memory, packed.data, packed.size), packed.size};
-        buffer_free(&packed);
-    }
-    return start;
-}
-
-static bool bind_own(query *self, query_input *input, input_binding *binding, error *err)
-{
-    const topic *source = partition_topic(self->home, input->source->id);
-    binding->table = source->table;
-    binding->history = source->history;
-    if (!self->plan->continuous && source->history)
-        binding->versions = input->versions = history_snapshot_new(source->history);
-    else if (!self->plan->continuous)
-        binding->snapshot = input->snapshot = ctable_snapshot_new(source->table);
-    input->is_loaded = input->has_ended = true;
-    return !source->history || version_bounds_check(input->wanted->versions, source, err);
-}
-
-static bool bind_copy(query *self, query_input *input, input_binding *binding, error *err)
-{
-    const plan_input *wanted = input->wanted;
-    if (!input->source->timeline_of) {
-        binding->table = input->copy = ctable_new(input->source);
-        return true;
-    }
-    if (self->plan->continuous)
-        return error_set(err, SQLSTATE_UNSUPPORTED,
-                         "this push query joins a history on agent %s; send it to that agent",
-                         input->source->agent);
-    input->copied_versions = history_copy_new(self->home, input->source);
-    return wanted->versions.is_latest || schema_find_id(&wanted->schema, COLUMN_ID_SYSTEM_TO) < 0 ||
-           error_set(err, SQLSTATE_UNSUPPORTED,
-                     "an AS OF join to a history on another agent (%s) has no _system_to; leave "
-                     "that column out",
-                     input->source->agent);
-}
-
-static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)
-{
-    query_input *input = &self->inputs[number];
-    input_binding *binding = &self->bindings[number];
-    const plan_input *wanted = input->wanted = &self->plan->inputs.items[number];
-    const bool is_local = partition_owns(self->home, wanted->relation);
-    input->source = relation_retain(wanted->relation);
-    binding->watermark_us = WATERMARK_NONE;
-    input->gate = mirror_gate_new(self->home, self->plan, number, self->memory);
-    input->held_memory = input->gate ? arena_new() : NULL;
-
-    if (is_supplied(self, number))
-        return true;
-    if (wanted->mode == INPUT_LOOKUP && is_local)
-        return bind_own(self, input, binding, err);
-    if (wanted->mode == INPUT_LOOKUP && !bind_copy(self, input, binding, err))
-        return false;
-    const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
-                        wanted->mode == INPUT_WATERMARK || wanted->mode == INPUT_VERSIONS;
-    const topic_start start =
-        is_local ? start_of(self->plan, wanted) : remote_start_of(self, number);
-    input->batches = feed_new(self->home, cluster, input->source, start, finite, err);
-    if (input->batches && is_local &&
-        (wanted->mode == INPUT_EVENTS || wanted->mode == INPUT_RETAINED)) {
-        input->wish = event_wish_of(self->plan, number, self->opened_at_us, self->memory);
-        feed_wish(input->batches, &input->wish);
-    }
-    return input->batches && (!is_local || !input->source->timeline_of ||
-                              feed_bound(input->batches, wanted->versions, err));
-}
-
-static bool keeps_state(const plan_node *node)
-{
-    return node &&
-           ((node->kind != PLAN_SCAN && node->kind != PLAN_FILTER && node->kind != PLAN_PROJECT) ||
-            keeps_state(node->input));
-}
-
-static bool is_loading(const query *self)
-{
-    for (size_t at = 0; at < self->plan->inputs.count; at++)
-        if (self->inputs[at].wanted->mode == INPUT_ROWS && !self->inputs[at].is_loaded)
-            return true;
-    return false;
-}
-
-static ctable *bag_new(const schema *fields)
-{
-    relation *definition = relation_new();
-    definition->name = "result";
-    definition->kind = RELATION_CTABLE;
-    definition->is_bag = true;
-    definition->schema = *schema_copy(fields, definition->memory);
-    definition->next_column_id = fields->count + 1;
-    ctable *bag = ctable_new(definition);
-    relation_release(&definition);
-    ctable_begin(bag, 1, 1);
-    return bag;
-}
-
-query *query_new(partition *home, const peers *cluster, const plan *source, error *err)
-{
-    return query_new_supplied(home, cluster, source, NULL, err);
-}
-
-query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
-                          query_supplier *supplier, error *err)
-{
-    query *self = NEW(query);
-    self->supplier = supplier;
-    self->home = home;
-    self->plan = source;
-    self->opened_at_us = supplier ? supplier->now_us : home->commit_time_us;
-    self->catalog_version = home->catalog->version;
-    self->memory = arena_new();
-    self->scratch = arena_new();
-    self->inputs = memory_zeroed(sizeof *self->inputs * (source->inputs.count + 1));
-    self->bindings = memory_zeroed(sizeof *self->bindings * (source->inputs.count + 1));
-    for (uint32_t at = 0; at < source->inputs.count; at++) {
-        if (!open_input(self, cluster, at, err)) {
-            query_destroy(&self);
-            return NULL;
-        }
-    }
-    if (source->continuous && is_loading(self) && keeps_state(source->root))
-        self->first_rows = bag_new(&source->root->schema);
-    return self;
-}
-
-void query_destroy(query **self)
-{
-    query *it = *self;
-    if (!it)
-        return;
-    if (it->pipeline)
-        pipeline_destroy(&it->pipeline);
-    for (query_input *input = it->inputs; input->source; input++) {
-        feed_destroy(&input->batches);
-        if (input->snapshot)
-            ctable_snapshot_destroy(&input->snapshot);
-        if (input->versions)
-            history_snapshot_destroy(&input->versions);
-        history_copy_destroy(&input->copied_versions);
-        if (input->is_writing_copy)
-            ctable_commit(input->copy);
-        if (input->copy)
-            ctable_destroy(&input->copy);
-        if (input->held_memory)
-            arena_destroy(&input->held_memory);
-        relation_release(&input->source);
-    }
-    if (it->supplier)
-        it->supplier->destroy(it->supplier);
-    if (it->first_rows) {
-        ctable_commit(it->first_rows);
-        ctable_destroy(&it->first_rows);
-    }
-    if (it->first_rows_left)
-        ctable_snapshot_destroy(&it->first_rows_left);
-    arena_destroy(&it->memory);
-    arena_destroy(&it->scratch);
-    VECTOR_FREE(it->results);
-    free(it->inputs);
-    free(it->bindings);
-    free(it);
-    *self = NULL;
-}
 
 static query_status wait_for(query *self, const query_input *input, bool is_patient, error *err)
 {
@@ -471,7 +189,7 @@ static query_status advance_supplied(query *self, query_input *input, error *err
 /* QUERY_READY if it took a delivery. */
 static query_status advance_input(query *self, query_input *input, error *err)
 {
-    if (is_supplied(self, (uint32_t)(input - self->inputs)))
+    if (query_is_supplied(self, (uint32_t)(input - self->inputs)))
         return advance_supplied(self, input, err);
     if (input->held)
         return push_held(self, input, err);
@@ -574,63 +292,11 @@ static query_status advance(query *self, error *err)
         return QUERY_FAILED;
     if (pipeline_is_pending(self->pipeline))
         return pipeline_resume(self->pipeline, call_for(self, err)) ? QUERY_READY : QUERY_FAILED;
-    if (self->first_rows_left || (self->first_rows && !is_loading(self)))
+    if (self->first_rows_left || (self->first_rows && !query_is_loading(self)))
         return give_first_rows(self);
     if (pipeline_is_done(self->pipeline))
         return QUERY_DONE;
     return self->plan->continuous ? advance_in_turn(self, err) : advance_in_order(self, err);
-}
-
-static bool check_column(const relation *planned, const relation *present, uint32_t id, error *err)
-{
-    const int at = schema_find_id(&planned->schema, id);
-    if (at >= 0 && schema_find_id(&present->schema, id) < 0)
-        return error_set(err, SQLSTATE_NO_COLUMN, "column \"%s\" of %s was dropped",
-                         planned->schema.fields[at].name, present->name);
-    return true;
-}
-
-static bool check_columns(const query *self, uint32_t number, column_list keys, error *err)
-{
-    const plan_input *input = &self->plan->inputs.items[number];
-    const relation *planned = input->relation;
-    const relation *present = catalog_find_id(self->home->catalog, planned->id);
-    if (!present)
-        return error_set(err, SQLSTATE_NO_RELATION, "%s was dropped", planned->name);
-    if (!column_list_equal(planned->key, present->key))
-        return error_set(err, SQLSTATE_WRONG_STATE, "%s has another key now; run the query again",
-                         present->name);
-    bool ok = true;
-    for (uint32_t at = 0; ok && at < input->schema.count; at++)
-        ok = check_column(planned, present, input->schema.fields[at].id, err);
-    for (uint32_t at = 0; ok && at < keys.count; at++)
-        ok = check_column(planned, present, keys.ids[at], err);
-    return ok;
-}
-
-/* Whether all that the node reads is still in the catalog. */
-static bool check_node(const query *self, const plan_node *node, error *err)
-{
-    if (!node)
-        return true;
-    if (node->kind == PLAN_SCAN)
-        return check_columns(self, node->scan.input, (column_list){0}, err);
-    if (node->kind == PLAN_LOOKUP &&
-        !check_columns(self, node->lookup.input, node->lookup.index, err))
-        return false;
-    return check_node(self, node->input, err) && check_node(self, node->right, err);
-}
-
-/* A finite query has its snapshots. An endless one would go on with NULLs, or a dead table. */
-static bool follow_catalog(query *self, error *err)
-{
-    const bool is_done = self->pipeline && pipeline_is_done(self->pipeline);
-    if (self->plan->continuous && !is_done &&
-        self->catalog_version != self->home->catalog->version &&
-        !check_node(self, self->plan->root, err))
-        return false;
-    self->catalog_version = self->home->catalog->version;
-    return true;
 }
 
 query_status query_next(query *self, const batch **rows, error *err)
@@ -643,7 +309,8 @@ query_status query_next(query *self, const batch **rows, error *err)
             return QUERY_WAITING;
         }
         self->deadline_us = DEADLINE_NEVER;
-        const query_status status = follow_catalog(self, err) ? advance(self, err) : QUERY_FAILED;
+        const query_status status =
+            query_follow_catalog(self, err) ? advance(self, err) : QUERY_FAILED;
         if (status != QUERY_READY)
             return status;
     }
