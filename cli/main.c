@@ -49,8 +49,19 @@ static int run_command(int argc, char **argv)
     return command_misused("there is no command \"%s\"", argv[0]);
 }
 
+/* Connections, log segments and history segments each take one, and nothing here uses select(). */
+static void allow_all_descriptors(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
 static void prepare_process(void)
 {
+    allow_all_descriptors();
     memory_tune_for_batches();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails, and is reported like any other */
