@@ -1,5 +1,6 @@
 /* The `weir` command: finds the subcommand and runs it. */
 #include <czmq.h>
+#include <sys/resource.h>
 
 #include "base/suggest.h"
 #include "cli/command.h"
