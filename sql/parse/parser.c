@@ -67,8 +67,9 @@ static bool parse_planned(parser *self, statement *out)
 
 static bool parse_supposed(parser *self, statement *out)
 {
-    if (!parser_accept(self, "suppose ("))
+    if (!parser_accept(self, "suppose"))
         return false;
+    parser_expect(self, "(");
     statement head = {0};
     do {
         const int position = parser_position(self);
@@ -104,7 +105,8 @@ static void parse_explain(parser *self, statement *out)
                            parser_accept(self, "( analyze )");
     parser_refuse(self, refused);
     statement *subject = ARENA_NEW(self->memory, statement);
-    if (parse_supposed(self, subject) || parse_planned(self, subject))
+    if ((parser_at(self, "suppose (") && parse_supposed(self, subject)) ||
+        parse_planned(self, subject))
         out->explain.subject = subject;
     else if (parser_at_name(self))
         out->explain.view = parse_relation_name(self);

@@ -241,6 +241,7 @@ def test_a_mirror_takes_supposed_writes_and_the_database_keeps_its_rows(up, upst
     ("(UPSERT INTO rates (id, rate, _valid_from) VALUES (1, 0, '2021-01-01')) TABLE yearly",
      "in the view yearly: division by zero"),
     ("(SELECT 1) SELECT 1", "SUPPOSE takes INSERT"),
+    ("TRUNCATE names SELECT 1", r'expected "\("'),
     ("() SELECT 1", "SUPPOSE takes INSERT"),
     ("(TRUNCATE names) TRUNCATE rates", "a query must follow"),
 ])

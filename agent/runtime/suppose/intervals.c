@@ -69,9 +69,10 @@ static query_status choose_interval(step_work *self, error *err)
 
 static void complete(const step_work *self, extent *facts)
 {
-    const int64_t present = ruler_number(&self->marks, self->within->time_us);
-    if (facts->open_versions > 0)
+    if (facts->open_versions > 0 && rhythm_reaches(self->within->time_us)) {
+        const int64_t present = ruler_number(&self->marks, self->within->time_us);
         span_set_add(&facts->edges, (span){present, present + 1});
+    }
     span_set_bridge(&facts->edges, (uint64_t)rhythm_max_gap(&self->step->target->options.rhythm));
 }
 
