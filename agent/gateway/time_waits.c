@@ -10,7 +10,9 @@ bool time_check_near(request *asked, int64_t time_us)
     if (time_us <= MAX(clock_wall_us(home->host->clock), home->commit_time_us) + MAX_WAIT_US)
         return true;
     buffer text = {0};
-    value_format(TYPE_TIMESTAMPTZ, &(value){.as_int = time_us}, &text);
+    /* period_at() stands just before the end of time for infinity. */
+    const value shown = {.as_int = time_us >= TIME_MAX - 1 ? TIME_MAX : time_us};
+    value_format(TYPE_TIMESTAMPTZ, &shown, &text);
     error_fill(
         &asked->err, SQLSTATE_DATETIME_RANGE,
         "system time %s is in the future; leave out FOR SYSTEM_TIME for what is believed now",

@@ -115,10 +115,12 @@ static void write_caveats(const relation *view, const catalog *relations, buffer
 {
     VECTOR_EACH (input, view->inputs) {
         const relation *now = catalog_find_id(relations, (*input)->id);
-        if (now && strcmp(now->name, (*input)->name) != 0)
+        if (!now || now->timeline_of)
+            continue;
+        if (strcmp(now->name, (*input)->name) != 0)
             buffer_printf(out, "-- \"%s\" has since been renamed to \"%s\".\n", (*input)->name,
                           now->name);
-        if (now && now->schema_version != (*input)->schema_version)
+        if (now->schema_version != (*input)->schema_version)
             buffer_printf(out, "-- The columns of \"%s\" have since been altered.\n", now->name);
     }
 }

@@ -29,6 +29,22 @@ static uint32_t count_absent(const batch *rows, const ctable_matches *matches)
     return absent;
 }
 
+/* Periods are half-open, so none holds infinity. It becomes NULL, which matches nothing. */
+static column before_the_end(const column *times, uint32_t rows, arena *memory)
+{
+    uint32_t row = 0;
+    while (row < rows && times->ints[row] != TIME_MAX)
+        row++;
+    if (row == rows)
+        return *times;
+    column kept = column_new(TYPE_TIMESTAMPTZ, rows, memory);
+    for (row = 0; row < rows; row++) {
+        const value time = times->ints[row] == TIME_MAX ? VALUE_NULL : column_get(times, row);
+        column_set(&kept, row, &time, rows, memory);
+    }
+    return kept;
+}
+
 static bool lookup_push(stage *base, input_side side, const batch *rows)
 {
     (void)side;
@@ -42,11 +58,13 @@ static bool lookup_push(stage *base, input_side side, const batch *rows)
 
     const input_binding *binding = &base->context->bindings[base->node->lookup.input];
     const version_bounds *bounds = &self->input->versions;
+    const column times =
+        before_the_end(&keys[expressions->count - 1], rows->rows, stage_memory(base));
     ctable_matches matches;
     if (!history_probe(binding->history, binding->versions,
-                       bounds->is_latest ? TIME_MAX : bounds->system.from_us, keys,
-                       &keys[expressions->count - 1], rows->rows, &self->input->schema,
-                       stage_memory(base), &matches, base->context->call.err))
+                       bounds->is_latest ? TIME_MAX : bounds->system.from_us, keys, &times,
+                       rows->rows, &self->input->schema, stage_memory(base), &matches,
+                       base->context->call.err))
         return false;
     base->context->statistics.unmatched_events += count_absent(rows, &matches);
     return join_emit_part(base, &self->spec, &(join_probe){.left = rows},

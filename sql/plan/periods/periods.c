@@ -140,7 +140,9 @@ static bool clip_end(planner *self, bound_period *span, int end, const ast_times
         bind_cast(self, bind_expr(self, &(clause){&scope_empty, "FOR VALID_TIME", NULL}, syntax),
                   TYPE(TYPE_TIMESTAMPTZ), CAST_ASSIGNMENT, syntax->position);
     if (!bound)
-        return false;
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "steps and windows cannot be cut to a time of another table; use FOR "
+                      "VALID_TIME ALL, and a PERIOD() of greatest() and least()");
     if (end && asked->kind == AST_TIMES_BETWEEN)
         bound = call_of(self, "+", bound,
                         expr_constant(TYPE(TYPE_INTERVAL), (value){.as_interval = {.micros = 1}},

@@ -101,3 +101,21 @@ CREATE STREAM bad AS SELECT (SELECT sum(rate) FROM rates FOR VALID_TIME AS OF ts
 --! 0A000 can only pick one version
 SELECT * FROM placed p FULL JOIN rates FOR VALID_TIME AS OF p.ts USING (id);
 --! 0A000 an inner or a LEFT join
+
+-- No version holds a row's time of infinity, whether the join probes the history or scans it.
+CREATE CTABLE endless (id int PRIMARY KEY, n int) WITH (history = true);
+UPSERT INTO endless (id, n, _valid_from) VALUES (1, 5, '-infinity');
+CREATE CTABLE extremes (ts timestamptz PRIMARY KEY, id int);
+INSERT INTO extremes VALUES ('infinity', 1), ('-infinity', 1);
+SELECT ts, n FROM extremes x JOIN endless FOR VALID_TIME AS OF ts e ON e.id = x.id;
+--= -infinity,5
+SELECT ts, n FROM extremes x JOIN endless FOR VALID_TIME AS OF ts e ON e.id + 0 = x.id;
+--= -infinity,5
+
+SELECT n FROM extremes JOIN endless FOR SYSTEM_TIME AS OF ts USING (id);
+--! 0A000 FOR SYSTEM_TIME cannot read a column
+SELECT count(*) FROM extremes JOIN endless FOR VALID_TIME FROM ts TO NULL e USING (id)
+  GROUP BY e.VALID_TIME;
+--! 0A000 cannot be cut
+SELECT n FROM endless FOR SYSTEM_TIME AS OF 'infinity';
+--! 22008 system time infinity is in the future
