@@ -43,7 +43,7 @@ typedef struct {
     const uint64_t *barren; /* the rows that no range lets match */
     int64_t *matches;       /* for each pushed row */
     row_node_list others, bereft;
-    pairing_list tried, given;
+    pairing_list tried, given, gained;
 } join_step;
 
 static row_node **trees(const symmetric_join *self, input_side side)
@@ -187,6 +187,22 @@ static void recount(join_step *self, const pairing *pair)
     }
 }
 
+/* Whether an update gains this match. It is given after all that the update loses, since the two
+ * may have one key in the result, as when an AS OF join moves on to another version. */
+static bool is_gained(const join_step *self, const pairing *pair, const uint8_t *verdict)
+{
+    return !pads(self, !self->side) && !pair->deletes && pair > self->tried.items &&
+           pair[-1].event == pair->event && pair[-1].other == pair->other &&
+           verdict[-1] != PAIR_JOINED;
+}
+
+static void give_gained(join_step *self)
+{
+    VECTOR_EACH (pair, self->gained)
+        give(self, *pair);
+    self->gained.count = 0;
+}
+
 static bool give_tried(join_step *self)
 {
     const uint8_t *verdicts = judge(self);
@@ -199,17 +215,22 @@ static bool give_tried(join_step *self)
 
     next = verdicts;
     VECTOR_EACH (pair, self->tried) {
+        if (self->gained.count && self->gained.items[0].event != pair->event)
+            give_gained(self);
         if (!pair->other) {
             if (self->matches[pair->row] == 0)
                 give(self, *pair);
             continue;
         }
-        pair_verdict verdict = *next++;
-        if (verdict != PAIR_APART && pads(self, !self->side))
+        const uint8_t *verdict = next++;
+        if (*verdict != PAIR_APART && pads(self, !self->side))
             recount(self, pair);
-        if (verdict == PAIR_JOINED)
+        if (*verdict == PAIR_JOINED && is_gained(self, pair, verdict))
+            ARENA_PUSH(self->memory, self->gained, *pair);
+        else if (*verdict == PAIR_JOINED)
             give(self, *pair);
     }
+    give_gained(self);
     self->tried.count = 0;
     return true;
 }

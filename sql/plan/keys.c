@@ -50,9 +50,7 @@ static row_key key_of_input(inference *self, uint32_t number)
     row_key key = unrelated(self, input->schema.count);
     key.exists = table->kind == RELATION_CTABLE && !table->is_bag && input->mode != INPUT_VERSIONS;
     /* At one instant, a key has one version. */
-    const bool is_instant =
-        table->timeline_of && input->versions.valid.from_us + 1 == input->versions.valid.to_us;
-    for (uint32_t i = 0; i < table->key.count - is_instant; i++) {
+    for (uint32_t i = 0; i < table->key.count - input->versions.at_instant; i++) {
         int at = schema_find_id(&input->schema, table->key.ids[i]);
         add_part(self, &key, at >= 0 ? key.labels[at] : self->next_label++);
     }
@@ -78,7 +76,8 @@ static row_key key_of_aggregate(inference *self, const plan_node *node)
     size_t count = node->aggregate.keys.count;
     key.exists = true;
     for (size_t i = 0; i < count; i++)
-        add_part(self, &key, key.labels[i]);
+        if (node->aggregate.keys.items[i]->kind != EXPR_CONSTANT)
+            add_part(self, &key, key.labels[i]);
     if (node->aggregate.windowed) {
         if (window_is_named_by(&node->aggregate.window, false))
             key.labels[count + 1] = key.labels[count];
@@ -154,6 +153,9 @@ static row_key key_of_lookup(inference *self, const plan_node *node)
     if (node->lookup.summary) {
         sides[1] = unrelated(self, node->lookup.summary->aggregate->schema.count);
         settled[1] = true;
+    } else if (node->input->kind == PLAN_VALUES && node->input->values.are_members) {
+        settled[0] = true;
+        settled[1] = false;
     }
     return joined(self, sides, settled, node->lookup.output, node->schema.count);
 }

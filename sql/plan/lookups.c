@@ -253,7 +253,10 @@ static plan_node *list_members(planner *self, const expr *list)
             ARENA_PUSH(self->memory, distinct, all.items[i]);
     field *member = ARENA_NEW(self->memory, field);
     *member = (field){.name = "member", .type = TYPE(list->args[0]->type.id)};
-    return node_values(self, (schema){.fields = member, .count = 1}, distinct, distinct.count);
+    plan_node *members =
+        node_values(self, (schema){.fields = member, .count = 1}, distinct, distinct.count);
+    members->values.are_members = true;
+    return members;
 }
 
 /* Reads the term at `at`, which is `x IN (constants)`, as a join of those constants to the table.

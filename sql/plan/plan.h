@@ -23,6 +23,8 @@ typedef struct {
     bool is_latest;
     /* One row with a value for each of the table's key columns, if filters ask for one key. */
     const column *key;
+    /* The plan takes versions at one valid time, or at one for each row that it joins them to. */
+    bool at_instant;
 } version_bounds;
 
 typedef struct {
@@ -169,6 +171,7 @@ struct plan_node {
         struct {
             expr_list cells;
             uint32_t rows;
+            bool are_members; /* of an IN list: distinct, and equated with a column of a table */
         } values;
 
         struct {

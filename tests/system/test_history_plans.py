@@ -1,5 +1,7 @@
 """How statements about a history are planned, placed and shown."""
 
+import random
+
 import pytest
 
 from harness.client import RequestError
@@ -100,3 +102,47 @@ def test_a_view_goes_to_its_history_and_a_pull_query_reads_any(up):
     ]:
         with pytest.raises(RequestError, match=words):
             cluster.requests().call("exec", sql=sql)
+
+
+def test_views_at_an_instant_have_a_key_and_follow_random_corrections(weir):
+    weir.sql(RATES.format("") + "CREATE CTABLE orders (k int PRIMARY KEY, id int, day date)")
+    joined = "JOIN rates FOR VALID_TIME AS OF day"
+    views = {
+        "fixed": ("id", "SELECT id, rate FROM rates FOR VALID_TIME AS OF '2024-01-04'"),
+        "priced": ("k", f"SELECT k, rate FROM orders {joined} USING (id)"),
+        "padded": ("k", f"SELECT k, rate FROM orders LEFT {joined} USING (id)"),
+        "crossed": ("k, id", f"SELECT k, rates.id, rate FROM orders {joined} ON true"),
+        "dearer": ("k, id", f"SELECT k, rates.id, rate FROM orders {joined} ON rate > k"),
+    }
+    for name, (_, query) in views.items():
+        weir.sql(f"CREATE CTABLE {name} AS {query}")
+    keys = {name: key for name, _, _, key in weir.rows("SHOW CTABLES")}
+    assert [keys[name] for name in views] == [key for key, _ in views.values()]
+
+    dice = random.Random(1)
+
+    def write():
+        id, n = dice.randrange(3), dice.randrange(4)
+        start, end = (f"'2024-01-0{day}'" for day in sorted(dice.sample(range(1, 9), 2)))
+        portion = f"rates FOR PORTION OF VALID_TIME FROM {start} TO {end}"
+        return dice.choice([
+            f"UPSERT INTO rates (id, rate, _valid_from, _valid_to) "
+            f"VALUES ({id}, {n}, {start}, {end}), ({dice.randrange(3)}, 7, {end}, NULL)",
+            f"UPDATE {portion} SET rate = rate + 1",
+            f"DELETE FROM {portion} WHERE id = {id}",
+            f"UPSERT INTO orders VALUES ({n}, {id}, {start}), ({n + 1}, {id}, {end})"])
+
+    requests = weir.requests()
+    for _ in range(200):
+        requests.call("exec", sql=write())
+        requests.call("exec", sql="FLUSH")
+        for name, (_, query) in views.items():
+            assert (requests.query(f"SELECT * FROM {name} ORDER BY 1, 2") ==
+                    requests.query(f"{query} ORDER BY 1, 2")), name
+
+
+def test_show_create_tells_once_that_a_history_was_renamed(weir):
+    weir.sql(RATES.format("") + """CREATE CTABLE past AS SELECT * FROM rates FOR VALID_TIME ALL;
+                                   ALTER CTABLE rates RENAME TO prices""")
+    [[statement]] = weir.rows("SHOW CREATE past")
+    assert statement.count("has since been renamed") == 1

@@ -256,6 +256,18 @@ def test_keys_follow_from_the_query_or_are_declared_and_then_checked(it):
     assert "two rows for one PRIMARY KEY" in it.status("error", "c@")
 
 
+@pytest.mark.parametrize("query, totals", [
+    (f"SELECT rhythm_start AS day, id, sum(n) AS total FROM t@ {DURING} GROUP BY 1, 2", [5, 11]),
+    (f"{TOTAL} GROUP BY rhythm_start", [5, 11]),
+    ("SELECT id, n AS total FROM t@ FOR VALID_TIME AS OF rhythm_start WHERE id IN (1, 2)", [5, 5]),
+])
+def test_a_key_follows_through_constant_groups_and_lists(it, query, totals):
+    it.put(1, 5, 1, 3)
+    it.put(1, 6, "2024-01-02 12:00", 3)
+    it.daily(query)
+    assert it.totals() == totals
+
+
 def test_an_analysis_of_an_analysis_never_stores_a_half_passed_correction(it):
     it.put(1, 5, 1, 20)
     it.daily()
@@ -270,6 +282,8 @@ def test_an_analysis_of_an_analysis_never_stores_a_half_passed_correction(it):
     ("CTABLE x RHYTHM INTERVAL '1 day' AS SELECT count(*) FROM s@", "cannot read the stream"),
     ("CTABLE x RHYTHM INTERVAL '1 day' AS SELECT count(*) FROM t@", "FROM rhythm_start TO"),
     (f"CTABLE x RHYTHM INTERVAL '1 day' AS SELECT n FROM t@ {DURING}", "needs a key"),
+    ("CTABLE x RHYTHM INTERVAL '1 day' AS "
+     "SELECT id, n FROM t@ FOR VALID_TIME FROM '2024-01-01' TO rhythm_end", "needs a key"),
     (f"CTABLE x RHYTHM INTERVAL '1 day' AS {TOTAL} GROUP BY id", "all that the query groups by"),
     (f"CTABLE x RHYTHM INTERVAL '1 day' AS {TOTAL} WHERE now() > rhythm_end", "such as now()"),
     ("CTABLE x RHYTHM INTERVAL '1 day' AS SELECT max(_valid_from) FROM t@", "valid now"),

@@ -124,6 +124,7 @@ static expr_list narrow_valid(planner *self, plan_input *input, expr_list terms)
         if (!narrow_period(self, *term, at, &within))
             ARENA_PUSH(self->memory, rest, *term);
     input->versions.valid = forwards(within);
+    input->versions.at_instant |= !period_is_empty(within) && within.from_us + 1 == within.to_us;
     return period_is_empty(within) ? terms : rest;
 }
 

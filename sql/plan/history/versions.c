@@ -129,6 +129,9 @@ static bool work_out(planner *self, const char *clause_name, const ast_expr *syn
     const clause within = {&scope_empty, clause_name, NULL};
     const expr *time = (may_be_null ? bind_instant : bind_as_of)(self, &within, syntax);
     value result;
+    if (!time && error_is(self->err, SQLSTATE_NO_COLUMN))
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "%s cannot read a column; give it a constant, or a parameter", clause_name);
     if (!time)
         return false;
     if (!bounds_is_fixed(time))
@@ -208,7 +211,8 @@ void versions_wake(planner *self, sleeping_versions *item)
     source *read = &self->sources.items[scan->scan.input];
     const relation *table = read->input.relation;
     read->follows_clock = true;
-    turn_to_timeline(self, scan, (version_bounds){PERIOD_ALL, PERIOD_ALL, true, NULL});
+    turn_to_timeline(
+        self, scan, (version_bounds){.valid = PERIOD_ALL, .system = PERIOD_ALL, .is_latest = true});
     expr_list terms = {0};
     versions_valid_at(self, table->schema.count, instant_call(self, "now", NULL, NULL), &terms);
     *item->rows = *with_periods(self, node_filter(self, scan, terms), table);
@@ -277,6 +281,8 @@ plan_node *bind_versions(planner *self, const ast_from *from, const relation *ta
         ARENA_PUSH(self->memory, terms,
                    expr_constant(TYPE(TYPE_BOOLEAN), (value){.as_bool = false}, self->memory));
     }
+    bounds.at_instant =
+        from->valid_time.kind == AST_TIMES_AS_OF && bounds_is_fixed(terms.items[0]->args[1]);
     self->sources.items[scan->scan.input].follows_clock = any_volatile(terms);
     turn_to_timeline(self, scan, bounds);
     return with_periods(self, node_filter(self, scan, terms), table);
@@ -309,6 +315,8 @@ plan_node *bind_versions_beside(planner *self, const ast_from *join, const plan_
     plan_node *node = bind_from(self, &all, names);
     if (!node)
         return NULL;
+    self->sources.items[self->sources.count - 1].input.versions.at_instant =
+        times->kind == AST_TIMES_AS_OF;
     const uint32_t at = left->schema.count + node->schema.count - PERIOD_COLUMNS;
     return bind_valid_time(self, left_names, times, at, terms) ? node : NULL;
 }
