@@ -262,3 +262,20 @@ def test_what_cannot_be_erased_is_refused_with_the_reason(weir):
         assert reason in weir.error(statement)
     assert "people" in weir.sql("EXPLAIN ERASE FROM people WHERE true").stdout
     assert weir.value("SELECT count(*) FROM people") == 1
+
+
+def test_erase_ends_while_others_keep_writing(cluster):
+    weir = cluster("a1", "a2", args=SMALL)
+    weir.sql(f"{PEOPLE}; CREATE CTABLE names WITH (agent = 'a2') AS SELECT id, name, n FROM people")
+    key, old, new = secret(), secret(), secret()
+    populate(weir, key, old, new)
+    erasing = weir.spawn("sql", "-c", f"ERASE FROM people WHERE id = '{key}'")
+    requests, number = weir.requests(), 3
+    while erasing.is_running:
+        number += 1
+        requests.call("exec", sql=crowd(number))
+    erasing.wait()
+    weir.agents["a1"].kill()
+    assert not any(files_with(weir, text) for text in (key, old, new))
+    weir.agents["a1"].start().wait_ready()
+    assert weir.value(f"SELECT count(*) FROM {EVER}") == 300 * number
