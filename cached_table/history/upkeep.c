@@ -227,7 +227,8 @@ static bool work_on_segments(history *self, const survey *needs, bool *has_worke
 {
     const merge *running = self->merges.count ? self->merges.items[self->merges.count - 1] : NULL;
     *has_worked = true;
-    if (!running && needs->unerased && !needs->is_behind)
+    /* Erasing is finite, and a statement waits for it, so even a backlog does not go first. */
+    if (!running && needs->unerased)
         return step_erasing(self, needs->unerased, err);
     if (needs->crowded && (!running || needs->crowded->facts.level + 1 < merge_level(running)))
         start_merge(self, &needs->crowded->facts);
