@@ -15,6 +15,8 @@ const field field_system_from = {
     .id = COLUMN_ID_SYSTEM_FROM, .name = "_system_from", .type = {.id = TYPE_TIMESTAMPTZ}};
 const field field_system_to = {
     .id = COLUMN_ID_SYSTEM_TO, .name = "_system_to", .type = {.id = TYPE_TIMESTAMPTZ}};
+const field *const period_fields[] = {&field_valid_from, &field_valid_to, &field_system_from,
+                                      &field_system_to};
 
 int schema_find(const schema *self, const char *name)
 {

@@ -37,6 +37,8 @@ typedef struct {
 
 extern const field field_producer, field_arrived;
 extern const field field_valid_from, field_valid_to, field_system_from, field_system_to;
+/* Those four, in the order in which they follow a version's own. */
+extern const field *const period_fields[4];
 
 /* The field's position, or -1. */
 int schema_find(const schema *self, const char *name);

@@ -74,6 +74,16 @@ batch *edits_from_rows(const relation *timeline, const batch *rows, int64_t syst
     return edits;
 }
 
+batch *edits_during(const relation *timeline, const batch *rows, period valid, arena *memory)
+{
+    batch *edits = batch_conform(rows, &timeline->schema, memory);
+    *find_column(edits, COLUMN_ID_VALID_FROM) =
+        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = valid.from_us}, rows->rows, memory);
+    *find_column(edits, COLUMN_ID_VALID_TO) =
+        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = valid.to_us}, rows->rows, memory);
+    return edits;
+}
+
 bool edits_end_at_next(const relation *timeline)
 {
     return timeline->options.valid_from_column != 0;

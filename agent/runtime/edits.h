@@ -21,6 +21,8 @@ static inline period edits_period(period_columns periods, uint32_t row, int64_t 
  * options valid_from, valid_to and valid_for give them. */
 batch *edits_from_rows(const relation *timeline, const batch *rows, int64_t system_time_us,
                        arena *memory);
+/* From rows of the table, all of which get that period. */
+batch *edits_during(const relation *timeline, const batch *rows, period valid, arena *memory);
 /* For edit_rules. */
 bool edits_end_at_next(const relation *timeline);
 /* Fails for a period that is empty or runs backwards. */

@@ -1,9 +1,6 @@
 /* The rules for a CTable with history, which can only be checked once it has its columns. */
 #include "sql/ddl/change.h"
 
-static const field *const period_fields[] = {&field_valid_from, &field_valid_to, &field_system_from,
-                                             &field_system_to};
-
 static bool find_time_column(change *self, const relation *owner, const ast_option *written,
                              uint32_t *id)
 {

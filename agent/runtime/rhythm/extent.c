@@ -2,6 +2,12 @@
 
 #include "agent/runtime/edits.h"
 
+schema extent_fields(arena *memory)
+{
+    const field ends[] = {field_valid_from, field_valid_to};
+    return (schema){arena_copy(memory, ends, sizeof ends), COUNT_OF(ends)};
+}
+
 /* `last` is the interval that was added last, which the next time is likely to be in too. */
 static void add_edge(extent *self, const ruler *marks, int64_t time_us, period *last)
 {
@@ -28,5 +34,13 @@ void extent_add(extent *self, const rhythm *beat, const ruler *marks, const batc
         if (!is_open)
             add_edge(self, marks, valid.to_us - 1, &last_end);
     }
+    span_set_bridge(&self->edges, (uint64_t)rhythm_max_gap(beat));
+}
+
+void extent_complete(extent *self, const rhythm *beat, const ruler *marks, int64_t present_us)
+{
+    const int64_t present = ruler_number(marks, present_us);
+    if (self->open_versions > 0)
+        span_set_add(&self->edges, (span){present, present + 1});
     span_set_bridge(&self->edges, (uint64_t)rhythm_max_gap(beat));
 }

@@ -1,5 +1,6 @@
 #include "agent/runtime/rhythm/results.h"
 
+#include "agent/runtime/edits.h"
 #include "agent/runtime/table_scan.h"
 #include "agent/runtime/timeline.h"
 
@@ -12,22 +13,11 @@ typedef struct {
     arena *scratch;
 } replacement;
 
-static column repeat_time(int64_t time_us, uint32_t rows, arena *memory)
-{
-    return column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = time_us}, rows, memory);
-}
-
 /* Valid until the scratch arena is reset. */
 static batch *edits_of(const replacement *self, const batch *rows, int64_t number)
 {
-    const schema *fields = &self->timeline->definition->schema;
-    const period valid = rhythm_interval(self->marks, number);
-    batch *edits = batch_conform(rows, fields, self->scratch);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] =
-        repeat_time(valid.from_us, rows->rows, self->scratch);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_TO)] =
-        repeat_time(valid.to_us, rows->rows, self->scratch);
-    return edits;
+    return edits_during(self->timeline->definition, rows, rhythm_interval(self->marks, number),
+                        self->scratch);
 }
 
 static void apply(const replacement *self, batch *edits)

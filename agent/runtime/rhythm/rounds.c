@@ -23,12 +23,11 @@ typedef enum { STAGE_SURVEY, STAGE_FIND, STAGE_COMPUTE } round_stage;
 
 struct round_work {
     round_stage stage;
-    extent facts;
+    extent facts;    /* after the survey, its edges are all that the view is to cover */
     size_t surveyed; /* inputs */
     table_scan *scan;
     schema period_fields;
 
-    span_set covered; /* once the round is over */
     int64_t next_unsearched;
     span_set dirty;
 
@@ -64,7 +63,6 @@ void round_work_destroy(round_work **self)
         table_scan_destroy(&it->scan);
     interval_run_destroy(&it->run);
     VECTOR_FREE(it->facts.edges);
-    VECTOR_FREE(it->covered);
     VECTOR_FREE(it->dirty);
     VECTOR_FREE(it->results);
     arena_destroy(&it->memory);
@@ -97,14 +95,10 @@ static void read_as_heard(const analysis *self, size_t input, version_bounds *bo
 
 static void choose_intervals(const analysis *self, round_work *work)
 {
-    span_set_add_all(&work->covered, &self->covered);
-    span_set_add_all(&work->covered, &work->facts.edges);
-    if (work->facts.open_versions > 0) {
-        const int64_t present = ruler_number(&self->marks, self->present_us);
-        span_set_add(&work->covered, (span){present, present + 1});
-    }
-    span_set_bridge(&work->covered, (uint64_t)rhythm_max_gap(&self->definition->options.rhythm));
-    span_set_add_all(&work->dirty, &work->covered);
+    span_set_add_all(&work->facts.edges, &self->covered);
+    extent_complete(&work->facts, &self->definition->options.rhythm, &self->marks,
+                    self->present_us);
+    span_set_add_all(&work->dirty, &work->facts.edges);
     VECTOR_EACH (each, self->covered)
         span_set_remove(&work->dirty, *each);
     work->stage = STAGE_FIND;
@@ -128,10 +122,8 @@ static void survey(analysis *self, round_work *work)
         ok = table_scan_bound(work->scan, bounds, &err);
     }
     /* A history's scan borrows its schema. */
-    if (!work->period_fields.count) {
-        const field periods[] = {field_valid_from, field_valid_to};
-        work->period_fields = (schema){arena_copy(work->memory, periods, sizeof periods), 2};
-    }
+    if (!work->period_fields.count)
+        work->period_fields = extent_fields(work->memory);
     batch *versions;
     if (!ok || !table_scan_next(work->scan, &work->period_fields, work->scratch, &versions, &err)) {
         partition_stop(self->home, &err);
@@ -206,7 +198,7 @@ static void store_results(analysis *self, round_work *work)
     if (work->results.count > 0)
         write_results(self, work);
     if (work->dirty.count == 0)
-        analysis_note_end(self, &work->covered, work->facts.open_versions);
+        analysis_note_end(self, &work->facts.edges, work->facts.open_versions);
     commit_end(self->home);
     work->results.count = 0;
     arena_reset(work->memory);

@@ -1,18 +1,14 @@
 /* A RHYTHM view under a supposition. It has the intervals that it would have had, and those are
  * computed again that are new or that read what has changed. */
+#include "agent/runtime/edits.h"
 #include "agent/runtime/suppose/steps.h"
 
 static step_stage choose_interval;
 
 static bool store_rows(step_work *self, const batch *rows, error *err)
 {
-    const schema *fields = &self->target->timeline->schema;
     arena *memory = self->scratch;
-    batch *edits = batch_conform(rows, fields, memory);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] = column_repeat(
-        TYPE_TIMESTAMPTZ, &(value){.as_int = self->interval.from_us}, rows->rows, memory);
-    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_TO)] = column_repeat(
-        TYPE_TIMESTAMPTZ, &(value){.as_int = self->interval.to_us}, rows->rows, memory);
+    const batch *edits = edits_during(self->target->timeline, rows, self->interval, memory);
     edit_result ignored;
     overlay_begin(self->target);
     const bool ok =
@@ -67,20 +63,12 @@ static query_status choose_interval(step_work *self, error *err)
     return step_then(self, self->running, compute_interval);
 }
 
-static void complete(const step_work *self, extent *facts)
-{
-    if (facts->open_versions > 0 && rhythm_reaches(self->within->time_us)) {
-        const int64_t present = ruler_number(&self->marks, self->within->time_us);
-        span_set_add(&facts->edges, (span){present, present + 1});
-    }
-    span_set_bridge(&facts->edges, (uint64_t)rhythm_max_gap(&self->step->target->options.rhythm));
-}
-
 static query_status end_survey(step_work *self)
 {
-    complete(self, &self->stored);
+    const rhythm *beat = &self->step->target->options.rhythm;
+    extent_complete(&self->stored, beat, &self->marks, self->within->time_us);
     span_set_add_all(&self->supposed.edges, &self->stored.edges);
-    complete(self, &self->supposed);
+    extent_complete(&self->supposed, beat, &self->marks, self->within->time_us);
     /* In a situation from before the view was made, every interval is new. */
     if (!self->has_results)
         self->stored.edges.count = 0;
@@ -99,8 +87,7 @@ static query_status survey(step_work *self, error *err)
     const relation *read =
         input < view->inputs.count ? view->inputs.items[input] : self->target->timeline;
     if (read->timeline_of && !self->scan) {
-        const field periods[] = {field_valid_from, field_valid_to};
-        const schema fields = {arena_copy(self->memory, periods, sizeof periods), 2};
+        const schema fields = extent_fields(self->memory);
         const plan_input wanted = {read, INPUT_VERSIONS, fields, {.valid = PERIOD_ALL}};
         self->scan = situation_scan_new(self->within, &wanted, layer, err);
         return self->scan ? QUERY_READY : QUERY_FAILED;

@@ -9,9 +9,6 @@ struct sleeping_versions {
     plan_node *rows; /* a projection of the table's scan; NULL once it is awake */
 };
 
-static const field *const period_fields[PERIOD_COLUMNS] = {&field_valid_from, &field_valid_to,
-                                                           &field_system_from, &field_system_to};
-
 const expr *instant_constant(planner *self, int64_t time_us)
 {
     return expr_constant(TYPE(TYPE_TIMESTAMPTZ), (value){.as_int = time_us}, self->memory);

@@ -2,6 +2,7 @@
 
 #include "sql/parse/ast_period.h"
 #include "sql/plan/expand.h"
+#include "sql/plan/history/versions.h"
 #include "sql/plan/terms.h"
 
 static bool has_column(const scope *names, const char *range, const char *name)
@@ -34,10 +35,8 @@ const char *period_name(const ast_expr *syntax)
 /* The column that holds one end of a VALID_TIME or SYSTEM_TIME. */
 static ast_expr version_end(const ast_expr *axis, int end)
 {
-    const field *const fields[2][2] = {{&field_system_from, &field_system_to},
-                                       {&field_valid_from, &field_valid_to}};
     ast_expr named = *axis;
-    named.text = fields[is_valid_time(axis)][end]->name;
+    named.text = period_fields[(is_valid_time(axis) ? AT_VALID_FROM : AT_SYSTEM_FROM) + end]->name;
     return named;
 }
 
