@@ -82,11 +82,13 @@ static void hurry_sinks(request *asked, purge *self)
     self->has_asked_sinks = true;
 }
 
-static void release_changes(partition *home, const head_list *heads)
+static void release_past(partition *home, const head_list *heads)
 {
     commit_begin(home, 0);
     VECTOR_EACH (head, *heads) {
         const topic *table = partition_topic(home, head->topic_id);
+        if (table && table->history)
+            history_erase_expired(table->history);
         if (table && table->owned && topic_is_table(table) && head->seq > table->first_seq &&
             !sink_behind(home, table, head->seq))
             note_release(home, table, MIN(head->seq, table->head.seq));
@@ -118,7 +120,7 @@ static bool step_files(request *asked, void *state)
     partition *home = asked->door->home;
     if (!self->ticket) {
         self->has_reached = check_reached(home, self, &asked->err);
-        release_changes(home, &self->heads);
+        release_past(home, &self->heads);
         self->ticket = checkpointer_purge(home->checkpoints);
     }
     bool is_done;

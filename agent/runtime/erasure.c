@@ -1,5 +1,6 @@
 #include "agent/runtime/erasure.h"
 
+#include "agent/runtime/edits.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/timeline.h"
 
@@ -34,14 +35,80 @@ static bool has_any_now(partition *self, topic *table, batch_list deletes, arena
     return result.written > 0;
 }
 
-static void delete_always(partition *self, topic *timeline, const batch *deletes)
+/* Deletes of believed versions, a batch at a time, since a key's past may be larger than memory. */
+typedef struct {
+    partition *home;
+    topic *timeline;
+    const batch *keys;
+    uint32_t versions; /* that the edits delete */
+    uint32_t count, key_rows[BATCH_ROWS];
+    int64_t from_us[BATCH_ROWS], to_us[BATCH_ROWS];
+} unwinding;
+
+static void send_deletes(unwinding *self)
 {
-    arena *memory = self->scratch;
-    const schema *fields = &timeline->definition->schema;
-    batch *edits = batch_conform(deletes, fields, memory);
+    arena *memory = self->home->scratch;
+    const schema *fields = &self->timeline->definition->schema;
+    batch *edits =
+        batch_conform(batch_take(self->keys, self->key_rows, self->count, memory), fields, memory);
     edits->columns[schema_find_id(fields, COLUMN_ID_VALID_FROM)] =
-        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = TIME_MIN}, edits->rows, memory);
-    timeline_edit(self, timeline, edits, (edit_rules){.on_conflict = CONFLICT_REPLACE}, TIME_MAX);
+        (column){.type = TYPE_TIMESTAMPTZ, .ints = self->from_us};
+    edits->columns[schema_find_id(fields, COLUMN_ID_VALID_TO)] =
+        (column){.type = TYPE_TIMESTAMPTZ, .ints = self->to_us};
+    timeline_edit(self->home, self->timeline, edits, (edit_rules){.on_conflict = CONFLICT_REPLACE},
+                  TIME_MAX);
+    self->versions = self->count = 0;
+}
+
+/* Versions that follow one another share an edit, which searches the segments once. */
+static void add_delete(unwinding *self, uint32_t key_row, period valid)
+{
+    const uint32_t last = self->count - 1;
+    if (self->count == 0 || self->key_rows[last] != key_row || self->to_us[last] != valid.from_us) {
+        self->key_rows[self->count] = key_row;
+        self->from_us[self->count++] = valid.from_us;
+    }
+    self->to_us[self->count - 1] = valid.to_us;
+    if (++self->versions == BATCH_ROWS)
+        send_deletes(self);
+}
+
+static bool unwind_key(unwinding *self, history_snapshot *from, const column *key, uint32_t key_row,
+                       arena *memory, error *err)
+{
+    field ends[] = {field_valid_from, field_valid_to};
+    const schema fields = {ends, COUNT_OF(ends)};
+    const history_filter believed = {.valid = PERIOD_ALL, .is_latest = true, .key = key};
+    history_scan *scan = history_scan_new(from, &believed, &fields);
+    batch *found;
+    bool ok;
+    for (; (ok = history_scan_next(scan, memory, &found, err)) && found; arena_reset(memory))
+        for (uint32_t row = 0; row < found->rows; row++)
+            add_delete(self, key_row, edits_period(edits_periods(found), row, TIME_MIN));
+    history_scan_destroy(&scan);
+    return ok;
+}
+
+static void delete_always(partition *home, topic *timeline, const batch *deletes)
+{
+    unwinding *self = NEW(unwinding);
+    *self = (unwinding){.home = home, .timeline = timeline, .keys = deletes};
+    history_snapshot *from = history_snapshot_new(timeline->history);
+    arena *memory = arena_new(), *scratch = arena_new();
+    for (uint32_t row = 0; row < deletes->rows && !home->has_stopped; row++) {
+        arena_reset(memory);
+        const column *key =
+            edits_keys(timeline->current->definition, batch_slice(deletes, row, 1, memory), memory);
+        error err;
+        if (!unwind_key(self, from, key, row, scratch, &err))
+            partition_stop(home, &err);
+    }
+    if (self->count > 0)
+        send_deletes(self);
+    arena_destroy(&scratch);
+    arena_destroy(&memory);
+    history_snapshot_destroy(&from);
+    free(self);
 }
 
 bool erasure_commit(partition *self, topic *table, batch_list keys, arena *memory, error *err)
@@ -112,7 +179,12 @@ static const char *kept_by(const relation *reader)
         return NULL;
     if (reads_stream(reader))
         return "what events have put in view";
-    return reader->options.history ? "the history of view" : NULL;
+    if (reader->options.history)
+        return "the history of view";
+    VECTOR_EACH (input, reader->inputs)
+        if ((*input)->timeline_of && (*input)->options.history_retention_us)
+            return "expired versions in view";
+    return NULL;
 }
 
 static void add_item(buffer *list, const char *what, const char *name)

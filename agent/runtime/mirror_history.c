@@ -74,12 +74,9 @@ static bool fill_unchanged(const mirror_history *self, batch *update, const bool
 {
     arena *memory = self->home->scratch;
     const relation *table = self->mirror->definition;
-    const value now = {.as_int = self->home->commit_time_us};
-    const column times = column_repeat(TYPE_TIMESTAMPTZ, &now, 1, memory);
     ctable_matches old;
-    if (!history_probe(self->mirror->timeline->history, NULL, TIME_MAX,
-                       edits_keys(table, update, memory), &times, 1, &table->schema, memory, &old,
-                       err))
+    if (!history_find(self->mirror->timeline->history, batch_slice(update, 0, 1, memory),
+                      self->home->commit_time_us, &table->schema, memory, &old, err))
         return false;
     for (uint32_t at = 0; old.rows->rows > 0 && at < table->schema.count; at++) {
         if (!unchanged[at])

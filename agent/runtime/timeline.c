@@ -21,11 +21,9 @@ static bool refresh(partition *home, topic *timeline, const batch *rows, int64_t
     arena *memory = home->scratch;
     const relation *table = timeline->current->definition;
     const schema no_fields = {0};
-    const column times =
-        column_repeat(TYPE_TIMESTAMPTZ, &(value){.as_int = time_us}, rows->rows, memory);
     ctable_matches found;
-    if (!history_probe(timeline->history, NULL, TIME_MAX, edits_keys(table, rows, memory), &times,
-                       rows->rows, only_deletes ? &no_fields : &table->schema, memory, &found, err))
+    if (!history_find(timeline->history, rows, time_us, only_deletes ? &no_fields : &table->schema,
+                      memory, &found, err))
         return false;
 
     uint32_t *missing = ARENA_ARRAY(memory, uint32_t, rows->rows), count = 0;
@@ -237,14 +235,11 @@ void timeline_end_replacing(partition *home, topic *timeline)
 void timeline_expire(partition *home, topic *timeline, const batch *rows)
 {
     arena *memory = home->scratch;
-    const value time = {.as_int = timeline->current_us};
-    const column times = column_repeat(TYPE_TIMESTAMPTZ, &time, rows->rows, memory);
     const schema *fields = &timeline->definition->schema;
     ctable_matches found;
     error err;
-    if (!history_probe(timeline->history, NULL, TIME_MAX,
-                       edits_keys(timeline->current->definition, rows, memory), &times, rows->rows,
-                       fields, memory, &found, &err)) {
+    if (!history_find(timeline->history, rows, timeline->current_us, fields, memory, &found,
+                      &err)) {
         partition_stop(home, &err);
         return;
     }

@@ -316,7 +316,6 @@ static bool fail_as_taken(const editor *self)
     buffer text = {0};
     tuple_key_describe(&self->recent->key, values_at(self, self->key.row), &self->owner->columns,
                        &text);
-
     error_fill(self->err, SQLSTATE_UNIQUE,
                "duplicate key value violates unique constraint \"%s_pkey\": Key %s already "
                "exists in that period",
@@ -357,12 +356,12 @@ static bool insert(editor *self, period valid, edit_rules rules, int64_t recent_
 }
 
 /* Adds 1 to `*count` if that changes anything. */
-static bool overwrite(editor *self, period valid, const tuple *values, uint32_t *count)
+static bool clear(editor *self, period valid, uint32_t *count)
 {
     overlap found;
     if (!fetch_overlap(self, valid, &found))
         return false;
-    bool has_changed = replace(self, found, valid, values);
+    bool has_changed = replace(self, found, valid, NULL);
     keep_fetched(self, has_changed);
     *count += has_changed;
     return true;
@@ -402,7 +401,7 @@ bool history_edit(history *owner, const batch *edits, edit_rules rules, int64_t 
         if (period_is_empty(valid))
             continue;
         uint32_t *count = batch_sign(edits, row) == SIGN_UPDATE_OLD ? &halves : &result->written;
-        if (batch_deletes(edits, row) ? !overwrite(&self, valid, NULL, count)
+        if (batch_deletes(edits, row) ? !clear(&self, valid, count)
                                       : !insert(&self, valid, own, recent_since_us, result))
             return false;
     }
@@ -417,23 +416,53 @@ bool history_edit(history *owner, const batch *edits, edit_rules rules, int64_t 
     return true;
 }
 
+/* An inserted version met no other when it was written, so retention had dropped any that is here.
+ */
+static bool repeat_insert(editor *self, period valid, const tuple *values)
+{
+    overlap expired;
+    if (!fetch_overlap(self, valid, &expired))
+        return false;
+    note_change(self->owner);
+    while (expired.count > 0)
+        end(self, expired.slots[--expired.count], SIGN_DELETE);
+    add(self, values, valid, SIGN_INSERT);
+    keep_fetched(self, true);
+    return true;
+}
+
+static bool is_cut(const editor *self, uint32_t row)
+{
+    return is_update_in_place(self, row) &&
+           period_of(self, row + 1).to_us < period_of(self, row).to_us &&
+           recent_same_values(self->recent, values_at(self, row), values_at(self, row + 1));
+}
+
 bool history_apply(history *owner, const batch *revisions, error *err)
 {
     editor self = editor_of(owner, revisions, err);
-    for (uint32_t row = 0, changes = 0; row < revisions->rows; row++) {
+    const column *since = &self.edits->columns[owner->columns.count + 2];
+    bool ok = true;
+    for (uint32_t row = 0; ok && row < revisions->rows; row++) {
         take_row(&self, row);
         period valid = period_of(&self, row);
-        const tuple *values = batch_deletes(revisions, row) ? NULL : values_at(&self, row);
-        const column *since = &self.edits->columns[owner->columns.count + 2];
-        self.system_from_us = values && !column_is_null(since, row)
-                                  ? MIN(since->ints[row], owner->now_us)
-                                  : owner->now_us;
-        /* A cut is repeated as one, so that its two versions share a record again. */
-        if (is_update_in_place(&self, row) && period_of(&self, row + 1).to_us < valid.to_us &&
-            recent_same_values(self.recent, values_at(&self, row), values_at(&self, row + 1)))
-            valid.from_us = period_of(&self, ++row).to_us;
-        if (!period_is_empty(valid) && !overwrite(&self, valid, values, &changes))
-            return false;
+        uint32_t cleared = 0;
+        self.system_from_us = owner->now_us;
+        if (period_is_empty(valid))
+            continue;
+        if (is_cut(&self, row)) {
+            /* As one step, so that its two versions share a record again. If retention has dropped
+             * the old one, the next row is an insert like any other. */
+            valid.from_us = period_of(&self, row + 1).to_us;
+            ok = clear(&self, valid, &cleared);
+            row += cleared;
+        } else if (batch_deletes(revisions, row)) {
+            ok = clear(&self, valid, &cleared);
+        } else {
+            if (!column_is_null(since, row))
+                self.system_from_us = MIN(since->ints[row], owner->now_us);
+            ok = repeat_insert(&self, valid, values_at(&self, row));
+        }
     }
-    return true;
+    return ok;
 }

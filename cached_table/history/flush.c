@@ -164,11 +164,13 @@ static bool write_records(history *self, record_kind kind, uint32_t *slots, uint
 bool history_flush(history *self, error *err)
 {
     recent *store = self->recent;
-    record_kind kind = store->retired[KIND_ENDED].count > store->retired[KIND_BELIEVED].count
-                           ? KIND_ENDED
-                           : KIND_BELIEVED;
+    record_kind kind =
+        recent_retired_bytes(store, KIND_ENDED) > recent_retired_bytes(store, KIND_BELIEVED)
+            ? KIND_ENDED
+            : KIND_BELIEVED;
+    size_t string_bytes;
     uint32_t most =
-        (uint32_t)MIN(self->flush_records, 1 + FLUSH_BYTES / recent_record_bytes(store));
+        recent_count_oldest(store, kind, self->flush_records, FLUSH_BYTES, &string_bytes);
     arena_reset(self->scratch);
     uint32_t *slots = ARENA_ARRAY(self->scratch, uint32_t, most);
     uint32_t count = recent_oldest(store, kind, most, slots), kept = 0;
@@ -185,6 +187,6 @@ bool history_flush(history *self, error *err)
     if (kept > 0 && !write_records(self, kind, slots, kept, err))
         return false;
     recent_remove(store, slots, count, history_needed_stamp(self));
-    recent_drop_oldest(store, kind, most);
+    recent_drop_oldest(store, kind, most, string_bytes);
     return true;
 }

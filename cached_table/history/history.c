@@ -74,9 +74,7 @@ void history_destroy(history **self)
     if (!*self)
         return;
     history_end_sweep(*self);
-    VECTOR_EACH (each, (*self)->merges)
-        merge_destroy(each);
-    VECTOR_FREE((*self)->merges);
+    history_drop_merges(*self);
     segment_folder_keep_files((*self)->folder);
     release(*self);
     *self = NULL;

@@ -115,10 +115,16 @@ bool history_scan_next(history_scan *self, arena *memory, batch **rows, error *e
 bool history_probe(history *self, const history_snapshot *from, int64_t system_time_us,
                    const column *keys, const column *valid_times, uint32_t key_rows,
                    const schema *fields, arena *memory, ctable_matches *out, error *err);
+/* The same for the newest versions of the keys of some rows, at one valid time. As in an edit, a
+ * NULL in a key equals NULL. */
+bool history_find(history *self, const batch *rows, int64_t time_us, const schema *fields,
+                  arena *memory, ctable_matches *out, error *err);
 
 /* Between commits: all versions of these keys are gone for new readers at once, whatever the system
  * time. They leave the files in history_maintain(). */
 void history_erase(history *self, const column *keys, uint32_t key_rows);
+/* The same for what retention has let go, which no reader can find in order to erase it. */
+void history_erase_expired(history *self);
 /* Whether a file that the next checkpoint would name still holds something erased. */
 bool history_is_erasing(const history *self);
 

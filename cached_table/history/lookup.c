@@ -140,24 +140,40 @@ batch *history_look_up(const history_snapshot *from, key_ref key, uint32_t tag, 
     return look_up(&one, key, tag, point, err) ? lookup_rows(&one, memory) : NULL;
 }
 
+/* With no `valid_times`, each key is looked up at `time_us`, even one with a NULL. */
+static bool look_up_all(const history_snapshot *from, int64_t system_time_us, key_ref key,
+                        uint32_t key_rows, const column *valid_times, int64_t time_us,
+                        const schema *fields, arena *memory, ctable_matches *out, error *err)
+{
+    lookup all = lookup_of(from, fields, key_rows, memory);
+    const uint32_t *tags = key_tags(key, key_rows, memory);
+    out->key_rows = ARENA_ARRAY(memory, uint32_t, key_rows);
+    for (; key.row < key_rows; key.row++) {
+        if (valid_times && (key_has_null(key) || column_is_null(valid_times, key.row)))
+            continue;
+        period valid = period_at(valid_times ? valid_times->ints[key.row] : time_us);
+        out->key_rows[all.count] = key.row;
+        if (!look_up(&all, key, tags[key.row], window_of(from, valid, period_at(system_time_us)),
+                     err))
+            return false;
+    }
+    out->rows = lookup_rows(&all, memory);
+    return true;
+}
+
 bool history_probe(history *self, const history_snapshot *from, int64_t system_time_us,
                    const column *keys, const column *valid_times, uint32_t key_rows,
                    const schema *fields, arena *memory, ctable_matches *out, error *err)
 {
     history_snapshot view = from ? *from : history_newest(self);
-    lookup all = lookup_of(&view, fields, key_rows, memory);
-    key_ref key = {keys, self->key_columns.count, 0};
-    const uint32_t *tags = key_tags(key, key_rows, memory);
-    out->key_rows = ARENA_ARRAY(memory, uint32_t, key_rows);
-    for (; key.row < key_rows; key.row++) {
-        if (key_has_null(key) || column_is_null(valid_times, key.row))
-            continue;
-        version_box point =
-            window_of(&view, period_at(valid_times->ints[key.row]), period_at(system_time_us));
-        out->key_rows[all.count] = key.row;
-        if (!look_up(&all, key, tags[key.row], point, err))
-            return false;
-    }
-    out->rows = lookup_rows(&all, memory);
-    return true;
+    return look_up_all(&view, system_time_us, (key_ref){keys, self->key_columns.count, 0}, key_rows,
+                       valid_times, 0, fields, memory, out, err);
+}
+
+bool history_find(history *self, const batch *rows, int64_t time_us, const schema *fields,
+                  arena *memory, ctable_matches *out, error *err)
+{
+    history_snapshot newest = history_newest(self);
+    return look_up_all(&newest, TIME_MAX, history_keys_of(self, rows, memory), rows->rows, NULL,
+                       time_us, fields, memory, out, err);
 }

@@ -84,6 +84,7 @@ bool history_recall(history *self, key_ref key, uint32_t tag, period valid, uint
     believed_search search;
     start_search(&search, self, &key, valid);
     self->retired_before_recall = self->recent->retired[KIND_BELIEVED].count;
+    self->retired_bytes_before_recall = self->recent->retired_string_bytes[KIND_BELIEVED];
     bool ok;
     do
         ok = search_on(&search, err) &&
@@ -111,6 +112,7 @@ void history_end_recall(history *self, key_ref key, bool has_changed)
         recent_remove(self->recent, slots, (uint32_t)self->recalled.count,
                       history_needed_stamp(self));
         self->recent->retired[KIND_BELIEVED].count = self->retired_before_recall;
+        self->recent->retired_string_bytes[KIND_BELIEVED] = self->retired_bytes_before_recall;
     }
     self->recalled.count = 0;
     if (self->recalled.capacity > BATCH_ROWS)

@@ -109,16 +109,6 @@ size_t recent_bytes(const recent *self)
            slots * sizeof(uint32_t) + self->edges.capacity * sizeof(record_edge);
 }
 
-static size_t count_records(const recent *self)
-{
-    return self->records.end - self->records.vacant.count;
-}
-
-size_t recent_record_bytes(const recent *self)
-{
-    return self->records.item_bytes + self->format.heap_bytes / MAX(count_records(self), 1);
-}
-
 static void list_insert(recent *self, record_list *list, uint32_t at, uint32_t slot)
 {
     if (list->count == MAX(list->capacity, COUNT_OF(list->inside))) {

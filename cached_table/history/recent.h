@@ -64,6 +64,7 @@ typedef struct {
     /* Records that can go to disk, oldest first; and a heap of the starts and ends of believed
      * versions after `edges_after_us`. Entries of both go stale, and are checked when taken. */
     slot_list retired[KIND_COUNT];
+    size_t retired_string_bytes[KIND_COUNT]; /* too high by stale entries, until the list empties */
     VECTOR(record_edge) edges;
     int64_t edges_after_us;
 } recent;
@@ -72,8 +73,6 @@ recent *recent_new(const schema *columns, column_list key);
 void recent_destroy(recent **self);
 void recent_alter(recent *self, const schema *columns, bool keeps_dropped, arena *scratch);
 size_t recent_bytes(const recent *self);
-/* An estimate for one record with its strings. */
-size_t recent_record_bytes(const recent *self);
 
 static inline record *recent_at(const recent *self, uint32_t slot)
 {
@@ -134,9 +133,13 @@ void recent_schedule(recent *self, uint32_t slot);
 void recent_advance(recent *self, int64_t time_us);
 /* The first start or end after `edges_after_us`, or TIME_MAX. */
 int64_t recent_next_edge(recent *self);
+size_t recent_retired_bytes(const recent *self, record_kind kind);
+/* How many of a kind's oldest entries stay within both limits, but for the last one's bytes. */
+uint32_t recent_count_oldest(const recent *self, record_kind kind, uint32_t most, size_t most_bytes,
+                             size_t *string_bytes);
 /* The oldest retired records of a kind, each once, from at most `most` entries. Returns how many
  * there are. The caller removes them, and then has the entries dropped. */
 uint32_t recent_oldest(recent *self, record_kind kind, uint32_t most, uint32_t *slots);
-void recent_drop_oldest(recent *self, record_kind kind, uint32_t most);
+void recent_drop_oldest(recent *self, record_kind kind, uint32_t count, size_t string_bytes);
 /* Drops the stale entries of `retired`. */
 void recent_prune_retired(recent *self);

@@ -15,6 +15,7 @@ typedef struct {
     version_box last;
     int64_t first_valid_to_us, first_system_from_us;
 } record_times;
+_Static_assert(sizeof(record_times) == 6 * sizeof(int64_t), "checkpoints store it as it is");
 
 static inline version_box record_first(const record_times *self)
 {

@@ -46,12 +46,27 @@ static void push_edges(recent *self, uint32_t slot)
     push_edge(self, valid.to_us, slot);
 }
 
+static size_t string_bytes_of(const recent *self, uint32_t slot)
+{
+    const tuple *row = record_tuple(recent_at(self, slot));
+    return self->format.heap_bytes == 0 || row->is_dead ? 0
+                                                        : tuple_string_bytes(&self->format, row);
+}
+
+static void retire(recent *self, record_kind kind, uint32_t slot)
+{
+    if (self->retired[kind].count == 0)
+        self->retired_string_bytes[kind] = 0;
+    self->retired_string_bytes[kind] += string_bytes_of(self, slot);
+    slot_list_push(&self->retired[kind], slot);
+}
+
 void recent_schedule(recent *self, uint32_t slot)
 {
     const record *each = recent_at(self, slot);
     record_kind kind = record_is_believed(&each->times) ? KIND_BELIEVED : KIND_ENDED;
     if (is_retired(self, each, kind)) {
-        slot_list_push(&self->retired[kind], slot);
+        retire(self, kind, slot);
     } else if (self->edges.count <= 4 * (size_t)self->records.end) {
         push_edges(self, slot);
     } else {
@@ -69,7 +84,7 @@ void recent_advance(recent *self, int64_t time_us)
         record_edge edge = self->edges.items[0];
         const record *each = recent_at(self, edge.slot);
         if (is_believed(self, each) && each->times.last.valid.to_us == edge.time_us)
-            slot_list_push(&self->retired[KIND_BELIEVED], edge.slot);
+            retire(self, KIND_BELIEVED, edge.slot);
     }
 }
 
@@ -84,6 +99,24 @@ int64_t recent_next_edge(recent *self)
             return edge.time_us;
     }
     return TIME_MAX;
+}
+
+size_t recent_retired_bytes(const recent *self, record_kind kind)
+{
+    size_t count = self->retired[kind].count;
+    return count ? count * self->records.item_bytes + self->retired_string_bytes[kind] : 0;
+}
+
+uint32_t recent_count_oldest(const recent *self, record_kind kind, uint32_t most, size_t most_bytes,
+                             size_t *string_bytes)
+{
+    const slot_list *queue = &self->retired[kind];
+    uint32_t count = 0;
+    *string_bytes = 0;
+    while (count < MIN(most, queue->count) &&
+           count * self->records.item_bytes + *string_bytes < most_bytes)
+        *string_bytes += string_bytes_of(self, queue->items[count++]);
+    return count;
 }
 
 uint32_t recent_oldest(recent *self, record_kind kind, uint32_t most, uint32_t *slots)
@@ -105,13 +138,13 @@ uint32_t recent_oldest(recent *self, record_kind kind, uint32_t most, uint32_t *
     return count;
 }
 
-void recent_drop_oldest(recent *self, record_kind kind, uint32_t most)
+void recent_drop_oldest(recent *self, record_kind kind, uint32_t count, size_t string_bytes)
 {
     slot_list *queue = &self->retired[kind];
-    size_t dropped = MIN(most, queue->count);
-    queue->count -= dropped;
+    self->retired_string_bytes[kind] -= MIN(string_bytes, self->retired_string_bytes[kind]);
+    queue->count -= count;
     if (queue->count > 0)
-        memmove(queue->items, queue->items + dropped, queue->count * sizeof(uint32_t));
+        memmove(queue->items, queue->items + count, queue->count * sizeof(uint32_t));
 }
 
 void recent_prune_retired(recent *self)
@@ -119,5 +152,6 @@ void recent_prune_retired(recent *self)
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         slot_list *queue = &self->retired[kind];
         queue->count = recent_oldest(self, kind, (uint32_t)queue->count, queue->items);
+        recent_count_oldest(self, kind, UINT32_MAX, SIZE_MAX, &self->retired_string_bytes[kind]);
     }
 }

@@ -14,7 +14,8 @@ static void save_records(history *self, state_writer *out)
         for (size_t bytes = 0;
              slot < store->records.end && count < BATCH_ROWS && bytes < BATCH_BYTES; slot++) {
             const record *each = recent_at(store, slot);
-            if (record_is_seen(each, store->stamp) && record_versions(&each->times) > 0) {
+            if (record_is_seen(each, store->stamp) && record_versions(&each->times) > 0 &&
+                each->times.last.system.to_us > self->horizon_us) {
                 bytes += tuple_string_bytes(&store->format, record_tuple(each));
                 times[count] = each->times;
                 tuples[count++] = record_tuple(each);

@@ -53,7 +53,7 @@ struct history {
     history_filter sweep_filter;
     history_scan *sweep;
     VECTOR(recalled_record) recalled; /* for the edit in hand */
-    size_t retired_before_recall;
+    size_t retired_before_recall, retired_bytes_before_recall;
 
     /* Upkeep and checkpoints. */
     VECTOR(merge *) merges; /* the last is worked on */
@@ -127,3 +127,4 @@ bool history_find_next_start(history *self, key_ref key, int64_t after_us, perio
 /* For a segment with the table's columns as they are now. */
 segment_plan history_plan_segment(const history *self, arena *memory);
 bool history_flush(history *self, error *err);
+void history_drop_merges(history *self);

@@ -44,9 +44,8 @@ segment_plan history_plan_segment(const history *self, arena *memory)
 
 static size_t retired_bytes(const history *self)
 {
-    const recent *store = self->recent;
-    return (store->retired[KIND_BELIEVED].count + store->retired[KIND_ENDED].count) *
-           recent_record_bytes(store);
+    return recent_retired_bytes(self->recent, KIND_BELIEVED) +
+           recent_retired_bytes(self->recent, KIND_ENDED);
 }
 
 /* What the segments need. Those that a merge is reading count only towards `is_behind`. */
@@ -84,7 +83,7 @@ static survey take_survey(const history *self)
         }
         if ((uint64_t)each->facts.erased_through < key_list_end(self->erased) && !found.unerased)
             found.unerased = each;
-        if (has_expired(self, &each->facts))
+        if (each->is_overdue || has_expired(self, &each->facts))
             found.expired = each;
         if ((int64_t)each->moved.count > each->facts.records / 2)
             found.most_moved = each;
@@ -269,10 +268,32 @@ bool history_settle(history *self, error *err)
     return catch_up(self, err);
 }
 
+void history_drop_merges(history *self)
+{
+    VECTOR_EACH (each, self->merges)
+        merge_destroy(each);
+    VECTOR_FREE(self->merges);
+}
+
+/* A record that was moved may have expired since, and a merge under way may have copied either. */
+void history_erase_expired(history *self)
+{
+    bool is_merging_one = false;
+    VECTOR_EACH (item, self->shelf->segments) {
+        segment *each = *item;
+        each->is_overdue = each->facts.first_expiry_us <= self->horizon_us ||
+                           (each->moved.count > 0 && self->horizon_us != TIME_MIN);
+        is_merging_one |= each->is_overdue && each->merge;
+    }
+    if (is_merging_one)
+        history_drop_merges(self);
+}
+
 bool history_is_erasing(const history *self)
 {
     VECTOR_EACH (each, self->shelf->segments)
-        if ((uint64_t)(*each)->facts.erased_through < key_list_end(self->erased))
+        if ((*each)->is_overdue ||
+            (uint64_t)(*each)->facts.erased_through < key_list_end(self->erased))
             return true;
     return false;
 }

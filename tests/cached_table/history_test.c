@@ -15,10 +15,10 @@ typedef struct {
     error err;
 } scene;
 
-static scene scene_of(size_t recent_bytes, int64_t retention_us)
+static scene scene_with_key(const char *key, size_t recent_bytes, int64_t retention_us)
 {
     scene self = {.storage = virtual_disk_new(1), .memory = arena_new()};
-    relation *table = relation_from_text(1, "t", "k int, v bigint, note text", "k");
+    relation *table = relation_from_text(1, "t", "k int, v bigint, note text", key);
     table->options.history_retention_us = retention_us;
     self.timeline = relation_timeline(table);
     relation_release(&table);
@@ -26,6 +26,11 @@ static scene scene_of(size_t recent_bytes, int64_t retention_us)
         .storage = self.storage, .directory = "/d/h", .recent_bytes = recent_bytes};
     self.store = history_new(self.timeline, &self.options);
     return self;
+}
+
+static scene scene_of(size_t recent_bytes, int64_t retention_us)
+{
+    return scene_with_key("k", recent_bytes, retention_us);
 }
 
 static void scene_free(scene *self)
@@ -42,7 +47,8 @@ static void rest(scene *self, int64_t now_us)
         assert_ok(history_maintain(self->store, now_us, &is_busy, &self->err), self->err);
 }
 
-static void commit(scene *self, const batch *edits, int64_t now_us)
+/* Returns the revisions. */
+static batch *commit(scene *self, const batch *edits, int64_t now_us)
 {
     edit_result result;
     history_begin(self->store, now_us);
@@ -51,6 +57,20 @@ static void commit(scene *self, const batch *edits, int64_t now_us)
               self->err);
     assert_ok(history_settle(self->store, &self->err), self->err);
     history_commit(self->store);
+    return result.revisions;
+}
+
+/* One row, with a long note that starts with `label`. */
+static void write_note(scene *self, int64_t label, size_t bytes, period valid, int64_t now_us)
+{
+    arena_reset(self->memory);
+    batch *edits = batch_from_text(&self->timeline->schema,
+                                   "-1, 0, a, 1970-01-01, 1970-01-01, NULL", self->memory);
+    edits->columns[2].strings[0] =
+        string_borrow(arena_printf(self->memory, "%-*lld", (int)bytes, (long long)label), bytes);
+    edits->columns[3].ints[0] = valid.from_us;
+    edits->columns[4].ints[0] = valid.to_us;
+    commit(self, edits, now_us);
 }
 
 /* Updates `keys` keys from 0 on, and one of the next hundred in turn, which thus live long. */
@@ -174,6 +194,69 @@ static void memory_stays_flat_even_if_upkeep_is_never_asked_for(void **state)
     scene_free(&self);
 }
 
+static void a_wide_row_among_narrow_ones_does_not_pile_up_in_memory(void **state)
+{
+    scene self = scene_of(200000, 0);
+    update(&self, 50000, 1);
+    const size_t early_bytes = history_statistics(self.store).memory_bytes;
+    for (int64_t now_us = 2; now_us < 300; now_us++) {
+        write_note(&self, now_us, 50000, (period){now_us, TIME_MAX}, now_us);
+        assert_in_range(history_statistics(self.store).memory_bytes, 0, early_bytes + (3 << 20));
+    }
+    scene_free(&self);
+}
+
+static void the_index_of_long_keys_is_not_all_kept_in_memory(void **state)
+{
+    enum { KEYS = 600, KEY_BYTES = 100000 };
+    scene self = scene_with_key("note", 2000000, 0);
+    for (int64_t key = 1; key <= KEYS; key++)
+        write_note(&self, key, KEY_BYTES, (period){-2, -1}, key);
+    assert_int_equal(count(&self, PERIOD_ALL), KEYS);
+    assert_in_range(history_statistics(self.store).memory_bytes, 0, KEYS * KEY_BYTES / 2);
+    scene_free(&self);
+}
+
+static void a_failed_sync_of_a_segment_is_not_one_to_try_again(void **state)
+{
+    scene self = scene_of(2000, 0);
+    update_often(&self, 8, 1, 5);
+    state_writer *out = state_writer_new(self.storage, "/d/checkpoint", "test", 1, &self.err);
+    virtual_disk_fail_after(self.storage, 0);
+    assert_fails(history_save(self.store, out, &self.err), self.err, SQLSTATE_DAMAGED, "restart");
+    state_writer_destroy(&out);
+    scene_free(&self);
+}
+
+static void recovery_keeps_what_was_written_where_retention_had_made_room(void **state)
+{
+    for (int64_t label = 1; label <= 2; label++) {
+        scene self = scene_of(2000, 20);
+        update_often(&self, 8, 1, 5); /* makes the directory */
+        write_note(&self, 1, 1, (period){10, TIME_MAX}, 10);
+        write_note(&self, 3, 1, (period){20, TIME_MAX}, 20);
+        save(&self);
+        rest(&self, 100);
+        batch *edits = batch_from_text(&self.timeline->schema,
+                                       arena_printf(self.memory,
+                                                    "-1, 0, %d, 1970-01-01 00:00:00.000012, "
+                                                    "1970-01-01 00:00:00.000015, NULL",
+                                                    (int)label),
+                                       self.memory);
+        const batch *revisions = commit(&self, edits, 101);
+        rest(&self, 1000);
+        const int64_t expected = count(&self, PERIOD_ALL);
+
+        assert_ok(load(&self), self.err);
+        history_begin(self.store, 101);
+        assert_ok(history_apply(self.store, revisions, &self.err), self.err);
+        history_commit(self.store);
+        rest(&self, 1000);
+        assert_int_equal(count(&self, PERIOD_ALL), expected);
+        scene_free(&self);
+    }
+}
+
 static void retention_bounds_updates_and_keeps_periods_that_were_given(void **state)
 {
     scene self = scene_of(20000, 20);
@@ -254,6 +337,10 @@ int main(void)
         cmocka_unit_test(ordinary_writes_read_nothing),
         cmocka_unit_test(a_read_as_of_a_time_skips_most_files_although_some_versions_live_long),
         cmocka_unit_test(memory_stays_flat_even_if_upkeep_is_never_asked_for),
+        cmocka_unit_test(a_wide_row_among_narrow_ones_does_not_pile_up_in_memory),
+        cmocka_unit_test(the_index_of_long_keys_is_not_all_kept_in_memory),
+        cmocka_unit_test(a_failed_sync_of_a_segment_is_not_one_to_try_again),
+        cmocka_unit_test(recovery_keeps_what_was_written_where_retention_had_made_room),
         cmocka_unit_test(retention_bounds_updates_and_keeps_periods_that_were_given),
         cmocka_unit_test(an_erased_key_leaves_the_files),
         cmocka_unit_test(integers_of_every_width_come_back_under_every_prediction),

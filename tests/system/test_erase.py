@@ -7,10 +7,12 @@ import json
 import re
 import secrets
 import string
+from datetime import datetime, timedelta, timezone
 
 import msgpack
 
 from harness import wait_until
+from harness.memory import measures_memory, memory_of
 from harness.mirroring import Source, Watcher
 
 LZ4 = ctypes.CDLL(ctypes.util.find_library("lz4"))
@@ -115,6 +117,43 @@ def test_cursor_that_is_open_keeps_no_file_with_the_values(up):
     weir.sql(f"ERASE FROM people WHERE id = '{key}'")
     assert not files_with(weir, old)
     assert requests.call("fetch", cursor=cursor, rows=10)["rows"]
+
+
+def test_values_that_retention_hides_but_has_not_dropped_yet_leave_the_files(up):
+    weir = up(*SMALL)
+    weir.sql(PEOPLE)
+    name, now = secret(), datetime.now(timezone.utc)
+    others = "".join(f"upsert,p{number},x,2000-01-01,2001-01-01\n" for number in range(300))
+    for days, rows in [(12, f"upsert,a,{name},2000-01-01,2001-01-01\n{others}"),
+                       (11, "delete,a,,2000-01-01,2001-01-01\n"),
+                       (9, others.replace(",x,", ",y,"))]:
+        weir.pub("people", "--system-time", (now - timedelta(days)).isoformat(),
+                 text=f"_op,id,name,_valid_from,_valid_to\n{rows}")
+    weir.sql("ALTER CTABLE people SET (history_retention = '10 days')")
+    wait_until(lambda: weir.value("SELECT horizon FROM weir.histories"), "a horizon")
+    assert has(files_with(weir, name), "history/")
+    assert weir.sql("ERASE FROM people WHERE id = 'a'").stderr == "ERASE 0\n"
+    assert not files_with(weir, name)
+
+    weir.sql("CREATE CTABLE ever AS SELECT id, name, _valid_from FROM people FOR VALID_TIME ALL")
+    assert "expired versions in view ever" in weir.sql("ERASE FROM people WHERE false").stderr
+
+
+@measures_memory
+def test_a_long_past_is_erased_without_holding_it_in_memory(up):
+    weir = up("--recent-bytes", "1M", agents=1)
+    weir.sql(f"{PEOPLE}; CREATE CTABLE spans AS SELECT count(*) FROM people FOR VALID_TIME ALL")
+    door = weir.requests()
+    for day in range(40):
+        door.call("exec", params=[day], sql="""
+            UPSERT INTO people (id, name, _valid_from) SELECT 'a', repeat(md5(i::text), 30),
+                timestamptz '2020-01-01' + $1::int * INTERVAL '1 day' + i * INTERVAL '1 s'
+            FROM generate_series(1, 2000) i""")
+    pid = weir.agent_pid("a1")
+    before = memory_of(pid, "VmHWM")
+    weir.sql("ERASE FROM people WHERE id = 'a'")
+    assert weir.value("SELECT * FROM spans") == 0
+    assert memory_of(pid, "VmHWM") - before < 60e6  # the past is 77 MB
 
 
 def test_rhythm_is_computed_again_and_its_own_past_can_be_erased(weir):

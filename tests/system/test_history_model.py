@@ -171,3 +171,55 @@ def test_random_writes_on_both_axes_read_back_as_a_naive_model_has_them(cluster,
         other.query("SELECT id, count(*), sum(v) FROM t FOR VALID_TIME ALL GROUP BY id"))
     wait_until(lambda: fold(subscriber.lines) == trial.present(), "the subscriber's table")
     assert weir.value("SELECT segments FROM weir.histories") > 0
+
+
+KEY_SHAPES = {
+    "a text, b int": lambda n: ("x" * 300 + "é" * (n % 7), -n),
+    "a numeric, b boolean": lambda n: (f"{n % 5 - 2}.{'0' * (1 + n // 10)}", n % 2 == 0),
+    "a float8, b interval": lambda n: (["NaN", "-Infinity", "0", "1e-9"][n % 4], f"{n // 4} days"),
+}
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+@pytest.mark.parametrize("columns", KEY_SHAPES)
+def test_segments_hold_what_memory_does_through_erasure_and_new_columns(cluster, columns, seed):
+    """The same statements go to an agent that writes segments and crashes, and one that does
+    neither."""
+    chance = random.Random(seed)
+    stored, held = (cluster("a1", args=["--recent-bytes", size, "--checkpoint-bytes", 40_000])
+                    for size in (3000, "1G"))
+    doors = [stored.requests(), held.requests()]
+
+    def both(sql, *params):
+        counts = [door.call("exec", sql=sql, params=list(params)).get("count") for door in doors]
+        assert counts[0] == counts[1], sql
+
+    def key():
+        return KEY_SHAPES[columns](chance.randrange(20))
+    both(f"CREATE CTABLE t ({columns}, c0 text, PRIMARY KEY (a, b)) WITH (history = true)")
+    added = [0]
+    for step in range(1, 200):
+        start, end = sorted(chance.sample(EDGES, 2))
+        portion, roll = f"FOR PORTION OF VALID_TIME FROM '{start}' TO '{end}'", chance.random()
+        if roll < 0.8:
+            both(f"UPSERT INTO t (a, b, c{chance.choice(added)}, _valid_from, _valid_to) "
+                 "VALUES ($1, $2, $3, $4, $5)", *key(), str(step) * chance.choice([1, 400]),
+                 start, end)
+        elif roll < 0.87:
+            both(f"DELETE FROM t {portion} WHERE a = $1", key()[0])
+        elif roll < 0.91:
+            both("ERASE FROM t WHERE a = $1 AND b = $2", *key())
+        elif roll < 0.95:
+            both(f"ALTER CTABLE t ADD COLUMN c{step} text DEFAULT 'as it was before {step}'")
+            added.append(step)
+        elif roll < 0.98 and len(added) > 1:
+            both(f"ALTER CTABLE t DROP COLUMN c{added.pop(chance.randrange(len(added)))}")
+        else:
+            stored.agents["a1"].restart()
+            doors[0] = stored.requests()
+    values = ", ".join(f"c{number}" for number in added)
+    query = (f"SELECT dense_rank() OVER (ORDER BY a, b), {values}, _valid_from, _valid_to, "
+             "_system_to IS NULL FROM t FOR SYSTEM_TIME ALL FOR VALID_TIME ALL "
+             "ORDER BY a, b, _system_from, _valid_from")
+    assert stored.rows(query) == held.rows(query) != []
+    assert stored.value("SELECT segments FROM weir.histories") > 0

@@ -193,6 +193,19 @@ def test_a_view_with_history_keeps_each_of_its_results(pair):
         ("insert", 1, 5), ("update", 1, 10), ("update", 1, 15)]
 
 
+def test_a_views_null_key_starts_and_expires_like_any_other(pair):
+    pair.sql("""CREATE CTABLE grouped (id int PRIMARY KEY, g int, at timestamptz);
+        CREATE CTABLE dated WITH (history = true, valid_from = 'at')
+            AS SELECT g, max(at) AS at FROM grouped GROUP BY g;
+        CREATE CTABLE passing WITH (history = true, ttl = '0.3 seconds')
+            AS SELECT g, count(*) FROM grouped GROUP BY g;
+        INSERT INTO grouped SELECT i, nullif(i, 1), now() + INTERVAL '0.3 s'
+            FROM generate_series(1, 2) i; FLUSH""")
+    wait_until(lambda: pair.rows("SELECT * FROM dated") and not pair.rows("SELECT * FROM passing"))
+    assert pair.rows("SELECT g FROM dated ORDER BY g") == [("2",), (None,)]
+    assert pair.value("SELECT count(_valid_to) FROM passing FOR VALID_TIME ALL") == 2
+
+
 def test_a_statement_that_fails_leaves_no_version(pair):
     create(pair, "strict", "id int PRIMARY KEY, v int NOT NULL")
     pair.sql("INSERT INTO strict (id, v, _valid_from) "

@@ -2,15 +2,14 @@
 transactions cost."""
 
 import contextlib
-import os
 import re
 import threading
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
 from harness.client import RequestError
+from harness.memory import measures_memory, memory_of
 from harness.mirroring import Source
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 10), (2, 20)"
@@ -169,11 +168,7 @@ def test_at_the_memory_limit_a_source_is_held_back_and_loses_nothing(upstream, u
     wait_until(lambda: weir.value("SELECT count(*) FROM t") == 3)
 
 
-def memory_of(pid, field):
-    return int(re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) << 10
-
-
-@pytest.mark.skipif("sanitized" in os.environ.get("WEIR", ""), reason="ASan keeps freed memory")
+@measures_memory
 def test_a_million_rows_in_one_transaction_are_not_held_twice(upstream, up):
     weir = up(agents=1)
     upstream.sql("CREATE TABLE t (id int PRIMARY KEY, n int, note text)")

@@ -40,11 +40,7 @@ void segment_folder_destroy(segment_folder **destroyed)
 
 size_t segment_folder_bytes(const segment_folder *self)
 {
-    size_t bytes = 0;
-    for (size_t i = 0; self->indexes && i < CACHED_INDEXES; i++)
-        if (self->indexes[i].memory)
-            bytes +=
-                arena_bytes(self->indexes[i].memory) + self->indexes[i].count * sizeof(block_entry);
+    size_t bytes = self->index_bytes;
     for (size_t i = 0; self->blocks && i < CACHED_BLOCKS; i++)
         bytes += self->blocks[i].memory ? arena_bytes(self->blocks[i].memory) : 0;
     return bytes;
@@ -97,6 +93,15 @@ static disk_file *open_file(const segment *self, disk_mode mode, error *err)
     return file;
 }
 
+/* The kernel may have dropped the pages, and a second sync would then succeed without them. */
+static bool fail_as_lost(error *err)
+{
+    const error cause = *err;
+    return error_set(err, SQLSTATE_DAMAGED,
+                     "%s; mend the disk and restart the agent, which recovers from its log",
+                     cause.message);
+}
+
 bool segment_folder_sync(segment_folder *self, segment *const *named, size_t count, error *err)
 {
     disk *storage = self->storage;
@@ -110,7 +115,7 @@ bool segment_folder_sync(segment_folder *self, segment *const *named, size_t cou
         bool ok = storage->sync(storage, file, err);
         storage->close(storage, &file);
         if (!ok)
-            return false;
+            return fail_as_lost(err);
         has_new = true;
     }
     if (has_new && !storage->sync_directory(storage, self->directory, err))
@@ -172,16 +177,19 @@ static void close_file(segment *self)
         folder->storage->close(folder->storage, &self->file);
 }
 
+void segment_folder_evict(segment_folder *self, cached_index *index)
+{
+    self->index_bytes -= index->bytes;
+    arena_destroy(&index->memory);
+    free(index->entries);
+    *index = (cached_index){0};
+}
+
 static void forget_cached(segment_folder *self, int64_t number)
 {
-    for (size_t i = 0; self->indexes && i < CACHED_INDEXES; i++) {
-        cached_index *index = &self->indexes[i];
-        if (index->number == number) {
-            arena_destroy(&index->memory);
-            free(index->entries);
-            *index = (cached_index){0};
-        }
-    }
+    for (size_t i = 0; self->indexes && i < CACHED_INDEXES; i++)
+        if (self->indexes[i].number == number)
+            segment_folder_evict(self, &self->indexes[i]);
     for (size_t i = 0; self->blocks && i < CACHED_BLOCKS; i++) {
         if (self->blocks[i].number == number) {
             arena_destroy(&self->blocks[i].memory);

@@ -17,11 +17,17 @@ typedef struct {
 /* An index is a block of these many integers, then each entry's first key, then its last. */
 #define ENTRY_COLUMNS ((uint32_t)(sizeof(block_entry) / sizeof(int64_t)))
 
-enum { MAX_OPEN_FILES = 32, CACHED_INDEXES = 512, CACHED_BLOCKS = 32 };
+enum {
+    MAX_OPEN_FILES = 32,
+    CACHED_INDEXES = 512,
+    CACHED_INDEX_BYTES = 16 << 20,
+    CACHED_BLOCKS = 32
+};
 
 typedef struct {
     int64_t number, offset; /* segments are numbered from 1 */
     arena *memory;
+    size_t bytes;
     uint32_t count;
     block_entry *entries;
     key_ref first_keys, last_keys;
@@ -47,9 +53,11 @@ struct segment_folder {
     uint64_t uses, next_cache_base;
     cached_index *indexes; /* both made by the first read */
     cached_block *blocks;
+    size_t index_bytes;
     arena *scratch;
 };
 
+void segment_folder_evict(segment_folder *self, cached_index *index);
 /* Release with free(). */
 char *segment_path(const segment_folder *folder, int64_t number);
 uint64_t segment_header_checksum(slice header, int64_t number);

@@ -49,10 +49,9 @@ block *segment_read_cached(segment *self, const block_entry *entry, error *err)
 
 static void fill_index(cached_index *self, const block *read, uint32_t key_count)
 {
-    self->memory = self->memory ? self->memory : arena_new();
-    arena_reset(self->memory);
+    self->memory = arena_new();
     self->count = read->rows;
-    self->entries = memory_resize(self->entries, read->rows * sizeof(block_entry));
+    self->entries = memory_alloc(read->rows * sizeof(block_entry));
     for (uint32_t i = 0; i < ENTRY_COLUMNS; i++)
         for (uint32_t row = 0; row < read->rows; row++)
             memcpy((char *)&self->entries[row] + i * sizeof(int64_t), &read->columns[i].ints[row],
@@ -62,6 +61,16 @@ static void fill_index(cached_index *self, const block *read, uint32_t key_count
         keys[i] = column_copy(&read->columns[ENTRY_COLUMNS + i], read->rows, self->memory);
     self->first_keys = (key_ref){keys, key_count, 0};
     self->last_keys = (key_ref){keys + key_count, key_count, 0};
+    self->bytes = arena_bytes(self->memory) + self->count * sizeof(block_entry);
+}
+
+/* Empties the place, and those after it while long keys have the cache over its size. */
+static void make_room(segment_folder *folder, size_t at)
+{
+    do {
+        segment_folder_evict(folder, &folder->indexes[at]);
+        at = (at + 1) % CACHED_INDEXES;
+    } while (folder->index_bytes > CACHED_INDEX_BYTES);
 }
 
 /* Place 0 is the root's, and the pages follow. The result lasts until the next call. */
@@ -69,7 +78,8 @@ static const cached_index *read_index(segment *self, const block_entry *entry, u
                                       error *err)
 {
     segment_folder *folder = self->folder;
-    cached_index *cached = &folder->indexes[(self->cache_base + place) % CACHED_INDEXES];
+    size_t at = (self->cache_base + place) % CACHED_INDEXES;
+    cached_index *cached = &folder->indexes[at];
     if (cached->number == self->facts.number && cached->offset == entry->offset)
         return cached;
     block read = {0};
@@ -79,7 +89,9 @@ static const cached_index *read_index(segment *self, const block_entry *entry, u
     block_columns(&read, 0, folder->index_fields.count);
     if (!segment_check(self, entry, &read, err))
         return NULL;
+    make_room(folder, at);
     fill_index(cached, &read, folder->key_count);
+    folder->index_bytes += cached->bytes;
     cached->number = self->facts.number;
     cached->offset = entry->offset;
     return cached;

@@ -22,6 +22,7 @@ typedef struct {
     int64_t expiring, first_expiry_us, last_expiry_us;
     int64_t erased_through; /* it has nothing that an erasure with a lower number wants gone */
 } segment_facts;
+_Static_assert(sizeof(segment_facts) == 22 * sizeof(int64_t), "checkpoints store it as it is");
 
 /* A record that a write has taken back to memory. Readers with a lower stamp still read it here. */
 typedef struct {
@@ -38,6 +39,7 @@ typedef struct {
     segment_folder *folder;
     uint32_t references;
     bool is_synced, is_replaced;
+    bool is_overdue;     /* history_erase_expired() wants it written again */
     bool is_unlinked;    /* its file has no name, and stays open */
     uint64_t saved_in;   /* the last save that named it, while a checkpoint may; or 0 */
     struct merge *merge; /* that is reading it */
@@ -61,7 +63,7 @@ bool segment_folder_keep_only(segment_folder *self, segment *const *kept, size_t
 /* Durably removes the files of replaced segments that this save does not name. Those that are still
  * held can be read until they are released. */
 bool segment_folder_scrub(segment_folder *self, uint64_t save, error *err);
-/* Makes these files and their names last. */
+/* Makes these files and their names last. A file whose sync fails counts as damaged. */
 bool segment_folder_sync(segment_folder *self, segment *const *named, size_t count, error *err);
 
 /* With one reference. The file is removed with the last. */
