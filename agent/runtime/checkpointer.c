@@ -42,8 +42,7 @@ struct checkpointer {
     log_position next_position;
     VECTOR(frozen_table) tables;
     size_t tables_done;
-    uint64_t last_topic_id; /* later topics are not in it */
-    bool frees_dropped;     /* it is the first without some history whose files are still there */
+    bool frees_dropped; /* it is the first without some history whose files are still there */
 };
 
 checkpointer *checkpointer_new(partition *home)
@@ -208,7 +207,6 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
     }
     analyses_save(home, self->writer);
     sources_save(home, self->writer);
-    self->last_topic_id = home->topics.items[home->topics.count - 1]->definition->id;
     self->frees_dropped |= home->has_dropped_history;
     home->has_dropped_history = false;
     VECTOR_EACH (each, home->topics)
@@ -222,7 +220,7 @@ static bool release_history_files(checkpointer *self, error *err)
 {
     const partition *home = self->home;
     VECTOR_EACH (each, home->topics)
-        if ((*each)->history && (*each)->definition->id <= self->last_topic_id)
+        if ((*each)->history)
             history_saved((*each)->history);
     if (!self->frees_dropped || home->has_dropped_history)
         return true;

@@ -104,7 +104,7 @@ bool edits_check_period(period valid, error *err)
     return false;
 }
 
-const schema *edits_key_fields(const relation *table, arena *memory)
+schema *edits_key_fields(const relation *table, arena *memory)
 {
     schema *keys = ARENA_NEW(memory, schema);
     *keys = (schema){ARENA_ARRAY(memory, field, table->key.count), table->key.count};

@@ -29,6 +29,6 @@ bool edits_end_at_next(const relation *timeline);
 bool edits_check_period(period valid, error *err);
 
 /* The table's key: as fields, and as columns of rows that have it. */
-const schema *edits_key_fields(const relation *table, arena *memory);
+schema *edits_key_fields(const relation *table, arena *memory);
 const column *edits_keys(const relation *table, const batch *rows, arena *memory);
 bool edits_share_key(const column *keys, uint32_t key_count, uint32_t row, uint32_t other_row);

@@ -1,5 +1,6 @@
 #include "agent/runtime/table_scan.h"
 
+#include "agent/runtime/edits.h"
 #include "base/value_text.h"
 #include "topics/frame.h"
 
@@ -97,12 +98,8 @@ bool table_scan_next(table_scan *self, const schema *fields, arena *memory, batc
 /* Those of the table, which the timeline's key has before _valid_from. */
 static const schema *key_fields(const relation *timeline, arena *memory)
 {
-    schema *keys = ARENA_NEW(memory, schema);
-    keys->fields = ARENA_ARRAY(memory, field, timeline->key.count);
-    for (; keys->count + 1 < timeline->key.count; keys->count++)
-        keys->fields[keys->count] =
-            timeline->schema
-                .fields[schema_find_id(&timeline->schema, timeline->key.ids[keys->count])];
+    schema *keys = edits_key_fields(timeline, memory);
+    keys->count--;
     return keys;
 }
 
