@@ -129,9 +129,9 @@ def test_values_that_retention_hides_but_has_not_dropped_yet_leave_the_files(up)
                        (9, others.replace(",x,", ",y,"))]:
         weir.pub("people", "--system-time", (now - timedelta(days)).isoformat(),
                  text=f"_op,id,name,_valid_from,_valid_to\n{rows}")
+    wait_until(lambda: has(files_with(weir, name), "history/"), "a segment with the value")
     weir.sql("ALTER CTABLE people SET (history_retention = '10 days')")
     wait_until(lambda: weir.value("SELECT horizon FROM weir.histories"), "a horizon")
-    assert has(files_with(weir, name), "history/")
     assert weir.sql("ERASE FROM people WHERE id = 'a'").stderr == "ERASE 0\n"
     assert not files_with(weir, name)
 
