@@ -57,6 +57,7 @@ show payments
 step "Loading $per_minute payments a minute from $start, and going on live"
 mkfifo "$work/events"
 "$weir" pub payments --format csv <"$work/events" &
+publisher=$!
 "$example/generate.py" "$start" "$per_minute" >"$work/events" &
 generator=$!
 recent="SELECT count(*) FROM payments WHERE sent > now() - INTERVAL '5 minutes' / $per_minute"
@@ -76,3 +77,7 @@ if [[ -t 0 && -t 1 ]]; then
     echo "$weir sub since_midnight --url $WEIR_URL"
     read -r -p $'\nPress Enter to stop. '
 fi
+
+# The publisher then ends with its input, and not with an error.
+kill "$generator"
+wait "$publisher"
