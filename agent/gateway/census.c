@@ -154,15 +154,16 @@ static void pack_history(buffer *out, const relation *definition, const topic *t
     pack_string(map_key(&row, "agent"), definition->agent);
     if (!table)
         return;
-    const history_stats counts = history_statistics(table->timeline->history);
+    const history *held = table->timeline->history;
+    const history_stats counts = history_statistics(held);
     pack_uint(map_key(&row, "versions"), counts.versions);
     pack_uint(map_key(&row, "segments"), counts.segments);
     pack_uint(map_key(&row, "disk_bytes"), counts.disk_bytes);
     pack_uint(map_key(&row, "memory_bytes"), counts.memory_bytes);
-    if (counts.system_time_us != TIME_MIN)
-        pack_time(map_key(&row, "system_time"), counts.system_time_us);
-    if (counts.horizon_us != TIME_MIN)
-        pack_time(map_key(&row, "horizon"), counts.horizon_us);
+    if (history_system_time(held) != TIME_MIN)
+        pack_time(map_key(&row, "system_time"), history_system_time(held));
+    if (history_horizon(held) != TIME_MIN)
+        pack_time(map_key(&row, "horizon"), history_horizon(held));
 }
 
 static bool is_shard_of(const relation *definition, const char *agent)

@@ -26,7 +26,7 @@ table_scan *table_scan_new(const topic *source)
     self->versions = history_snapshot_new(source->history);
     self->filter = (history_filter){.valid = PERIOD_ALL, .is_latest = true};
     self->table = relation_retain(source->current->definition);
-    self->horizon_us = history_statistics(source->history).horizon_us;
+    self->horizon_us = history_horizon(source->history);
     return self;
 }
 
@@ -66,7 +66,7 @@ static bool check_horizon(version_bounds bounds, const char *name, int64_t horiz
 bool version_bounds_check(version_bounds bounds, const topic *timeline, error *err)
 {
     return check_horizon(bounds, timeline->current->definition->name,
-                         history_statistics(timeline->history).horizon_us, err);
+                         history_horizon(timeline->history), err);
 }
 
 int64_t version_bounds_earliest_read(version_bounds bounds)

@@ -93,7 +93,7 @@ int64_t timeline_system_time(const partition *home, const topic *timeline)
 {
     if (timeline->written_in_commit == home->commit)
         return timeline->system_time_us;
-    const int64_t last_us = history_statistics(timeline->history).system_time_us;
+    const int64_t last_us = history_system_time(timeline->history);
     return home->system_time_us > last_us ? home->system_time_us : home->commit_time_us;
 }
 

@@ -93,7 +93,7 @@ static bool check_system_time(const admission *self, int64_t now_us, error *err)
     if (!self->target->timeline)
         return error_set(err, SQLSTATE_WRONG_KIND,
                          "%s has no history, so a write to it takes no system time", name);
-    const int64_t last_us = history_statistics(self->target->timeline->history).system_time_us;
+    const int64_t last_us = history_system_time(self->target->timeline->history);
     const bool is_ahead = self->system_time_us > now_us;
     if (!is_ahead && self->system_time_us > last_us)
         return true;

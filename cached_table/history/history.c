@@ -88,13 +88,21 @@ void history_alter(history *self, const relation *timeline)
     recent_alter(self->recent, &self->columns, self->snapshot_stamps.count > 0, self->scratch);
 }
 
+int64_t history_system_time(const history *self)
+{
+    return self->system_time_us;
+}
+
+int64_t history_horizon(const history *self)
+{
+    return self->horizon_us;
+}
+
 history_stats history_statistics(const history *self)
 {
     history_stats stats = {.versions = self->recent->versions,
                            .memory_bytes = recent_bytes(self->recent) +
-                                           self->undo.capacity * sizeof(undo_entry),
-                           .system_time_us = self->system_time_us,
-                           .horizon_us = self->horizon_us};
+                                           self->undo.capacity * sizeof(undo_entry)};
     stats.segments = self->shelf->segments.count;
     stats.memory_bytes += segment_folder_bytes(self->folder) + key_list_bytes(self->erased);
     VECTOR_EACH (each, self->shelf->segments) {

@@ -39,11 +39,14 @@ void history_alter(history *self, const relation *timeline);
 typedef struct {
     uint64_t versions, segments, disk_bytes;
     size_t memory_bytes;
-    int64_t system_time_us; /* of the last commit that changed it, or TIME_MIN */
-    int64_t horizon_us;     /* answers as of an earlier system time may lack versions */
 } history_stats;
 
+/* Walks the segments and the caches. */
 history_stats history_statistics(const history *self);
+/* Of the last commit that changed it, or TIME_MIN. */
+int64_t history_system_time(const history *self);
+/* Answers as of an earlier system time may lack versions. */
+int64_t history_horizon(const history *self);
 
 /* Starts a commit, at a system time after that of every earlier change. A version that one commit
  * both adds and ends leaves no trace. */

@@ -467,7 +467,7 @@ static bool maintain(world *self, uint64_t slices)
         ok = history_maintain(self->store, self->now_us, &is_busy, &err);
         assert_true(ok || virtual_disk_has_failed(self->storage));
     }
-    self->horizon_us = MAX(self->horizon_us, history_statistics(self->store).horizon_us);
+    self->horizon_us = MAX(self->horizon_us, history_horizon(self->store));
     return ok;
 }
 

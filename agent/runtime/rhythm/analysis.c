@@ -16,7 +16,7 @@ static bool plan_reads(const plan *source, uint64_t id)
 
 static int64_t last_revision_us(const topic *source)
 {
-    return source->history ? history_statistics(source->history).system_time_us : TIME_MIN;
+    return source->history ? history_system_time(source->history) : TIME_MIN;
 }
 
 analysis *analysis_new(partition *home, topic *output)

@@ -85,9 +85,9 @@ size_t round_work_bytes(const round_work *self)
  * ended. Those rounds then set right whatever this one gets wrong. */
 static void read_as_heard(const analysis *self, size_t input, version_bounds *bounds)
 {
-    const history_stats held = history_statistics(self->inputs.items[input]->history);
+    const history *held = self->inputs.items[input]->history;
     const int64_t as_of_us = self->read_as_of_us[input];
-    if (held.system_time_us > as_of_us && held.horizon_us <= as_of_us) {
+    if (history_system_time(held) > as_of_us && history_horizon(held) <= as_of_us) {
         bounds->is_latest = false;
         bounds->system = period_at(as_of_us);
     }

@@ -18,7 +18,7 @@ typedef struct {
 #define ENTRY_COLUMNS ((uint32_t)(sizeof(block_entry) / sizeof(int64_t)))
 
 enum {
-    MAX_OPEN_FILES = 32,
+    MAX_OPEN_FILES = 128,
     CACHED_INDEXES = 512,
     CACHED_INDEX_BYTES = 16 << 20,
     CACHED_BLOCKS = 32
