@@ -50,7 +50,8 @@ static row_key key_of_input(inference *self, uint32_t number)
     row_key key = unrelated(self, input->schema.count);
     key.exists = table->kind == RELATION_CTABLE && !table->is_bag && input->mode != INPUT_VERSIONS;
     /* At one instant, a key has one version. */
-    for (uint32_t i = 0; i < table->key.count - input->versions.at_instant; i++) {
+    const bool is_instant = input->versions.at_instant || input->versions.at_own_times;
+    for (uint32_t i = 0; i < table->key.count - is_instant; i++) {
         int at = schema_find_id(&input->schema, table->key.ids[i]);
         add_part(self, &key, at >= 0 ? key.labels[at] : self->next_label++);
     }
@@ -124,6 +125,15 @@ static row_key joined(inference *self, const row_key sides[2], const bool settle
     return key;
 }
 
+/* Such a side has its key only beside one left row, so it cannot settle which row that is. */
+static bool is_read_at_own_times(const inference *self, const plan_node *node)
+{
+    while (node->kind == PLAN_FILTER || node->kind == PLAN_PROJECT)
+        node = node->input;
+    return node->kind == PLAN_SCAN &&
+           self->source->inputs.items[node->scan.input].versions.at_own_times;
+}
+
 static row_key key_of_join(inference *self, const plan_node *node)
 {
     row_key sides[] = {key_of(self, node->input), key_of(self, node->right)};
@@ -132,7 +142,8 @@ static row_key key_of_join(inference *self, const plan_node *node)
         return unrelated(self, node->schema.count);
     bool is_inner = node->join.kind == JOIN_INNER;
     bool settled[2] = {false, is_equated(self, &sides[1], node->join.right_keys)};
-    settled[0] = is_inner && !settled[1] && is_equated(self, &sides[0], node->join.left_keys);
+    settled[0] = is_inner && !settled[1] && !is_read_at_own_times(self, node->right) &&
+                 is_equated(self, &sides[0], node->join.left_keys);
     for (size_t i = 0; is_inner && i < node->join.left_keys.count; i++) {
         int left = term_column(node->join.left_keys.items[i]);
         int right = term_column(node->join.right_keys.items[i]);

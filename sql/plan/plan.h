@@ -23,8 +23,8 @@ typedef struct {
     bool is_latest;
     /* One row with a value for each of the table's key columns, if filters ask for one key. */
     const column *key;
-    /* The plan takes versions at one valid time, or at one for each row that it joins them to. */
-    bool at_instant;
+    bool at_instant;   /* the plan takes them at one valid time */
+    bool at_own_times; /* it joins each left row to those at that row's time */
 } version_bounds;
 
 typedef struct {

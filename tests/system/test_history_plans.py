@@ -113,6 +113,7 @@ def test_views_at_an_instant_have_a_key_and_follow_random_corrections(weir):
         "padded": ("k", f"SELECT k, rate FROM orders LEFT {joined} USING (id)"),
         "crossed": ("k, id", f"SELECT k, rates.id, rate FROM orders {joined} ON true"),
         "dearer": ("k, id", f"SELECT k, rates.id, rate FROM orders {joined} ON rate > k"),
+        "matched": ("k, id", f"SELECT k, rates.id, rate FROM orders {joined} ON rate = k"),
     }
     for name, (_, query) in views.items():
         weir.sql(f"CREATE CTABLE {name} AS {query}")

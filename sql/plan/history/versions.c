@@ -312,7 +312,7 @@ plan_node *bind_versions_beside(planner *self, const ast_from *join, const plan_
     plan_node *node = bind_from(self, &all, names);
     if (!node)
         return NULL;
-    self->sources.items[self->sources.count - 1].input.versions.at_instant =
+    self->sources.items[self->sources.count - 1].input.versions.at_own_times =
         times->kind == AST_TIMES_AS_OF;
     const uint32_t at = left->schema.count + node->schema.count - PERIOD_COLUMNS;
     return bind_valid_time(self, left_names, times, at, terms) ? node : NULL;
