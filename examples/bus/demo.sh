@@ -7,41 +7,8 @@ shopt -s nullglob
 example=$(dirname "$0")
 build=$1
 data=${2:-}
-weir=$build/weir
-work=$(mktemp -d)
-
-clean_up() {
-    jobs -p | xargs -r kill 2>/dev/null || true
-    wait
-    rm -rf "$work"
-}
-trap clean_up EXIT
-
-step() {
-    printf '\n== %s\n' "$*"
-}
-
-answer() {
-    "$weir" sql --format csv -c "$1" | tail -n 1
-}
-
-# Tries the usual port first, and others if that is taken.
-start_weir() {
-    local port line
-    for port in ${WEIR_PORT:-7400 17400 18400 19400}; do
-        exec 3< <(exec "$weir" up --dir "$work/data" --port "$port" --agents 2 \
-            -f "$example/bus.sql" 2>"$work/log")
-        server=$!
-        if read -r line <&3 && [[ $line == ready* ]]; then
-            export WEIR_URL=tcp://127.0.0.1:$port
-            trap 'kill "$server" 2>/dev/null; cat <&3 >/dev/null; clean_up' EXIT
-            return
-        fi
-        rm -rf "$work/data"
-    done
-    cat "$work/log" >&2
-    exit 1
-}
+# shellcheck source=examples/common.sh
+source "$example/../common.sh"
 
 if [[ -n $data ]]; then
     speed=8000
@@ -62,7 +29,7 @@ if ((!${#stops[@]} || !${#schedule[@]} || !${#positions[@]})); then
 fi
 
 step "Starting a broker and two agents with $example/bus.sql"
-start_weir
+start_weir --agents 2 -f "$example/bus.sql"
 echo "Weir is at $WEIR_URL"
 
 step "Loading the stops and the timetable"

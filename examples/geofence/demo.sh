@@ -4,14 +4,13 @@
 set -euo pipefail
 
 example=$(dirname "$0")
-weir=$1/weir
 programs=${WEIR_POSTGRES:-$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)}
 if [[ ! -x $programs/initdb ]]; then
     echo "PostgreSQL's server is missing; install it, or set WEIR_POSTGRES to where initdb is" >&2
     exit 1
 fi
-work=$(mktemp -d)
-server=
+# shellcheck source=examples/common.sh
+source "$example/../common.sh"
 
 # PostgreSQL refuses to run as root.
 as_owner() {
@@ -23,19 +22,13 @@ as_owner() {
 }
 
 clean_up() {
-    if [[ -n $server ]] && kill "$server" 2>/dev/null; then
-        cat <&3 >/dev/null
-    fi
+    stop_weir
     for data in "$work/supervision" "$work/offices"; do
         as_owner "$programs/pg_ctl" stop -D "$data" -m immediate &>/dev/null || true
     done
     rm -rf "$work"
 }
 trap clean_up EXIT
-
-step() {
-    printf '\n== %s\n' "$*"
-}
 
 # A server has no port, only a socket in its own directory.
 address() {
@@ -52,22 +45,6 @@ start_database() {
     as_owner "$programs/pg_ctl" start -s -D "$data" -l "$data/log" \
         -o "-c wal_level=logical -c listen_addresses= -p 5432 -k '$data'"
     in_database "$1" -f "$example/$1.sql"
-}
-
-# Tries the usual port first, and others if that is taken.
-start_weir() {
-    local port line
-    for port in ${WEIR_PORT:-7400 17400 18400 19400}; do
-        exec 3< <(exec "$weir" up --dir "$work/weir" --port "$port" 2>"$work/log")
-        if read -r line <&3 && [[ $line == ready* ]]; then
-            server=$!
-            export WEIR_URL=tcp://127.0.0.1:$port
-            return
-        fi
-        rm -rf "$work/weir"
-    done
-    cat "$work/log" >&2
-    exit 1
 }
 
 report() {

@@ -3,44 +3,10 @@
 set -euo pipefail
 
 example=$(dirname "$0")
-weir=$1/weir
 start=${2:-$(date -u -d '4 days ago' +%F)}
 per_minute=${3:-5}
-work=$(mktemp -d)
-server=
-
-clean_up() {
-    jobs -p | xargs -r kill 2>/dev/null || true
-    if [[ -n $server ]] && kill "$server" 2>/dev/null; then
-        cat <&3 >/dev/null
-    fi
-    rm -rf "$work"
-}
-trap clean_up EXIT
-
-step() {
-    printf '\n== %s\n' "$*"
-}
-
-# Tries the usual port first, and others if that is taken.
-start_weir() {
-    local port line
-    for port in ${WEIR_PORT:-7400 17400 18400 19400}; do
-        exec 3< <(exec "$weir" up --dir "$work/weir" --port "$port" 2>"$work/log")
-        if read -r line <&3 && [[ $line == ready* ]]; then
-            server=$!
-            export WEIR_URL=tcp://127.0.0.1:$port
-            return
-        fi
-        rm -rf "$work/weir"
-    done
-    cat "$work/log" >&2
-    exit 1
-}
-
-answer() {
-    "$weir" sql --format csv -c "$1" | tail -n 1
-}
+# shellcheck source=examples/common.sh
+source "$example/../common.sh"
 
 # A file's first line says what it is for.
 show() {
