@@ -93,7 +93,12 @@ int reader_find_target(const reader *self, slice name)
             return (int)i;
     if (slice_is_word(slice_trim(name), "_op"))
         return self->options->allow_deletes ? TARGET_OP : TARGET_NONE;
-    for (uint32_t i = 0, own = schema_own_count(fields); i < own; i++) {
+    const uint32_t own = schema_own_count(fields);
+    for (uint32_t i = own; i < fields->count; i++)
+        if (slice_is_word(slice_trim(name), fields->fields[i].name))
+            return (int)i;
+    /* Without its underscore, a period's name goes first to a column of the table's own. */
+    for (uint32_t i = 0; i < fields->count && (i != own || alike == 0); i++) {
         if (names_are_alike(name, slice_of(fields->fields[i].name))) {
             found = (int)i;
             alike++;

@@ -49,6 +49,19 @@ def test_each_flu_release_reads_back_whole_as_of_its_system_time(pair, shared):
         [(str(value),) for value in (4308, 4364, 4381, 4307, 4306, 4308, 4259, 4262, 4259)]
 
 
+def test_the_period_columns_of_a_file_are_matched_like_the_others(pair):
+    create(pair, "headers")
+    pair.pub("headers", text="ID,V,_VALID_FROM, _valid_to \n1,1,2020-01-01,2021-01-01\n")
+    pair.pub("headers", text="id,v,Valid From\n2,2,2020-01-01\n")
+    assert versions(pair, "headers") == [("1", "1", "2020-01-01", "2021-01-01"),
+                                         ("2", "2", "2020-01-01", None)]
+
+    pair.sql("CREATE CTABLE namesake (id int PRIMARY KEY, valid_from text) WITH (history = true)")
+    pair.pub("namesake", text="id,Valid From,_VALID_FROM\n1,spring,2020-01-01\n")
+    assert pair.rows("SELECT valid_from, _valid_from::date FROM namesake") == \
+        [("spring", "2020-01-01")]
+
+
 def test_published_rows_may_give_their_periods_in_every_format(pair):
     create(pair, "formats")
     assert "lacks" not in pair.pub("formats", text="id,v,_valid_from\n1,1,2020-01-01\n").stderr
