@@ -199,7 +199,8 @@ int main(int argc, char **argv)
         fputs(buffer_string(&clients[at].answers), answers);
     require(fclose(answers) == 0, "cannot write the answers");
     qsort(calls.items, calls.count, sizeof(call), by_time_spent);
-    printf("{\"median_ms\": %g, \"calls_a_second\": %g}\n",
-           (double)calls.items[calls.count / 2].spent_us / 1e3, (double)calls.count / seconds);
+    const call *median = &calls.items[calls.count / 2];
+    printf("{\"median_ms\": %g, \"calls_a_second\": %g}\n", (double)median->spent_us / 1e3,
+           (double)calls.count / seconds);
     return 0;
 }
