@@ -200,6 +200,36 @@ VECTORISED static void add_reference(int64_t *restrict values, const int64_t *re
         values[i] = (int64_t)((uint64_t)values[i] + (uint64_t)reference[i]);
 }
 
+/* For the 4 KB of a block's column this measures faster than memcpy(). */
+static inline void copy_ints(int64_t *values, const int64_t *from, size_t count)
+{
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        *(four_words *)&values[i] = *(const four_words *)&from[i];
+    for (; i < count; i++)
+        values[i] = from[i];
+}
+
+/* The first row is a miss. */
+static inline void restore_repeats(const loose_word *misses, const int64_t *stored, size_t count,
+                                   int64_t *restrict values)
+{
+    size_t taken = 0;
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t bits = misses[first / 64];
+        const size_t end = MIN(count, first + 64);
+        if (bits <= 1) {
+            const int64_t repeated = stored[(taken += bits) - 1];
+            for (size_t i = first; i < end; i++)
+                values[i] = repeated;
+            continue;
+        }
+#pragma GCC unroll 4
+        for (size_t i = first; i < end; i++, bits >>= 1)
+            values[i] = stored[(taken += bits & 1) - 1];
+    }
+}
+
 VECTORISED bool ints_restore(slice bytes, uint32_t count, prediction how, const int64_t *reference,
                              int64_t *scratch, int64_t *values)
 {
@@ -221,18 +251,12 @@ VECTORISED bool ints_restore(slice bytes, uint32_t count, prediction how, const 
     if (!unpack_bits(packed, missed, scratch))
         return false;
 
-    size_t taken = 0;
     if (how == PREDICT_REPEAT) {
-        for (size_t word = 0; word < words; word++) {
-            uint64_t bits = misses[word];
-            size_t end = MIN(count, word * 64 + 64);
-#pragma GCC unroll 4
-            for (size_t i = word * 64; i < end; i++, bits >>= 1)
-                values[i] = scratch[(taken += bits & 1) - 1];
-        }
+        restore_repeats(misses, scratch, count, values);
         return true;
     }
-    memcpy(values + lag, reference, (count - lag) * sizeof *values);
+    copy_ints(values + lag, reference, count - lag);
+    size_t taken = 0;
     for (size_t word = 0; word < words; word++)
         for (uint64_t bits = misses[word]; bits; bits &= bits - 1)
             values[word * 64 + (size_t)__builtin_ctzll(bits)] = scratch[taken++];
