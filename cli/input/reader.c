@@ -94,16 +94,17 @@ int reader_find_target(const reader *self, slice name)
     if (slice_is_word(slice_trim(name), "_op"))
         return self->options->allow_deletes ? TARGET_OP : TARGET_NONE;
     const uint32_t own = schema_own_count(fields);
-    for (uint32_t i = own; i < fields->count; i++)
-        if (slice_is_word(slice_trim(name), fields->fields[i].name))
-            return (int)i;
-    /* Without its underscore, a period's name goes first to a column of the table's own. */
-    for (uint32_t i = 0; i < fields->count && (i != own || alike == 0); i++) {
+    for (uint32_t i = 0; i < own; i++) {
         if (names_are_alike(name, slice_of(fields->fields[i].name))) {
             found = (int)i;
             alike++;
         }
     }
+    /* Without its underscore, a period's name goes first to a column of the table's own. */
+    for (uint32_t i = own; i < fields->count; i++)
+        if (slice_is_word(slice_trim(name), fields->fields[i].name) ||
+            (alike == 0 && names_are_alike(name, slice_of(fields->fields[i].name))))
+            return (int)i;
     return alike == 1 ? found : TARGET_NONE;
 }
 
