@@ -303,6 +303,23 @@ static void an_erased_key_leaves_the_files(void **state)
     scene_free(&self);
 }
 
+static void runs_of_integers_come_back_wherever_they_break(void **state)
+{
+    enum { ROWS = 200 };
+    int64_t values[ROWS], scratch[ROWS], restored[ROWS];
+    for (uint32_t length = 1; length <= ROWS; length++) {
+        for (uint32_t i = 0; i < ROWS; i++)
+            values[i] = 7 + i / length;
+        buffer bytes = {0};
+        ints_predict(values, ROWS, PREDICT_REPEAT, NULL, scratch, &bytes);
+        buffer_reserve(&bytes, PREDICTED_SLACK);
+        assert_true(
+            ints_restore(buffer_slice(&bytes), ROWS, PREDICT_REPEAT, NULL, scratch, restored));
+        assert_memory_equal(restored, values, sizeof values);
+        buffer_free(&bytes);
+    }
+}
+
 static void integers_of_every_width_come_back_under_every_prediction(void **state)
 {
     enum { MOST = 150 };
@@ -343,6 +360,7 @@ int main(void)
         cmocka_unit_test(recovery_keeps_what_was_written_where_retention_had_made_room),
         cmocka_unit_test(retention_bounds_updates_and_keeps_periods_that_were_given),
         cmocka_unit_test(an_erased_key_leaves_the_files),
+        cmocka_unit_test(runs_of_integers_come_back_wherever_they_break),
         cmocka_unit_test(integers_of_every_width_come_back_under_every_prediction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
