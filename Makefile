@@ -9,7 +9,8 @@ PYTHON := /usr/bin/python3
 
 # Folders in link order: each uses only those after it.
 FOLDERS := cli replication agent broker client sql cached_table topics base
-PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib libpq
+PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib libpq \
+	libmicrohttpd
 
 OPTIMISE ?= -O3 -g
 WARNINGS := -Wall -Wextra -Wformat=2 -Wvla $(if $(WERROR),-Werror)

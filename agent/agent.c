@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/gateway/gateway.h"
+#include "agent/gateway/front_door.h"
 #include "agent/membership.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
@@ -21,6 +21,8 @@ struct agent {
     peers *cluster;
     intake *inputs;
     gateway *door;
+    VECTOR(front_door *) front_doors;
+    VECTOR(struct pollfd) descriptors; /* of each */
     membership *member;
     int64_t next_tick_us;
 };
@@ -115,6 +117,10 @@ void agent_destroy(agent **self)
         return;
     if (it->home)
         analyses_halt(it->home);
+    VECTOR_EACH (each, it->front_doors)
+        (*each)->destroy(*each);
+    VECTOR_FREE(it->front_doors);
+    VECTOR_FREE(it->descriptors);
     if (it->door)
         gateway_destroy(&it->door);
     if (it->member)
@@ -167,6 +173,8 @@ static int64_t take_input(agent *self)
     if (!self->home->has_stopped)
         lower(&deadline_us, timers_step(self->home, self->inputs));
     lower(&deadline_us, gateway_continue(self->door));
+    VECTOR_EACH (each, self->front_doors)
+        lower(&deadline_us, (*each)->step(*each));
     lower(&deadline_us, channel_step(self->broker));
     return deadline_us;
 }
@@ -193,6 +201,8 @@ int64_t agent_step(agent *self)
     int64_t deadline_us = take_input(self);
     const bool is_durable = partition_flush(self->home);
     gateway_send_replies(self->door);
+    VECTOR_EACH (each, self->front_doors)
+        lower(&deadline_us, (*each)->send(*each));
     if (is_durable)
         lower(&deadline_us, give_output(self));
     /* Last, so that no reply waits for it. What it commits is flushed in the next step. */
@@ -202,6 +212,12 @@ int64_t agent_step(agent *self)
     if (self->home->commit != commit || peers_have_new_calls(self->cluster))
         return DEADLINE_NOW;
     return deadline_us;
+}
+
+const struct pollfd *agent_descriptors(const agent *self, size_t *count)
+{
+    *count = self->descriptors.count;
+    return self->descriptors.items;
 }
 
 agent_state agent_status(const agent *self, const error **cause)

@@ -8,7 +8,7 @@
 typedef struct agent agent;
 
 /* An agent on port P also uses these. */
-enum { PORT_PLAIN = 3, PORT_LIVE = 4 };
+enum { PORT_POSTGRES = 1, PORT_HTTP = 2, PORT_PLAIN = 3, PORT_LIVE = 4 };
 
 typedef struct {
     const char *name;
@@ -18,6 +18,7 @@ typedef struct {
     const char *advertise; /* the address at which others reach it */
     int port;
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
+    bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
     const char *host_name;
     int64_t pid;
     limits limits;
@@ -36,6 +37,8 @@ void agent_destroy(agent **self);
 
 /* Does a bounded amount of work, without waiting, and returns its next deadline. */
 int64_t agent_step(agent *self);
+/* What to wait on, besides the platform's net. */
+const struct pollfd *agent_descriptors(const agent *self, size_t *count);
 
 typedef enum {
     AGENT_JOINING, /* has not heard from the broker since it started; serves what it has */

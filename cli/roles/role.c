@@ -83,7 +83,10 @@ static bool drive_agent(agent *self, const role_settings *settings, const platfo
                                 settings->broker_url);
             grace_end_us = DEADLINE_NEVER;
         }
-        host->net->wait(host->net, is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
+        size_t count;
+        const struct pollfd *descriptors = agent_descriptors(self, &count);
+        net_zmq_wait(host->net, descriptors, count,
+                     is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
     }
     return agent_stop(self, err);
 }
@@ -100,6 +103,7 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .advertise = settings->advertise,
                              .port = (int)settings->port,
                              .use_ipc = true,
+                             .has_front_doors = true,
                              .host_name = host_name,
                              .pid = getpid(),
                              .limits = settings->limits,
