@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/pub/digest.h"
+#include "topics/input/digest.h"
 
 #define SHOWN_REJECTIONS 10
 #define TERMINAL_PROGRESS_US (250 * MILLISECOND_US)

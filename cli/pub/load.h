@@ -1,8 +1,8 @@
 /* One run of `weir pub`: sends events through a publisher, and tells the user how it goes. */
 #pragma once
 
-#include "cli/input/input.h"
 #include "client/batches.h"
+#include "topics/input/input.h"
 
 typedef struct {
     const char *producer;          /* or NULL */

@@ -1,5 +1,5 @@
 #include "base/scan.h"
-#include "cli/input/reader.h"
+#include "topics/input/reader.h"
 
 struct input {
     reader shared;

@@ -1,8 +1,8 @@
 #include <iconv.h>
 
 #include "base/scan.h"
-#include "cli/input/csv_convert.h"
-#include "cli/input/csv_header.h"
+#include "topics/input/csv_convert.h"
+#include "topics/input/csv_header.h"
 
 /* A part is one request, and often one fsync, so it is as large as the cache allows. */
 #define PART_VALUES (1 << 17)

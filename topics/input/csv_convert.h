@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/column.h"
-#include "cli/input/csv_split.h"
+#include "topics/input/csv_split.h"
 
 /* Converts cell number `cell` of each row, from `row` on. Returns the first row that it leaves to
  * reader_parse_value(), or the number of rows. Both give the same value wherever this gives one. */

@@ -1,4 +1,4 @@
-#include "cli/input/reader.h"
+#include "topics/input/reader.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "cli/input/csv_header.h"
+#include "topics/input/csv_header.h"
 
 #include "base/scan.h"
 

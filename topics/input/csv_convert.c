@@ -1,4 +1,4 @@
-#include "cli/input/csv_convert.h"
+#include "topics/input/csv_convert.h"
 
 #include "base/calendar.h"
 #include "base/number_text.h"

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "base/scan.h"
-#include "cli/input/reader.h"
+#include "topics/input/reader.h"
 
 typedef struct {
     reader *from;

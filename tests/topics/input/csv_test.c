@@ -2,9 +2,9 @@
 #include <csv.h>
 
 #include "base/value_text.h"
-#include "cli/input/csv_convert.h"
-#include "cli/input/source.h"
 #include "tests/support/base/unit.h"
+#include "topics/input/csv_convert.h"
+#include "topics/input/source.h"
 
 static slice padded(buffer *text)
 {

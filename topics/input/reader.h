@@ -1,8 +1,8 @@
 /* What the readers of the formats share. */
 #pragma once
 
-#include "cli/input/input.h"
-#include "cli/input/source.h"
+#include "topics/input/input.h"
+#include "topics/input/source.h"
 
 /* A reader looks this many times max_event_bytes ahead for the end of an event, so that it can
  * reject a large one whole. Past that it skips to the next line. */

@@ -1,8 +1,8 @@
 /* Finds a CSV file's delimiter and header, and which column each cell belongs to. */
 #pragma once
 
-#include "cli/input/csv_split.h"
-#include "cli/input/reader.h"
+#include "topics/input/csv_split.h"
+#include "topics/input/reader.h"
 
 typedef struct {
     char delimiter;

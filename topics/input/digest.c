@@ -1,4 +1,4 @@
-#include "cli/pub/digest.h"
+#include "topics/input/digest.h"
 
 #include <xxhash.h>
 

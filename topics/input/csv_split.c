@@ -1,4 +1,4 @@
-#include "cli/input/csv_split.h"
+#include "topics/input/csv_split.h"
 
 #if defined(__x86_64__) && !defined(WEIR_PORTABLE)
 #include <immintrin.h>

@@ -1,4 +1,4 @@
-#include "cli/input/input.h"
+#include "topics/input/input.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -8,9 +8,9 @@
 #include <zlib.h>
 
 #include "base/json.h"
-#include "cli/pub/digest.h"
 #include "tests/support/base/rows.h"
 #include "tests/support/base/unit.h"
+#include "topics/input/digest.h"
 
 #define BYTES(literal) ((slice){literal, sizeof(literal) - 1})
 

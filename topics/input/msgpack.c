@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli/input/reader.h"
+#include "topics/input/reader.h"
 
 typedef struct {
     reader *from;

@@ -1,4 +1,4 @@
-#include "cli/input/source.h"
+#include "topics/input/source.h"
 
 #include <errno.h>
 #include <fcntl.h>
