@@ -207,6 +207,7 @@ int64_t agent_step(agent *self)
         lower(&deadline_us, give_output(self));
     /* Last, so that no reply waits for it. What it commits is flushed in the next step. */
     lower(&deadline_us, analyses_step(self->home, self->cluster));
+    lower(&deadline_us, self->door->late_deadline_us);
     /* A commit may have given work to a view or a request that had its turn before it, and calls
      * made in this step have yet to be sent and timed. */
     if (self->home->commit != commit || peers_have_new_calls(self->cluster))

@@ -13,6 +13,7 @@ struct cursor {
     slice peer; /* the connection whose limit it counts against; empty for none */
     int64_t used_at_us;
     bool is_fetching;
+    bool is_opening_elsewhere; /* it has yet to learn its id, and only that reply may close it */
 
     /* One of these four. */
     query *query;

@@ -58,7 +58,8 @@ void gateway_destroy(gateway **self)
 {
     gateway *it = *self;
     VECTOR_EACH (each, it->deferred)
-        request_destroy(each);
+        if (*each)
+            request_destroy(each);
     while (it->cursors.count > 0)
         cursor_close(it->cursors.items[it->cursors.count - 1]);
     erasers_destroy(it);
@@ -129,18 +130,19 @@ static void step_request(request *asked)
         request_fail(asked, &asked->err);
 }
 
-static void serve(gateway *self, const net_message *message)
+void gateway_serve(gateway *self, request *asked)
 {
-    request *asked = request_new(self, message);
     if (!dispatch(asked))
         request_fail(asked, &asked->err);
     /* Most deferred requests are done in their first step, and so keep their order. */
     if (!asked->is_answered)
         step_request(asked);
-    if (asked->is_answered)
-        request_destroy(&asked);
-    else
+    if (asked->is_answered) {
+        request_finish(&asked);
+    } else {
         VECTOR_PUSH(self->deferred, asked);
+        self->late_deadline_us = MIN(self->late_deadline_us, asked->deadline_us);
+    }
 }
 
 int64_t gateway_receive(gateway *self)
@@ -152,7 +154,7 @@ int64_t gateway_receive(gateway *self)
         if (!network->receive(network, self->socket, &message))
             return DEADLINE_NEVER;
         bytes += message.body.size;
-        serve(self, &message);
+        gateway_serve(self, request_new(self, &message));
     }
     return DEADLINE_NOW;
 }
@@ -160,19 +162,24 @@ int64_t gateway_receive(gateway *self)
 int64_t gateway_continue(gateway *self)
 {
     int64_t deadline_us = erasers_step(self);
-    size_t kept = 0;
+    self->late_deadline_us = DEADLINE_NEVER;
     census_step(self->census);
-    for (size_t at = 0; at < self->deferred.count; at++) {
+    /* A local request's handler may add requests and drop others, so the list is packed last. */
+    for (size_t at = 0, count = self->deferred.count; at < count; at++) {
         request *asked = self->deferred.items[at];
-        if (!asked->is_answered)
+        if (asked && !asked->is_answered)
             step_request(asked);
-        if (asked->is_answered) {
-            request_destroy(&asked);
-        } else {
+        if (asked && asked->is_answered) {
+            self->deferred.items[at] = NULL;
+            request_finish(&asked);
+        } else if (asked) {
             deadline_us = MIN(deadline_us, asked->deadline_us);
-            self->deferred.items[kept++] = asked;
         }
     }
+    size_t kept = 0;
+    VECTOR_EACH (each, self->deferred)
+        if (*each)
+            self->deferred.items[kept++] = *each;
     self->deferred.count = kept;
     return deadline_us;
 }

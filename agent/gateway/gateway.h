@@ -24,7 +24,9 @@ struct gateway {
     const limits *limits;
 
     net_socket *socket;
-    VECTOR(request *) deferred;
+    VECTOR(request *) deferred; /* with NULL for each that has ended since the last step */
+    int64_t late_deadline_us;   /* of those deferred since then */
+    uint64_t local_peers;       /* how many have been named */
     buffer outbox;
     VECTOR(size_t) outbox_cuts; /* where each label and each body starts */
     arena *spare_memory;
@@ -41,6 +43,9 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
                      error *err);
 void gateway_destroy(gateway **self);
 bool gateway_bind(gateway *self, const char *endpoint, error *err);
+
+/* Takes a new request, and answers or defers it. */
+void gateway_serve(gateway *self, request *asked);
 
 /* Each does a bounded amount of work, and returns a deadline. */
 int64_t gateway_receive(gateway *self);

@@ -10,8 +10,10 @@
 void local_request(gateway *door, slice peer, slice body, reply_handler *on_reply, void *context);
 /* Drops the requests with that context that are still waiting. Their handlers are not called. */
 void local_requests_cancel(gateway *door, const void *context);
+/* Closes a cursor, here or elsewhere, unless it is gone already. */
+void local_cursor_close(gateway *door, slice peer, uint64_t cursor_id);
 
 /* A name that no other connection has or had. */
 slice local_peer(gateway *door, arena *memory);
-/* Closes the connection's cursors, and rolls its transaction back. */
+/* Drops the connection's requests, closes its cursors, and rolls its transaction back. */
 void local_peer_forget(gateway *door, slice peer);

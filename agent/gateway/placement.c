@@ -42,7 +42,7 @@ static void on_remote_open(void *context, const reply *answer)
     const msgpack_object *id = answer->map ? map_find(answer->map, "cursor") : NULL;
     if (id && id->type == MSGPACK_OBJECT_POSITIVE_INTEGER) {
         cursor_renumber(stand_in, id->via.u64);
-        stand_in->is_fetching = false;
+        stand_in->is_fetching = stand_in->is_opening_elsewhere = false;
     } else {
         cursor_close(stand_in);
     }
@@ -54,7 +54,7 @@ static bool open_elsewhere(request *asked, const char *agent)
     if (!stand_in)
         return false;
     stand_in->remote_agent = arena_strdup(stand_in->memory, agent);
-    stand_in->is_fetching = true;
+    stand_in->is_fetching = stand_in->is_opening_elsewhere = true;
     asked->cursor_id = stand_in->id;
     if (request_forward(asked, agent, on_remote_open))
         return true;

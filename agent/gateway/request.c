@@ -31,6 +31,7 @@ void request_destroy(request **self)
     }
     if (it->release)
         it->release(it->state);
+    buffer_free(&it->local_reply);
     if (door->spare_memory) {
         arena_destroy(&memory);
     } else {
@@ -40,12 +41,31 @@ void request_destroy(request **self)
     *self = NULL;
 }
 
+void request_finish(request **self)
+{
+    request *it = *self;
+    *self = NULL;
+    if (it->on_reply) {
+        /* The handler may ask again at once, as for the next rows of the same cursor. */
+        if (it->release)
+            it->release(it->state);
+        it->release = NULL;
+        reply answer = {.bytes = buffer_slice(&it->local_reply)};
+        answer.map = message_parse_reply(answer.bytes, it->memory, &it->err);
+        answer.failure = answer.map ? NULL : &it->err;
+        it->on_reply(it->context, &answer);
+    }
+    request_destroy(&it);
+}
+
 /* A body's end is known only when the next reply starts, or when all are sent. */
 static buffer *start_reply(request *self)
 {
     gateway *door = self->door;
     ASSERT(!self->is_answered);
     self->is_answered = true;
+    if (self->on_reply)
+        return &self->local_reply;
     VECTOR_PUSH(door->outbox_cuts, door->outbox.size);
     buffer_append(&door->outbox, self->label.data, self->label.size);
     VECTOR_PUSH(door->outbox_cuts, door->outbox.size);

@@ -18,6 +18,11 @@ struct request {
     error err;
     bool is_answered;
 
+    /* Of a request from inside the agent, whose reply does not go to the outbox. */
+    reply_handler *on_reply;
+    void *context;
+    buffer local_reply;
+
     request_stepper *step;
     void (*release)(void *state);
     void *state;
@@ -50,4 +55,6 @@ topic *request_owned_topic(request *self);
 
 /* For the gateway. */
 request *request_new(gateway *door, const net_message *message);
+/* Ends a request that is answered. A local one's handler hears the reply. */
+void request_finish(request **self);
 void request_destroy(request **self);
