@@ -175,6 +175,14 @@ static bool run_command(request *asked, invocation call)
     return ok;
 }
 
+static bool refuse_copy(request *asked, invocation call)
+{
+    arena_destroy(&call.memory);
+    return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+                     "COPY needs a PostgreSQL client, such as psql; here, load files with weir pub "
+                     "and save rows with weir sql --format csv");
+}
+
 static const struct {
     bool (*run)(request *asked, invocation call);
     bool gives_rows;
@@ -187,6 +195,7 @@ static const struct {
     [STATEMENT_UPDATE] = {run_write, false},
     [STATEMENT_ERASE] = {run_write, false},
     [STATEMENT_DELETE] = {run_write, false},
+    [STATEMENT_COPY] = {refuse_copy, true},
     [STATEMENT_DDL] = {run_command, false},
     [STATEMENT_FLUSH] = {run_command, false},
     [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},

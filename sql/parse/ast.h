@@ -193,10 +193,12 @@ typedef enum {
     STATEMENT_FLUSH,
     STATEMENT_SHOW,
     STATEMENT_EXPLAIN,
+    STATEMENT_COPY,
 } statement_kind;
 
 typedef struct ast_ddl ast_ddl;   /* see ast_ddl.h */
 typedef struct ast_show ast_show; /* the same */
+typedef struct ast_copy ast_copy; /* see ast_copy.h */
 typedef struct statement statement;
 
 struct statement {
@@ -206,6 +208,7 @@ struct statement {
         ast_write *write;
         ast_ddl *ddl;
         ast_show *show;
+        ast_copy *copy;
         struct {
             identifier stream;
             ast_expr *to;

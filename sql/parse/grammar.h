@@ -144,6 +144,7 @@ ast_ddl *parse_create(parser *self);
 ast_ddl *parse_drop(parser *self);
 void parse_alter(parser *self, statement *out);
 ast_show *parse_show(parser *self);
+ast_copy *parse_copy(parser *self);
 
 /* (name = setting, ...), or only the names. */
 ast_option_list parse_options(parser *self, bool with_settings);

@@ -16,7 +16,6 @@ static const refusal refused_statements[] = {
     {"rollback", NULL, each_commits},
     {"abort", NULL, each_commits},
     {"savepoint", NULL, each_commits},
-    {"copy", NULL, "load files with weir pub"},
     {"merge", NULL, "use UPSERT or INSERT ... ON CONFLICT"},
     {"refresh", NULL, "views keep themselves up to date"},
     {"declare", NULL, "open a cursor with the open request"},
@@ -136,6 +135,8 @@ static void parse_statement(parser *self, statement *out)
         *out = (statement){STATEMENT_SHOW, .show = parse_describe(self)};
     else if (parser_accept(self, "explain"))
         parse_explain(self, out);
+    else if (parser_accept(self, "copy"))
+        *out = (statement){STATEMENT_COPY, .copy = parse_copy(self)};
     else if (parser_accept(self, "flush"))
         out->kind = STATEMENT_FLUSH;
     else if (!parse_supposed(self, out) && !parse_planned(self, out))
