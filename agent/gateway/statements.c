@@ -183,6 +183,12 @@ static bool refuse_copy(request *asked, invocation call)
                      "and save rows with weir sql --format csv");
 }
 
+static bool refuse_transaction(request *asked, invocation call)
+{
+    arena_destroy(&call.memory);
+    return error_set(&asked->err, SQLSTATE_UNSUPPORTED, "each statement commits by itself");
+}
+
 static const struct {
     bool (*run)(request *asked, invocation call);
     bool gives_rows;
@@ -196,6 +202,7 @@ static const struct {
     [STATEMENT_ERASE] = {run_write, false},
     [STATEMENT_DELETE] = {run_write, false},
     [STATEMENT_COPY] = {refuse_copy, true},
+    [STATEMENT_TRANSACTION] = {refuse_transaction, false},
     [STATEMENT_DDL] = {run_command, false},
     [STATEMENT_FLUSH] = {run_command, false},
     [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},

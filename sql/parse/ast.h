@@ -179,6 +179,7 @@ typedef struct {
     identifier_list conflict_columns;
     ast_assignment_list assignments; /* of UPDATE or DO UPDATE */
     ast_expr *where;                 /* of UPDATE, DELETE or DO UPDATE */
+    ast_select *returning;           /* has only targets; or NULL */
 } ast_write;
 
 typedef enum {
@@ -194,11 +195,13 @@ typedef enum {
     STATEMENT_SHOW,
     STATEMENT_EXPLAIN,
     STATEMENT_COPY,
+    STATEMENT_TRANSACTION,
 } statement_kind;
 
-typedef struct ast_ddl ast_ddl;   /* see ast_ddl.h */
-typedef struct ast_show ast_show; /* the same */
-typedef struct ast_copy ast_copy; /* see ast_copy.h */
+typedef struct ast_ddl ast_ddl;                 /* see ast_ddl.h */
+typedef struct ast_show ast_show;               /* the same */
+typedef struct ast_copy ast_copy;               /* see ast_copy.h */
+typedef struct ast_transaction ast_transaction; /* see ast_transaction.h */
 typedef struct statement statement;
 
 struct statement {
@@ -208,6 +211,7 @@ struct statement {
         ast_write *write;
         ast_ddl *ddl;
         ast_show *show;
+        ast_transaction *transaction;
         ast_copy *copy;
         struct {
             identifier stream;
@@ -220,4 +224,5 @@ struct statement {
         } explain;
     };
     VECTOR(statement *) supposed; /* the writes of a SELECT that starts with SUPPOSE */
+    bool is_for_update;           /* it has FOR UPDATE or FOR SHARE somewhere */
 };

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "sql/parse/ast_ddl.h"
+#include "sql/parse/ast_transaction.h"
 #include "sql/parse/lexer.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
     int nesting;
     int joins;
     uint64_t repeated_weight; /* what sharing operands adds to a walk of the tree */
+    bool is_for_update;
 } parser;
 
 void parser_advance(parser *self);
@@ -124,6 +126,8 @@ ast_select *parse_query(parser *self);
 ast_with_list parse_with(parser *self);
 /* A query whose WITH, if any, has been read. */
 ast_select *parse_query_after(parser *self, ast_with_list with);
+/* What follows SELECT or RETURNING. */
+void parse_targets(parser *self, ast_select *query);
 ast_order parse_order_key(parser *self);
 /* Each reads its clause if that starts here. */
 void parse_over(parser *self, ast_expr *call);
@@ -145,6 +149,11 @@ ast_ddl *parse_drop(parser *self);
 void parse_alter(parser *self, statement *out);
 ast_show *parse_show(parser *self);
 ast_copy *parse_copy(parser *self);
+
+/* False if no statement that controls a transaction starts here. */
+bool parse_transaction(parser *self, statement *out);
+/* ISOLATION LEVEL ..., READ ONLY and their like, as many as stand here. */
+transaction_modes parse_transaction_modes(parser *self);
 
 /* (name = setting, ...), or only the names. */
 ast_option_list parse_options(parser *self, bool with_settings);

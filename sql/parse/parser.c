@@ -6,16 +6,7 @@
 
 #include "sql/parse/grammar.h"
 
-static const char each_commits[] = "each statement commits by itself";
-
 static const refusal refused_statements[] = {
-    {"begin", NULL, each_commits},
-    {"start transaction", NULL, each_commits},
-    {"commit", NULL, each_commits},
-    {"end", NULL, each_commits},
-    {"rollback", NULL, each_commits},
-    {"abort", NULL, each_commits},
-    {"savepoint", NULL, each_commits},
     {"merge", NULL, "use UPSERT or INSERT ... ON CONFLICT"},
     {"refresh", NULL, "views keep themselves up to date"},
     {"declare", NULL, "open a cursor with the open request"},
@@ -59,8 +50,14 @@ static bool parse_planned(parser *self, statement *out)
         parser_expected(self, "a query or a write after WITH");
     else
         return false;
-    if (!self->failed && out->kind != STATEMENT_SELECT)
-        out->write->with = with;
+    if (self->failed || out->kind == STATEMENT_SELECT)
+        return true;
+    out->write->with = with;
+    if (out->kind != STATEMENT_ERASE && parser_accept(self, "returning")) {
+        out->write->returning = ARENA_NEW(self->memory, ast_select);
+        out->write->returning->position = parser_position(self);
+        parse_targets(self, out->write->returning);
+    }
     return true;
 }
 
@@ -122,6 +119,8 @@ static ast_show *parse_describe(parser *self)
 
 static void parse_statement(parser *self, statement *out)
 {
+    if (parse_transaction(self, out))
+        return;
     parser_refuse(self, refused_statements);
     if (parser_accept(self, "create"))
         *out = (statement){STATEMENT_DDL, .ddl = parse_create(self)};
@@ -199,6 +198,7 @@ statement *sql_parse(slice text, int max_nesting, arena *memory, error *err)
     parser_advance(&self);
     skip_semicolons(&self);
     parse_statement(&self, result);
+    result->is_for_update = self.is_for_update;
     bool ended = skip_semicolons(&self);
     if (self.current.kind != TOKEN_END)
         parser_expected(&self, ended ? "one statement at a time" : "the end of the statement");

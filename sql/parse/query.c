@@ -13,10 +13,6 @@ static const refusal refused_groupings[] = {
 
 static const refusal refused_clauses[] = {
     {"into", "SELECT INTO", "use CREATE CTABLE ... AS"},
-    {"for update", NULL, NULL},
-    {"for no key update", NULL, NULL},
-    {"for share", NULL, NULL},
-    {"for key share", NULL, NULL},
     {"with ties", NULL, NULL},
     {0},
 };
@@ -33,7 +29,7 @@ static void add_star(parser *self, ast_select *query, int position)
     ARENA_PUSH(self->memory, query->targets, star);
 }
 
-static void parse_targets(parser *self, ast_select *query)
+void parse_targets(parser *self, ast_select *query)
 {
     do {
         int position = parser_position(self);
@@ -161,6 +157,23 @@ static void parse_fetch(parser *self, ast_select *query)
     }
     parser_refuse(self, refused_clauses);
     parser_expect(self, "only");
+}
+
+/* Nothing is locked, so there is never a wait or a row to skip. */
+static bool parse_locking(parser *self)
+{
+    if (!parser_accept(self, "for update") && !parser_accept(self, "for no key update") &&
+        !parser_accept(self, "for share") && !parser_accept(self, "for key share"))
+        return false;
+    self->is_for_update = true;
+    if (parser_accept(self, "of")) {
+        do
+            parse_name(self, "the name of a table");
+        while (parser_accept(self, ","));
+    }
+    if (!parser_accept(self, "nowait"))
+        parser_accept(self, "skip locked");
+    return true;
 }
 
 /* These may come in any order, but each only once. */
@@ -327,7 +340,7 @@ ast_select *parse_query_after(parser *self, ast_with_list with)
         query->with = with;
     if (!query->order_by.count && parser_accept(self, "order"))
         parse_order_by(self, query);
-    while (parse_last_clause(self, query))
+    while (parse_last_clause(self, query) || parse_locking(self))
         continue;
     if (at_set_operator(self))
         parser_fail(self, parser_position(self), SQLSTATE_SYNTAX,

@@ -2,7 +2,6 @@
 #include "sql/parse/grammar.h"
 
 static const refusal refused_clauses[] = {
-    {"returning", NULL, NULL},
     {"from", "UPDATE ... FROM", "use UPSERT INTO ... SELECT"},
     {"using", "DELETE ... USING", NULL},
     {"where current of", NULL, NULL},
@@ -92,8 +91,6 @@ ast_write *parse_insert(parser *self, bool is_upsert)
         write->rows = parse_query(self);
     if (!is_upsert && parser_accept(self, "on conflict"))
         parse_on_conflict(self, write);
-    if (parser_at(self, "returning"))
-        parser_unsupported(self, "RETURNING", NULL);
     return write;
 }
 
