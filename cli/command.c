@@ -155,6 +155,8 @@ static bool set_option(const option *self, const char *text, void *settings, err
         return (*(int *)setting = find_choice(self->argument, text)) >= 0 ||
                error_set(err, SQLSTATE_BAD_PARAMETER, "\"%s\" is not one of %s", text,
                          self->argument);
+    case OPTION_CUSTOM:
+        return self->set(setting, self->name, text, err);
     case OPTION_CONFIG:
         return true;
     }
@@ -210,7 +212,7 @@ static int read_flags(parser *self, int argc, char **argv)
     int place_of_letter[CODE_FIRST_LONG] = {0};
     for (int i = 0, count = 1; options[i].name; i++) {
         ASSERT(i < MAX_OPTIONS);
-        struct option flag = {options[i].name, options[i].kind != OPTION_FLAG, NULL,
+        struct option flag = {options[i].name, options[i].argument != NULL, NULL,
                               CODE_FIRST_LONG + i};
         longs[count++] = flag;
         char *underscored = arena_strdup(self->memory, flag.name);

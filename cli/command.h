@@ -15,6 +15,7 @@ typedef enum {
     OPTION_REAL,    /* double, finite and above 0 */
     OPTION_CHOICE,  /* int: which of the words in `argument`, such as "csv|json", from 0 */
     OPTION_CONFIG,  /* none: names a file that gives the options the command line leaves out */
+    OPTION_CUSTOM,  /* whatever `set` takes; a flag if it has no argument */
 } option_kind;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     const char *help;
     int64_t min, max;
     const char *variable; /* in the environment, which gives the value if nothing else does */
+    bool (*set)(void *setting, const char *name, const char *text, error *err);
 } option;
 
 /* A row of a table, after which `.letter`, `.min`, `.max` or `.variable` may follow the help:

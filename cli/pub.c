@@ -9,32 +9,27 @@
 #include "cli/pub/sorter.h"
 
 typedef struct {
-    const char *url, *order_by, *producer, *delimiter, *system_time;
-    int format, date_order, epoch; /* -1 if not given */
+    const char *url, *order_by, *producer, *system_time;
+    input_options reading; /* only the choices */
     double speed;
-    bool close_windows, atomic, no_header;
+    bool close_windows, atomic;
     int64_t max_event_bytes, sort_memory_bytes, give_up_seconds;
 } pub_settings;
 
-static const pub_settings defaults = {.url = DEFAULT_URL,
-                                      .format = -1,
-                                      .date_order = -1,
-                                      .epoch = -1,
-                                      .max_event_bytes = 1 << 20,
-                                      .give_up_seconds = 60};
+static const pub_settings defaults = {
+    .url = DEFAULT_URL, .max_event_bytes = 1 << 20, .give_up_seconds = 60};
+
+static bool set_choice(void *reading, const char *name, const char *text, error *err)
+{
+    return input_options_set(reading, name, text, err);
+}
+
+#define INPUT_OPTION(identifier, name, argument, help)                                             \
+    OPTION(name, argument, OPTION_CUSTOM, pub_settings, reading, help, .set = set_choice),
 
 static const option options[] = {
     OPTION_URL(pub_settings),
-    OPTION("format", "csv|json|msgpack", OPTION_CHOICE, pub_settings, format,
-           "the input's format (default: by extension, else by content)"),
-    OPTION("delimiter", "CHAR", OPTION_TEXT, pub_settings, delimiter,
-           "between CSV cells, or \"tab\" (default: from the header)"),
-    OPTION("no-header", NULL, OPTION_FLAG, pub_settings, no_header,
-           "the CSV has no header, and has the topic's columns in order"),
-    OPTION("date-order", "mdy|dmy|ymd", OPTION_CHOICE, pub_settings, date_order,
-           "how to read 01/02/2024"),
-    OPTION("epoch", "s|ms|us|ns", OPTION_CHOICE, pub_settings, epoch,
-           "the unit of times that are bare numbers"),
+    INPUT_CHOICES(INPUT_OPTION) /* each with its comma */
     OPTION("order-by", "COLUMN", OPTION_TEXT, pub_settings, order_by,
            "sort all input by this column first"),
     OPTION("speed", "X", OPTION_REAL, pub_settings, speed,
@@ -102,30 +97,16 @@ static const char *atomic_option(const pub_settings *settings)
 
 static int read_settings(pub *self)
 {
-    static const int64_t epoch_units_ns[] = {1000000000, 1000000, 1000, 1};
     const pub_settings *settings = self->settings;
-    const char *delimiter = settings->delimiter ? settings->delimiter : "";
-    if (strcmp(delimiter, "tab") == 0 || strcmp(delimiter, "\\t") == 0)
-        delimiter = "\t";
-    if (settings->delimiter &&
-        (strlen(delimiter) != 1 || strchr("\"\r\n", *delimiter) || *delimiter & 0x80))
-        return command_misused(
-            "--delimiter takes one ASCII character other than a quote, or \"tab\"");
     if (settings->speed > 0 && !settings->order_by)
         return command_misused("--speed needs --order-by, to name the column that sets the pace");
     if (settings->speed > 0 && atomic_option(settings))
         return command_misused("--speed and %s do not go together: a transaction shows all at once",
                                atomic_option(settings));
 
-    /* Both enumerations start with "not given", and go on in the order of the option's words. */
-    self->reading =
-        (input_options){.format = (input_format)(settings->format + 1),
-                        .date_order = (date_order)(settings->date_order + 1),
-                        .epoch_unit_ns = settings->epoch < 0 ? 0 : epoch_units_ns[settings->epoch],
-                        .delimiter = *delimiter,
-                        .no_header = settings->no_header,
-                        .max_event_bytes = (size_t)settings->max_event_bytes,
-                        .notice = load_note};
+    self->reading = settings->reading;
+    self->reading.max_event_bytes = (size_t)settings->max_event_bytes;
+    self->reading.notice = load_note;
     self->loading = (load_options){.producer = settings->producer,
                                    .atomic = atomic_option(settings) != NULL,
                                    .speed = settings->speed,

@@ -94,9 +94,11 @@ static bool no_header_found(reader *from, error *err)
     slice first = slice_trim(source_window(from->source));
     first.size = MIN(first.size, strcspn(first.data, "\r\n"));
     error_fill(err, SQLSTATE_NO_COLUMN,
-               "found no header: the first line is \"%s\". Use --no-header if it is data, or "
-               "--delimiter. The columns are %s%s",
-               slice_printable(first, SHOWN_NAME_BYTES, from->memory), buffer_string(&names),
+               "found no header: the first line is \"%s\". Use %s if it is data, or %s. "
+               "The columns are %s%s",
+               slice_printable(first, SHOWN_NAME_BYTES, from->memory),
+               input_options_spell(from->options, "no-header", from->memory),
+               input_options_spell(from->options, "delimiter", from->memory), buffer_string(&names),
                fields->count > 12 ? "..." : "");
     buffer_free(&names);
     return false;

@@ -29,17 +29,25 @@ static const struct {
                 "compressed with xz"},
                {"BZh91AY", "compressed with bzip2"}};
 
+static input *input_new(source *bytes, const char *name, const input_options *options)
+{
+    input *self = NEW(input);
+    self->shared =
+        (reader){.options = options, .name = name, .source = bytes, .memory = arena_new()};
+    source_limit(bytes, options->max_input_bytes);
+    return self;
+}
+
 input *input_open(const char *path, const input_options *options, error *err)
 {
     source *bytes = source_open(path, options->stop_descriptor, err);
-    if (!bytes)
-        return NULL;
-    input *self = NEW(input);
-    self->shared = (reader){.options = options,
-                            .name = strcmp(path, "-") == 0 ? "standard input" : path,
-                            .source = bytes,
-                            .memory = arena_new()};
-    return self;
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    return bytes ? input_new(bytes, name, options) : NULL;
+}
+
+input *input_open_bytes(slice bytes, const char *name, const input_options *options)
+{
+    return input_new(source_open_bytes(bytes), name, options);
 }
 
 void input_close(input **self)

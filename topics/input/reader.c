@@ -38,9 +38,9 @@ void reader_reject(reader *self, uint32_t index, slice raw, const char *cause)
 const char *reader_too_large(reader *self)
 {
     return arena_printf(self->memory,
-                        "the row is over max_event_bytes (%zu); raise it with --max-event-bytes, "
-                        "here and on the agent",
-                        self->options->max_event_bytes);
+                        "the row is over max_event_bytes (%zu); raise it with --max-event-bytes%s",
+                        self->options->max_event_bytes,
+                        self->options->is_from_query ? " on the agent" : ", here and on the agent");
 }
 
 bool reader_gives_up(const reader *self, size_t bytes)

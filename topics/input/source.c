@@ -14,12 +14,14 @@
 typedef enum { UTF16_NONE, UTF16_LITTLE, UTF16_BIG } utf16_order;
 
 struct source {
-    int descriptor, stop_descriptor;
+    int descriptor, stop_descriptor; /* -1 in memory */
+    slice unread;                    /* of memory */
     uint64_t bytes_read;
     bool started, ended, is_unicode;
 
     bool is_gzip, inside_member, inflater_is_full;
     z_stream inflater;
+    size_t inflated_bytes, max_inflated_bytes;
     buffer compressed;
 
     utf16_order utf16;
@@ -33,6 +35,20 @@ struct source {
     bool after_return;
 };
 
+static void pad(source *self)
+{
+    memset(buffer_reserve(&self->bytes, SOURCE_PADDING), 0, SOURCE_PADDING);
+}
+
+source *source_open_bytes(slice bytes)
+{
+    source *self = NEW(source);
+    self->descriptor = self->stop_descriptor = -1;
+    self->unread = bytes;
+    pad(self);
+    return self;
+}
+
 source *source_open(const char *path, int stop_descriptor, error *err)
 {
     int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -45,8 +61,13 @@ source *source_open(const char *path, int stop_descriptor, error *err)
     source *self = NEW(source);
     self->descriptor = descriptor;
     self->stop_descriptor = stop_descriptor;
-    memset(buffer_reserve(&self->bytes, SOURCE_PADDING), 0, SOURCE_PADDING);
+    pad(self);
     return self;
+}
+
+void source_limit(source *self, size_t max_inflated_bytes)
+{
+    self->max_inflated_bytes = max_inflated_bytes;
 }
 
 void source_close(source **self)
@@ -55,7 +76,8 @@ void source_close(source **self)
         return;
     if ((*self)->is_gzip)
         inflateEnd(&(*self)->inflater);
-    close((*self)->descriptor);
+    if ((*self)->descriptor >= 0)
+        close((*self)->descriptor);
     buffer_free(&(*self)->compressed);
     buffer_free(&(*self)->units);
     buffer_free(&(*self)->bytes);
@@ -63,9 +85,23 @@ void source_close(source **self)
     *self = NULL;
 }
 
+static void read_memory(source *self, buffer *out)
+{
+    const size_t size = MIN(self->unread.size, READ_BYTES);
+    if (size == 0)
+        return;
+    buffer_append(out, self->unread.data, size);
+    self->unread = (slice){self->unread.data + size, self->unread.size - size};
+    self->bytes_read += size;
+}
+
 /* Each of the three stages appends at least a byte, or nothing at the end of the input. */
 static bool read_stored(source *self, buffer *out, error *err)
 {
+    if (self->descriptor < 0) {
+        read_memory(self, out);
+        return true;
+    }
     for (;;) {
         struct pollfd waits[] = {{self->descriptor, POLLIN, 0}, {self->stop_descriptor, POLLIN, 0}};
         if (poll(waits, COUNT_OF(waits), -1) < 0 && errno == EINTR)
@@ -110,7 +146,12 @@ static bool read_inflated(source *self, buffer *out, error *err)
                              stream->msg ? stream->msg : zError(status));
     }
     out->size += READ_BYTES - stream->avail_out;
-    return true;
+    self->inflated_bytes += READ_BYTES - stream->avail_out;
+    return self->max_inflated_bytes == 0 || self->inflated_bytes <= self->max_inflated_bytes ||
+           error_set(err, SQLSTATE_LIMIT,
+                     "the gzip data inflates to more than max_frame_bytes (%zu); send it in "
+                     "parts, or raise that setting",
+                     self->max_inflated_bytes);
 }
 
 /* The first read, which looks for gzip's two opening bytes. */
@@ -177,11 +218,6 @@ static bool read_utf16(source *self, buffer *out, error *err)
                                           "the UTF-16 text ends in the middle of a character");
     }
     return true;
-}
-
-static void pad(source *self)
-{
-    memset(buffer_reserve(&self->bytes, SOURCE_PADDING), 0, SOURCE_PADDING);
 }
 
 bool source_fill(source *self, error *err)

@@ -1,4 +1,5 @@
-/* A window that moves over the bytes of a file or pipe, after gzip and UTF-16 are undone. */
+/* A window that moves over the bytes of a file, a pipe or memory, after gzip and UTF-16 are undone.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -10,7 +11,11 @@ typedef struct source source;
 
 /* The path "-" is standard input. */
 source *source_open(const char *path, int stop_descriptor, error *err);
+/* Borrows the bytes. */
+source *source_open_bytes(slice bytes);
 void source_close(source **self);
+/* A fill fails once gzip has given more than this. 0 is no limit. */
+void source_limit(source *self, size_t max_inflated_bytes);
 
 /* What has arrived and is not consumed. The bytes stay in place until the next fill. */
 slice source_window(const source *self);
