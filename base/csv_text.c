@@ -77,12 +77,19 @@ static inline void append_cell(const column *from, uint32_t row, bool is_alone, 
     case TYPE_UNKNOWN:
     case TYPE_TEXT:
     case TYPE_VARCHAR:
+    case TYPE_NAME:
+    case TYPE_CHAR:
+    case TYPE_BPCHAR:
     case TYPE_JSONB:
         append_text(string_slice(&from->strings[row]), is_alone, out);
         break;
-    default: { /* no other type's text needs quotes */
+    default: { /* of the rest, only an array's text may need quotes */
         const value item = column_get(from, row);
+        const size_t start = out->size;
         value_format(from->type, &item, out);
+        if (type_is_array(from->type) &&
+            needs_quotes((slice){out->data + start, out->size - start}, is_alone))
+            quote_tail(out, start);
     }
     }
 }

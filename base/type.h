@@ -23,12 +23,50 @@ typedef enum {
     TYPE_TIMESTAMPTZ = 15, /* the same, in UTC */
     TYPE_INTERVAL = 16,
     TYPE_JSONB = 17, /* its canonical text */
+    /* The rest are for expressions, parameters and results: no stream or CTable holds them. */
+    TYPE_OID = 18,
+    TYPE_NAME = 19,     /* text of at most 63 bytes */
+    TYPE_CHAR = 20,     /* "char": text of at most one byte */
+    TYPE_BPCHAR = 21,   /* char(n): text that is padded with spaces */
+    TYPE_REGCLASS = 22, /* this and the next four are oids that are written as names */
+    TYPE_REGTYPE = 23,
+    TYPE_REGNAMESPACE = 24,
+    TYPE_REGPROC = 25,
+    TYPE_REGROLE = 26,
+    TYPE_INT2VECTOR = 27, /* from here on they are arrays; see array.h */
+    TYPE_OIDVECTOR = 28,
+    TYPE_BOOLEAN_ARRAY = 29,
+    TYPE_SMALLINT_ARRAY = 30,
+    TYPE_INTEGER_ARRAY = 31,
+    TYPE_BIGINT_ARRAY = 32,
+    TYPE_REAL_ARRAY = 33,
+    TYPE_DOUBLE_ARRAY = 34,
+    TYPE_NUMERIC_ARRAY = 35,
+    TYPE_TEXT_ARRAY = 36,
+    TYPE_VARCHAR_ARRAY = 37,
+    TYPE_BYTEA_ARRAY = 38,
+    TYPE_UUID_ARRAY = 39,
+    TYPE_DATE_ARRAY = 40,
+    TYPE_TIME_ARRAY = 41,
+    TYPE_TIMESTAMP_ARRAY = 42,
+    TYPE_TIMESTAMPTZ_ARRAY = 43,
+    TYPE_INTERVAL_ARRAY = 44,
+    TYPE_JSONB_ARRAY = 45,
+    TYPE_OID_ARRAY = 46,
+    TYPE_NAME_ARRAY = 47,
+    TYPE_CHAR_ARRAY = 48,
+    TYPE_BPCHAR_ARRAY = 49,
+    TYPE_REGCLASS_ARRAY = 50,
+    TYPE_REGTYPE_ARRAY = 51,
+    TYPE_REGNAMESPACE_ARRAY = 52,
+    TYPE_REGPROC_ARRAY = 53,
+    TYPE_REGROLE_ARRAY = 54,
     TYPE_COUNT
 } type_id;
 
 typedef struct {
     type_id id;
-    int32_t precision; /* numeric's digits or varchar's characters; 0 if not declared */
+    int32_t precision; /* numeric's digits or a text type's characters; 0 if not declared */
     int32_t scale;     /* numeric's, when it has a precision */
 } sql_type;
 
@@ -40,7 +78,7 @@ typedef enum {
     LAYOUT_INT,      /* int64_t: all integers, dates and times */
     LAYOUT_FLOAT,    /* double; a real is a double that a float can hold */
     LAYOUT_DECIMAL,  /* decimal */
-    LAYOUT_STRING,   /* string: text, varchar, bytea, jsonb, and a uuid's 16 bytes */
+    LAYOUT_STRING,   /* string: text, bytea, jsonb, arrays, and a uuid's 16 bytes */
     LAYOUT_INTERVAL, /* interval */
 } layout;
 
@@ -146,6 +184,7 @@ typedef struct {
     layout layout;
     uint32_t width;   /* bytes a value takes in a column */
     int64_t min, max; /* the finite range, for LAYOUT_INT */
+    type_id element;  /* of an array or a vector; else TYPE_UNKNOWN */
 } type_info;
 
 extern const type_info type_table[TYPE_COUNT];
@@ -159,6 +198,42 @@ static inline size_t type_width(type_id id)
 {
     return type_table[id].width;
 }
+
+static inline type_id type_element(type_id id)
+{
+    return type_table[id].element;
+}
+
+/* Vectors are arrays too. Their subscripts start at 0, and their text has no braces. */
+static inline bool type_is_array(type_id id)
+{
+    return type_element(id) != TYPE_UNKNOWN;
+}
+
+static inline bool type_is_vector(type_id id)
+{
+    return id == TYPE_INT2VECTOR || id == TYPE_OIDVECTOR;
+}
+
+static inline bool type_is_object_reference(type_id id)
+{
+    return id >= TYPE_REGCLASS && id <= TYPE_REGROLE;
+}
+
+/* Whether its values are UTF-8 that stands for itself. */
+static inline bool type_is_text(type_id id)
+{
+    return id == TYPE_TEXT || id == TYPE_VARCHAR || (id >= TYPE_NAME && id <= TYPE_BPCHAR);
+}
+
+/* Whether a column of a stream or CTable may have it. */
+static inline bool type_is_storable(type_id id)
+{
+    return id <= TYPE_JSONB;
+}
+
+/* TYPE_UNKNOWN if there is none, as for an array. */
+type_id type_array_of(type_id element);
 
 /* Finds a type by any of its lower-case names: "int4", "timestamp with time zone". */
 bool type_find(const char *name, type_id *id);

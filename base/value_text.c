@@ -2,10 +2,12 @@
 
 #include <math.h>
 
+#include "base/array.h"
 #include "base/decimal_digits.h"
 #include "base/json.h"
 #include "base/number_text.h"
 #include "base/scan.h"
+#include "base/schema.h"
 #include "base/time_text.h"
 
 #define UUID_BYTES 16
@@ -108,17 +110,29 @@ static bool parse_jsonb(slice text, arena *memory, string *out, error *err)
     return ok;
 }
 
+/* The first bytes of the text, less a character that does not fit whole. */
+static string cut_to_bytes(slice text, size_t most)
+{
+    size_t kept = MIN(text.size, most);
+    while (kept > 0 && kept < text.size && (text.data[kept] & 0xc0) == 0x80)
+        kept--;
+    return string_borrow(text.data, kept);
+}
+
 bool value_parse(sql_type type, slice text, arena *memory, value *out, error *err)
 {
     memset(out, 0, sizeof *out);
     if (text.size == 0)
         text.data = "";
-    switch (type.id) {
+    if (type_is_array(type.id))
+        return array_parse(type.id, text, memory, &out->as_string, err);
+    switch (type_is_object_reference(type.id) ? TYPE_OID : type.id) {
     case TYPE_BOOLEAN:
         return parse_boolean(text, &out->as_bool, err);
     case TYPE_SMALLINT:
     case TYPE_INTEGER:
     case TYPE_BIGINT:
+    case TYPE_OID:
         return integer_parse(type.id, text, &out->as_int, err);
     case TYPE_REAL:
     case TYPE_DOUBLE:
@@ -171,6 +185,8 @@ static void format_string(type_id id, slice bytes, buffer *out)
         buffer_append_string(out, "\\x");
     if (id == TYPE_BYTEA || id == TYPE_UUID)
         format_hex(bytes, id == TYPE_UUID, out);
+    else if (type_is_array(id))
+        array_format(id, bytes, out);
     else
         buffer_append(out, bytes.data, bytes.size);
 }
@@ -222,8 +238,10 @@ void value_format_json(type_id id, const value *self, buffer *out)
         buffer_append_string(out, "null");
     } else if (id == TYPE_BOOLEAN) {
         buffer_append_string(out, self->as_bool ? "true" : "false");
-    } else if (id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_UNKNOWN) {
+    } else if (type_is_text(id) || id == TYPE_UNKNOWN) {
         json_quote(string_slice(&self->as_string), out);
+    } else if (type_is_array(id)) {
+        array_format_json(id, string_slice(&self->as_string), out);
     } else if (is_bare_in_json(id, self)) {
         value_format(id, self, out);
     } else {
@@ -301,6 +319,11 @@ bool value_fit(sql_type type, value *self, error *err)
         return fit_numeric(type, &self->as_decimal, err);
     case TYPE_VARCHAR:
         return fit_varchar(type.precision, &self->as_string, err);
+    case TYPE_NAME:
+    case TYPE_CHAR:
+        self->as_string = cut_to_bytes(string_slice(&self->as_string),
+                                       type.id == TYPE_NAME ? MAX_NAME_BYTES : 1);
+        return true;
     default:
         return type_layout(type.id) != LAYOUT_INT || fit_integer(type.id, self->as_int, err);
     }

@@ -39,7 +39,8 @@ static bool parse_type(const char *text, arena *memory, sql_type *out, error *er
         out->precision = (int32_t)strtol(text + size + 1, &end, 10);
         out->scale = *end == ',' ? (int32_t)strtol(end + 1, NULL, 10) : 0;
     }
-    const char *name = arena_strndup(memory, text, size);
+    const char *name =
+        arena_printf(memory, "%.*s%s", (int)size, text, strstr(text, ")[]") ? "[]" : "");
     return type_find(name, &out->id) || strcmp(name, type_table[TYPE_UNKNOWN].name) == 0 ||
            error_set(err, SQLSTATE_UNSUPPORTED,
                      "this libweir does not know the type %s; upgrade it, or cast to text", text);

@@ -142,6 +142,7 @@ int64_t weir_get_int(const weir_rows *self, size_t row, size_t at)
     case TYPE_SMALLINT:
     case TYPE_INTEGER:
     case TYPE_BIGINT:
+    case TYPE_OID:
         return values->ints[row];
     case TYPE_NUMERIC: {
         error ignored;
@@ -204,7 +205,7 @@ const void *weir_get_bytes(const weir_rows *self, size_t row, size_t at, size_t 
 {
     const column *values = cell(self, row, at);
     slice bytes = {0};
-    if (values && type_layout(values->type) == LAYOUT_STRING)
+    if (values && type_layout(values->type) == LAYOUT_STRING && !type_is_array(values->type))
         bytes = string_slice(&values->strings[row]);
     if (size)
         *size = bytes.size;

@@ -127,6 +127,8 @@ static bool check_string(const column *self, uint32_t row, sql_type type, arena 
 static bool check_strings(const column *self, uint32_t rows, sql_type type, arena *memory,
                           error *err)
 {
+    if (type_is_array(type.id)) /* only results have them, and array_next() reads any bytes */
+        return true;
     uint64_t max_size = type.precision > 0 ? MIN(type.precision, STRING_INLINE) : STRING_INLINE;
     bool is_plain_text = type.id != TYPE_UUID && type.id != TYPE_JSONB;
     if (type.id == TYPE_BYTEA || (is_plain_text && are_short_ascii(self->strings, rows, max_size)))

@@ -19,7 +19,7 @@ static bool is_text(type_id type)
 
 static bool is_integer(type_id type)
 {
-    return type == TYPE_SMALLINT || type == TYPE_INTEGER || type == TYPE_BIGINT;
+    return type == TYPE_SMALLINT || type == TYPE_INTEGER || type == TYPE_BIGINT || type == TYPE_OID;
 }
 
 /* Formats the value where it will stay, and then puts the shortest str header before it. */

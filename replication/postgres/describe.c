@@ -95,7 +95,7 @@ static const char ANSWER[] =
 enum {
     NUMBER,
     NAME,
-    TYPE_OID,
+    COLUMN_TYPE_OID,
     BASE_OID,
     MODIFIER,
     KEY_POSITION,
@@ -177,7 +177,7 @@ static void read_columns(pg_description *self, const PGresult *answer)
             self->memory, self->columns,
             (pg_column){
                 .number = (int)number_at(answer, row, NUMBER),
-                .type_oid = (uint32_t)number_at(answer, row, TYPE_OID),
+                .type_oid = (uint32_t)number_at(answer, row, COLUMN_TYPE_OID),
                 .name = name,
                 .type = pg_mirrored_type((uint32_t)number_at(answer, row, BASE_OID),
                                          (int32_t)number_at(answer, row, MODIFIER)),

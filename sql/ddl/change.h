@@ -38,6 +38,7 @@ int columns_require(change *self, const relation *owner, identifier name);
 /* Without an owner, only checks that the name is not reserved. */
 bool columns_check_new_name(change *self, const relation *owner, identifier name);
 /* The owner's fields must have room for one more. */
+bool columns_check_type(change *self, identifier name, sql_type type);
 bool columns_add(change *self, relation *owner, const ast_column *added);
 /* The list lives in the owner's memory. */
 bool columns_resolve(change *self, relation *owner, identifier_list names, column_list *out);

@@ -34,6 +34,19 @@ bool columns_check_new_name(change *self, const relation *owner, identifier name
     return true;
 }
 
+bool columns_check_type(change *self, identifier name, sql_type type)
+{
+    if (type_is_storable(type.id))
+        return true;
+    return change_fail(self, name, SQLSTATE_UNSUPPORTED,
+                       "column \"%s\" cannot be stored, since the type %s is only for expressions "
+                       "and results; use %s",
+                       name.name, type_table[type.id].name,
+                       type_is_array(type.id)  ? "jsonb, which to_jsonb() makes of an array"
+                       : type_is_text(type.id) ? "text or varchar"
+                                               : "bigint");
+}
+
 static bool is_now(const ast_expr *node)
 {
     return (node->kind == AST_CALL || node->kind == AST_OPERATOR) && !node->args.count &&
@@ -71,7 +84,8 @@ bool columns_add(change *self, relation *owner, const ast_column *added)
     if (columns->count == MAX_COLUMNS)
         return change_fail(self, added->name, SQLSTATE_LIMIT,
                            "a relation can have at most %d columns", MAX_COLUMNS);
-    if (!columns_check_new_name(self, owner, added->name))
+    if (!columns_check_new_name(self, owner, added->name) ||
+        !columns_check_type(self, added->name, added->type))
         return false;
     field *target = &columns->fields[columns->count++];
     *target = (field){.id = owner->next_column_id++,

@@ -97,7 +97,9 @@ static bool define_query(change *self, relation *view)
     }
     for (uint32_t i = 0; i < view->schema.count; i++) {
         const field *output = &view->schema.fields[i];
-        if (!columns_check_new_name(self, NULL, (identifier){output->name, ddl->query.position}))
+        identifier name = {output->name, ddl->query.position};
+        if (!columns_check_new_name(self, NULL, name) ||
+            (view->kind != RELATION_PLAIN_VIEW && !columns_check_type(self, name, output->type)))
             return false;
         view->next_column_id = MAX(view->next_column_id, output->id + 1);
     }

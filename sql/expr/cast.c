@@ -166,7 +166,10 @@ ROW_KERNEL(to_text)
     if (type == BOOL)
         return put_slice(self, row, slice_of(item.as_bool ? "true" : "false"));
     value_format(type, &item, call_scratch(self));
-    return put_scratch(self, row);
+    if (!put_scratch(self, row))
+        return false;
+    value text = {.as_string = self->out.strings[row]};
+    return value_fit(TYPE(self->out.type), &text, self->err) && put_value(self, row, &text);
 }
 
 ROW_KERNEL(from_text)
@@ -187,6 +190,32 @@ ROW_KERNEL(cut_to_length)
 {
     slice text = arg_text(self, 0, row);
     return put_slice(self, row, (slice){text.data, utf8_offset(text, self->node->type.precision)});
+}
+
+ROW_KERNEL(pad_to_length)
+{
+    slice text = arg_text(self, 0, row);
+    size_t length = (size_t)self->node->type.precision;
+    text.size = utf8_offset(text, (int64_t)length);
+    buffer *out = call_scratch(self);
+    buffer_append(out, text.data, text.size);
+    buffer_printf(out, "%*s", (int)(length - utf8_length(text)), "");
+    return put_scratch(self, row);
+}
+
+ROW_KERNEL(drop_padding)
+{
+    slice text = arg_text(self, 0, row);
+    while (text.size > 0 && text.data[text.size - 1] == ' ')
+        text.size--;
+    return put_slice(self, row, text);
+}
+
+/* Between an integer and an oid, the 32 bits stay as they are. */
+ROW_KERNEL(change_sign)
+{
+    int64_t number = arg_int(self, 0, row);
+    return put_int(self, row, self->out.type == INT4 ? (int64_t)(int32_t)number : (uint32_t)number);
 }
 
 /* `variant` is the weakest context in which the cast applies. */
@@ -230,6 +259,20 @@ static const function casts[] = {
     CAST(NUMERIC, FLOAT8, CAST_IMPLICIT, from_numeric),
     CAST(TEXT, TYPE_VARCHAR, CAST_IMPLICIT, NULL),
     CAST(TYPE_VARCHAR, TEXT, CAST_IMPLICIT, NULL),
+    CAST(TEXT, TYPE_NAME, CAST_IMPLICIT, from_text),
+    CAST(TEXT, TYPE_CHAR, CAST_ASSIGNMENT, from_text),
+    CAST(TEXT, TYPE_BPCHAR, CAST_ASSIGNMENT, NULL),
+    CAST(TYPE_VARCHAR, TYPE_NAME, CAST_IMPLICIT, from_text),
+    CAST(TYPE_NAME, TEXT, CAST_IMPLICIT, NULL),
+    CAST(TYPE_NAME, TYPE_VARCHAR, CAST_ASSIGNMENT, NULL),
+    CAST(TYPE_CHAR, TEXT, CAST_IMPLICIT, NULL),
+    CAST(TYPE_BPCHAR, TEXT, CAST_IMPLICIT, drop_padding),
+    CAST(TYPE_BPCHAR, TYPE_VARCHAR, CAST_IMPLICIT, drop_padding),
+    CAST(INT2, TYPE_OID, CAST_IMPLICIT, change_sign),
+    CAST(INT4, TYPE_OID, CAST_IMPLICIT, change_sign),
+    CAST(INT8, TYPE_OID, CAST_IMPLICIT, narrow_int),
+    CAST(TYPE_OID, INT4, CAST_ASSIGNMENT, change_sign),
+    CAST(TYPE_OID, INT8, CAST_ASSIGNMENT, NULL),
     CAST(DATE, TIMESTAMP, CAST_IMPLICIT, date_to_timestamp),
     CAST(DATE, TIMESTAMPTZ, CAST_IMPLICIT, date_to_timestamp),
     CAST(TIME, INTERVAL, CAST_IMPLICIT, time_to_interval),
@@ -256,18 +299,34 @@ static const function output_cast = CAST(ANY, TEXT, CAST_ASSIGNMENT, to_text);
 static const function fitting_cast = CAST(ANY, ANY, CAST_IMPLICIT, fit_modifiers);
 static const function cutting_cast = CAST(TYPE_VARCHAR, ANY, CAST_EXPLICIT, cut_to_length);
 
+static const function padding_cast = CAST(TYPE_BPCHAR, ANY, CAST_EXPLICIT, pad_to_length);
+
+/* An object reference is cast as the oid that it is. */
+static type_id as_cast(type_id id)
+{
+    return type_is_object_reference(id) ? TYPE_OID : id;
+}
+
+static bool casts_by_element(type_id from, type_id to)
+{
+    return type_is_array(from) && type_is_array(to) && !type_is_vector(to);
+}
+
 static const function *find_cast(type_id from, type_id to)
 {
-    if (from == to)
+    if (from == to || (from == TYPE_OID && as_cast(to) == from) ||
+        (to == TYPE_OID && as_cast(from) == to))
         return &relabel_cast;
     if (from == TYPE_UNKNOWN)
         return &literal_cast;
+    if (casts_by_element(from, to))
+        return find_cast(type_element(from), type_element(to));
     for (size_t i = 0; i < COUNT_OF(casts); i++)
-        if (casts[i].parameters[0] == from && casts[i].result == to)
+        if (casts[i].parameters[0] == as_cast(from) && casts[i].result == as_cast(to))
             return &casts[i];
-    if (to == TEXT || to == TYPE_VARCHAR)
+    if (type_is_text(to))
         return &output_cast;
-    return from == TEXT || from == TYPE_VARCHAR ? &input_cast : NULL;
+    return type_is_text(from) ? &input_cast : NULL;
 }
 
 bool cast_is_implicit(type_id from, type_id to)
@@ -294,7 +353,8 @@ static const expr *convert(const expr *self, type_id to, cast_context context, a
     }
     const function *cast = find_cast(from, to);
     if (cast && cast->variant <= (int)context)
-        return expr_apply(cast, TYPE(to), &self, 1, memory, err);
+        return casts_by_element(from, to) ? array_cast(self, TYPE(to), context, memory, err)
+                                          : expr_apply(cast, TYPE(to), &self, 1, memory, err);
     if (context == CAST_EXPLICIT)
         error_fill(err, SQLSTATE_CANNOT_CAST, "cannot cast type %s to %s", type_table[from].name,
                    type_table[to].name);
@@ -314,6 +374,10 @@ const expr *expr_cast(const expr *self, sql_type type, cast_context context, are
     if (type.precision == 0)
         return context == CAST_EXPLICIT ? expr_apply(&relabel_cast, type, &self, 1, memory, err)
                                         : self;
+    if (type_is_array(type.id))
+        return array_cast(self, type, context, memory, err);
+    if (type.id == TYPE_BPCHAR)
+        return expr_apply(&padding_cast, type, &self, 1, memory, err);
     bool cuts = type.id == TYPE_VARCHAR && context == CAST_EXPLICIT;
     return expr_apply(cuts ? &cutting_cast : &fitting_cast, type, &self, 1, memory, err);
 }

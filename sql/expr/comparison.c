@@ -72,6 +72,7 @@ const function comparison_functions[] = {
     COMPARISONS(INT2, INT2, compare_ints),
     COMPARISONS(INT4, INT4, compare_ints),
     COMPARISONS(INT8, INT8, compare_ints),
+    COMPARISONS(TYPE_OID, TYPE_OID, compare_ints),
     COMPARISONS(FLOAT4, FLOAT4, compare_floats),
     COMPARISONS(FLOAT4, FLOAT8, compare_floats),
     COMPARISONS(FLOAT8, FLOAT4, compare_floats),
@@ -86,5 +87,6 @@ const function comparison_functions[] = {
     COMPARISONS(TIMESTAMP, TIMESTAMP, compare_ints),
     COMPARISONS(TIMESTAMPTZ, TIMESTAMPTZ, compare_ints),
     COMPARISONS(INTERVAL, INTERVAL, compare_intervals),
+    COMPARISONS(ANY_ARRAY, ANY_ARRAY, compare_strings),
     {0},
 };

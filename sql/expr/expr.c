@@ -70,6 +70,15 @@ const expr *expr_apply(const function *callee, sql_type type, const expr *const 
     return fold(node, memory);
 }
 
+const expr *expr_apply_prepared(const function *callee, sql_type type, const expr *const *args,
+                                uint32_t count, const void *prepared, arena *memory)
+{
+    expr *node = new_node(EXPR_CALL, type, args, count, memory);
+    node->function = callee;
+    node->prepared = prepared;
+    return fold(node, memory);
+}
+
 const expr **expr_cast_all(const expr *const *args, uint32_t count, sql_type type, arena *memory,
                            error *err)
 {

@@ -5,6 +5,7 @@
  * looked wrong; then a checked pass finds the rows. The others are written with ROW_KERNEL. */
 #pragma once
 
+#include "base/array.h"
 #include "sql/expr/expr.h"
 
 #define SQLSTATE_BAD_SUBSTRING "22011"
@@ -37,6 +38,9 @@
 #define JSONB TYPE_JSONB
 /* A parameter that takes an argument of any type as it is. */
 #define ANY TYPE_COUNT
+/* The arguments for these two are brought to one type of element, which a result may name too. */
+#define ANY_ARRAY ((type_id)(TYPE_COUNT + 1))
+#define ANY_ELEMENT ((type_id)(TYPE_COUNT + 2))
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
@@ -106,12 +110,24 @@ const function *function_resolve(const char *name, const expr *const *args, uint
 /* The same, among the listed overloads. */
 const function *function_choose(const function *overloads, uint32_t overload_count,
                                 const expr *const *args, uint32_t count, error *err);
+/* What ANY_ELEMENT is in this call; TYPE_UNKNOWN if the function takes no ANY_ARRAY. */
+bool function_element(const function *self, const expr *const *args, uint32_t count,
+                      type_id *element, error *err);
 bool function_is_operator(const char *name);
 bool cast_is_implicit(type_id from, type_id to);
 
 /* A call whose arguments already have the right types: prepared, and folded if it can be. */
 const expr *expr_apply(const function *callee, sql_type type, const expr *const *args,
                        uint32_t count, arena *memory, error *err);
+/* The same for a function whose caller has worked out `prepared`. */
+const expr *expr_apply_prepared(const function *callee, sql_type type, const expr *const *args,
+                                uint32_t count, const void *prepared, arena *memory);
+/* The type's modifiers are its elements'. */
+const expr *array_cast(const expr *self, sql_type type, cast_context context, arena *memory,
+                       error *err);
+column array_elements(type_id array_type, array_shape shape, arena *memory);
+/* The type of an array of these. */
+bool array_type_for(type_id element, type_id *array_type, error *err);
 /* Copies of the expressions, implicitly cast to `type`. */
 const expr **expr_cast_all(const expr *const *args, uint32_t count, sql_type type, arena *memory,
                            error *err);

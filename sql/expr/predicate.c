@@ -64,6 +64,7 @@ ROW_KERNEL(null_if)
 static bool compares_uncast(type_id from, type_id to)
 {
     return (from >= INT2 && from <= INT8 && type_layout(to) == LAYOUT_INT) ||
+           ((from == TYPE_NAME || from == TYPE_CHAR) && to == TEXT) ||
            (from == TIMESTAMP && to == TIMESTAMPTZ);
 }
 
@@ -72,11 +73,12 @@ static const expr *bind_as_equality(const function *self, const expr *const *arg
                                     arena *memory, error *err)
 {
     const function *equal = function_resolve("=", args, count, err);
-    if (!equal)
+    type_id element = TYPE_UNKNOWN;
+    if (!equal || !function_element(equal, args, count, &element, err))
         return NULL;
     const expr *typed[2];
     for (uint32_t i = 0; i < 2; i++) {
-        type_id type = equal->parameters[i];
+        type_id type = element == TYPE_UNKNOWN ? equal->parameters[i] : type_array_of(element);
         typed[i] = compares_uncast(args[i]->type.id, type)
                        ? args[i]
                        : expr_cast(args[i], TYPE(type), CAST_IMPLICIT, memory, err);

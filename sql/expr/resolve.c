@@ -24,12 +24,13 @@ typedef enum {
     CATEGORY_DATETIME,
     CATEGORY_TIMESPAN,
     CATEGORY_OTHER,
+    CATEGORY_ARRAY,
 } category;
 
 static const struct {
     category category;
     bool preferred;
-} traits[ANY + 1] = {
+} traits[ANY_ELEMENT + 1] = {
     [BOOL] = {CATEGORY_BOOLEAN, true},         [INT2] = {CATEGORY_NUMBER, false},
     [INT4] = {CATEGORY_NUMBER, false},         [INT8] = {CATEGORY_NUMBER, false},
     [FLOAT4] = {CATEGORY_NUMBER, false},       [FLOAT8] = {CATEGORY_NUMBER, true},
@@ -38,8 +39,23 @@ static const struct {
     [TYPE_UUID] = {CATEGORY_OTHER, false},     [DATE] = {CATEGORY_DATETIME, false},
     [TIME] = {CATEGORY_DATETIME, false},       [TIMESTAMP] = {CATEGORY_DATETIME, false},
     [TIMESTAMPTZ] = {CATEGORY_DATETIME, true}, [INTERVAL] = {CATEGORY_TIMESPAN, true},
-    [TYPE_JSONB] = {CATEGORY_OTHER, false},
+    [TYPE_JSONB] = {CATEGORY_OTHER, false},    [TYPE_OID] = {CATEGORY_NUMBER, false},
+    [TYPE_NAME] = {CATEGORY_STRING, false},    [TYPE_CHAR] = {CATEGORY_STRING, false},
+    [TYPE_BPCHAR] = {CATEGORY_STRING, false},
 };
+
+static category category_of(type_id id)
+{
+    if (type_is_array(id))
+        return CATEGORY_ARRAY;
+    return traits[type_is_object_reference(id) ? TYPE_OID : id].category;
+}
+
+/* The parameter that an argument of this type matches exactly. */
+static type_id exact_parameter(type_id argument)
+{
+    return type_is_array(argument) ? ANY_ARRAY : argument;
+}
 
 typedef struct {
     const expr *const *args;
@@ -74,6 +90,10 @@ static bool takes_count(const function *self, uint32_t count)
 
 static bool accepts(type_id parameter, type_id argument)
 {
+    if (parameter == ANY_ARRAY)
+        return type_is_array(argument) || argument == TYPE_UNKNOWN;
+    if (parameter == ANY_ELEMENT)
+        return !type_is_array(argument);
     return parameter == ANY || cast_is_implicit(argument, parameter);
 }
 
@@ -108,10 +128,19 @@ static int score_callable(const contest *self, const function *candidate)
 {
     if (!takes_count(candidate, self->arg_count))
         return -1;
-    for (uint32_t i = 0; i < self->arg_count; i++)
-        if (!accepts(parameter_at(candidate, i), self->args[i]->type.id))
+    bool wants_array = false, has_array = false;
+    for (uint32_t i = 0; i < self->arg_count; i++) {
+        type_id parameter = parameter_at(candidate, i), argument = self->args[i]->type.id;
+        if (!accepts(parameter, argument))
             return -1;
-    return 0;
+        wants_array |= parameter == ANY_ARRAY;
+        has_array |= type_is_array(argument);
+    }
+    /* Literals alone do not make an operator one of arrays, and an array is not joined as text. */
+    bool is_operator = function_is_operator(candidate->name);
+    return is_operator && wants_array != has_array && (wants_array || candidate->result == TEXT)
+               ? -1
+               : 0;
 }
 
 /* Beside a typed operand, a literal is first tried as that type. */
@@ -119,7 +148,8 @@ static int score_same_operands(const contest *self, const function *candidate)
 {
     if (self->arg_count != 2 || !function_is_operator(candidate->name))
         return 0;
-    type_id left = self->args[0]->type.id, right = self->args[1]->type.id;
+    type_id left = exact_parameter(self->args[0]->type.id);
+    type_id right = exact_parameter(self->args[1]->type.id);
     return candidate->parameters[0] == (left == TYPE_UNKNOWN ? right : left) &&
            candidate->parameters[1] == (right == TYPE_UNKNOWN ? left : right);
 }
@@ -128,7 +158,7 @@ static int score_exact(const contest *self, const function *candidate)
 {
     int score = 0;
     for (uint32_t i = 0; i < self->arg_count; i++)
-        score += parameter_at(candidate, i) == self->args[i]->type.id;
+        score += parameter_at(candidate, i) == exact_parameter(self->args[i]->type.id);
     return score;
 }
 
@@ -207,6 +237,12 @@ static void describe_call(const char *name, const contest *self, buffer *out)
     buffer_append_char(out, ')');
 }
 
+static const char *parameter_name(type_id parameter)
+{
+    static const char *const pseudo_types[] = {"any", "anyarray", "anyelement"};
+    return parameter >= ANY ? pseudo_types[parameter - ANY] : type_table[parameter].name;
+}
+
 static void describe_signature(const function *self, buffer *out)
 {
     uint32_t count = parameter_count(self);
@@ -214,7 +250,7 @@ static void describe_signature(const function *self, buffer *out)
     for (uint32_t i = 0; i < count; i++) {
         bool optional = i + self->optional >= count;
         buffer_printf(out, "%s%s%s%s", i ? ", " : "", optional ? "[" : "",
-                      self->parameters[i] == ANY ? "any" : type_table[self->parameters[i]].name,
+                      parameter_name(self->parameters[i]),
                       optional ? "]" : "");
     }
     buffer_append_string(out, self->variadic ? ", ...)" : ")");
@@ -289,6 +325,34 @@ const function *function_choose(const function *overloads, uint32_t overload_cou
     return choose(overloads->name, named, err);
 }
 
+bool function_element(const function *self, const expr *const *args, uint32_t count,
+                      type_id *element, error *err)
+{
+    expr elements[MAX_PARAMETERS];
+    const expr *members[MAX_PARAMETERS];
+    uint32_t found = 0;
+    for (uint32_t i = 0; i < MIN(count, MAX_PARAMETERS); i++) {
+        type_id parameter = parameter_at(self, i), argument = args[i]->type.id;
+        if (parameter != ANY_ARRAY && parameter != ANY_ELEMENT)
+            continue;
+        elements[found].type = TYPE(parameter == ANY_ARRAY ? type_element(argument) : argument);
+        members[found] = &elements[found];
+        found++;
+    }
+    sql_type common = TYPE(TYPE_UNKNOWN);
+    if (found > 0 && !expr_common_type(members, found, "array element", &common, err))
+        return false;
+    *element = common.id;
+    return true;
+}
+
+static type_id with_element(type_id declared, type_id element)
+{
+    if (declared == ANY_ARRAY)
+        return type_array_of(element);
+    return declared == ANY_ELEMENT ? element : declared;
+}
+
 const expr *expr_call(const char *name, const expr *const *args, uint32_t count, arena *memory,
                       error *err)
 {
@@ -297,16 +361,19 @@ const expr *expr_call(const char *name, const expr *const *args, uint32_t count,
         return NULL;
     if (callee->bind)
         return callee->bind(callee, args, count, memory, err);
+    type_id element;
+    if (!function_element(callee, args, count, &element, err))
+        return NULL;
     const expr **typed = ARENA_ARRAY(memory, const expr *, count);
     for (uint32_t i = 0; i < count; i++) {
-        type_id parameter = parameter_at(callee, i);
+        type_id parameter = with_element(parameter_at(callee, i), element);
         if (parameter == ANY)
             parameter = args[i]->type.id == TYPE_UNKNOWN ? TEXT : args[i]->type.id;
         typed[i] = expr_cast(args[i], TYPE(parameter), CAST_IMPLICIT, memory, err);
         if (!typed[i])
             return NULL;
     }
-    return expr_apply(callee, TYPE(callee->result), typed, count, memory, err);
+    return expr_apply(callee, TYPE(with_element(callee->result, element)), typed, count, memory, err);
 }
 
 bool expr_common_type(const expr *const *members, uint32_t count, const char *construct,
@@ -319,7 +386,7 @@ bool expr_common_type(const expr *const *members, uint32_t count, const char *co
         all_alike &= type_equal(members[i]->type, members[0]->type);
         if (next == TYPE_UNKNOWN || next == common)
             continue;
-        if (common != TYPE_UNKNOWN && traits[next].category != traits[common].category)
+        if (common != TYPE_UNKNOWN && category_of(next) != category_of(common))
             return error_set(err, SQLSTATE_TYPE_MISMATCH, "%s types %s and %s cannot be matched",
                              construct, type_table[common].name, type_table[next].name);
         if (common == TYPE_UNKNOWN ||

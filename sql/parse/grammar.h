@@ -103,6 +103,8 @@ ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool 
 /* The predicate on periods that stands here after `left`, or NULL; and what follows that phrase. */
 const char *parser_period_phrase(const parser *self, const ast_expr *left);
 ast_expr *parse_period_predicate(parser *self, int position, const char *phrase, ast_expr *left);
+/* Takes `pg_catalog.`, quoted or not, if it stands here. */
+bool parser_accept_catalog(parser *self);
 sql_type parse_type(parser *self);
 /* Whether a type's name starts here and a string follows it, as in DATE '2025-01-01'. */
 bool parser_at_typed_literal(const parser *self);

@@ -15,6 +15,7 @@ static const char *const cast_labels[TYPE_COUNT] = {
     [TYPE_REAL] = "float4",         [TYPE_DOUBLE] = "float8",
     [TYPE_VARCHAR] = "varchar",     [TYPE_TIME] = "time",
     [TYPE_TIMESTAMP] = "timestamp", [TYPE_TIMESTAMPTZ] = "timestamptz",
+    [TYPE_CHAR] = "char",           [TYPE_BPCHAR] = "bpchar",
 };
 
 ast_expr *node_new(parser *self, ast_expr_kind kind, int position, const char *text)
@@ -73,8 +74,9 @@ ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type
 {
     ast_expr *node = node_new(self, AST_CAST, position, NULL);
     node->type = type;
+    type_id named = type_is_array(type.id) && !type_is_vector(type.id) ? type_element(type.id) : type.id;
     if (!is_named(operand))
-        node->label = cast_labels[type.id] ? cast_labels[type.id] : type_table[type.id].name;
+        node->label = cast_labels[named] ? cast_labels[named] : type_table[named].name;
     node_add(self, node, operand);
     return node;
 }

@@ -14,13 +14,13 @@ static const struct {
     {"double precision", TYPE_DOUBLE},
     {"character varying", TYPE_VARCHAR},
     {"char varying", TYPE_VARCHAR},
+    {"character", TYPE_BPCHAR},
+    {"char", TYPE_BPCHAR},
     {"float", TYPE_DOUBLE},
     {"dec", TYPE_NUMERIC},
 };
 
 static const refusal refused_types[] = {
-    {"char", "the type char", "use text or varchar"},
-    {"character", "the type character", "use text or varchar"},
     {"json", "the type json", "use jsonb"},
     {"smallserial", "the type smallserial", "use smallint and supply the values"},
     {"serial", "the type serial", "use integer and supply the values"},
@@ -45,7 +45,7 @@ static const struct {
 static void fail_unknown_type(parser *self, identifier name)
 {
     suggestion near = {.typed = name.name};
-    for (int id = TYPE_BOOLEAN; id < TYPE_COUNT; id++)
+    for (int id = TYPE_BOOLEAN; type_is_storable(id); id++)
         suggestion_offer(&near, type_table[id].name);
     suggestion_offer(&near, "timestamp");
     suggestion_offer(&near, "timestamptz");
@@ -57,10 +57,21 @@ static void fail_unknown_type(parser *self, identifier name)
                 near.best ? arena_printf(self->memory, "; did you mean %s?", near.best) : "");
 }
 
+bool parser_accept_catalog(parser *self)
+{
+    const token *word = &self->current;
+    if (strcmp(word->kind == TOKEN_QUOTED_NAME ? word->text : word->spelling, "pg_catalog") != 0 ||
+        strcmp(parser_peek(self).spelling, ".") != 0)
+        return false;
+    parser_advance(self);
+    parser_advance(self);
+    return true;
+}
+
 static type_id parse_type_name(parser *self)
 {
-    parser_accept(self, "pg_catalog .");
-    for (size_t i = 0; i < COUNT_OF(grammatical_types); i++)
+    bool is_qualified = parser_accept_catalog(self);
+    for (size_t i = 0; !is_qualified && i < COUNT_OF(grammatical_types); i++)
         if (parser_accept(self, grammatical_types[i].phrase))
             return grammatical_types[i].id;
     parser_refuse(self, refused_types);
@@ -68,6 +79,9 @@ static type_id parse_type_name(parser *self)
     type_id id;
     if (type_find(name.name, &id) && id != TYPE_UNKNOWN)
         return id;
+    /* The catalog's name for an array type is its element's, after an underscore. */
+    if (name.name[0] == '_' && type_find(name.name + 1, &id) && type_array_of(id) != TYPE_UNKNOWN)
+        return type_array_of(id);
     fail_unknown_type(self, name);
     return TYPE_TEXT;
 }
@@ -98,7 +112,7 @@ static void parse_modifiers(parser *self, bool is_float, sql_type *type)
         type->precision = parse_modifier(self, "the precision of a numeric", 1, DECIMAL_DIGITS);
         if (parser_accept(self, ","))
             type->scale = parse_modifier(self, "the scale of this numeric", 0, type->precision);
-    } else if (type->id == TYPE_VARCHAR) {
+    } else if (type->id == TYPE_VARCHAR || type->id == TYPE_BPCHAR) {
         type->precision = parse_modifier(self, "the length of a varchar", 1, MAX_VARCHAR_LENGTH);
     } else if (type->id >= TYPE_TIME && type->id <= TYPE_INTERVAL) {
         if (parse_modifier(self, "the precision of a time", 0, TIME_DIGITS) != TIME_DIGITS)
@@ -110,10 +124,27 @@ static void parse_modifiers(parser *self, bool is_float, sql_type *type)
     parser_expect(self, ")");
 }
 
+/* As in PostgreSQL, a declared size or a second pair of brackets says nothing. */
+static void parse_array_suffix(parser *self, sql_type *type)
+{
+    bool is_array = parser_accept(self, "array");
+    for (; parser_accept(self, "["); is_array = true) {
+        if (self->current.kind == TOKEN_NUMBER)
+            parser_advance(self);
+        parser_expect(self, "]");
+    }
+    if (is_array && type_is_array(type->id))
+        parser_unsupported(self, "an array of arrays", "use jsonb");
+    else if (is_array)
+        type->id = type_array_of(type->id);
+}
+
 sql_type parse_type(parser *self)
 {
     bool is_float = parser_at(self, "float");
+    bool is_char = parser_at(self, "char") || parser_at(self, "character");
     sql_type type = TYPE(parse_type_name(self));
+    type.precision = is_char && type.id == TYPE_BPCHAR;
     if (parser_accept(self, "("))
         parse_modifiers(self, is_float, &type);
     if (type.id == TYPE_TIME && parser_at(self, "with time zone"))
@@ -122,8 +153,7 @@ sql_type parse_type(parser *self)
         type.id = TYPE_TIMESTAMPTZ;
     else if (type.id == TYPE_TIMESTAMP || type.id == TYPE_TIME)
         parser_accept(self, "without time zone");
-    if (parser_at(self, "[") || parser_at(self, "array"))
-        parser_unsupported(self, "an array type", "use jsonb");
+    parse_array_suffix(self, &type);
     return type;
 }
 

@@ -59,7 +59,7 @@ static type_id interpolated_type(type_id argument)
 
 static type_id joined_type(type_id argument)
 {
-    if (argument == TYPE_TEXT || argument == TYPE_VARCHAR)
+    if (type_is_text(argument))
         return TYPE_TEXT;
     return argument == TYPE_BYTEA ? TYPE_BYTEA : TYPE_UNKNOWN;
 }

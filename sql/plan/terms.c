@@ -114,6 +114,8 @@ static type_id widest_alike(type_id id)
     case TYPE_REAL:
         return TYPE_DOUBLE;
     case TYPE_VARCHAR:
+    case TYPE_NAME:
+    case TYPE_CHAR:
         return TYPE_TEXT;
     default:
         return id;
