@@ -74,6 +74,11 @@ void ctable_snapshot_destroy(ctable_snapshot **self);
 /* The next rows, with the columns that `fields` names by id; NULL after the last. */
 batch *ctable_snapshot_next(ctable_snapshot *self, const schema *fields, arena *memory);
 
+/* The newest row with this key, which is one row of each key column; or no row. `*commit` is the
+ * last that may have changed the answer. Not for a bag. */
+batch *ctable_find(ctable *self, const column *key, const schema *fields, arena *memory,
+                   uint64_t *commit);
+
 /* An index on exactly these columns: the primary one or a declared one if there is such, or else
  * one that is built now and kept while it is held. With no columns, every row matches. */
 ctable_index *ctable_index_acquire(ctable *self, column_list columns);

@@ -145,3 +145,19 @@ bool ctable_index_probe(ctable_index *self, ctable_probe *probe, const schema *f
     out->rows = tuples_unpack(&self->table->format, found.tuples, found.count, fields, memory);
     return true;
 }
+
+batch *ctable_find(ctable *self, const column *key, const schema *fields, arena *memory,
+                   uint64_t *commit)
+{
+    const key_range range =
+        hash_keys(self->primary, &(ctable_probe){.keys = key, .key_rows = 1}, 1, memory);
+    const tuple *row = NULL;
+    uint32_t slot;
+    if (!has_null(&range, 0) && table_index_rows(self->primary, key, 0, range.tags[0], &slot).count)
+        row = table_row(self, slot);
+    /* A row that is gone has left no trace of when it went. */
+    const uint64_t stamp = row ? row->stamp : MAX(self->committed_stamp, self->open_stamp);
+    *commit = stamp - (stamp > 0);
+    return row ? tuples_unpack(&self->format, &row, 1, fields, memory)
+               : batch_new(fields, 0, memory);
+}

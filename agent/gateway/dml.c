@@ -92,8 +92,9 @@ static bool step_writing(request *asked, void *state)
 bool run_write(request *asked, invocation call)
 {
     partition *home = asked->door->home;
-    const write_plan *how =
-        plan_write(call.tree, home->catalog, call.given, call.memory, &asked->err);
+    const write_plan *how = call.cached_write ? call.cached_write
+                                              : plan_write(call.tree, home->catalog, call.given,
+                                                           call.memory, &asked->err);
     const placement where = how ? place_plan(asked, &call, how->rows, how->target) : PLACED_FAILED;
     if (where != PLACED_HERE) {
         arena_destroy(&call.memory);

@@ -7,6 +7,7 @@
 #include "agent/gateway/eraser.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/mirror_requests.h"
+#include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/staging.h"
 #include "base/suggest.h"
 
@@ -51,6 +52,7 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
     self->census = census_new(self);
     erasers_resume(self);
     self->staging = staging_new(self);
+    self->plans = plan_cache_new((int)bounds->max_nesting);
     return self;
 }
 
@@ -65,6 +67,7 @@ void gateway_destroy(gateway **self)
     erasers_destroy(it);
     census_destroy(&it->census);
     staging_destroy(&it->staging);
+    plan_cache_destroy(&it->plans);
     mirror_sessions_expire(it, true);
     it->host->net->close(it->host->net, &it->socket);
     if (it->spare_memory)

@@ -13,6 +13,7 @@ typedef struct cursor cursor;
 typedef struct census census;
 typedef struct eraser eraser;
 typedef struct staging staging;
+typedef struct plan_cache plan_cache;
 typedef struct mirror_session mirror_session;
 
 struct gateway {
@@ -35,6 +36,7 @@ struct gateway {
     cursors; /* by rising id, since each waiting fetch finds its own at every step */
     census *census;
     staging *staging;
+    plan_cache *plans;
     VECTOR(mirror_session *) mirror_sessions;
     VECTOR(eraser *) erasers;
 };

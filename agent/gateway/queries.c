@@ -118,6 +118,8 @@ static const plan *plan_select(request *asked, const invocation *call, const sta
 {
     const catalog *relations = asked->door->home->catalog;
     *supposed = NULL;
+    if (call->cached_query)
+        return call->cached_query;
     if (tree->supposed.count == 0)
         return plan_query(tree, relations, call->given, call->memory, &asked->err);
     *supposed = plan_supposition(tree, relations, call->given, call->memory, &asked->err);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/plans/plan_cache.h"
 #include "agent/runtime/query.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
@@ -159,9 +160,17 @@ static bool parse(request *asked, invocation *call)
         return error_set(&asked->err, SQLSTATE_LIMIT,
                          "statement of %zu bytes is over max_statement_bytes (%" PRId64 ")", size,
                          bounds->max_statement_bytes);
-    call->tree = sql_parse((slice){arena_strndup(call->memory, sql, size), size},
-                           (int)bounds->max_nesting, call->memory, &asked->err);
-    return call->tree && read_parameters(asked, call);
+    if (!read_parameters(asked, call))
+        return false;
+    const cached_statement kept =
+        plan_cache_borrow(asked->door->plans, (slice){sql, size}, asked->door->home->catalog,
+                          call->given, call->memory);
+    call->cached_query = kept.query;
+    call->cached_write = kept.write;
+    call->tree = kept.tree ? kept.tree
+                           : sql_parse((slice){arena_strndup(call->memory, sql, size), size},
+                                       (int)bounds->max_nesting, call->memory, &asked->err);
+    return call->tree != NULL;
 }
 
 /* For statements that are done with their tree once they have started. */

@@ -8,6 +8,9 @@
 typedef struct {
     const statement *tree;
     parameters given;
+    /* If the cache has the plan for `tree`, one of these. */
+    const plan *cached_query;
+    const write_plan *cached_write;
     arena *memory;
     bool wants_cursor; /* it came by `open` */
 } invocation;

@@ -86,6 +86,7 @@ static bool apply_catalog(partition *self, topic *unused, map_reader *note)
     if (!next)
         return false;
     partition_adopt_catalog(self, next);
+    self->reshaped_in_commit = self->commit;
     sources_forget_dropped(self);
     return true;
 }
@@ -407,6 +408,7 @@ static bool apply_standing(partition *self, topic *mirror, map_reader *note)
 {
     (void)self;
     topic_set_standing(mirror, unpack_standing(note));
+    self->reshaped_in_commit = self->commit;
     return true;
 }
 

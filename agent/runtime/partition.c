@@ -151,6 +151,7 @@ bool partition_flush(partition *self)
         return false;
     }
     self->needs_sync = false;
+    self->flushed_commit = self->commit;
     commit_publish(self);
     sources_publish_heads(self);
     return true;

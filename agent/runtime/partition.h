@@ -62,6 +62,10 @@ struct partition {
 
     publisher *outlets; /* NULL until the agent has bound them */
     bool needs_sync;
+    uint64_t flushed_commit;
+    /* The last that changed the catalog, or whether some table can be read. */
+    uint64_t reshaped_in_commit;
+    bool is_waiting_for_disk;
     uint64_t logged_bytes; /* since the last checkpoint began */
     checkpointer *checkpoints;
     bool has_dropped_history; /* since the last checkpoint began */
@@ -94,6 +98,12 @@ void partition_start_views(partition *self);
 
 /* Makes all commits durable, and then publishes their batches. False if the partition stopped. */
 bool partition_flush(partition *self);
+/* Whether all is flushed, and nothing is under way. */
+static inline bool partition_is_at_rest(const partition *self)
+{
+    return self->flushed_commit == self->commit && !self->is_waiting_for_disk;
+}
+
 /* After a flush: retention, checkpoints and collection, a little at a time. Returns a deadline. */
 int64_t partition_maintain(partition *self);
 void partition_stop(partition *self, const error *cause);

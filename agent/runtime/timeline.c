@@ -318,6 +318,15 @@ int64_t timelines_now(partition *home)
     return home->commit_time_us;
 }
 
+bool timelines_try_now(partition *home, int64_t *now_us)
+{
+    *now_us = MAX(clock_wall_us(home->host->clock), home->commit_time_us);
+    if (next_change(home) <= *now_us)
+        return false;
+    home->commit_time_us = *now_us;
+    return true;
+}
+
 int64_t timelines_step(partition *home)
 {
     catch_up_all(home, MAX(clock_wall_us(home->host->clock), home->commit_time_us));

@@ -46,5 +46,7 @@ bool timeline_replay(partition *home, topic *timeline, const batch *revisions, e
 /* What now() is for a statement: every table holds the rows that are valid at this time, and no
  * commit is to come at or before it. */
 int64_t timelines_now(partition *home);
+/* The same, unless it would take a commit. */
+bool timelines_try_now(partition *home, int64_t *now_us);
 /* Starts and ends the rows that are due. Returns the wall time at which to call again. */
 int64_t timelines_step(partition *home);

@@ -206,6 +206,7 @@ static void push_present_rows(view_input *input)
 void view_start(view *self)
 {
     self->started = true;
+    self->home->reshaped_in_commit = self->home->commit;
     VECTOR_EACH (input, self->inputs)
         input->arrival_us = self->home->commit_time_us;
     if (!self->pipeline)

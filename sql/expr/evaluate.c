@@ -270,6 +270,14 @@ static operand evaluate_coalesce(walk *self, const expr *node, const uint64_t *u
     return (operand){out, EVERY_ROW};
 }
 
+/* The planner evaluates what it builds on, such as a LIMIT. Later, nobody asks. */
+static operand read_parameter(const expr *node)
+{
+    late_parameters *late = (late_parameters *)node->prepared;
+    late->shape_the_plan = true;
+    return scalar(node->type.id, &late->values[node->index]);
+}
+
 static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted)
 {
     switch (node->kind) {
@@ -279,6 +287,8 @@ static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted)
         return scalar(node->type.id, &node->constant);
     case EXPR_SLOT:
         return scalar(node->type.id, &self->shared.context->slots[node->index]);
+    case EXPR_PARAMETER:
+        return read_parameter(node);
     case EXPR_CALL:
         return evaluate_call(self, node, unwanted);
     case EXPR_AND:

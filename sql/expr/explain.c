@@ -108,6 +108,7 @@ void expr_format(const expr *self, const schema *input, buffer *out)
         format_constant(self, out);
         break;
     case EXPR_SLOT:
+    case EXPR_PARAMETER:
         buffer_printf(out, "$%u", self->index + 1);
         break;
     case EXPR_CALL:

@@ -37,9 +37,42 @@ const expr *expr_slot(uint32_t index, sql_type type, arena *memory)
     return node;
 }
 
+const expr *expr_parameter(uint32_t index, sql_type type, late_parameters *late, arena *memory)
+{
+    expr *node = new_node(EXPR_PARAMETER, type, NULL, 0, memory);
+    node->index = index;
+    node->prepared = late;
+    return node;
+}
+
+/* Whether the node would be folded if its parameters were constants, which it then names. */
+static bool is_fixed_for_a_run(const expr *node, late_parameters **late)
+{
+    if (node->kind == EXPR_PARAMETER)
+        *late = (late_parameters *)node->prepared;
+    if (node->kind == EXPR_COLUMN || node->kind == EXPR_SLOT ||
+        (node->function && node->function->is_volatile))
+        return false;
+    for (uint32_t i = 0; i < node->arg_count; i++)
+        if (!is_fixed_for_a_run(node->args[i], late))
+            return false;
+    return true;
+}
+
+/* A function prepares for constant arguments, such as a pattern or the members of a list. */
+static bool prepare(expr *node, arena *memory, error *err)
+{
+    for (uint32_t i = 0; i < node->arg_count; i++) {
+        late_parameters *late = NULL;
+        if (is_fixed_for_a_run(node->args[i], &late) && late)
+            late->shape_the_plan = true;
+    }
+    return node->function->prepare(node, memory, err);
+}
+
 static bool is_always_the_same(const expr *node)
 {
-    if (node->kind == EXPR_COLUMN || node->kind == EXPR_SLOT ||
+    if (node->kind == EXPR_COLUMN || node->kind == EXPR_SLOT || node->kind == EXPR_PARAMETER ||
         (node->function && node->function->is_volatile))
         return false;
     for (uint32_t i = 0; i < node->arg_count; i++)
@@ -65,7 +98,7 @@ const expr *expr_apply(const function *callee, sql_type type, const expr *const 
 {
     expr *node = new_node(EXPR_CALL, type, args, count, memory);
     node->function = callee;
-    if (callee->prepare && !callee->prepare(node, memory, err))
+    if (callee->prepare && !prepare(node, memory, err))
         return NULL;
     return fold(node, memory);
 }
@@ -214,6 +247,6 @@ const expr *expr_substitute(const expr *self, const expr *const *columns, arena 
         node->args[i] = expr_substitute(node->args[i], columns, memory);
     /* An argument may have become constant. If it is a bad one, the kernel says so for each row. */
     if (node->function && node->function->prepare && !node->prepared)
-        node->function->prepare(node, memory, &(error){0});
+        prepare(node, memory, &(error){0});
     return fold(node, memory);
 }

@@ -16,6 +16,7 @@ typedef enum {
     EXPR_OR,
     EXPR_CASE, /* condition, result, condition, result, ..., otherwise */
     EXPR_COALESCE,
+    EXPR_PARAMETER, /* the value at `index` of the late_parameters in `prepared` */
 } expr_kind;
 
 typedef struct expr expr;
@@ -32,6 +33,14 @@ struct expr {
     const void *prepared;
 };
 
+/* The values of $1, $2... for a plan that is made once and run with many. */
+typedef struct {
+    const value *values; /* of the run at hand */
+    /* Set by whatever reads a value, or could do better with it, before the plan runs. */
+    bool shape_the_plan;
+} late_parameters;
+
+const expr *expr_parameter(uint32_t index, sql_type type, late_parameters *late, arena *memory);
 const expr *expr_column(uint32_t index, sql_type type, arena *memory);
 /* A quoted literal or a bare NULL has TYPE_UNKNOWN, and takes the type that its use asks for. */
 const expr *expr_constant(sql_type type, value constant, arena *memory);

@@ -65,6 +65,11 @@ static const expr *bind_parameter(planner *self, const ast_expr *syntax)
         return refuse(self, syntax->position, SQLSTATE_NO_PARAMETER, "there is no parameter $%u",
                       syntax->number);
     uint32_t at = syntax->number - 1;
+    late_parameters *late = self->given.late;
+    if (late && self->given.types[at].id != TYPE_UNKNOWN)
+        return expr_parameter(at, self->given.types[at], late, self->memory);
+    if (late)
+        late->shape_the_plan = true;
     return constant_copy(self, self->given.types[at], self->given.values[at]);
 }
 

@@ -282,9 +282,9 @@ plan_node *lookup_point(planner *self, const plan_node *table, expr_list terms)
 {
     if (self->mode != RUN_ONCE)
         return NULL;
-    /* The scan of a history takes one key itself. */
+    /* The scan of a history takes one key itself, if it is known. */
     if (has_index(self, 0, table, terms))
-        return lookup_is_of_history(self, table)
+        return lookup_is_of_history(self, table) && !self->given.late
                    ? NULL
                    : lookup_join(self, JOIN_INNER, node_one_row(self), table, terms);
     plan_node *found = NULL;

@@ -21,6 +21,8 @@ typedef struct {
     period valid;  /* PERIOD_ALL in a continuous plan, which filters */
     period system; /* unless `is_latest` */
     bool is_latest;
+    /* With late parameters, the time of AS OF, for which `system` is only a stand-in. */
+    const expr *system_instant;
     /* One row with a value for each of the table's key columns, if filters ask for one key. */
     const column *key;
     bool at_instant;   /* the plan takes them at one valid time */

@@ -15,6 +15,8 @@ typedef struct {
     int64_t now_us;
     /* Under SUPPOSE a plan is finite and probes no table, and a mirror may be written. */
     bool is_supposed;
+    /* If set, the plan reads the values from there when it runs, and can be run again. */
+    late_parameters *late;
 } parameters;
 
 /* A SELECT or VALUES, pull or push. */

@@ -6,7 +6,7 @@
 
 static bool is_copied(const expr *item)
 {
-    return item->kind == EXPR_COLUMN || item->kind == EXPR_CONSTANT;
+    return item->kind == EXPR_COLUMN || item->kind == EXPR_CONSTANT || item->kind == EXPR_PARAMETER;
 }
 
 /* For each column of the node, what a filter below it would read instead, or NULL where filtering

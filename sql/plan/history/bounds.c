@@ -69,6 +69,8 @@ bool bounds_is_fixed(const expr *item)
 
 bool bounds_evaluate(planner *self, const expr *item, value *out, error *err)
 {
+    if (self->given.late && expr_is_volatile(item))
+        self->given.late->shape_the_plan = true;
     evaluation context = {.memory = self->memory, .now_us = self->given.now_us};
     const column result = expr_evaluate(item, batch_new(&(schema){0}, 1, self->memory), &context);
     if (context.failures.count) {

@@ -160,6 +160,13 @@ static bool bind_system_time(planner *self, const ast_times *times, version_boun
     period *system = &bounds->system;
     if (times->kind == AST_TIMES_NOW || times->kind == AST_TIMES_ALL)
         return true;
+    if (times->kind == AST_TIMES_AS_OF && self->given.late) {
+        *system = period_at(0);
+        bounds->system_instant = bind_as_of(self, &(clause){&scope_empty, name, NULL}, times->from);
+        return bounds->system_instant &&
+               (bounds_is_fixed(bounds->system_instant) ||
+                refuse(self, times->position, SQLSTATE_UNSUPPORTED, "%s needs a constant", name));
+    }
     if (times->kind == AST_TIMES_AS_OF) {
         if (!work_out(self, name, times->from, false, &system->from_us))
             return false;
