@@ -1,4 +1,5 @@
-.PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-ready bench-programs
+.PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-postgres \
+	bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
@@ -8,6 +9,7 @@ bench: bench-ready ## measure Weir beside Flink, DuckDB, PostgreSQL and MariaDB
 	@$(PYTHON) tests/bench/nexmark.py $(BENCH_ARGUMENTS)
 	@$(MAKE) bench-replication
 	@$(MAKE) bench-history
+	@$(MAKE) bench-postgres
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
@@ -23,6 +25,16 @@ bench-replication: ## only mirrors (BENCH='--case copy-orders')
 bench-history: bench-ready ## only history (BENCH='--engine Weir --growth 1')
 	@$(MAKE) $(BUILD)/bench/ask
 	@PYTHONPATH=tests/system $(PYTHON) tests/bench/history.py $(BENCH_ARGUMENTS)
+
+bench-postgres: ## only look-ups through pgbench (BENCH='--part rate --seconds 3')
+	@deploy/setup.sh build test
+	@$(MAKE) all $(BUILD)/bench/update
+	@PYTHONPATH=tests/system $(PYTHON) tests/bench/lookups.py $(BENCH_ARGUMENTS)
+
+$(BUILD)/bench/update: $(BUILD)/obj/tests/bench/update.c.o $(call archives,$(USES_client))
+	@mkdir -p $(@D)
+	@echo "ld  $@"
+	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 $(BUILD)/bench/ask: $(BUILD)/obj/tests/bench/ask.c.o $(call archives,$(USES_client))
 	@mkdir -p $(@D)

@@ -156,15 +156,23 @@ def free_ports() -> int:
     while True:
         first = random.randrange(20_000, 30_000, 10)
         with socket.socket() as probe:
-            if all(probe.connect_ex(("127.0.0.1", first + step)) != 0 for step in (0, 3, 4, 9)):
+            if all(probe.connect_ex(("127.0.0.1", first + step)) != 0 for step in range(10)):
                 return first
 
 
 @dataclass
 class Server:
     pid: int
-    url: str
+    port: int
     ready_seconds: float
+
+    @property
+    def url(self) -> str:
+        return f"tcp://127.0.0.1:{self.port}"
+
+    @property
+    def dsn(self) -> str:
+        return f"host=127.0.0.1 port={self.port + 1} user=weir dbname=weir sslmode=disable"
 
     def cpu_seconds(self) -> float:
         """From the kernel's clock for the whole process, as clock_getcpuclockid() names it."""
@@ -176,16 +184,16 @@ class Server:
 
 
 @contextmanager
-def weir_up(bench: Bench) -> Iterator[Server]:
-    directory, port = bench.work / "weir", free_ports()
+def weir_up(bench: Bench, *options: str, name: str = "weir") -> Iterator[Server]:
+    directory, port = bench.work / name, free_ports()
     shutil.rmtree(directory, ignore_errors=True)
     started = time.monotonic()
-    with subprocess.Popen([bench.build / "weir", "up", "--dir", directory, "--port", str(port)],
-                          stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([bench.build / "weir", "up", "--dir", directory, "--port", str(port),
+                           *options], stdout=subprocess.PIPE, text=True) as process:
         try:
             if not process.stdout or not process.stdout.readline().startswith("ready"):
                 raise SystemExit("weir up did not start")
-            yield Server(process.pid, f"tcp://127.0.0.1:{port}", time.monotonic() - started)
+            yield Server(process.pid, port, time.monotonic() - started)
         finally:
             process.terminate()
     shutil.rmtree(directory)
@@ -238,11 +246,11 @@ def prepare(given: argparse.Namespace, name: str, tables: list[Table]) -> Bench:
                  given.repetitions, tables)
 
 
-def describe_run(events: int) -> str:
+def describe_run(events: int, unit: str = "events") -> str:
     with open("/proc/cpuinfo") as lines:
         models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     model = models[0] if models else "an unknown CPU"
-    return f"{events:,} events on {os.cpu_count()} cores of {model}."
+    return f"{events:,} {unit} on {os.cpu_count()} cores of {model}."
 
 
 def judged(figure: str, is_met: bool) -> str:

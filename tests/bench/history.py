@@ -4,7 +4,7 @@ import json
 import random
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import engines
 import history_stores as stores
@@ -13,6 +13,7 @@ from history_stores import KEYS, ROUNDS, START, STEP, Store
 
 TOTALS_CALLS, KEY_CALLS, MANY_CLIENTS = 15, 40_000, 8
 FLAT_GROWTH = 1.1
+PEERS = ["PostgreSQL", "MariaDB"]
 
 
 @dataclass
@@ -66,7 +67,7 @@ def report(results: dict[str, Figures]) -> None:
     for title, name, power, target in rows:
         figures = {system: getattr(result, name) for system, result in results.items()}
         ratios = [(figure / figures["Weir"]) ** power for system, figure in figures.items()
-                  if system != "Weir" and "Weir" in figures]
+                  if system in PEERS and "Weir" in figures]
         verdict = judged(f"{min(ratios):.2f}x", min(ratios) >= target) if ratios else ""
         print(f"| {title} | {' | '.join(f'{each:,.5g}' for each in figures.values())} "
               f"| {verdict} |", flush=True)
@@ -83,7 +84,7 @@ def measure_growth(bench: Bench, server: engines.Server, store: Store, times: in
 
 
 def main() -> None:
-    systems = ["Weir", "PostgreSQL", "MariaDB"]
+    systems = ["Weir", *PEERS]
     parser = engines.command_line(__doc__, [], systems, 10_000_000)
     parser.add_argument("--growth", type=int, default=10)
     given = parser.parse_args()
@@ -99,11 +100,13 @@ def main() -> None:
         if "Weir" in (given.engine or systems):
             print("Weir", file=sys.stderr)
             store = stores.weir(bench, server)
-            results = {"Weir": measure(bench, store), **results}
+            by_zeromq = replace(store, driver="weir", address=server.url)
+            results = {"Weir": measure(bench, store), "Weir by ZeroMQ": measure(bench, by_zeromq),
+                       **results}
         first, *others = results.values()
         if any(other.answers != first.answers for other in others):
             raise SystemExit("the answers differ")
-        print(f"\n{engines.describe_run(given.events)}{' All answers agree.' if others else ''}\n")
+        print(f"\n{engines.describe_run(given.events)} All answers agree.\n")
         report(results)
         if "Weir" in results and given.growth > 1:
             measure_growth(bench, server, store, given.growth)

@@ -81,7 +81,8 @@ def weir(bench: Bench, server: engines.Server) -> Store:
     await_idle(server)
     data = bench.work / "weir/a1"
     as_of = "FOR SYSTEM_TIME AS OF $1"
-    return Store("weir", server.url, TOTALS.format(as_of), ONE_KEY.format(f"{as_of} WHERE id = $2"),
+    return Store("postgres", server.dsn, TOTALS.format(as_of),
+                 ONE_KEY.format(f"{as_of} WHERE id = $2"),
                  bytes_under(data) - bytes_under(data / "log"))
 
 
