@@ -1,0 +1,226 @@
+/* Runs a portal: sends its rows, as DataRow or CopyData messages, or takes those of a COPY FROM. */
+#include <inttypes.h>
+
+#include "agent/gateway/postgres/stages.h"
+#include "base/pg_types.h"
+
+/* Rows are encoded as soon as they are taken, so this bounds how far output passes OUTPUT_BYTES. */
+#define ROWS_PER_TURN 512
+
+bool check_not_canceled(const conversation *self, error *err)
+{
+    return !self->is_canceled ||
+           error_set(err, SQLSTATE_CANCELED, "canceling statement due to user request");
+}
+
+const schema *described_fields(const statement *tree, const schema *fields)
+{
+    return tree && tree->kind == STATEMENT_COPY ? NULL : fields;
+}
+
+void execution_clear(execution *self)
+{
+    if (self->copy_to)
+        copy_out_destroy(&self->copy_to);
+    if (self->copy_from)
+        copy_in_destroy(&self->copy_from);
+    *self = (execution){0};
+}
+
+static void finish(conversation *self)
+{
+    execution_clear(&self->run);
+    if (self->script.is_running) {
+        self->stage = STAGE_SCRIPT;
+        return;
+    }
+    put_tag(self);
+    self->is_canceled = false;
+    self->stage = STAGE_MESSAGES;
+}
+
+/* A header or a trailer, which may be empty. */
+static void put_copy_edge(conversation *self, void (*write)(copy_out *, buffer *))
+{
+    buffer *out = output_of(self);
+    const size_t before = out->size, start = message_begin(out, SERVER_COPY_DATA);
+    write(self->run.copy_to, out);
+    if (out->size == before + HEADER_BYTES)
+        out->size = before;
+    else
+        message_end(out, start);
+}
+
+static bool start_copy_out(conversation *self, const ast_copy *how, error *err)
+{
+    const schema *fields = portal_fields(self->run.source);
+    self->run.copy_to = copy_out_new(self->session, how, fields, err);
+    if (!self->run.copy_to)
+        return false;
+    self->run.max_rows = UINT64_MAX;
+    put_copy_response(output_of(self), SERVER_COPY_OUT, how->format == COPY_BINARY, fields->count);
+    put_copy_edge(self, copy_out_header);
+    return true;
+}
+
+static bool start_copy_in(conversation *self, const ast_copy *how, error *err)
+{
+    /* A Sync that follows an Execute is ignored, as it comes before the data. */
+    const bool is_last = self->run.is_last && self->script.is_running;
+    self->run.copy_from = copy_in_new(self->door, self->session, how, is_last, err);
+    if (!self->run.copy_from)
+        return false;
+    put_copy_response(output_of(self), SERVER_COPY_IN, how->format == COPY_BINARY,
+                      copy_in_columns(self->run.copy_from));
+    self->stage = STAGE_COPY_IN;
+    return true;
+}
+
+bool execution_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
+                     error *err)
+{
+    const statement *tree = portal_statement(source);
+    if (!tree) {
+        put_bare_message(output_of(self), SERVER_EMPTY_QUERY);
+        return true;
+    }
+    self->run = (execution){
+        .source = source, .max_rows = max_rows ? max_rows : UINT64_MAX, .is_last = is_last};
+    self->stage = STAGE_EXECUTE;
+    if (tree->kind != STATEMENT_COPY)
+        return true;
+    return (tree->copy->query ? start_copy_out : start_copy_in)(self, tree->copy, err);
+}
+
+static void put_data_rows(conversation *self, const batch *rows)
+{
+    buffer *out = output_of(self);
+    const schema *fields = portal_fields(self->run.source);
+    const bool *is_binary = portal_binary_fields(self->run.source);
+    for (uint32_t row = 0; row < rows->rows; row++) {
+        const size_t start = message_begin(out, SERVER_DATA_ROW);
+        big_endian_append(out, 2, fields->count);
+        for (uint32_t i = 0; i < fields->count; i++) {
+            const value item = column_get(&rows->columns[i], row);
+            if (item.is_null) {
+                big_endian_append(out, LENGTH_BYTES, NULL_LENGTH);
+                continue;
+            }
+            const size_t value_start = message_begin_value(out);
+            if (is_binary[i])
+                pg_binary_format(fields->fields[i].type.id, &item, out);
+            else
+                session_format(self->session, fields->fields[i].type, &item, out);
+            message_end_value(out, value_start);
+        }
+        message_end(out, start);
+    }
+}
+
+static void put_copy_rows(conversation *self, const batch *rows)
+{
+    buffer *out = output_of(self);
+    for (uint32_t row = 0; row < rows->rows; row++) {
+        const size_t start = message_begin(out, SERVER_COPY_DATA);
+        copy_out_row(self->run.copy_to, rows, row, out);
+        message_end(out, start);
+    }
+}
+
+static void suspend(conversation *self)
+{
+    put_bare_message(output_of(self), SERVER_PORTAL_SUSPENDED);
+    finish(self);
+}
+
+static void complete(conversation *self)
+{
+    if (self->run.copy_to) {
+        put_copy_edge(self, copy_out_trailer);
+        put_bare_message(output_of(self), SERVER_COPY_DONE);
+    }
+    portal_tag(self->run.source, self->run.rows, &self->tag);
+    finish(self);
+}
+
+conversation_need step_execute(conversation *self)
+{
+    execution *run = &self->run;
+    const uint32_t wanted = (uint32_t)MIN(run->max_rows - run->rows, ROWS_PER_TURN);
+    const batch *rows = NULL;
+    error err;
+    switch (check_not_canceled(self, &err)
+                ? portal_next(run->source, wanted, run->is_last, &rows, &err)
+                : QUERY_FAILED) {
+    case QUERY_WAITING:
+        return NEEDS_AGENT;
+    case QUERY_READY:
+        (run->copy_to ? put_copy_rows : put_data_rows)(self, rows);
+        run->rows += rows->rows;
+        if (run->rows == run->max_rows)
+            suspend(self);
+        break;
+    case QUERY_DONE:
+        complete(self);
+        break;
+    case QUERY_FAILED:
+        fail_execution(self, &err);
+        break;
+    }
+    return NEEDS_TURN;
+}
+
+static bool take_copy_message(copy_in *target, char type, message_body *body, error *err)
+{
+    switch (type) {
+    case CLIENT_COPY_DATA:
+        copy_in_feed(target, body->rest);
+        return true;
+    case CLIENT_COPY_DONE:
+        copy_in_end(target);
+        return true;
+    case CLIENT_COPY_FAIL:
+        return error_set(err, SQLSTATE_CANCELED, "COPY from stdin failed: %s",
+                         body_string(body).data);
+    case CLIENT_FLUSH:
+    case CLIENT_SYNC:
+        /* Libraries send these without knowing that the statement was a COPY. */
+        return true;
+    default:
+        return error_set(err, SQLSTATE_PROTOCOL,
+                         "unexpected message type 0x%02X during COPY from stdin", (uint8_t)type);
+    }
+}
+
+static conversation_need feed_copy(conversation *self)
+{
+    char type;
+    message_body body;
+    error err;
+    const message_arrival arrival = take_message(self, &type, &body, &err);
+    if (arrival == MESSAGE_AWAITED || arrival == MESSAGE_FATAL)
+        return arrival == MESSAGE_AWAITED ? NEEDS_INPUT : NEEDS_NOTHING;
+    if (arrival == MESSAGE_TOO_LARGE || !take_copy_message(self->run.copy_from, type, &body, &err))
+        fail_execution(self, &err);
+    return NEEDS_TURN;
+}
+
+conversation_need step_copy_in(conversation *self)
+{
+    copy_in *target = self->run.copy_from;
+    error err;
+    switch (check_not_canceled(self, &err) ? copy_in_step(target, &err) : QUERY_FAILED) {
+    case QUERY_WAITING:
+        return NEEDS_AGENT;
+    case QUERY_READY:
+        return feed_copy(self);
+    case QUERY_DONE:
+        buffer_printf(&self->tag, "COPY %" PRIu64, copy_in_rows(target));
+        finish(self);
+        break;
+    case QUERY_FAILED:
+        fail_execution(self, &err);
+        break;
+    }
+    return NEEDS_TURN;
+}

@@ -1,0 +1,228 @@
+/* The messages of an extended query: Parse, Bind, Describe, Execute and Close. */
+#include "agent/gateway/postgres/stages.h"
+#include "base/pg_types.h"
+
+#define FORMAT_BYTES ((size_t)2)
+#define OID_BYTES ((size_t)4)
+
+enum { FORMAT_TEXT, FORMAT_BINARY };
+enum { TARGET_STATEMENT = 'S', TARGET_PORTAL = 'P' };
+
+static bool read_declared_types(slice oids, sql_type *types, error *err)
+{
+    for (size_t i = 0; i < oids.size / OID_BYTES; i++) {
+        const uint32_t oid = (uint32_t)big_endian_get(oids.data + i * OID_BYTES, OID_BYTES);
+        types[i] = TYPE(TYPE_UNKNOWN);
+        if (oid != 0 && !pg_type_find(oid, &types[i].id))
+            return error_set(err, SQLSTATE_NO_OBJECT,
+                             "parameter $%zu has the type with OID %u, which is not supported; "
+                             "send it as text",
+                             i + 1, oid);
+    }
+    return true;
+}
+
+bool on_parse(conversation *self, message_body *body, error *err)
+{
+    const slice name = body_string(body);
+    const slice sql = body_string(body);
+    const uint16_t count = body_uint16(body);
+    const slice oids = body_bytes(body, count * OID_BYTES);
+    if (!body_finish(body, err) || !check_encoding(name, err) || !check_encoding(sql, err))
+        return false;
+    sql_type *types = ARENA_ARRAY(fresh_scratch(self), sql_type, count);
+    if (!read_declared_types(oids, types, err))
+        return false;
+    if (session_prepare(self->session, name.data, sql, types, count, err))
+        put_bare_message(output_of(self), SERVER_PARSE_COMPLETE);
+    else
+        fail_statement(self, err, sql);
+    return true;
+}
+
+/* No code stands for all text, and one for all alike. */
+static slice body_formats(message_body *body)
+{
+    return body_bytes(body, body_uint16(body) * FORMAT_BYTES);
+}
+
+static uint64_t format_at(slice formats, size_t index)
+{
+    const size_t offset = formats.size > FORMAT_BYTES ? index * FORMAT_BYTES : 0;
+    return formats.size ? big_endian_get(formats.data + offset, FORMAT_BYTES) : FORMAT_TEXT;
+}
+
+static bool check_formats(slice formats, uint32_t wanted, const char *what, error *err)
+{
+    const size_t count = formats.size / FORMAT_BYTES;
+    if (count > 1 && count != wanted)
+        return error_set(err, SQLSTATE_PROTOCOL, "bind message has %zu formats for %u %s", count,
+                         wanted, what);
+    for (size_t i = 0; i < MIN(count, wanted); i++)
+        if (format_at(formats, i) > FORMAT_BINARY)
+            return error_set(err, SQLSTATE_BAD_PARAMETER, "unsupported format code: %d",
+                             (int16_t)format_at(formats, i));
+    return true;
+}
+
+typedef struct {
+    slice portal_name, statement_name;
+    slice parameter_formats, result_formats;
+    uint16_t count;
+    slice *parameters; /* whose data is NULL for a NULL */
+} bind_message;
+
+static bool read_bind(message_body *body, arena *memory, bind_message *out, error *err)
+{
+    out->portal_name = body_string(body);
+    out->statement_name = body_string(body);
+    out->parameter_formats = body_formats(body);
+    out->count = body_uint16(body);
+    out->parameters = ARENA_ARRAY(memory, slice, out->count);
+    for (uint16_t i = 0; i < out->count && !body->is_short; i++) {
+        const int32_t size = body_int32(body);
+        out->parameters[i] = size == NULL_LENGTH ? (slice){0} : body_bytes(body, (uint32_t)size);
+    }
+    out->result_formats = body_formats(body);
+    return body_finish(body, err) && check_encoding(out->portal_name, err) &&
+           check_encoding(out->statement_name, err) &&
+           check_formats(out->parameter_formats, out->count, "parameters", err);
+}
+
+static bool parse_parameter(const session *owner, sql_type type, slice bytes, bool is_binary,
+                            arena *memory, value *out, error *err)
+{
+    if (!bytes.data) {
+        *out = VALUE_NULL;
+        return true;
+    }
+    if (is_binary)
+        return pg_binary_parse(type, bytes, memory, out, err);
+    return check_encoding(bytes, err) && session_parse(owner, type, bytes, memory, out, err);
+}
+
+static bool parse_parameters(const session *owner, const bind_message *bind, const signature *takes,
+                             arena *memory, value *values, error *err)
+{
+    if (bind->count != takes->parameter_count)
+        return error_set(err, SQLSTATE_PROTOCOL,
+                         "bind message supplies %u parameters, but prepared statement \"%s\" "
+                         "requires %u",
+                         bind->count, bind->statement_name.data, takes->parameter_count);
+    for (uint16_t i = 0; i < bind->count; i++)
+        if (!parse_parameter(owner, takes->parameter_types[i], bind->parameters[i],
+                             format_at(bind->parameter_formats, i) == FORMAT_BINARY, memory,
+                             &values[i], err))
+            return error_context(err, "parameter $%d", i + 1);
+    return true;
+}
+
+static bool set_result_formats(portal *bound, slice formats, error *err)
+{
+    const schema *fields = described_fields(portal_statement(bound), portal_fields(bound));
+    if (!fields)
+        return true;
+    if (!check_formats(formats, fields->count, "result columns", err))
+        return false;
+    bool *is_binary = portal_binary_fields(bound);
+    for (uint32_t i = 0; i < fields->count; i++)
+        is_binary[i] = format_at(formats, i) == FORMAT_BINARY;
+    return true;
+}
+
+bool on_bind(conversation *self, message_body *body, error *err)
+{
+    arena *memory = fresh_scratch(self);
+    bind_message bind;
+    if (!read_bind(body, memory, &bind, err))
+        return false;
+    prepared *source = session_find_prepared(self->session, bind.statement_name.data, err);
+    value *values = ARENA_ARRAY(memory, value, bind.count);
+    if (!source ||
+        !parse_parameters(self->session, &bind, prepared_signature(source), memory, values, err))
+        return false;
+    portal *bound = session_bind(self->session, bind.portal_name.data, source, values, err);
+    if (!bound || !set_result_formats(bound, bind.result_formats, err))
+        return false;
+    put_bare_message(output_of(self), SERVER_BIND_COMPLETE);
+    return true;
+}
+
+static bool read_target(message_body *body, char *kind, const char **name, error *err)
+{
+    *kind = body_char(body);
+    const slice text = body_string(body);
+    *name = text.data;
+    if (!body_finish(body, err) || !check_encoding(text, err))
+        return false;
+    return *kind == TARGET_STATEMENT || *kind == TARGET_PORTAL ||
+           error_set(err, SQLSTATE_PROTOCOL, "invalid message subtype %d", (uint8_t)*kind);
+}
+
+static void put_description(buffer *out, const schema *fields, const bool *is_binary)
+{
+    if (fields)
+        put_row_description(out, fields, is_binary);
+    else
+        put_bare_message(out, SERVER_NO_DATA);
+}
+
+static bool describe_statement(conversation *self, const char *name, error *err)
+{
+    const prepared *source = session_find_prepared(self->session, name, err);
+    if (!source)
+        return false;
+    const signature *takes = prepared_signature(source);
+    buffer *out = output_of(self);
+    const size_t start = message_begin(out, SERVER_PARAMETER_DESCRIPTION);
+    big_endian_append(out, 2, takes->parameter_count);
+    for (uint32_t i = 0; i < takes->parameter_count; i++)
+        big_endian_append(out, OID_BYTES, pg_type_of(takes->parameter_types[i].id)->oid);
+    message_end(out, start);
+    put_description(out, described_fields(takes->tree, takes->fields), NULL);
+    return true;
+}
+
+static bool describe_portal(conversation *self, const char *name, error *err)
+{
+    portal *source = session_find_portal(self->session, name, err);
+    if (!source)
+        return false;
+    put_description(output_of(self),
+                    described_fields(portal_statement(source), portal_fields(source)),
+                    portal_binary_fields(source));
+    return true;
+}
+
+bool on_describe(conversation *self, message_body *body, error *err)
+{
+    char kind;
+    const char *name;
+    if (!read_target(body, &kind, &name, err))
+        return false;
+    return (kind == TARGET_STATEMENT ? describe_statement : describe_portal)(self, name, err);
+}
+
+bool on_execute(conversation *self, message_body *body, error *err)
+{
+    const slice name = body_string(body);
+    const int32_t max_rows = body_int32(body);
+    if (!body_finish(body, err) || !check_encoding(name, err))
+        return false;
+    portal *source = session_find_portal(self->session, name.data, err);
+    /* A Sync that has yet to come only costs an implicit transaction. */
+    const slice next = queue_slice(&self->input);
+    const bool is_last = next.size > 0 && next.data[0] == CLIENT_SYNC;
+    return source && execution_start(self, source, (uint32_t)MAX(max_rows, 0), is_last, err);
+}
+
+bool on_close(conversation *self, message_body *body, error *err)
+{
+    char kind;
+    const char *name;
+    if (!read_target(body, &kind, &name, err))
+        return false;
+    (kind == TARGET_STATEMENT ? session_deallocate : session_close_portal)(self->session, name);
+    put_bare_message(output_of(self), SERVER_CLOSE_COMPLETE);
+    return true;
+}

@@ -1,0 +1,123 @@
+/* The inside of a conversation, for the files that run its stages. */
+#pragma once
+
+#include "agent/gateway/postgres/conversation.h"
+#include "agent/gateway/postgres/messages.h"
+#include "agent/gateway/session/copy_in.h"
+#include "agent/gateway/session/copy_out.h"
+
+typedef enum {
+    STAGE_STARTUP,  /* before the session */
+    STAGE_MESSAGES, /* between messages */
+    STAGE_SCRIPT,   /* between the statements of a simple query */
+    STAGE_EXECUTE,  /* a portal runs */
+    STAGE_COPY_IN,  /* the client sends rows */
+    STAGE_SYNC,     /* an implicit transaction ends, and ReadyForQuery follows */
+    STAGE_ENDED,
+} conversation_stage;
+
+/* Bytes that are added at one end and taken from the other. */
+typedef struct {
+    buffer bytes;
+    size_t taken;
+} byte_queue;
+
+/* A simple query. */
+typedef struct {
+    bool is_running;
+    buffer text;
+    size_t start, end; /* of the statement at hand */
+} query_script;
+
+/* One Execute message, or one statement of a script. */
+typedef struct {
+    portal *source;
+    uint64_t rows, max_rows;
+    bool is_last;
+    copy_out *copy_to;
+    copy_in *copy_from;
+} execution;
+
+struct conversation {
+    gateway *door;
+    backend_key key;
+    conversation_host host;
+    session *session;
+    conversation_stage stage;
+    conversation_need need;
+
+    byte_queue input, output;
+    size_t shown_bytes;   /* of the output, those that are known to be durable */
+    size_t discard_bytes; /* of a message that is too large, those that have yet to come */
+    bool has_started;
+    bool has_refused_tls, has_refused_gss;
+    bool skips_to_sync; /* after an error in an extended query */
+    bool is_canceled;
+
+    query_script script;
+    execution run;
+    buffer tag; /* of a statement whose CommandComplete is still to be sent */
+    arena *scratch;
+};
+
+static inline slice queue_slice(const byte_queue *self)
+{
+    return (slice){self->bytes.data ? self->bytes.data + self->taken : "",
+                   self->bytes.size - self->taken};
+}
+
+static inline buffer *output_of(conversation *self)
+{
+    return &self->output.bytes;
+}
+
+/* conversation.c */
+
+typedef enum {
+    MESSAGE_TAKEN,
+    MESSAGE_AWAITED,
+    MESSAGE_TOO_LARGE, /* there is a type and an error, and the body is passed over */
+    MESSAGE_FATAL, /* the conversation has ended */
+} message_arrival;
+
+/* The body is valid until the next feed. */
+message_arrival take_message(conversation *self, char *type, message_body *body, error *err);
+/* Emptied at each call. */
+arena *fresh_scratch(conversation *self);
+/* Reports an error, whose position is in `sql` if that is not empty, and abandons the rest of the
+ * script or of the extended query. */
+void fail_statement(conversation *self, const error *cause, slice sql);
+void fail_connection(conversation *self, const error *cause);
+void put_notice(void *context, const char *severity, const error *notice);
+void put_setting_changes(conversation *self);
+void put_ready(conversation *self);
+void put_tag(conversation *self);
+
+/* startup.c */
+conversation_need step_startup(conversation *self);
+
+/* simple_query.c */
+bool on_query(conversation *self, message_body *body, error *err);
+conversation_need step_script(conversation *self);
+/* fail_statement() for an error of the statement at hand, be it in a script or not. */
+void fail_execution(conversation *self, error *cause);
+
+/* extended_query.c */
+bool on_parse(conversation *self, message_body *body, error *err);
+bool on_bind(conversation *self, message_body *body, error *err);
+bool on_describe(conversation *self, message_body *body, error *err);
+bool on_execute(conversation *self, message_body *body, error *err);
+bool on_close(conversation *self, message_body *body, error *err);
+
+/* execution.c */
+
+/* False if the client has asked to cancel. */
+bool check_not_canceled(const conversation *self, error *err);
+/* What a statement gives in DataRow messages: `fields`, unless it is a COPY. */
+const schema *described_fields(const statement *tree, const schema *fields);
+/* `max_rows` is 0 for all. */
+bool execution_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
+                     error *err);
+void execution_clear(execution *self);
+conversation_need step_execute(conversation *self);
+conversation_need step_copy_in(conversation *self);
