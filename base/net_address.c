@@ -62,7 +62,7 @@ static const char *with_host_resolved(const char *endpoint, char resolved[MAX_EN
     return resolved;
 }
 
-static const char *explain(int cause)
+const char *net_address_explain(int cause)
 {
     switch (cause) {
     case EADDRINUSE:
@@ -91,10 +91,11 @@ bool net_address_attach(void *zmq_socket, bool binds, const char *endpoint, erro
     while ((binds ? zmq_bind : zmq_connect)(zmq_socket, target) != 0)
         if (errno != EINTR)
             return error_set(err, SQLSTATE_CONNECTION, "cannot %s %s: %s",
-                             binds ? "listen on" : "connect to", endpoint, explain(errno));
+                             binds ? "listen on" : "connect to", endpoint,
+                             net_address_explain(errno));
     const bool is_file = has_scheme(endpoint, "ipc://") && !has_scheme(endpoint, "ipc://@");
     if (binds && is_file && chmod(endpoint + strlen("ipc://"), 0700) != 0)
         return error_set(err, SQLSTATE_CONNECTION, "cannot make %s private: %s", endpoint,
-                         explain(errno));
+                         net_address_explain(errno));
     return true;
 }

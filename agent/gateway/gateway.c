@@ -85,8 +85,9 @@ bool gateway_bind(gateway *self, const char *endpoint, error *err)
     return self->host->net->attach(self->host->net, self->socket, endpoint, err);
 }
 
-static bool check_serving(const partition *home, error *err)
+bool gateway_check_serving(const gateway *self, error *err)
 {
+    const partition *home = self->home;
     if (home->has_stopped) {
         *err = home->failure;
         return false;
@@ -111,7 +112,7 @@ static bool dispatch(request *asked)
         return error_set(&asked->err, SQLSTATE_PROTOCOL, "a request must be a map with an \"op\"");
     asked->fields = map_read(map, asked->memory, &asked->err);
     const char *op = map_string(&asked->fields, "op");
-    if (asked->fields.failed || !check_serving(asked->door->home, &asked->err))
+    if (asked->fields.failed || !gateway_check_serving(asked->door, &asked->err))
         return false;
 
     for (size_t at = 0; at < COUNT_OF(handlers); at++)
@@ -129,7 +130,7 @@ static bool dispatch(request *asked)
 static void step_request(request *asked)
 {
     asked->deadline_us = DEADLINE_NEVER;
-    if (!check_serving(asked->door->home, &asked->err) || !asked->step(asked, asked->state))
+    if (!gateway_check_serving(asked->door, &asked->err) || !asked->step(asked, asked->state))
         request_fail(asked, &asked->err);
 }
 

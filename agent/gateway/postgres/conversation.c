@@ -270,8 +270,9 @@ message_arrival take_message(conversation *self, char *type, message_body *body,
     const int64_t size = big_endian_get_signed(input.data + 1, LENGTH_BYTES) - LENGTH_BYTES;
     if (!find_kind(*type) || size < 0) {
         /* Nothing tells where the next message starts. */
-        error_fill(err, SQLSTATE_PROTOCOL, "invalid frontend message of type %d and length %" PRId64,
-                   (uint8_t)*type, size + LENGTH_BYTES);
+        error_fill(err, SQLSTATE_PROTOCOL,
+                   "invalid frontend message of type %d and length %" PRId64, (uint8_t)*type,
+                   size + LENGTH_BYTES);
         fail_connection(self, err);
         return MESSAGE_FATAL;
     }

@@ -32,8 +32,8 @@ typedef struct {
     int64_t expires_us; /* while it has no session */
     bool is_admitted;
     bool is_active;
-    bool was_active; /* since the last sweep */
-    bool is_blocked; /* the socket takes no more */
+    bool was_active;  /* since the last sweep */
+    bool is_blocked;  /* the socket takes no more */
     bool has_hung_up; /* though some of what it sent may be unread */
     bool has_no_more_input;
     bool is_broken;
@@ -178,13 +178,14 @@ static void add_connection(postgres_server *self, int socket)
 {
     self->last_process_id = self->last_process_id % INT32_MAX + 1;
     connection *added = NEW(connection);
-    *added = (connection){
-        .server = self,
-        .socket = socket,
-        .watched = EPOLLIN | EPOLLRDHUP,
-        .key = {self->last_process_id, (int32_t)clock_random(self->door->host->clock)},
-        .expires_us = now_us(self) + self->door->limits->startup_seconds * SECOND_US};
-    added->talk = conversation_new(self->door, added->key, (conversation_host){added, admit, cancel});
+    *added =
+        (connection){.server = self,
+                     .socket = socket,
+                     .watched = EPOLLIN | EPOLLRDHUP,
+                     .key = {self->last_process_id, (int32_t)clock_random(self->door->host->clock)},
+                     .expires_us = now_us(self) + self->door->limits->startup_seconds * SECOND_US};
+    added->talk =
+        conversation_new(self->door, added->key, (conversation_host){added, admit, cancel});
     VECTOR_PUSH(self->connections, added);
     error err;
     if (!check_room(self, added, &err))
@@ -361,8 +362,8 @@ static void destroy(front_door *face)
 {
     postgres_server *self = (postgres_server *)face;
     error cause;
-    error_fill(&cause, SQLSTATE_SHUTDOWN, "terminating connection because agent %s is shutting down",
-               self->door->home->name);
+    error_fill(&cause, SQLSTATE_SHUTDOWN,
+               "terminating connection because agent %s is shutting down", self->door->home->name);
     VECTOR_EACH (each, self->connections) {
         conversation_abort((*each)->talk, &cause);
         transmit(*each);

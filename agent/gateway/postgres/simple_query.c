@@ -71,7 +71,8 @@ bool on_query(conversation *self, message_body *body, error *err)
 
 static bool start_statement(conversation *self, error *err)
 {
-    prepared *source = session_prepare(self->session, "", statement_of(&self->script), NULL, 0, err);
+    prepared *source =
+        session_prepare(self->session, "", statement_of(&self->script), NULL, 0, err);
     if (!source)
         return false;
     const uint32_t parameters = prepared_signature(source)->parameter_count;

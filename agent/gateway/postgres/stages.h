@@ -77,7 +77,7 @@ typedef enum {
     MESSAGE_TAKEN,
     MESSAGE_AWAITED,
     MESSAGE_TOO_LARGE, /* there is a type and an error, and the body is passed over */
-    MESSAGE_FATAL, /* the conversation has ended */
+    MESSAGE_FATAL,     /* the conversation has ended */
 } message_arrival;
 
 /* The body is valid until the next feed. */
