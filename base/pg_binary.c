@@ -1,5 +1,6 @@
 #include "base/pg_types.h"
 
+#include "base/array.h"
 #include "base/big_endian.h"
 #include "base/decimal_digits.h"
 #include "base/value_text.h"
@@ -7,6 +8,8 @@
 /* PostgreSQL counts from 2000-01-01. */
 #define EPOCH_DAYS INT64_C(10957)
 #define JSONB_VERSION 1
+#define INT_BYTES 4
+#define NULL_LENGTH (-1)
 
 /* A numeric is four words, and then groups of four digits that line up with the point. The words
  * are the count of groups, the power of 10,000 of the first, the sign and the scale. */
@@ -159,15 +162,126 @@ static double parse_float(slice bytes)
                                        : (float_bits){.double_bits = bits}.as_double;
 }
 
+/* An array is a count of dimensions, whether it has NULLs, and its elements' oid; then each
+ * dimension's size and first subscript; then each element's length and bytes. */
+static void format_array(type_id id, slice bytes, buffer *out)
+{
+    const array_shape shape = array_measure(id, bytes);
+    const bool has_dimension = shape.count > 0 || type_is_vector(id);
+    big_endian_append(out, INT_BYTES, has_dimension);
+    const size_t has_nulls_at = out->size;
+    big_endian_append(out, INT_BYTES, false);
+    big_endian_append(out, INT_BYTES, pg_type_of(type_element(id))->oid);
+    if (has_dimension) {
+        big_endian_append(out, INT_BYTES, shape.count);
+        big_endian_append(out, INT_BYTES, type_is_vector(id) ? 0 : shape.first);
+    }
+    arena *memory = arena_new();
+    array_reader items = array_open(id, bytes);
+    for (value item; array_next(&items, &item, memory);) {
+        big_endian_append(out, INT_BYTES, NULL_LENGTH);
+        const size_t start = out->size;
+        if (item.is_null) {
+            big_endian_put(out->data + has_nulls_at, INT_BYTES, true);
+            continue;
+        }
+        pg_binary_format(items.element, &item, out);
+        big_endian_put(out->data + start - INT_BYTES, INT_BYTES, (int64_t)(out->size - start));
+    }
+    arena_destroy(&memory);
+}
+
+static bool take_bytes(type_id id, slice *rest, int64_t size, slice *out, error *err)
+{
+    if (size < 0 || (size_t)size > rest->size)
+        return malformed(id, "it ends early", err);
+    *out = (slice){rest->data, (size_t)size};
+    *rest = (slice){rest->data + size, rest->size - (size_t)size};
+    return true;
+}
+
+static bool take_int(type_id id, slice *rest, int64_t *out, error *err)
+{
+    slice bytes;
+    if (!take_bytes(id, rest, INT_BYTES, &bytes, err))
+        return false;
+    *out = big_endian_get_signed(bytes.data, INT_BYTES);
+    return true;
+}
+
+static bool parse_array_head(type_id id, slice *rest, array_shape *out, error *err)
+{
+    int64_t dimensions, has_nulls, oid;
+    if (!take_int(id, rest, &dimensions, err) || !take_int(id, rest, &has_nulls, err) ||
+        !take_int(id, rest, &oid, err))
+        return false;
+    if (dimensions < 0 || dimensions > 1)
+        return error_set(err, SQLSTATE_UNSUPPORTED, "only arrays of one dimension are supported");
+    type_id element;
+    if (!pg_type_find((uint32_t)oid, &element) || element != type_element(id))
+        return error_set(err, SQLSTATE_TYPE_MISMATCH,
+                         "binary data for type %s has elements of the type with OID %u",
+                         type_table[id].name, (uint32_t)oid);
+    *out = (array_shape){.first = 1};
+    if (dimensions == 0)
+        return true;
+    if (!take_int(id, rest, &out->count, err) || !take_int(id, rest, &out->first, err))
+        return false;
+    return (out->count >= 0 && out->first + out->count <= INT32_MAX) ||
+           malformed(id, "invalid bounds", err);
+}
+
+static bool parse_element(sql_type type, slice *rest, arena *memory, buffer *array, error *err)
+{
+    const sql_type element = {type_element(type.id), type.precision, type.scale};
+    int64_t size;
+    slice bytes;
+    value item = VALUE_NULL;
+    if (!take_int(type.id, rest, &size, err))
+        return false;
+    if (size == NULL_LENGTH && type_is_vector(type.id))
+        return malformed(type.id, "it has a NULL", err);
+    if (size != NULL_LENGTH && (!take_bytes(type.id, rest, size, &bytes, err) ||
+                                !pg_binary_parse(element, bytes, memory, &item, err)))
+        return false;
+    array_append(array, element.id, &item);
+    return true;
+}
+
+static bool parse_array(sql_type type, slice rest, arena *memory, string *out, error *err)
+{
+    array_shape shape = {0};
+    buffer array = {0};
+    bool ok = parse_array_head(type.id, &rest, &shape, err);
+    for (int64_t i = 0; ok && i < shape.count; i++)
+        ok = parse_element(type, &rest, memory, &array, err);
+    ok = ok && (rest.size == 0 || malformed(type.id, "bytes follow its last element", err));
+    if (ok && shape.count > 0)
+        array_end(&array, type_is_vector(type.id) ? 0 : (int32_t)shape.first);
+    if (ok)
+        *out = string_copy(array.data, array.size, memory);
+    buffer_free(&array);
+    return ok;
+}
+
 static void format_string(type_id id, slice bytes, buffer *out)
 {
     if (id == TYPE_JSONB)
         buffer_append_char(out, JSONB_VERSION);
-    buffer_append(out, bytes.data, bytes.size);
+    if (id == TYPE_CHAR && bytes.size == 0)
+        buffer_append_char(out, '\0');
+    if (type_is_array(id))
+        format_array(id, bytes, out);
+    else
+        buffer_append(out, bytes.data, bytes.size);
 }
 
 static bool parse_string(sql_type type, slice bytes, arena *memory, value *out, error *err)
 {
+    if (type_is_array(type.id))
+        return parse_array(type, bytes, memory, &out->as_string, err);
+    if (type.id == TYPE_CHAR && bytes.data[0] == '\0')
+        bytes.size = 0;
     if (type.id == TYPE_BYTEA || type.id == TYPE_UUID) {
         out->as_string = string_borrow(bytes.data, bytes.size);
         return true;
@@ -208,9 +322,8 @@ bool pg_binary_parse(sql_type type, slice bytes, arena *memory, value *out, erro
 {
     memset(out, 0, sizeof *out);
     const int length = pg_type_of(type.id)->length;
-    if (length > 0 && type.id != TYPE_UUID && type_layout(type.id) == LAYOUT_STRING)
-        return parse_string(type, bytes, memory, out, err);
-    if (length > 0 && bytes.size != (size_t)length)
+    /* A name is stored with padding, and sent without. */
+    if (length > 0 && type.id != TYPE_NAME && bytes.size != (size_t)length)
         return error_set(err, SQLSTATE_BAD_BINARY,
                          "incorrect binary data format for type %s: it takes %d bytes, not %zu",
                          type_table[type.id].name, length, bytes.size);

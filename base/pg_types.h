@@ -15,7 +15,7 @@ typedef struct {
 } pg_type;
 
 const pg_type *pg_type_of(type_id id);
-/* Also finds the type that stands in for one that we lack: text for bpchar, jsonb for json. */
+/* Also finds the type that stands in for one that we lack: jsonb for json. */
 bool pg_type_find(uint32_t oid, type_id *id);
 
 /* The precision and scale as one number, atttypmod, which is -1 if none are declared. */
