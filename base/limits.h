@@ -8,6 +8,8 @@ typedef struct {
     int64_t max_frame_bytes;
     int64_t max_statement_bytes;
     int64_t max_nesting;
+    int64_t max_connections; /* for each of the PostgreSQL and HTTP ports */
+    int64_t startup_seconds;
     int64_t max_cursors; /* for each connection */
     int64_t cursor_idle_seconds;
     int64_t max_transaction_bytes;
@@ -18,5 +20,5 @@ typedef struct {
 #define LIMITS_DEFAULT_MEMBERS                                                                     \
     .max_event_bytes = 1 << 20, .max_frame_bytes = 64 << 20, .max_statement_bytes = 16 << 20,      \
     .max_nesting = 200, .max_cursors = 256, .cursor_idle_seconds = 600,                            \
-    .max_transaction_bytes = 1 << 30
+    .max_transaction_bytes = 1 << 30, .max_connections = 1024, .startup_seconds = 60
 #define LIMITS_DEFAULT ((limits){LIMITS_DEFAULT_MEMBERS})

@@ -45,6 +45,8 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
                      error *err);
 void gateway_destroy(gateway **self);
 bool gateway_bind(gateway *self, const char *endpoint, error *err);
+/* Fails if the agent has stopped, or has no catalog yet. */
+bool gateway_check_serving(const gateway *self, error *err);
 
 /* Takes a new request, and answers or defers it. */
 void gateway_serve(gateway *self, request *asked);

@@ -54,8 +54,14 @@ typedef struct {
 
 /* For those that run agents. */
 #define AGENT_OPTIONS                                                                              \
-    ROLE_OPTION("max-cursors", "N", OPTION_INTEGER, limits.max_cursors,                            \
-                "open cursors for each connection (default 256)", .min = 1, .max = 1000000),       \
+    ROLE_OPTION("max-connections", "N", OPTION_INTEGER, limits.max_connections,                    \
+                "connections to each of the PostgreSQL and HTTP ports (default 1024)", .min = 1,   \
+                .max = 1000000),                                                                   \
+        ROLE_OPTION("startup-seconds", "N", OPTION_INTEGER, limits.startup_seconds,                \
+                    "how long a PostgreSQL client may take to start its session (default 60)",     \
+                    .min = 1, .max = INT32_MAX),                                                   \
+        ROLE_OPTION("max-cursors", "N", OPTION_INTEGER, limits.max_cursors,                        \
+                    "open cursors for each connection (default 256)", .min = 1, .max = 1000000),   \
         ROLE_OPTION("cursor-idle-seconds", "N", OPTION_INTEGER, limits.cursor_idle_seconds,        \
                     "when an unused cursor is closed (default 600)", .min = 1, .max = INT32_MAX),  \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \

@@ -337,6 +337,8 @@ conversation_need conversation_step(conversation *self)
 
 int64_t conversation_deadline(const conversation *self)
 {
+    if (self->need == NEEDS_AGENT && self->run.copy_from)
+        return copy_in_deadline(self->run.copy_from);
     if (self->need == NEEDS_AGENT && self->session)
         return session_deadline(self->session);
     return self->need == NEEDS_TURN ? DEADLINE_NOW : DEADLINE_NEVER;

@@ -1,5 +1,6 @@
 /* The Query message: a script, whose statements run in turn through the unnamed portal. */
 #include "agent/gateway/postgres/stages.h"
+#include "sql/plan/planning.h"
 
 static slice rest_of(const query_script *self)
 {

@@ -6,6 +6,7 @@ import re
 import msgpack
 import zmq
 
+from .drivers import dsn
 from .process import TIMEOUT_S, run
 
 _CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,\n]*))([,\n])')
@@ -82,6 +83,8 @@ class Client:
         self._owner = owner
         self.port = port
         self.url = f"tcp://127.0.0.1:{port}"
+        self.postgres_port = port + 1
+        self.dsn = dsn(self.postgres_port)
 
     def run(self, *args, **options):
         return run(*args, env={"WEIR_URL": self.url}, **options)
