@@ -139,7 +139,10 @@ static int serve(const role_settings *settings, slice script_text, arena *memory
     int status = has_started && settings->script_path ? apply_script(settings, script_text, memory)
                                                       : EXIT_DONE;
     if (has_started && status == EXIT_DONE && !stop_requested()) {
-        printf("ready: %s, with data in %s\n", role_url(supervisor_sound_agent(roles), memory),
+        const role_settings *agent = supervisor_sound_agent(roles);
+        printf("ready: %s, PostgreSQL on port %" PRId64 ", HTTP on port %" PRId64
+               ", with data in %s\n",
+               role_url(agent, memory), agent->port + PORT_POSTGRES, agent->port + PORT_HTTP,
                settings->directory);
         fflush(stdout);
         supervisor_watch(roles);
