@@ -103,6 +103,10 @@ bool change_check_new_name(change *self, identifier name)
     if (strncmp(name.name, "weir.", strlen("weir.")) == 0)
         return change_fail(self, name, SQLSTATE_READ_ONLY,
                            "the schema weir holds only system relations; leave \"weir.\" out");
+    if (strncmp(name.name, "pg_catalog.", strlen("pg_catalog.")) == 0 ||
+        strncmp(name.name, "information_schema.", strlen("information_schema.")) == 0)
+        return change_fail(self, name, SQLSTATE_READ_ONLY,
+                           "that schema holds only system catalogs; leave it out of the name");
     for (const char *c = name.name; *c; c++)
         if ((unsigned char)*c < ' ')
             return change_fail(self, name, SQLSTATE_BAD_DEFINITION,

@@ -1,4 +1,4 @@
-/* How a function is declared and how its kernel is called. Private to sql/expr.
+/* How a function is declared and how its kernel is called. Private to sql/expr and sql/pg_catalog.
  *
  * A family is a file with a table of signatures. A kernel computes all rows in one call. Hot
  * kernels run a branch-free loop over every row, NULL or not, and only note whether something
@@ -114,6 +114,8 @@ const function *function_choose(const function *overloads, uint32_t overload_cou
 bool function_element(const function *self, const expr *const *args, uint32_t count,
                       type_id *element, error *err);
 bool function_is_operator(const char *name);
+/* Each overload that is called by a name, in an order that does not change. */
+void functions_visit(void (*visit)(void *context, const function *each), void *context);
 bool cast_is_implicit(type_id from, type_id to);
 
 /* A call whose arguments already have the right types: prepared, and folded if it can be. */

@@ -69,6 +69,14 @@ bool function_is_operator(const char *name)
     return name[0] && strchr("+-*/<>=~!@#%^&|?", name[0]);
 }
 
+void functions_visit(void (*visit)(void *context, const function *each), void *context)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const function *row = families[i]; row->name; row++)
+            if (!function_is_operator(row->name) && !strchr(row->name, ' '))
+                visit(context, row);
+}
+
 static uint32_t parameter_count(const function *self)
 {
     uint32_t count = 0;

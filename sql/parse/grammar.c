@@ -171,8 +171,14 @@ identifier parse_relation_name(parser *self)
     if (!parser_accept(self, "."))
         return first;
     const char *name = parse_label(self, what).name;
-    if (strcmp(first.name, "weir") == 0)
-        name = arena_printf(self->memory, "weir.%s", name);
+    /* An agent has one database, whatever its clients call it. */
+    if (parser_accept(self, ".")) {
+        first.name = name;
+        name = parse_label(self, what).name;
+    }
+    if (strcmp(first.name, "weir") == 0 || strcmp(first.name, "pg_catalog") == 0 ||
+        strcmp(first.name, "information_schema") == 0)
+        name = arena_printf(self->memory, "%s.%s", first.name, name);
     else if (strcmp(first.name, "public") != 0)
         parser_fail(self, first.position, SQLSTATE_NO_SCHEMA,
                     "schema \"%s\" does not exist; there are only public and weir", first.name);

@@ -32,3 +32,5 @@ bool lexer_read(slice source, size_t offset, arena *memory, token *out, error *e
 
 /* Whether a lower-case word needs quotes to be a name. */
 bool lexer_is_reserved(const char *word);
+/* Those words by number; NULL past the last. */
+const char *lexer_reserved_word(size_t number);

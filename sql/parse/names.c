@@ -99,6 +99,11 @@ bool lexer_is_reserved(const char *word)
                    compare_words);
 }
 
+const char *lexer_reserved_word(size_t number)
+{
+    return number < COUNT_OF(reserved_words) ? reserved_words[number] : NULL;
+}
+
 static void append_quoted(slice text, char quote, buffer *out)
 {
     buffer_append_char(out, quote);

@@ -18,6 +18,9 @@ bool sql_may_hold_password(slice text);
  * is deeper than a small multiple of `max_nesting`, so that it is safe to walk by recursion. */
 statement *sql_parse(slice text, int max_nesting, arena *memory, error *err);
 
+/* Parses the name of a type, with any modifiers. */
+bool sql_parse_type(slice text, arena *memory, sql_type *out, error *err);
+
 /* Appends a name, in quotes if it needs them, or a string literal. */
 void sql_quote_name(const char *name, buffer *out);
 void sql_quote_literal(slice text, buffer *out);

@@ -1,6 +1,7 @@
 /* Type names, and the literals that start with one. */
 #include "base/suggest.h"
 #include "sql/parse/grammar.h"
+#include "sql/parse/parser.h"
 
 #define MAX_VARCHAR_LENGTH 10485760
 #define REAL_BITS 24
@@ -210,4 +211,14 @@ ast_expr *parse_typed_literal(parser *self)
     if (type.id == TYPE_INTERVAL)
         parse_interval_unit(self, literal);
     return node_cast(self, position, literal, type);
+}
+
+bool sql_parse_type(slice text, arena *memory, sql_type *out, error *err)
+{
+    parser self = {.source = text, .memory = memory, .err = err};
+    parser_advance(&self);
+    *out = parse_type(&self);
+    if (self.current.kind != TOKEN_END)
+        parser_expected(&self, "the end of the type");
+    return !self.failed;
 }

@@ -3,6 +3,7 @@
 #include "base/value_text.h"
 #include "sql/plan/aggregates.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/catalogs.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/periods/periods.h"
@@ -21,7 +22,7 @@ const expr *bind_cast(planner *self, const expr *item, sql_type type, cast_conte
 {
     if (!item || type_equal(item->type, type))
         return item;
-    return placed(self, expr_cast(item, type, context, self->memory, self->err), position);
+    return placed(self, catalogs_cast(self, item, type, context), position);
 }
 
 const expr *bind_settle(planner *self, const expr *item, sql_type type, int position)
@@ -161,9 +162,8 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
     }
     if (kind == EXPR_COALESCE && count == 0)
         return refuse(self, syntax->position, SQLSTATE_SYNTAX, "coalesce() needs an argument");
-    const expr *made = kind == EXPR_CALL
-                           ? expr_call(syntax->text, args, count, self->memory, self->err)
-                           : expr_special(kind, args, count, self->memory, self->err);
+    const expr *made = kind == EXPR_CALL ? catalogs_call(self, syntax->text, args, count)
+                                         : expr_special(kind, args, count, self->memory, self->err);
     if (made && count == 0 && !self->volatile_position && expr_is_volatile(made))
         self->volatile_position = syntax->position;
     return placed(self, made, syntax->position);

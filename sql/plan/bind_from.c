@@ -1,6 +1,7 @@
 /* The FROM clause: relations, subqueries and joins. */
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
+#include "sql/plan/catalogs.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
@@ -18,6 +19,8 @@ const relation *bind_relation(planner *self, const char *name, int position)
     const relation *found = expand_find(self, name);
     if (!found)
         found = catalog_require(self->relations, name, self->err);
+    if (!found)
+        catalogs_explain_missing(self, name);
     if (found && relation_is_connector(found))
         return refuse(self, position, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a %s, which has no rows; weir.%ss has its state", name,
@@ -47,6 +50,8 @@ static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
     if (expand_applies(self, from->name))
         return from_has_times(from) ? versions_refuse(self, from->name, from->position)
                                     : expand_name(self, from, false, names);
+    if (catalogs_have_table(self, from->name))
+        return catalogs_bind_table(self, from, names);
     const relation *target = bind_relation(self, from->name, from->position);
     if (!target)
         return NULL;
@@ -99,6 +104,8 @@ static const struct {
     {.name = "retained", .bind = bind_retained},
     {.name = "session", .bind = bind_window},
     {.name = "match_recognize", .bind = bind_match_recognize},
+    {.name = "pg_get_keywords", .bind = catalogs_bind_keywords},
+    {.name = "pg_catalog.pg_get_keywords", .bind = catalogs_bind_keywords},
     {.name = "tumble", .bind = bind_window},
 };
 

@@ -1,5 +1,6 @@
 /* Queries and constants, and the steps that every plan ends with. */
 #include "sql/plan/bind.h"
+#include "sql/plan/catalogs.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/periods/join_ranges.h"
 #include "sql/plan/rhythm.h"
@@ -132,7 +133,8 @@ plan *plan_query(const statement *query, const catalog *relations, parameters gi
     if (!root || !choose_mode(&self, select))
         return NULL;
     int64_t change_limit = select->emit_changes ? take_limit(root) : -1;
-    plan *result = planner_finish(&self, root);
+    root = catalogs_name_references(&self, root);
+    plan *result = root ? planner_finish(&self, root) : NULL;
     if (!result || !set_since(&self, select, result))
         return NULL;
     result->emits_changes = select->emit_changes;

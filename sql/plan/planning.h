@@ -66,6 +66,8 @@ struct planner {
 
     subquery_set *subqueries; /* those in expressions; NULL until there is one */
 
+    struct inventory *inventory; /* NULL until the statement reads pg_catalog; see catalogs.h */
+
     const expr *since_time; /* the constant of SINCE '...', or NULL */
     int volatile_position;  /* of the first call such as now() */
 };

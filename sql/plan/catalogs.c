@@ -1,0 +1,135 @@
+#include "sql/plan/catalogs.h"
+
+#include "sql/pg_catalog/functions.h"
+#include "sql/pg_catalog/virtual_table.h"
+#include "sql/plan/expand.h"
+#include "sql/plan/history/versions.h"
+#include "sql/plan/nodes.h"
+
+static pg_viewer viewer_of(planner *self)
+{
+    (void)self;
+    return (pg_viewer){.user = "weir", .database = "weir"};
+}
+
+/* A view that keeps rows has to get the same plan each time, whatever DDL has been run since. */
+static inventory *require_inventory(planner *self, const char *needed_by)
+{
+    if (!self->relations || (self->view && self->view->kind != RELATION_PLAIN_VIEW)) {
+        error_fill(self->err, SQLSTATE_UNSUPPORTED,
+                   "%s reads the catalog, which only a query or a plain view can do", needed_by);
+        return NULL;
+    }
+    /* The plan has the catalog's rows and the client's names in it, and is not for others. */
+    if (self->given.late)
+        self->given.late->shape_the_plan = true;
+    if (!self->inventory)
+        self->inventory = inventory_take(self->relations, viewer_of(self), self->memory);
+    return self->inventory;
+}
+
+bool catalogs_have_table(const planner *self, const char *name)
+{
+    return !expand_find(self, name) && !expand_applies(self, name) && virtual_table_find(name);
+}
+
+static plan_node *bind_rows(planner *self, const virtual_table *table, int position, scope *names)
+{
+    inventory *objects = require_inventory(self, table->name);
+    if (!objects)
+        return planner_failed_at(self, position);
+    const table_rows rows = virtual_table_rows(table, objects);
+    const expr_list cells = {rows.cells.items, rows.cells.count, rows.cells.capacity};
+    plan_node *node =
+        node_values(self, rows.fields, cells, (uint32_t)(cells.count / rows.fields.count));
+    *names = scope_of(self, &node->schema, table->name);
+    return node;
+}
+
+plan_node *catalogs_bind_table(planner *self, const ast_from *from, scope *names)
+{
+    if (from_has_times(from))
+        return versions_refuse(self, from->name, from->position);
+    return bind_rows(self, virtual_table_find(from->name), from->position, names);
+}
+
+plan_node *catalogs_bind_keywords(planner *self, const ast_from *call, scope *names)
+{
+    if (call->args.count || call->named_args.count || call->with_ordinality)
+        return refuse(self, call->position, SQLSTATE_NO_FUNCTION,
+                      "pg_get_keywords() takes no arguments, and has no ordinality");
+    return bind_rows(self, &keywords_table, call->position, names);
+}
+
+void catalogs_explain_missing(planner *self, const char *name)
+{
+    const char *near = virtual_table_suggest(name, self->memory);
+    if (virtual_table_find(name))
+        error_fill(self->err, SQLSTATE_READ_ONLY,
+                   "\"%s\" is a system catalog, which can only be selected from", name);
+    else if (near)
+        error_fill(self->err, SQLSTATE_NO_RELATION, "relation \"%s\" does not exist%s", name,
+                   planner_hint(self, near));
+}
+
+const expr *catalogs_cast(planner *self, const expr *item, sql_type type, cast_context context)
+{
+    if (catalog_cast_applies(item->type.id, type.id)) {
+        const type_id reference = type_is_object_reference(type.id) ? type.id : item->type.id;
+        inventory *objects = require_inventory(self, type_table[reference].name);
+        item = objects ? catalog_cast(objects, item, type.id, self->err) : NULL;
+    }
+    return item ? expr_cast(item, type, context, self->memory, self->err) : NULL;
+}
+
+/* Gives each regclass and the like its name. */
+static bool name_references(planner *self, const expr **items, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (type_is_object_reference(items[i]->type.id))
+            items[i] = catalogs_cast(self, items[i], TYPE(TYPE_TEXT), CAST_EXPLICIT);
+        if (!items[i])
+            return false;
+    }
+    return true;
+}
+
+/* Whether it takes arguments of any type for their text. */
+static bool writes_arguments(const char *name)
+{
+    static const char *const writers[] = {
+        "||",       "concat",         "concat_ws",          "format",           "quote_literal",
+        "to_jsonb", "quote_nullable", "jsonb_build_object", "jsonb_build_array"};
+    for (size_t i = 0; i < COUNT_OF(writers); i++)
+        if (writers[i][0] == name[0] && strcmp(writers[i], name) == 0)
+            return true;
+    return false;
+}
+
+const expr *catalogs_call(planner *self, const char *name, const expr **args, uint32_t count)
+{
+    if (catalog_function_is_known(name)) {
+        inventory *objects = require_inventory(self, name);
+        return objects ? catalog_function_call(objects, name, args, count, self->err) : NULL;
+    }
+    if (writes_arguments(name) && !name_references(self, args, count))
+        return NULL;
+    return expr_call(name, args, count, self->memory, self->err);
+}
+
+plan_node *catalogs_name_references(planner *self, plan_node *result)
+{
+    const schema *fields = &result->schema;
+    bool has_reference = false;
+    for (uint32_t i = 0; i < fields->count; i++)
+        has_reference |= type_is_object_reference(fields->fields[i].type.id);
+    if (!has_reference)
+        return result;
+    expr_list columns = node_columns(self, result);
+    if (!name_references(self, columns.items, columns.count))
+        return NULL;
+    plan_node *named = node_project(self, result, columns);
+    for (uint32_t i = 0; i < fields->count; i++)
+        named->schema.fields[i].name = fields->fields[i].name;
+    return named;
+}
