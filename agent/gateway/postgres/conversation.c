@@ -19,7 +19,7 @@ conversation *conversation_new(gateway *door, backend_key key, conversation_host
 /* At once, so that a client which is slow to read its last bytes holds no snapshot. */
 static void end_session(conversation *self)
 {
-    execution_clear(&self->run);
+    portal_run_clear(&self->run);
     if (self->session)
         session_destroy(&self->session);
     self->stage = STAGE_ENDED;
@@ -146,7 +146,7 @@ void fail_statement(conversation *self, const error *cause, slice sql)
 {
     put_report(output_of(self), SERVER_ERROR, "ERROR", cause,
                character_position(sql, cause->position));
-    execution_clear(&self->run);
+    portal_run_clear(&self->run);
     session_fail(self->session);
     self->tag.size = 0;
     self->is_canceled = false;
@@ -316,6 +316,14 @@ static conversation_need step_ended(conversation *self)
     return NEEDS_NOTHING;
 }
 
+/* A call that has begun goes on regardless, since others may be waiting for its commit. So does a
+ * cancel, which frees what the statement holds. */
+static bool waits_for_reader(const conversation *self)
+{
+    return queue_slice(&self->output).size >= OUTPUT_BYTES && self->stage != STAGE_ENDED &&
+           self->need != NEEDS_AGENT && !self->has_new_cancel;
+}
+
 conversation_need conversation_step(conversation *self)
 {
     static conversation_need (*const stages[])(conversation *) = {
@@ -324,11 +332,8 @@ conversation_need conversation_step(conversation *self)
         [STAGE_COPY_IN] = step_copy_in, [STAGE_SYNC] = step_sync,
         [STAGE_ENDED] = step_ended};
     for (int turn = 0; turn < TURNS_PER_STEP; turn++) {
-        /* A call that waits goes on regardless, since others may be waiting for its commit. */
-        const bool is_full = queue_slice(&self->output).size >= OUTPUT_BYTES &&
-                             self->need != NEEDS_AGENT && self->stage != STAGE_ENDED &&
-                             !self->is_canceled;
-        self->need = is_full ? NEEDS_ROOM : stages[self->stage](self);
+        self->need = waits_for_reader(self) ? NEEDS_ROOM : stages[self->stage](self);
+        self->has_new_cancel = false;
         if (self->need != NEEDS_TURN)
             break;
     }
@@ -346,9 +351,6 @@ int64_t conversation_deadline(const conversation *self)
 
 void conversation_cancel(conversation *self)
 {
-    if (self->session && self->need == NEEDS_AGENT && self->stage != STAGE_COPY_IN)
-        session_cancel(self->session);
-    else if (self->stage == STAGE_SCRIPT || self->stage == STAGE_EXECUTE ||
-             self->stage == STAGE_COPY_IN)
-        self->is_canceled = true;
+    if (self->stage == STAGE_SCRIPT || self->stage == STAGE_EXECUTE || self->stage == STAGE_COPY_IN)
+        self->is_canceled = self->has_new_cancel = true;
 }

@@ -213,7 +213,7 @@ bool on_execute(conversation *self, message_body *body, error *err)
     /* A Sync that has yet to come only costs an implicit transaction. */
     const slice next = queue_slice(&self->input);
     const bool is_last = next.size > 0 && next.data[0] == CLIENT_SYNC;
-    return source && execution_start(self, source, (uint32_t)MAX(max_rows, 0), is_last, err);
+    return source && portal_run_start(self, source, (uint32_t)MAX(max_rows, 0), is_last, err);
 }
 
 bool on_close(conversation *self, message_body *body, error *err)

@@ -25,7 +25,7 @@ static bool advance(query_script *self)
     return false;
 }
 
-void fail_execution(conversation *self, error *cause)
+void fail_run(conversation *self, error *cause)
 {
     const query_script *script = &self->script;
     if (script->is_running && cause->position > 0)
@@ -62,7 +62,7 @@ bool on_query(conversation *self, message_body *body, error *err)
         put_bare_message(output_of(self), SERVER_EMPTY_QUERY);
         self->stage = STAGE_SYNC;
     } else if (!check_later_syntax(self, err)) {
-        fail_execution(self, err);
+        fail_run(self, err);
     } else {
         script->end = 0;
         self->stage = STAGE_SCRIPT;
@@ -85,7 +85,7 @@ static bool start_statement(conversation *self, error *err)
     const schema *fields = described_fields(portal_statement(bound), portal_fields(bound));
     if (fields)
         put_row_description(output_of(self), fields, portal_binary_fields(bound));
-    return execution_start(self, bound, 0, sql_is_blank(rest_of(&self->script)), err);
+    return portal_run_start(self, bound, 0, sql_is_blank(rest_of(&self->script)), err);
 }
 
 conversation_need step_script(conversation *self)
@@ -97,6 +97,6 @@ conversation_need step_script(conversation *self)
     put_tag(self);
     error err;
     if (!check_not_canceled(self, &err) || !start_statement(self, &err))
-        fail_execution(self, &err);
+        fail_run(self, &err);
     return NEEDS_TURN;
 }

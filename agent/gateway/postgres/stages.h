@@ -34,9 +34,10 @@ typedef struct {
     portal *source;
     uint64_t rows, max_rows;
     bool is_last;
+    bool has_begun; /* in the session */
     copy_out *copy_to;
     copy_in *copy_from;
-} execution;
+} portal_run;
 
 struct conversation {
     gateway *door;
@@ -52,10 +53,10 @@ struct conversation {
     bool has_started;
     bool has_refused_tls, has_refused_gss;
     bool skips_to_sync; /* after an error in an extended query */
-    bool is_canceled;
+    bool is_canceled, has_new_cancel;
 
     query_script script;
-    execution run;
+    portal_run run;
     buffer tag; /* of a statement whose CommandComplete is still to be sent */
     arena *scratch;
 };
@@ -100,7 +101,7 @@ conversation_need step_startup(conversation *self);
 bool on_query(conversation *self, message_body *body, error *err);
 conversation_need step_script(conversation *self);
 /* fail_statement() for an error of the statement at hand, be it in a script or not. */
-void fail_execution(conversation *self, error *cause);
+void fail_run(conversation *self, error *cause);
 
 /* extended_query.c */
 bool on_parse(conversation *self, message_body *body, error *err);
@@ -109,15 +110,15 @@ bool on_describe(conversation *self, message_body *body, error *err);
 bool on_execute(conversation *self, message_body *body, error *err);
 bool on_close(conversation *self, message_body *body, error *err);
 
-/* execution.c */
+/* portal_run.c */
 
 /* False if the client has asked to cancel. */
 bool check_not_canceled(const conversation *self, error *err);
 /* What a statement gives in DataRow messages: `fields`, unless it is a COPY. */
 const schema *described_fields(const statement *tree, const schema *fields);
 /* `max_rows` is 0 for all. */
-bool execution_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
-                     error *err);
-void execution_clear(execution *self);
+bool portal_run_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
+                      error *err);
+void portal_run_clear(portal_run *self);
 conversation_need step_execute(conversation *self);
 conversation_need step_copy_in(conversation *self);

@@ -18,18 +18,18 @@ const schema *described_fields(const statement *tree, const schema *fields)
     return tree && tree->kind == STATEMENT_COPY ? NULL : fields;
 }
 
-void execution_clear(execution *self)
+void portal_run_clear(portal_run *self)
 {
     if (self->copy_to)
         copy_out_destroy(&self->copy_to);
     if (self->copy_from)
         copy_in_destroy(&self->copy_from);
-    *self = (execution){0};
+    *self = (portal_run){0};
 }
 
 static void finish(conversation *self)
 {
-    execution_clear(&self->run);
+    portal_run_clear(&self->run);
     if (self->script.is_running) {
         self->stage = STAGE_SCRIPT;
         return;
@@ -76,15 +76,15 @@ static bool start_copy_in(conversation *self, const ast_copy *how, error *err)
     return true;
 }
 
-bool execution_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
-                     error *err)
+bool portal_run_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
+                      error *err)
 {
     const statement *tree = portal_statement(source);
     if (!tree) {
         put_bare_message(output_of(self), SERVER_EMPTY_QUERY);
         return true;
     }
-    self->run = (execution){
+    self->run = (portal_run){
         .source = source, .max_rows = max_rows ? max_rows : UINT64_MAX, .is_last = is_last};
     self->stage = STAGE_EXECUTE;
     if (tree->kind != STATEMENT_COPY)
@@ -143,15 +143,25 @@ static void complete(conversation *self)
     finish(self);
 }
 
+static query_status next_rows(conversation *self, const batch **rows, error *err)
+{
+    portal_run *run = &self->run;
+    if (!run->has_begun && !check_not_canceled(self, err))
+        return QUERY_FAILED;
+    /* Only the session knows whether it is too late to stop a write. */
+    if (self->is_canceled)
+        session_cancel(self->session);
+    run->has_begun = true;
+    const uint32_t wanted = (uint32_t)MIN(run->max_rows - run->rows, ROWS_PER_TURN);
+    return portal_next(run->source, wanted, run->is_last, rows, err);
+}
+
 conversation_need step_execute(conversation *self)
 {
-    execution *run = &self->run;
-    const uint32_t wanted = (uint32_t)MIN(run->max_rows - run->rows, ROWS_PER_TURN);
+    portal_run *run = &self->run;
     const batch *rows = NULL;
     error err;
-    switch (check_not_canceled(self, &err)
-                ? portal_next(run->source, wanted, run->is_last, &rows, &err)
-                : QUERY_FAILED) {
+    switch (next_rows(self, &rows, &err)) {
     case QUERY_WAITING:
         return NEEDS_AGENT;
     case QUERY_READY:
@@ -164,7 +174,7 @@ conversation_need step_execute(conversation *self)
         complete(self);
         break;
     case QUERY_FAILED:
-        fail_execution(self, &err);
+        fail_run(self, &err);
         break;
     }
     return NEEDS_TURN;
@@ -201,7 +211,7 @@ static conversation_need feed_copy(conversation *self)
     if (arrival == MESSAGE_AWAITED || arrival == MESSAGE_FATAL)
         return arrival == MESSAGE_AWAITED ? NEEDS_INPUT : NEEDS_NOTHING;
     if (arrival == MESSAGE_TOO_LARGE || !take_copy_message(self->run.copy_from, type, &body, &err))
-        fail_execution(self, &err);
+        fail_run(self, &err);
     return NEEDS_TURN;
 }
 
@@ -219,7 +229,7 @@ conversation_need step_copy_in(conversation *self)
         finish(self);
         break;
     case QUERY_FAILED:
-        fail_execution(self, &err);
+        fail_run(self, &err);
         break;
     }
     return NEEDS_TURN;
