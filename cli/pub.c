@@ -5,6 +5,7 @@
 #include "base/scan.h"
 #include "base/value_text.h"
 #include "cli/command.h"
+#include "cli/pub/create.h"
 #include "cli/pub/load.h"
 #include "cli/pub/sorter.h"
 
@@ -12,7 +13,7 @@ typedef struct {
     const char *url, *order_by, *producer, *system_time;
     input_options reading; /* only the choices */
     double speed;
-    bool close_windows, atomic;
+    bool create, close_windows, atomic;
     int64_t max_event_bytes, sort_memory_bytes, give_up_seconds;
 } pub_settings;
 
@@ -29,6 +30,8 @@ static bool set_choice(void *reading, const char *name, const char *text, error 
 
 static const option options[] = {
     OPTION_URL(pub_settings),
+    OPTION("create", NULL, OPTION_FLAG, pub_settings, create,
+           "if TOPIC does not exist, make it a stream with the input's columns"),
     INPUT_CHOICES(INPUT_OPTION) /* each with its comma */
     OPTION("order-by", "COLUMN", OPTION_TEXT, pub_settings, order_by,
            "sort all input by this column first"),
@@ -56,6 +59,7 @@ static const option options[] = {
 typedef struct {
     const pub_settings *settings;
     operands files;
+    input **inputs; /* one for each file; NULL while it is not open */
     input_options reading;
     load_options loading;
     weir_client *client;
@@ -107,6 +111,7 @@ static int read_settings(pub *self)
     self->reading = settings->reading;
     self->reading.max_event_bytes = (size_t)settings->max_event_bytes;
     self->reading.notice = load_note;
+    self->reading.stop_descriptor = stop_descriptor();
     self->loading = (load_options){.producer = settings->producer,
                                    .atomic = atomic_option(settings) != NULL,
                                    .speed = settings->speed,
@@ -156,12 +161,45 @@ static int prepare_sort(pub *self)
     return EXIT_DONE;
 }
 
+/* The inputs stay open, since a pipe cannot be read twice. */
+static int create_topic(pub *self, const char *name)
+{
+    if (self->settings->system_time)
+        return command_misused(
+            "--system-time needs a CTable with history, but --create makes a stream");
+    error err;
+    for (int i = 0; i < self->files.count; i++)
+        if (!(self->inputs[i] = input_open(self->files.items[i], &self->reading, &err)))
+            return command_error(&err);
+    return create_stream_for(self->client, name, self->inputs, (size_t)self->files.count,
+                             &self->reading, &err)
+               ? EXIT_DONE
+               : command_error(&err);
+}
+
+static int open_publisher(pub *self, const char *name)
+{
+    const pub_settings *settings = self->settings;
+    if (!(self->client = weir_connect(settings->url)))
+        return command_error(client_error());
+    self->publisher = weir_publisher_open(self->client, name, settings->producer);
+    if (self->publisher && settings->create)
+        command_note("%s exists, and keeps its columns", name);
+    if (!self->publisher && settings->create && error_is(client_error(), SQLSTATE_NO_RELATION)) {
+        const int status = create_topic(self, name);
+        if (status != EXIT_DONE)
+            return status;
+        self->publisher = weir_publisher_open(self->client, name, settings->producer);
+    }
+    return self->publisher ? EXIT_DONE : command_error(client_error());
+}
+
 static int open_topic(pub *self, const char *name)
 {
     const pub_settings *settings = self->settings;
-    if (!(self->client = weir_connect(settings->url)) ||
-        !(self->publisher = weir_publisher_open(self->client, name, settings->producer)))
-        return command_error(client_error());
+    const int status = open_publisher(self, name);
+    if (status != EXIT_DONE)
+        return status;
     weir_publisher_set_give_up(self->publisher, settings->give_up_seconds * 1000);
     self->topic = client_publisher_topic(self->publisher);
     self->reading.fields = &self->topic->schema;
@@ -186,9 +224,11 @@ static bool hold_for_sorting(pub *self, input_part events, error *err)
     return load_send(self->load, events, err);
 }
 
-static bool read_file(pub *self, const char *path, error *err)
+static bool read_file(pub *self, int at, error *err)
 {
-    input *file = input_open(path, &self->reading, err);
+    input *file = self->inputs[at] ? self->inputs[at]
+                                   : input_open(self->files.items[at], &self->reading, err);
+    self->inputs[at] = NULL;
     clock_source *clock = self->sorter ? &self->stopped_clock : clock_system();
     uint64_t bytes_read = 0;
     input_part events;
@@ -216,7 +256,7 @@ static bool send_sorted(pub *self, error *err)
 static bool send_all(pub *self, error *err)
 {
     for (int i = 0; i < self->files.count; i++)
-        if (!read_file(self, self->files.items[i], err))
+        if (!read_file(self, i, err))
             return false;
     return (!self->sorter || send_sorted(self, err)) && load_complete(self->load, err);
 }
@@ -240,7 +280,6 @@ static int publish(pub *self)
     if (!(self->load = load_start(self->publisher, &self->loading, &err)))
         return command_error(&err);
     stop_signals_catch();
-    self->reading.stop_descriptor = stop_descriptor();
     self->reading.context = self->load;
 
     uint64_t first_seq = client_publisher_next_seq(self->publisher);
@@ -271,6 +310,7 @@ static int run(const void *settings, operands rest)
                                         : (operands){standard_input, 1},
                 .stopped_clock = {.wall_us = time_of_start},
                 .started_us = clock_wall_us(clock_system())};
+    self.inputs = memory_zeroed((size_t)self.files.count * sizeof(input *));
     int status = read_settings(&self);
     if (status == EXIT_DONE)
         status = check_files(&self);
@@ -278,6 +318,9 @@ static int run(const void *settings, operands rest)
         status = open_topic(&self, rest.items[0]);
     if (status == EXIT_DONE)
         status = publish(&self);
+    for (int i = 0; i < self.files.count; i++)
+        input_close(&self.inputs[i]);
+    free(self.inputs);
     load_destroy(&self.load);
     sorter_destroy(&self.sorter);
     weir_publisher_abandon(&self.publisher);

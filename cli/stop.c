@@ -43,8 +43,7 @@ void stop_signals_forward(void (*wake)(void))
 
 void stop_signals_catch(void)
 {
-    if (descriptor < 0)
-        descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    stop_descriptor(); /* made before the handler can need it */
     struct sigaction action = {.sa_handler = note_signal};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
@@ -57,6 +56,8 @@ bool stop_requested(void)
 
 int stop_descriptor(void)
 {
+    if (descriptor < 0)
+        descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return descriptor;
 }
 

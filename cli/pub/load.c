@@ -50,7 +50,8 @@ static void clear_progress(load *self)
 
 void load_note(void *context, const char *line)
 {
-    clear_progress(context);
+    if (context)
+        clear_progress(context);
     command_note("%s", line);
 }
 

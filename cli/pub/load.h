@@ -29,7 +29,8 @@ bool load_complete(load *self, error *err);
 /* Waits until all that was sent is acknowledged. */
 bool load_flush(load *self, error *err);
 
-/* Prints a line on standard error, clear of the progress line. The first argument is a load. */
+/* Prints a line on standard error, clear of the progress line. The first argument is a load, or
+ * NULL. */
 void load_note(void *context, const char *line);
 /* Prints what was published, and returns how many rows were rejected. */
 int64_t load_summarise(load *self);

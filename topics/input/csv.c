@@ -1,8 +1,7 @@
-#include <iconv.h>
-
 #include "base/scan.h"
 #include "topics/input/csv_convert.h"
 #include "topics/input/csv_header.h"
+#include "topics/input/values.h"
 
 /* A part is one request, and often one fsync, so it is as large as the cache allows. */
 #define PART_VALUES (1 << 17)
@@ -15,7 +14,6 @@ typedef struct {
     reader *from;
     csv_layout layout;
     encoding encoding;
-    iconv_t from_windows_1252;
     csv_cells cells;
     /* For each row of the part, why it is rejected or NULL. NULL while none is. */
     const char **causes;
@@ -27,19 +25,25 @@ typedef struct {
     }) misshapen;
 } csv_state;
 
-static void *start(reader *from)
+static void *start(reader *from, const void *origin)
 {
     csv_state *self = NEW(csv_state);
     self->from = from;
     self->encoding = source_is_unicode(from->source) ? ENCODING_UTF8 : ENCODING_UNKNOWN;
+    if (origin) {
+        const csv_state *first = origin;
+        self->encoding = first->encoding;
+        self->layout.delimiter = first->layout.delimiter;
+        self->layout.is_spaced = first->layout.is_spaced;
+        VECTOR_EACH (target, first->layout.targets)
+            VECTOR_PUSH(self->layout.targets, *target);
+    }
     return self;
 }
 
 static void finish(void *state)
 {
     csv_state *self = state;
-    if (self->encoding == ENCODING_WINDOWS_1252)
-        iconv_close(self->from_windows_1252);
     VECTOR_FREE(self->layout.targets);
     buffer_free(&self->layout.header);
     csv_cells_free(&self->cells);
@@ -62,22 +66,12 @@ static void settle_encoding(csv_state *self)
         if (!(bits & 0x80) || memchr(text.data, 0, text.size))
             continue;
         self->encoding = ENCODING_UTF8;
-        if (slice_is_text(text) ||
-            (intptr_t)(self->from_windows_1252 = iconv_open("UTF-8", "WINDOWS-1252")) == -1)
+        if (slice_is_text(text))
             return;
         self->encoding = ENCODING_WINDOWS_1252;
         reader_notice(self->from, NOTICE_ENCODING, "this is not UTF-8; reading it as Windows-1252");
         return;
     }
-}
-
-/* What is not Windows-1252 either stays as it is, to be rejected. */
-static slice decode_windows_1252(csv_state *self, slice cell)
-{
-    size_t left = cell.size, room = 3 * cell.size;
-    char *from = (char *)cell.data, *decoded = arena_alloc(self->from->memory, room), *to = decoded;
-    iconv(self->from_windows_1252, &from, &left, &to, &room);
-    return left == 0 ? (slice){decoded, (size_t)(to - decoded)} : cell;
 }
 
 /* Spreadsheets write an empty row as delimiters alone, and DOS ends a file with Ctrl-Z. */
@@ -153,33 +147,57 @@ static void blame_column(csv_state *self, uint32_t row, const char *name, const 
     blame(self, row, arena_printf(self->from->memory, "column \"%s\": %s", name, cause->message));
 }
 
-static value parse_cell(csv_state *self, uint32_t row, uint32_t cell_at, const field *target)
+/* False for an empty cell that has no quotes. */
+static bool read_cell(csv_state *self, uint32_t row, uint32_t cell_at, slice *cell)
 {
-    slice cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
-    type_id id = target->type.id;
-    if (self->layout.is_spaced && cell_at > 0 && cell.size > 0 && *cell.data == ' ')
-        cell = (slice){cell.data + 1, cell.size - 1};
-    bool quoted = csv_unquote(&cell, self->from->memory);
-    bool takes_any_text = id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_BYTEA;
-    if (takes_any_text ? cell.size == 0 && !quoted : slice_trim(cell).size == 0)
+    *cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
+    if (self->layout.is_spaced && cell_at > 0 && cell->size > 0 && *cell->data == ' ')
+        *cell = (slice){cell->data + 1, cell->size - 1};
+    const bool quoted = csv_unquote(cell, self->from->memory);
+    if (self->encoding == ENCODING_WINDOWS_1252 && !slice_is_text(*cell))
+        *cell = reader_decode_windows_1252(self->from, *cell);
+    return quoted || cell->size > 0;
+}
+
+static value parse_cell(csv_state *self, uint32_t row, uint32_t cell_at, uint32_t target)
+{
+    const field *wanted = &self->from->options->fields->fields[target];
+    const type_id id = wanted->type.id;
+    const bool takes_any_text = id == TYPE_TEXT || id == TYPE_VARCHAR || id == TYPE_BYTEA;
+    slice cell;
+    if (!read_cell(self, row, cell_at, &cell) || (!takes_any_text && slice_trim(cell).size == 0))
         return VALUE_NULL;
-    if (self->encoding == ENCODING_WINDOWS_1252 && !slice_is_text(cell))
-        cell = decode_windows_1252(self, cell);
     value item;
     error cause;
-    if (reader_parse_value(self->from, target->type, cell, &item, &cause))
+    if (values_parse(self->from, target, cell, &item, &cause))
         return item;
-    blame_column(self, row, target->name, &cause);
+    blame_column(self, row, wanted->name, &cause);
     return VALUE_NULL;
 }
 
-static void convert_column(csv_state *self, uint32_t cell, const field *target, column *out)
+static void convert_column(csv_state *self, uint32_t cell, uint32_t target, column *out)
 {
-    uint32_t count = (uint32_t)self->cells.rows.count;
-    for (uint32_t row = 0; (row = csv_convert(&self->cells, cell, target->type, row, out)) < count;
-         row++) {
+    const sql_type type = self->from->options->fields->fields[target].type;
+    const uint32_t count = (uint32_t)self->cells.rows.count;
+    for (uint32_t row = 0; row < count; row++) {
+        row = csv_convert(&self->cells, cell, type, values_decimal_mark(self->from, target), row,
+                          out);
+        if (row == count)
+            break;
         value item = parse_cell(self, row, cell, target);
         column_set(out, row, &item, count, self->from->memory);
+    }
+}
+
+static void profile_cells(csv_state *self)
+{
+    for (uint32_t row = 0; row < self->cells.rows.count; row++) {
+        profile_next_row(self->from->profile);
+        for (uint32_t at = 0; at < self->layout.targets.count; at++) {
+            slice cell;
+            if (read_cell(self, row, at, &cell))
+                profile_see_cell(self->from->profile, self->layout.targets.items[at], cell);
+        }
     }
 }
 
@@ -207,7 +225,7 @@ static batch *convert_rows(csv_state *self)
             convert_ops(self, cell, rows);
         if (target < 0)
             continue;
-        convert_column(self, cell, &fields->fields[target], &rows->columns[target]);
+        convert_column(self, cell, (uint32_t)target, &rows->columns[target]);
         given[target] = true;
     }
     for (uint32_t i = 0; i < fields->count; i++) {
@@ -262,13 +280,14 @@ static bool read_rows(void *state, error *err)
 {
     csv_state *self = state;
     reader *from = self->from;
-    if (self->layout.targets.count == 0 && !csv_find_layout(from, &self->cells, &self->layout, err))
+    if (self->layout.targets.count == 0 && !(from->profile ? csv_guess_layout : csv_find_layout)(
+                                               from, &self->cells, &self->layout, err))
         return false;
     if (self->layout.targets.count == 0)
         return true;
 
     const uint32_t max_rows =
-        MIN(MAX(PART_VALUES / from->options->fields->count, BATCH_ROWS), MAX_PART_ROWS);
+        MIN(MAX(PART_VALUES / MAX(from->options->fields->count, 1), BATCH_ROWS), MAX_PART_ROWS);
     csv_split(&self->cells, source_window(from->source), self->layout.delimiter,
               source_ended(from->source), max_rows);
     if (self->cells.size_bytes == 0) {
@@ -279,9 +298,13 @@ static bool read_rows(void *state, error *err)
         settle_encoding(self);
     sift_rows(self);
     self->causes = NULL;
-    batch *rows = convert_rows(self);
-    from->part.rows =
-        self->causes || self->misshapen.count > 0 ? reject_bad_rows(self, rows) : rows;
+    if (from->profile) {
+        profile_cells(self);
+    } else {
+        batch *rows = convert_rows(self);
+        from->part.rows =
+            self->causes || self->misshapen.count > 0 ? reject_bad_rows(self, rows) : rows;
+    }
     source_consume(from->source, self->cells.size_bytes);
     return true;
 }

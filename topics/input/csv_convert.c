@@ -35,6 +35,7 @@ typedef struct {
     sql_type type;
     int64_t min, max;
     bool is_ascii;
+    int decimal_mark; /* a character, or else a number that is none */
     void *values;
     /* The last date, since neighbouring rows mostly share it. */
     uint64_t date_head, date_tail;
@@ -101,8 +102,9 @@ ALWAYS_INLINE bool convert_integer(converter *self, slice cell, size_t row)
     return -number >= self->min;
 }
 
-/* Digits with or without a point, as digits / 10^scale. */
-ALWAYS_INLINE bool read_fixed(slice cell, bool *negative, int64_t *digits, int *scale)
+/* Digits with or without a decimal mark, as digits / 10^scale. */
+ALWAYS_INLINE bool read_fixed(const converter *self, slice cell, bool *negative, int64_t *digits,
+                              int *scale)
 {
     *negative = *cell.data == '-';
     const char *at = cell.data + *negative;
@@ -114,8 +116,8 @@ ALWAYS_INLINE bool read_fixed(slice cell, bool *negative, int64_t *digits, int *
         return read_digits(at, size, digits);
     int64_t fraction;
     *scale = (int)(size - whole - 1);
-    if (at[whole] != '.' || size - 1 > MAX_QUICK_DIGITS || !read_digits(at, whole, digits) ||
-        !read_digits(at + whole + 1, (size_t)*scale, &fraction))
+    if (at[whole] != self->decimal_mark || size - 1 > MAX_QUICK_DIGITS ||
+        !read_digits(at, whole, digits) || !read_digits(at + whole + 1, (size_t)*scale, &fraction))
         return false;
     *digits = *digits * tens[*scale] + fraction;
     return true;
@@ -127,7 +129,7 @@ ALWAYS_INLINE bool convert_float(converter *self, slice cell, size_t row)
     bool negative, real = self->type.id == TYPE_REAL;
     int64_t digits;
     int scale;
-    if (!read_fixed(cell, &negative, &digits, &scale) || digits >> (real ? 24 : 53) ||
+    if (!read_fixed(self, cell, &negative, &digits, &scale) || digits >> (real ? 24 : 53) ||
         (real && scale > 10))
         return false;
     double number = (double)digits / exact_powers_of_ten[scale];
@@ -141,7 +143,7 @@ ALWAYS_INLINE bool convert_decimal(converter *self, slice cell, size_t row)
     bool negative;
     int64_t digits;
     int scale;
-    if (!read_fixed(cell, &negative, &digits, &scale))
+    if (!read_fixed(self, cell, &negative, &digits, &scale))
         return false;
     if (self->type.precision > 0) {
         int added = self->type.scale - scale;
@@ -281,13 +283,16 @@ ALWAYS_INLINE uint32_t convert_all(converter state, const csv_cells *cells, uint
     return (uint32_t)at;
 }
 
-VECTORISED uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type, uint32_t row,
-                                column *out)
+VECTORISED uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type,
+                                decimal_mark mark, uint32_t row, column *out)
 {
+    static const int marks[] = {
+        [DECIMAL_MARK_UNKNOWN] = INT16_MAX, [DECIMAL_MARK_POINT] = '.', [DECIMAL_MARK_COMMA] = ','};
     converter state = {.type = type,
                        .min = type_table[type.id].min,
                        .max = type_table[type.id].max,
                        .is_ascii = cells->is_ascii,
+                       .decimal_mark = marks[mark],
                        .values = out->values,
                        .date_head = load("1970-01-"),
                        .date_tail = load("70-01-01")};

@@ -3,8 +3,10 @@
 
 #include "base/column.h"
 #include "topics/input/csv_split.h"
+#include "topics/input/options.h"
 
 /* Converts cell number `cell` of each row, from `row` on. Returns the first row that it leaves to
- * reader_parse_value(), or the number of rows. Both give the same value wherever this gives one. */
-uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type, uint32_t row,
-                     column *out);
+ * values_parse(), or the number of rows. Both give the same value wherever this gives one. Without
+ * a mark, it leaves every number that has a fraction. */
+uint32_t csv_convert(const csv_cells *cells, uint32_t cell, sql_type type, decimal_mark mark,
+                     uint32_t row, column *out);

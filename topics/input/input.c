@@ -1,10 +1,12 @@
 #include "base/scan.h"
 #include "topics/input/reader.h"
 
+/* How long a pipe may be quiet before a profile makes do with the rows that have come. */
+#define PROFILE_PATIENCE_MS 2000
+
 struct input {
     reader shared;
-    const format_reader *format; /* NULL until the first bytes are seen */
-    void *state;
+    column_habit *habits;
 };
 
 static const format_reader *const formats[] = {
@@ -54,10 +56,8 @@ void input_close(input **self)
 {
     if (!*self)
         return;
-    if ((*self)->format)
-        (*self)->format->finish((*self)->state);
-    source_close(&(*self)->shared.source);
-    arena_destroy(&(*self)->shared.memory);
+    reader_free(&(*self)->shared);
+    free((*self)->habits);
     free(*self);
     *self = NULL;
 }
@@ -103,9 +103,8 @@ static bool detect_text_format(reader *from, input_format *format, error *err)
     }
 }
 
-static bool start(input *self, error *err)
+static bool start(reader *from, error *err)
 {
-    reader *from = &self->shared;
     if (!source_fill(from->source, err))
         return false;
     slice window = source_window(from->source);
@@ -123,50 +122,68 @@ static bool start(input *self, error *err)
         return false;
     if (format == INPUT_DETECT && !detect_text_format(from, &format, err))
         return false;
-    self->format = formats[format];
-    self->state = self->format->start(from);
+    from->format = formats[format];
+    from->state = from->format->start(from, NULL);
     return true;
 }
 
-static void skip_rest_of_line(reader *from)
+static bool read_part(reader *from, clock_source *clock, error *err)
 {
-    slice window = source_window(from->source);
-    size_t size = 0;
-    while (size < window.size && window.data[size] != '\n' && window.data[size] != '\r')
-        size++;
-    source_consume(from->source, size);
-    from->skipping_line = size == window.size && !source_ended(from->source);
-}
-
-static bool read_part(input *self, clock_source *clock, error *err)
-{
-    reader *from = &self->shared;
-    for (;;) {
-        arena_reset(from->memory);
-        from->part = (input_part){.rows = batch_new(from->options->fields, 0, from->memory),
-                                  .now_us = clock_wall_us(clock)};
-        size_t before = source_window(from->source).size;
-        if (from->skipping_line)
-            skip_rest_of_line(from);
-        if (!from->skipping_line && !self->format->read(self->state, err))
-            return false;
-        if (input_part_events(&from->part) > 0)
+    for (bool is_starved; reader_read(from, clock_wall_us(clock), &is_starved, err);) {
+        if (input_part_events(&from->part) > 0 || (is_starved && source_ended(from->source)))
             return true;
-        if (source_window(from->source).size < before)
-            continue;
-        if (source_ended(from->source))
-            return true;
-        if (!source_fill(from->source, err))
+        if (is_starved && !source_fill(from->source, err))
             return false;
     }
+    return false;
 }
 
 bool input_next(input *self, clock_source *clock, input_part *out, error *err)
 {
-    if ((!self->format && !start(self, err)) || !read_part(self, clock, err))
-        return error_context(err, "%s", self->shared.name);
-    *out = self->shared.part;
+    reader *from = &self->shared;
+    if (!self->habits)
+        from->habits = self->habits =
+            memory_zeroed((from->options->fields->count + 1) * sizeof *self->habits);
+    if ((!from->format && !start(from, err)) || !read_part(from, clock, err))
+        return error_context(err, "%s", from->name);
+    *out = from->part;
     return true;
+}
+
+/* Damage after the first rows is left for the load to meet and report. */
+static bool read_profile(reader *from, bool *is_whole, error *err)
+{
+    const uint64_t rows_before = profile_rows(from->profile);
+    source_set_patience(from->source, PROFILE_PATIENCE_MS);
+    for (bool is_starved; reader_read(from, 0, &is_starved, err);) {
+        if (!is_starved)
+            continue;
+        if (source_ended(from->source))
+            return true;
+        if (source_is_paused(from->source) && profile_rows(from->profile) > rows_before) {
+            *is_whole = false;
+            return true;
+        }
+        const bool is_spent =
+            source_is_paused(from->source) && source_bytes_read(from->source) >= MAX_AHEAD_BYTES;
+        if (!source_fill(from->source, err) && (is_spent || !source_is_paused(from->source)))
+            break;
+    }
+    return error_is(err, SQLSTATE_DATA) && profile_rows(from->profile) > rows_before;
+}
+
+bool input_profile(input *self, profile *into, bool *is_whole, error *err)
+{
+    ASSERT(!self->shared.format);
+    input_options options = *self->shared.options;
+    options.fields = &(schema){0};
+    reader ahead = reader_fork(&self->shared);
+    ahead.options = &options;
+    ahead.profile = into;
+    *is_whole = true;
+    const bool ok = start(&ahead, err) && read_profile(&ahead, is_whole, err);
+    reader_free(&ahead);
+    return ok || error_context(err, "%s", self->shared.name);
 }
 
 uint64_t input_bytes_read(const input *self)

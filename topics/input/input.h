@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "topics/events.h"
 #include "topics/input/options.h"
+#include "topics/input/profile.h"
 
 /* The events that came together. A rejection's reason names the file and line, and its index counts
  * the rows and the rejections together. */
@@ -29,6 +30,11 @@ void input_close(input **self);
 /* Gives the events that have arrived, and waits only if there are none. A part with none is the
  * end. It is valid until the next call. Fails if the rest of the input cannot be read. */
 bool input_next(input *self, clock_source *clock, input_part *out, error *err);
+
+/* Shows the values to the profile, and leaves them for input_next(). It comes before that, and
+ * needs no `fields` in the options. Of a pipe that goes quiet or is very long, it reads only the
+ * start. */
+bool input_profile(input *self, profile *into, bool *is_whole, error *err);
 
 /* Of the file as it is stored. */
 uint64_t input_bytes_read(const input *self);

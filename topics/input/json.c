@@ -1,10 +1,12 @@
 #include "base/json.h"
 #include "base/scan.h"
-#include "topics/input/reader.h"
+#include "topics/input/names.h"
+#include "topics/input/values.h"
 
 typedef struct {
     reader *from;
     bool in_array; /* between the brackets of an array of events */
+    bool window_starts_in_array;
     bool is_lines; /* the first event took one line */
     bool has_events;
     value *row; /* a value for each field */
@@ -12,10 +14,16 @@ typedef struct {
     buffer text;
 } json_state;
 
-static void *start(reader *from)
+static void *start(reader *from, const void *origin)
 {
     json_state *self = NEW(json_state);
     self->from = from;
+    if (origin) {
+        const json_state *first = origin;
+        self->in_array = first->window_starts_in_array;
+        self->is_lines = first->is_lines;
+        self->has_events = first->has_events;
+    }
     self->row = memory_zeroed((from->options->fields->count + 1) * sizeof *self->row);
     self->given = memory_zeroed(from->options->fields->count + 1);
     return self;
@@ -92,9 +100,9 @@ static bool seek_event(json_state *self, scanner *in)
     }
 }
 
-static bool convert(json_state *self, const json_node *node, const field *target, value *out,
-                    error *err)
+static bool convert(json_state *self, const json_node *node, uint32_t at, value *out, error *err)
 {
+    const field *target = &self->from->options->fields->fields[at];
     slice text = node->text;
     *out = VALUE_NULL;
     if (node->kind == JSON_NULL)
@@ -106,12 +114,9 @@ static bool convert(json_state *self, const json_node *node, const field *target
         text = (slice){arena_copy(self->from->memory, self->text.data, self->text.size),
                        self->text.size};
     }
-    /* In JSON the point of 36.000 is surely a decimal point. */
-    if (node->kind == JSON_NUMBER && type_layout(target->type.id) == LAYOUT_INT && text.size > 4 &&
-        memcmp(text.data + text.size - 4, ".000", 4) == 0)
-        text.size -= 4;
     if (target->type.id != TYPE_JSONB)
-        return reader_parse_value(self->from, target->type, text, out, err) ||
+        return (node->kind == JSON_NUMBER ? values_parse_plain_number
+                                          : values_parse)(self->from, at, text, out, err) ||
                error_context(err, "column \"%s\"", target->name);
     *out = (value){.as_string = string_borrow(text.data, text.size)};
     return true;
@@ -150,7 +155,8 @@ static bool read_members(json_state *self, const json_node *event, uint8_t *row_
             return error_context(err, "column \"_op\"");
         if (target < 0)
             continue;
-        if (!convert(self, node, &fields->fields[target], &self->row[target], err))
+        /* A survey wants to see every value. */
+        if (!convert(self, node, (uint32_t)target, &self->row[target], err) && !from->survey)
             return false;
         self->given[target] = true;
         matches++;
@@ -177,6 +183,8 @@ static const char *add_event(json_state *self, slice text, const value *defaults
     const json_node *event = json_parse(text, from->memory, &err);
     if (!event || !read_members(self, event, &row_sign, &err))
         return arena_strdup(from->memory, err.message);
+    if (from->survey)
+        return NULL;
 
     if (row_sign != SIGN_INSERT && !rows->signs)
         rows->signs = arena_zeroed(from->memory, capacity);
@@ -191,6 +199,26 @@ static const char *add_event(json_state *self, slice text, const value *defaults
             bitmap_clear(rows->columns[i].nulls, rows->rows);
     rows->rows += !cause;
     return cause;
+}
+
+/* What is no event is passed over, for the load to reject. */
+static bool profile_event(reader *from, slice text, error *err)
+{
+    const json_node *event =
+        text.size <= from->options->max_event_bytes ? json_parse(text, from->memory, err) : NULL;
+    if (!event || (event->kind != JSON_OBJECT && event->kind != JSON_ARRAY))
+        return true;
+    profile_next_row(from->profile);
+    uint32_t position = 0;
+    for (const json_node *node = event->first; node; node = node->next, position++) {
+        const slice name =
+            event->kind == JSON_OBJECT ? node->key : name_of_position(position, from->memory);
+        const int key = profile_key(from->profile, name, err);
+        if (key < 0)
+            return false;
+        profile_see_json(from->profile, key, node);
+    }
+    return true;
 }
 
 static const value *make_defaults(reader *from)
@@ -217,6 +245,7 @@ static bool read_events(void *state, error *err)
     from->part.rows = batch_new(from->options->fields, capacity, from->memory);
     from->part.rows->rows = 0;
     const value *defaults = make_defaults(from);
+    self->window_starts_in_array = self->in_array;
     scanner in = {window.data, window.data + window.size};
     for (uint32_t index = 0; index < capacity && seek_event(self, &in); index++) {
         const char *end = find_event_end(self, in.at, in.end);
@@ -226,7 +255,9 @@ static bool read_events(void *state, error *err)
         if (!self->has_events)
             self->is_lines = !memchr(text.data, '\n', text.size);
         self->has_events = true;
-        const char *cause = add_event(self, text, defaults, capacity);
+        if (from->profile && !profile_event(from, text, err))
+            return false;
+        const char *cause = from->profile ? NULL : add_event(self, text, defaults, capacity);
         if (cause)
             reader_reject(from, index, slice_trim(text), cause);
         in.at += text.size;

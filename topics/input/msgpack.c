@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "topics/input/names.h"
 #include "topics/input/reader.h"
 
 typedef struct {
@@ -52,8 +53,9 @@ static measurement measure(slice bytes, size_t *size)
     return at <= bytes.size ? MEASURED : UNFINISHED;
 }
 
-static void *start(reader *from)
+static void *start(reader *from, const void *origin)
 {
+    ASSERT(!origin); /* its values have one reading each, so there is no survey */
     msgpack_state *self = NEW(msgpack_state);
     self->from = from;
     return self;
@@ -95,6 +97,78 @@ static bool check_rest(msgpack_state *self, error *err)
     return error_context(err, "event %" PRIu64, self->events + 1);
 }
 
+static slice text_of(const msgpack_object *string)
+{
+    return (slice){string->via.str.ptr, string->via.str.size};
+}
+
+static msgpack_object string_of(slice text)
+{
+    return (msgpack_object){MSGPACK_OBJECT_STR, {.str = {(uint32_t)text.size, text.data}}};
+}
+
+static bool has_key(msgpack_object_map event, const char *name)
+{
+    for (uint32_t i = 0; i < event.size; i++)
+        if (event.ptr[i].key.type == MSGPACK_OBJECT_STR &&
+            slice_is(text_of(&event.ptr[i].key), name))
+            return true;
+    return false;
+}
+
+/* Gives each key the name of its column, so that keys match as they do in the other formats. */
+static void match_keys(reader *from, msgpack_object_map event)
+{
+    const schema *fields = from->options->fields;
+    for (uint32_t i = 0; i < event.size; i++) {
+        msgpack_object *key = &event.ptr[i].key;
+        if (key->type != MSGPACK_OBJECT_STR ||
+            (i < fields->count && slice_is(text_of(key), fields->fields[i].name)))
+            continue;
+        const int target = reader_find_target(from, text_of(key));
+        if (target == TARGET_NONE && !(from->noticed >> NOTICE_EXTRA & 1))
+            reader_notice(from, NOTICE_EXTRA, "ignoring keys that the topic lacks, such as \"%s\"",
+                          slice_printable(text_of(key), MAX_NAME_BYTES, from->memory));
+        if (target >= 0 && !has_key(event, fields->fields[target].name))
+            *key = string_of(slice_of(fields->fields[target].name));
+    }
+}
+
+static bool profile_event(reader *from, const msgpack_object *event, error *err)
+{
+    const bool is_map = event->type == MSGPACK_OBJECT_MAP;
+    if (!is_map && event->type != MSGPACK_OBJECT_ARRAY)
+        return true;
+    profile_next_row(from->profile);
+    for (uint32_t i = 0; i < (is_map ? event->via.map.size : event->via.array.size); i++) {
+        if (is_map && event->via.map.ptr[i].key.type != MSGPACK_OBJECT_STR)
+            continue;
+        const slice name =
+            is_map ? text_of(&event->via.map.ptr[i].key) : name_of_position(i, from->memory);
+        const int key = profile_key(from->profile, name, err);
+        if (key < 0)
+            return false;
+        profile_see_msgpack(from->profile, key,
+                            is_map ? &event->via.map.ptr[i].val : &event->via.array.ptr[i]);
+    }
+    return true;
+}
+
+static bool take_events(reader *from, msgpack_object_array events, rejection_list *rejected,
+                        error *err)
+{
+    for (uint32_t i = 0; i < events.size; i++) {
+        if (from->profile && !profile_event(from, &events.ptr[i], err))
+            return false;
+        if (!from->profile && events.ptr[i].type == MSGPACK_OBJECT_MAP)
+            match_keys(from, events.ptr[i].via.map);
+    }
+    if (!from->profile)
+        from->part.rows = unpack_events(events, from->options->fields, from->options->allow_deletes,
+                                        from->part.now_us, from->memory, rejected);
+    return true;
+}
+
 static bool read_events(void *state, error *err)
 {
     msgpack_state *self = state;
@@ -107,9 +181,10 @@ static bool read_events(void *state, error *err)
     size_t used = 0, next_size = 0;
     const char *cause = unpack_objects(from, &zone, &events, &used, &next_size);
     rejection_list rejected = {0};
-    part->rows = unpack_events(events, from->options->fields, from->options->allow_deletes,
-                               part->now_us, from->memory, &rejected);
+    const bool is_taken = take_events(from, events, &rejected, err);
     msgpack_zone_destroy(&zone);
+    if (!is_taken)
+        return false;
     if (cause) {
         ARENA_PUSH(from->memory, rejected, (rejection){events.size, cause, ""});
         used += next_size;
@@ -118,7 +193,7 @@ static bool read_events(void *state, error *err)
         item->reason = arena_printf(from->memory, "%s, event %" PRIu64 ": %s", from->name,
                                     self->events + item->index + 1, item->reason);
     part->rejected = rejected;
-    self->events += input_part_events(part);
+    self->events += events.size + (cause != NULL);
     source_consume(from->source, used);
     return used > 0 || check_rest(self, err);
 }

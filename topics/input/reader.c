@@ -4,12 +4,55 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/number_text.h"
 #include "base/scan.h"
-#include "base/value_text.h"
+#include "topics/input/names.h"
 
 /* How much of a rejected event is kept. */
 #define RAW_BYTES 8192
+
+reader reader_fork(reader *self)
+{
+    return (reader){.options = self->options,
+                    .name = self->name,
+                    .source = source_fork(self->source),
+                    .format = self->format,
+                    .memory = arena_new(),
+                    .noticed = UINT32_MAX};
+}
+
+void reader_free(reader *self)
+{
+    if (self->state)
+        self->format->finish(self->state);
+    if (self->from_windows_1252 && (intptr_t)self->from_windows_1252 != -1)
+        iconv_close(self->from_windows_1252);
+    source_close(&self->source);
+    arena_destroy(&self->memory);
+}
+
+static void skip_rest_of_line(reader *self)
+{
+    slice window = source_window(self->source);
+    size_t size = 0;
+    while (size < window.size && window.data[size] != '\n' && window.data[size] != '\r')
+        size++;
+    source_consume(self->source, size);
+    self->skipping_line = size == window.size && !source_ended(self->source);
+}
+
+bool reader_read(reader *self, int64_t now_us, bool *is_starved, error *err)
+{
+    arena_reset(self->memory);
+    self->part =
+        (input_part){.rows = batch_new(self->options->fields, 0, self->memory), .now_us = now_us};
+    const size_t before = source_window(self->source).size;
+    if (self->skipping_line)
+        skip_rest_of_line(self);
+    if (!self->skipping_line && !self->format->read(self->state, err))
+        return false;
+    *is_starved = source_window(self->source).size == before;
+    return true;
+}
 
 void reader_notice(reader *self, notice_kind kind, const char *format, ...)
 {
@@ -27,6 +70,8 @@ void reader_notice(reader *self, notice_kind kind, const char *format, ...)
 
 void reader_reject(reader *self, uint32_t index, slice raw, const char *cause)
 {
+    if (self->survey)
+        return;
     uint64_t line =
         source_line_at(self->source, (size_t)(raw.data - source_window(self->source).data));
     const char *reason =
@@ -66,22 +111,22 @@ void reader_reject_line(reader *self, const char *cause)
     self->skipping_line = scan_done(&in);
 }
 
-static bool is_punctuation(char c)
+slice reader_decode_windows_1252(reader *self, slice text)
 {
-    return !is_letter(c) && !is_digit(c) && !(c & 0x80);
+    if (!self->from_windows_1252)
+        self->from_windows_1252 = iconv_open("UTF-8", "WINDOWS-1252");
+    if ((intptr_t)self->from_windows_1252 == -1)
+        return text;
+    size_t left = text.size, room = 3 * text.size;
+    char *from = (char *)text.data, *decoded = arena_alloc(self->memory, room), *to = decoded;
+    iconv(self->from_windows_1252, &from, &left, &to, &room);
+    return left == 0 ? (slice){decoded, (size_t)(to - decoded)} : text;
 }
 
-static bool names_are_alike(slice a, slice b)
+static int find_made_name(const schema *fields, slice name)
 {
-    scanner x = scan_start(a), y = scan_start(b);
-    for (bool empty = true;; x.at++, y.at++, empty = false) {
-        scan_while(&x, is_punctuation);
-        scan_while(&y, is_punctuation);
-        if (scan_done(&x) || scan_done(&y))
-            return scan_done(&x) && scan_done(&y) && !empty;
-        if (strncasecmp(x.at, y.at, 1) != 0)
-            return false;
-    }
+    const int found = schema_find(fields, name_with_checksum(name).text);
+    return found >= 0 ? found : schema_find(fields, name_plain(name).text);
 }
 
 int reader_find_target(const reader *self, slice name)
@@ -91,9 +136,15 @@ int reader_find_target(const reader *self, slice name)
     for (uint32_t i = 0; i < fields->count; i++)
         if (slice_is(name, fields->fields[i].name))
             return (int)i;
-    if (slice_is_word(slice_trim(name), "_op"))
-        return self->options->allow_deletes ? TARGET_OP : TARGET_NONE;
+    if (self->options->allow_deletes && slice_is_word(slice_trim(name), "_op"))
+        return TARGET_OP;
     const uint32_t own = schema_own_count(fields);
+    for (uint32_t i = own; i < fields->count; i++)
+        if (slice_is_word(slice_trim(name), fields->fields[i].name))
+            return (int)i;
+    const int made = find_made_name(fields, name);
+    if (made >= 0)
+        return made;
     for (uint32_t i = 0; i < own; i++) {
         if (names_are_alike(name, slice_of(fields->fields[i].name))) {
             found = (int)i;
@@ -102,94 +153,9 @@ int reader_find_target(const reader *self, slice name)
     }
     /* Without its underscore, a period's name goes first to a column of the table's own. */
     for (uint32_t i = own; i < fields->count; i++)
-        if (slice_is_word(slice_trim(name), fields->fields[i].name) ||
-            (alike == 0 && names_are_alike(name, slice_of(fields->fields[i].name))))
+        if (alike == 0 && names_are_alike(name, slice_of(fields->fields[i].name)))
             return (int)i;
     return alike == 1 ? found : TARGET_NONE;
-}
-
-/* The number times 10^shift, cut to an integer. `exact` says whether that lost nothing. */
-static bool numeral_to_integer(const numeral *number, int shift, int64_t *out, bool *exact)
-{
-    int64_t count = (int64_t)(number->whole.size + number->fraction.size);
-    int64_t point = (int64_t)number->whole.size + number->exponent + shift;
-    *out = 0;
-    *exact = true;
-    for (int64_t at = 0; at < count || (at < point && *out != 0); at++) {
-        int digit = numeral_digit(number, (size_t)at) - '0';
-        if (at >= point)
-            *exact &= digit == 0;
-        else if (__builtin_mul_overflow(*out, 10, out) ||
-                 __builtin_add_overflow(*out, number->negative ? -digit : digit, out))
-            return false;
-    }
-    return true;
-}
-
-static bool parse_number(sql_type type, slice text, arena *memory, value *out, error *err)
-{
-    if (value_parse(type, text, memory, out, err))
-        return true;
-    if (memchr(text.data, ',', text.size))
-        return error_quoting(err, SQLSTATE_BAD_TEXT, "the number ", text,
-                             " has a comma; write it with a decimal point and no digit groups");
-    numeral number;
-    bool exact;
-    if (type_layout(type.id) != LAYOUT_INT || !numeral_parse(text, &number) ||
-        !numeral_to_integer(&number, 0, &out->as_int, &exact) || !exact)
-        return false;
-    if (number.fraction.size == 3 && number.whole.size <= 3 && number.exponent == 0 && out->as_int)
-        return error_quoting(err, SQLSTATE_BAD_TEXT, "the point in ", text,
-                             " may mark decimals or thousands; write the integer without it");
-    return value_fit(type, out, err);
-}
-
-static bool parse_epoch(int64_t unit_ns, sql_type type, slice text, const numeral *number,
-                        value *out, error *err)
-{
-    if (unit_ns == 0)
-        return error_quoting(err, SQLSTATE_BAD_DATETIME, "the time ", text,
-                             " is a bare number; give its unit with --epoch s|ms|us|ns");
-    int shift = -3;
-    for (; unit_ns > 1; unit_ns /= 10)
-        shift++;
-    bool exact;
-    if (!numeral_to_integer(number, shift, &out->as_int, &exact) || out->as_int == TIME_MAX ||
-        out->as_int == TIME_MIN)
-        return error_quoting(err, SQLSTATE_DATETIME_RANGE, "the time ", text,
-                             " is out of range; check the unit of --epoch");
-    if (type.id == TYPE_DATE)
-        out->as_int = out->as_int / DAY_US - (out->as_int % DAY_US < 0);
-    return value_fit(type, out, err);
-}
-
-static bool parse_time(const input_options *options, sql_type type, slice text, value *out,
-                       error *err)
-{
-    memset(out, 0, sizeof *out);
-    numeral number;
-    if (numeral_parse(text, &number)) {
-        bool packed_date =
-            type.id == TYPE_DATE && !options->epoch_unit_ns && number.whole.size == 8;
-        if (!packed_date)
-            return parse_epoch(options->epoch_unit_ns, type, text, &number, out, err);
-    }
-    if (datetime_parse(type.id, text, options->date_order, &out->as_int, err))
-        return true;
-    return error_is(err, SQLSTATE_AMBIGUOUS_DATE) &&
-           error_quoting(
-               err, SQLSTATE_BAD_DATETIME, "the date ", text,
-               " can be read in more than one way; settle it with --date-order mdy|dmy|ymd");
-}
-
-bool reader_parse_value(reader *self, sql_type type, slice text, value *out, error *err)
-{
-    if (type.id >= TYPE_SMALLINT && type.id <= TYPE_NUMERIC)
-        return parse_number(type, text, self->memory, out, err);
-    if (type.id >= TYPE_DATE && type.id <= TYPE_TIMESTAMPTZ)
-        return parse_time(self->options, type, text, out, err);
-    return value_parse(type, type.id == TYPE_UUID ? slice_trim(text) : text, self->memory, out,
-                       err);
 }
 
 bool reader_parse_op(slice text, uint8_t *row_sign, error *err)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utf8proc.h>
 #include <zlib.h>
@@ -15,8 +16,18 @@ typedef enum { UTF16_NONE, UTF16_LITTLE, UTF16_BIG } utf16_order;
 
 struct source {
     int descriptor, stop_descriptor; /* -1 in memory */
-    slice unread;                    /* of memory */
+    slice memory;
     uint64_t bytes_read;
+
+    /* Of a pipe: what forks have read from it, and whether they have seen its end. */
+    buffer ahead;
+    bool pipe_has_ended;
+    /* A fork reads its origin's `ahead` if it has an origin, and else the file. */
+    bool is_fork, is_paused;
+    source *origin;
+    size_t offset; /* in one of those; if it is no fork, in its own `ahead` */
+    int patience_ms;
+
     bool started, ended, is_unicode;
 
     bool is_gzip, inside_member, inflater_is_full;
@@ -44,7 +55,7 @@ source *source_open_bytes(slice bytes)
 {
     source *self = NEW(source);
     self->descriptor = self->stop_descriptor = -1;
-    self->unread = bytes;
+    self->memory = bytes;
     pad(self);
     return self;
 }
@@ -76,8 +87,9 @@ void source_close(source **self)
         return;
     if ((*self)->is_gzip)
         inflateEnd(&(*self)->inflater);
-    if ((*self)->descriptor >= 0)
+    if ((*self)->descriptor >= 0 && !(*self)->is_fork)
         close((*self)->descriptor);
+    buffer_free(&(*self)->ahead);
     buffer_free(&(*self)->compressed);
     buffer_free(&(*self)->units);
     buffer_free(&(*self)->bytes);
@@ -85,39 +97,131 @@ void source_close(source **self)
     *self = NULL;
 }
 
-static void read_memory(source *self, buffer *out)
+static buffer copy_of(const void *data, size_t size)
 {
-    const size_t size = MIN(self->unread.size, READ_BYTES);
-    if (size == 0)
-        return;
-    buffer_append(out, self->unread.data, size);
-    self->unread = (slice){self->unread.data + size, self->unread.size - size};
-    self->bytes_read += size;
+    buffer copy = {0};
+    buffer_reserve(&copy, size + 1);
+    buffer_append(&copy, data, size);
+    return copy;
 }
 
-/* Each of the three stages appends at least a byte, or nothing at the end of the input. */
-static bool read_stored(source *self, buffer *out, error *err)
+source *source_fork(source *self)
 {
-    if (self->descriptor < 0) {
-        read_memory(self, out);
-        return true;
+    ASSERT(!self->is_fork);
+    source *fork = NEW(source);
+    *fork = *self;
+    fork->is_fork = true;
+    fork->patience_ms = -1;
+    fork->ahead = (buffer){0};
+    fork->start = 0;
+    fork->bytes = copy_of(source_window(self).data, source_window(self).size);
+    pad(fork);
+    fork->units = copy_of(self->units.data, self->units.size);
+    fork->compressed = copy_of(self->inflater.next_in, self->inflater.avail_in);
+    if (self->is_gzip)
+        ASSERT(inflateCopy(&fork->inflater, &self->inflater) == Z_OK);
+    fork->inflater.next_in = (Bytef *)fork->compressed.data;
+
+    struct stat about;
+    if (self->descriptor < 0)
+        return fork;
+    if (fstat(self->descriptor, &about) == 0 && S_ISREG(about.st_mode)) {
+        fork->offset = (size_t)lseek(self->descriptor, 0, SEEK_CUR);
+        return fork;
     }
+    if (self->offset > 0)
+        memmove(self->ahead.data, self->ahead.data + self->offset,
+                self->ahead.size -= self->offset);
+    fork->origin = self;
+    fork->offset = self->offset = 0;
+    return fork;
+}
+
+void source_set_patience(source *self, int patience_ms)
+{
+    self->patience_ms = patience_ms;
+}
+
+bool source_is_paused(const source *self)
+{
+    return self->is_paused;
+}
+
+bool source_would_wait(const source *self)
+{
+    return self->origin && self->offset == self->origin->ahead.size &&
+           poll(&(struct pollfd){self->descriptor, POLLIN, 0}, 1, 0) == 0;
+}
+
+static bool pause_reading(source *self, error *err)
+{
+    self->is_paused = true;
+    return error_set(err, SQLSTATE_LIMIT, "cannot look further ahead in a pipe");
+}
+
+static bool read_descriptor(source *self, buffer *out, error *err)
+{
     for (;;) {
         struct pollfd waits[] = {{self->descriptor, POLLIN, 0}, {self->stop_descriptor, POLLIN, 0}};
-        if (poll(waits, COUNT_OF(waits), -1) < 0 && errno == EINTR)
+        int ready = poll(waits, COUNT_OF(waits), self->is_fork ? self->patience_ms : -1);
+        if (ready < 0 && errno == EINTR)
             continue;
+        if (ready == 0)
+            return pause_reading(self, err);
         if (waits[1].revents)
             return error_set(err, SQLSTATE_CANCELED, "interrupted");
-        ssize_t got =
-            read(self->descriptor, buffer_reserve(out, READ_BYTES + SOURCE_PADDING), READ_BYTES);
+        char *room = buffer_reserve(out, READ_BYTES + SOURCE_PADDING);
+        const bool by_offset = self->is_fork && !self->origin;
+        ssize_t got = by_offset ? pread(self->descriptor, room, READ_BYTES, (off_t)self->offset)
+                                : read(self->descriptor, room, READ_BYTES);
         if (got >= 0) {
             out->size += (size_t)got;
-            self->bytes_read += (size_t)got;
+            self->offset += by_offset ? (size_t)got : 0;
             return true;
         }
         if (errno != EINTR && errno != EAGAIN)
             return error_set(err, SQLSTATE_IO, "cannot read: %s", strerror(errno));
     }
+}
+
+/* Returns how many bytes it took. */
+static size_t read_memory(slice bytes, size_t offset, buffer *out)
+{
+    const size_t size = MIN(bytes.size - offset, READ_BYTES);
+    if (size > 0)
+        buffer_append(out, bytes.data + offset, size);
+    return size;
+}
+
+static bool read_ahead(source *self, buffer *out, error *err)
+{
+    source *origin = self->origin;
+    if (self->offset == origin->ahead.size && !origin->pipe_has_ended) {
+        if (origin->ahead.size >= MAX_AHEAD_BYTES)
+            return pause_reading(self, err);
+        if (!read_descriptor(self, &origin->ahead, err))
+            return false;
+        origin->pipe_has_ended = self->offset == origin->ahead.size;
+    }
+    self->offset += read_memory(buffer_slice(&origin->ahead), self->offset, out);
+    return true;
+}
+
+/* Each of the three stages appends at least a byte, or nothing at the end of the input. */
+static bool read_stored(source *self, buffer *out, error *err)
+{
+    const size_t before = out->size;
+    bool ok = true;
+    if (self->descriptor < 0)
+        read_memory(self->memory, self->bytes_read, out);
+    else if (self->origin)
+        ok = read_ahead(self, out, err);
+    else if (self->offset < self->ahead.size)
+        self->offset += read_memory(buffer_slice(&self->ahead), self->offset, out);
+    else if (!self->pipe_has_ended)
+        ok = read_descriptor(self, out, err);
+    self->bytes_read += out->size - before;
+    return ok;
 }
 
 static bool read_inflated(source *self, buffer *out, error *err)
@@ -227,6 +331,7 @@ bool source_fill(source *self, error *err)
     size_t held = self->bytes.size -= self->start;
     memmove(self->bytes.data, self->bytes.data + self->start, held);
     self->start = 0;
+    self->is_paused = false;
     bool ok = (self->utf16 ? read_utf16 : read_plain)(self, &self->bytes, err);
     self->ended = ok && self->bytes.size == held;
     pad(self);

@@ -17,6 +17,18 @@ void source_close(source **self);
 /* A fill fails once gzip has given more than this. 0 is no limit. */
 void source_limit(source *self, size_t max_inflated_bytes);
 
+/* A second source, which goes on from the start of this one's window and takes nothing from it.
+ * Close it before this one is filled again. What it reads from a pipe is kept for this one, and it
+ * pauses once that is MAX_AHEAD_BYTES. */
+source *source_fork(source *self);
+#define MAX_AHEAD_BYTES (64 << 20)
+/* Makes a fork pause when its pipe has been quiet for so long. */
+void source_set_patience(source *self, int patience_ms);
+/* Whether the last fill failed only because of a pause. */
+bool source_is_paused(const source *self);
+/* Whether a fill might have to wait for a writer. */
+bool source_would_wait(const source *self);
+
 /* What has arrived and is not consumed. The bytes stay in place until the next fill. */
 slice source_window(const source *self);
 /* Whether the window holds all that is left. */

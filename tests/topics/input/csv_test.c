@@ -119,7 +119,8 @@ static void check_converter(sql_type type, const char *pattern)
     column values = column_new(type.id, ROWS, memory);
     uint32_t quick = 0;
     for (uint32_t row = 0; row < cells.rows.count; row++) {
-        for (uint32_t end = csv_convert(&cells, 0, type, row, &values); row < end; row++, quick++) {
+        for (uint32_t end = csv_convert(&cells, 0, type, DECIMAL_MARK_POINT, row, &values);
+             row < end; row++, quick++) {
             slice cell = csv_span(&cells, cells.rows.items[row].first, 1);
             value expected;
             error err;

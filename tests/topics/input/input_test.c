@@ -193,10 +193,10 @@ static void large_rows_are_rejected_whole(void **state)
 
 static void ambiguous_values_need_an_option(void **state)
 {
-    check("id,full_name\n\"1,234\",a\n", "", "has a comma");
-    check("id;full_name\n1.000;a\n36.5;b\n1e3;c\n", "1000, c", "decimals or thousands");
+    check("id,full_name\n\"1,000\",a\n", "", "--decimal point|comma");
+    check("id;full_name\n1.000;a\n1e3;c\n", "1000, c", "decimals or thousands");
     use_columns("at timestamp");
-    check("at\n01/02/2024\n13/02/2024\n", "2024-02-13 00:00:00", "--date-order");
+    check("at\n01/02/2024\n02/02/2024\n", "2024-02-02 00:00:00", "--date-order");
     check("at\n1709288100\n", "", "--epoch");
     options.date_order = DATE_ORDER_DMY;
     options.epoch_unit_ns = 1000000;
