@@ -66,8 +66,21 @@ void net_zmq_watch(net *self, void *czmq_socket);
 void net_zmq_unwatch(net *self, void *czmq_socket);
 /* The same for a file descriptor, until it is called with -1. */
 void net_zmq_watch_descriptor(net *self, int descriptor);
+
+/* Why a wait ended; all zeros at its deadline. */
+typedef struct {
+    bool has_news;  /* for any cause that wait() has */
+    uint32_t ready; /* a bit for each of the caller's descriptors */
+} net_wakeup;
+
+#define MAX_AWAITED_DESCRIPTORS 32
+
 /* wait(), which also returns when one of these descriptors is ready. */
-void net_zmq_wait(net *self, const struct pollfd *descriptors, size_t count, int64_t deadline_us);
+net_wakeup net_zmq_wait(net *self, const struct pollfd *descriptors, size_t count,
+                        int64_t deadline_us);
+/* The same in one system call, after a wait with no news, if no socket has been used since. */
+net_wakeup net_zmq_wait_again(net *self, const struct pollfd *descriptors, size_t count,
+                              int64_t deadline_us);
 
 /* Whether a host name or address can be reached only from this machine. */
 bool net_is_loopback(const char *host);

@@ -418,30 +418,52 @@ static bool survey(zmq_net *self)
     return is_ready || self->link_changed;
 }
 
-void net_zmq_wait(net *face, const struct pollfd *descriptors, size_t count, int64_t deadline_us)
+/* Sleeps on what survey() has listed, and on the descriptors. */
+static net_wakeup sleep_on(zmq_net *self, const struct pollfd *descriptors, size_t count,
+                           int64_t deadline_us, bool *is_over)
+{
+    ASSERT(count <= MAX_AWAITED_DESCRIPTORS);
+    const size_t own = self->polled.count = self->polled_inboxes.count;
+    for (size_t i = 0; i < count; i++)
+        VECTOR_PUSH(self->polled, descriptors[i]);
+    const int64_t left_us =
+        deadline_us > DEADLINE_NOW ? MAX(deadline_us - clock_steady_us(clock_system()), 0) : 0;
+    struct timespec timeout = {left_us / 1000000, left_us % 1000000 * 1000};
+    const int woken = ppoll(self->polled.items, self->polled.count,
+                            deadline_us == DEADLINE_NEVER ? NULL : &timeout, NULL);
+    net_wakeup cause = {.has_news = woken < 0};
+    for (size_t i = 0; woken >= 0 && i < own; i++) {
+        inbox *owner = self->polled_inboxes.items[i];
+        cause.has_news |= self->polled.items[i].revents != 0;
+        if (owner) {
+            owner->is_settled = owner->is_settled && !self->polled.items[i].revents;
+            owner->was_idle = owner->is_settled;
+        }
+    }
+    for (size_t i = 0; woken > 0 && i < count; i++)
+        cause.ready |= (uint32_t)(self->polled.items[own + i].revents != 0) << i;
+    *is_over = woken <= 0 || left_us == 0 || self->polled.items[0].revents || cause.ready;
+    return cause;
+}
+
+net_wakeup net_zmq_wait(net *face, const struct pollfd *descriptors, size_t count,
+                        int64_t deadline_us)
 {
     zmq_net *self = (zmq_net *)face;
+    net_wakeup cause = {0};
     for (bool is_over = false; !is_over;) {
-        int64_t left_us = survey(self) ? 0 : MAX(deadline_us, 0) - clock_steady_us(clock_system());
-        left_us = MAX(left_us, 0);
-        const size_t own = self->polled.count;
-        for (size_t i = 0; i < count; i++)
-            VECTOR_PUSH(self->polled, descriptors[i]);
-        struct timespec timeout = {left_us / 1000000, left_us % 1000000 * 1000};
-        int woken = ppoll(self->polled.items, self->polled.count,
-                          left_us > 0 && deadline_us == DEADLINE_NEVER ? NULL : &timeout, NULL);
-        for (size_t i = 0; woken >= 0 && i < own; i++) {
-            inbox *owner = self->polled_inboxes.items[i];
-            if (owner) {
-                owner->is_settled = owner->is_settled && !self->polled.items[i].revents;
-                owner->was_idle = owner->is_settled;
-            }
-        }
-        is_over = woken <= 0 || left_us == 0 || self->polled.items[0].revents;
-        for (size_t i = own; i < self->polled.count; i++)
-            is_over = is_over || self->polled.items[i].revents;
+        const bool is_ready = survey(self);
+        cause = sleep_on(self, descriptors, count, is_ready ? DEADLINE_NOW : deadline_us, &is_over);
+        cause.has_news |= is_ready;
     }
     self->link_changed = false;
+    return cause;
+}
+
+net_wakeup net_zmq_wait_again(net *face, const struct pollfd *descriptors, size_t count,
+                              int64_t deadline_us)
+{
+    return sleep_on((zmq_net *)face, descriptors, count, deadline_us, &(bool){false});
 }
 
 static void wait_for_input(net *face, int64_t deadline_us)

@@ -6,6 +6,11 @@
 
 typedef struct front_door front_door;
 
+typedef struct {
+    bool has_answered;
+    bool needs_step; /* it has put something aside, which no longer makes its descriptor readable */
+} express_outcome;
+
 struct front_door {
     int descriptor; /* readable when step() has work */
     /* Reads, and runs what it can, within a bound. It sends nothing that it read from the partition.
@@ -14,5 +19,8 @@ struct front_door {
     /* After a flush: sends what step() has prepared. If the flush failed, and the partition has
      * stopped, it sends that error instead. Returns a deadline. */
     int64_t (*send)(front_door *self);
+    /* May be NULL. Answers the look-ups that depend on nothing unflushed, and leaves all else to
+     * step(). It may be called from within any work of the partition; see agent/express.h. */
+    express_outcome (*express)(front_door *self);
     void (*destroy)(front_door *self);
 };

@@ -236,6 +236,7 @@ static bool continue_writing(checkpointer *self, error *err)
                               self->scratch))
             self->tables_done++;
         arena_reset(self->scratch);
+        partition_pause(self->home);
     }
     if (self->tables_done < self->tables.count)
         return true;

@@ -241,6 +241,7 @@ void commit_drain(partition *self)
 void commit_append(partition *self, topic *target, const batch *rows, const frame *encoded)
 {
     ASSERT(target->owned && !(encoded && encoded->compressed));
+    partition_pause(self);
     append(self, target, *rows, encoded);
     commit_drain(self);
 }
@@ -386,6 +387,7 @@ static void log_records(partition *self)
     VECTOR_EACH (record, open->records) {
         slice payload;
         error err;
+        partition_pause(self);
         if (!spool_read(&open->payloads, record->offset, record->size, &payload, &err)) {
             commit_log_fail(self->log, &err);
             partition_stop(self, &err);

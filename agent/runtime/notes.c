@@ -85,8 +85,8 @@ static bool apply_catalog(partition *self, topic *unused, map_reader *note)
     catalog *next = unpack_catalog(note->map, self->catalog, note->err);
     if (!next)
         return false;
-    partition_adopt_catalog(self, next);
     self->reshaped_in_commit = self->commit;
+    partition_adopt_catalog(self, next);
     sources_forget_dropped(self);
     return true;
 }

@@ -65,7 +65,10 @@ struct partition {
     uint64_t flushed_commit;
     /* The last that changed the catalog, or whether some table can be read. */
     uint64_t reshaped_in_commit;
-    bool is_waiting_for_disk;
+    /* Set while look-ups are served in the middle of other work; see partition_pause(). */
+    bool is_interrupted;
+    void (*on_pause)(void *context);
+    void *pause_context;
     uint64_t logged_bytes; /* since the last checkpoint began */
     checkpointer *checkpoints;
     bool has_dropped_history; /* since the last checkpoint began */
@@ -101,7 +104,15 @@ bool partition_flush(partition *self);
 /* Whether all is flushed, and nothing is under way. */
 static inline bool partition_is_at_rest(const partition *self)
 {
-    return self->flushed_commit == self->commit && !self->is_waiting_for_disk;
+    return self->flushed_commit == self->commit && !self->is_interrupted;
+}
+
+/* Lets look-ups of what is flushed go ahead of long work. They change nothing, so this may be
+ * called anywhere but inside a call to a table, in a commit too. */
+static inline void partition_pause(const partition *self)
+{
+    if (self->on_pause)
+        self->on_pause(self->pause_context);
 }
 
 /* After a flush: retention, checkpoints and collection, a little at a time. Returns a deadline. */

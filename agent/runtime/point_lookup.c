@@ -9,6 +9,7 @@ typedef struct {
     const plan_input *input;
     const topic *source;
     lookup_reach reach;
+    bool lacks_time; /* now() is needed, and cannot be fixed at this point */
     evaluation context;
 } attempt;
 
@@ -44,17 +45,24 @@ bool plan_is_point_lookup(const plan *source)
            finds_one_row(source->root, source->inputs.items[0].relation);
 }
 
+static void check_time_for(attempt *self, const expr *item)
+{
+    self->lacks_time |= self->context.now_us == 0 && expr_is_volatile(item);
+}
+
 static column *evaluate_all(attempt *self, const expr_list *list, const batch *row)
 {
     column *columns = ARENA_ARRAY(self->context.memory, column, list->count);
-    for (size_t at = 0; at < list->count; at++)
+    for (size_t at = 0; at < list->count; at++) {
+        check_time_for(self, list->items[at]);
         columns[at] = expr_evaluate(list->items[at], row, &self->context);
+    }
     return columns;
 }
 
 static bool has_failed(const attempt *self)
 {
-    return self->context.failures.count > 0;
+    return self->context.failures.count > 0 || self->lacks_time;
 }
 
 static batch *find_row(attempt *self, const column *key)
@@ -99,8 +107,10 @@ static batch *find_version(attempt *self, const column *key, size_t key_columns)
 static void keep_if(attempt *self, const expr *condition, batch *row)
 {
     uint32_t *selected;
-    if (condition)
-        row->rows = expr_select(condition, row, &self->context, &selected);
+    if (!condition)
+        return;
+    check_time_for(self, condition);
+    row->rows = expr_select(condition, row, &self->context, &selected);
 }
 
 static batch *look_up(attempt *self, const plan_node *node)
@@ -144,9 +154,9 @@ static bool can_read(const partition *home, const topic *source, lookup_reach re
         return false;
     if (reach == LOOK_AT_ALL)
         return true;
-    /* A history knows no commit for each key, and may be in the middle of its upkeep. */
+    /* A history knows no commit for each key, and its table changes with the clock. */
     return home->reshaped_in_commit <= home->flushed_commit &&
-           (!source->history || partition_is_at_rest(home));
+           (partition_is_at_rest(home) || (!source->history && !source->timeline));
 }
 
 const batch *point_lookup_run(const plan *source, partition *home, lookup_reach reach,
@@ -162,7 +172,7 @@ const batch *point_lookup_run(const plan *source, partition *home, lookup_reach 
         return NULL;
     if (reach == LOOK_AT_ALL)
         self.context.now_us = timelines_now(home);
-    else if (!timelines_try_now(home, &self.context.now_us))
+    else if (partition_is_at_rest(home) && !timelines_try_now(home, &self.context.now_us))
         return NULL;
     return run(&self, source->root);
 }

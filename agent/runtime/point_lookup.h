@@ -14,7 +14,7 @@ typedef enum {
     /* The answer is of the last commit, and must not leave the process before the next flush. */
     LOOK_AT_ALL,
     /* Only an answer that no commit since the last flush has a bearing on. It may leave at once.
-     * This commits nothing, so it may be asked while the partition waits for its disk. */
+     * It may be asked for while the partition is interrupted. */
     LOOK_AT_FLUSHED,
 } lookup_reach;
 

@@ -276,6 +276,7 @@ static bool write_table(partition *self, topic *target, const write_plan *how, b
             return false;
         *count += result.written;
         *each = result.changes;
+        partition_pause(self);
     }
     return true;
 }

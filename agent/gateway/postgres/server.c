@@ -385,7 +385,7 @@ front_door *postgres_server_new(gateway *door, const char *address, int port, er
         return NULL;
     }
     postgres_server *self = NEW(postgres_server);
-    self->face = (front_door){epoll_create1(EPOLL_CLOEXEC), step, send_output, destroy};
+    self->face = (front_door){epoll_create1(EPOLL_CLOEXEC), step, send_output, NULL, destroy};
     self->door = door;
     self->listener = listener;
     self->is_listening = true;
