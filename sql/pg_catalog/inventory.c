@@ -130,6 +130,7 @@ inventory *inventory_take(const catalog *relations, pg_viewer viewer, arena *mem
         if (is_listed(*each))
             add_relation(self, *each);
     pg_class *classes = self->classes.items;
+    ASSERT(classes);
     qsort(classes, self->classes.count, sizeof *classes, compare_classes);
     /* Of two indexes whose names hash alike, the second takes the next oid. */
     for (size_t i = 1; i < self->classes.count; i++)

@@ -85,6 +85,7 @@ typedef struct inventory {
     pg_viewer viewer;
     VECTOR(pg_class) classes; /* by rising oid */
     pg_proc_list procs;       /* see inventory_procs() */
+    size_t cells_made;        /* for the virtual tables that have been read */
 } inventory;
 
 /* Lives in `memory`, as the viewer's strings must, and keeps the relations alive. */

@@ -1,8 +1,12 @@
 #include "sql/pg_catalog/virtual_table.h"
 
+#include <xxhash.h>
+
 #include "base/pg_types.h"
 #include "base/suggest.h"
 #include "base/value_text.h"
+
+#define RECENT_CELLS 1024
 
 const table_family table_families[] = {
     {OID_PG_CATALOG, relation_tables},
@@ -125,8 +129,11 @@ schema virtual_table_fields(const virtual_table *self, arena *memory)
 table_rows virtual_table_rows(const virtual_table *self, inventory *objects)
 {
     table_rows rows = no_rows(self, objects->memory);
-    if (self->fill)
+    if (self->fill) {
+        rows.recent = arena_zeroed(rows.memory, RECENT_CELLS * sizeof *rows.recent);
         self->fill(&rows, objects);
+    }
+    objects->cells_made += rows.cells.count;
     return rows;
 }
 
@@ -149,17 +156,19 @@ static uint32_t find_column(table_rows *self, const char *name)
     UNREACHABLE();
 }
 
-/* Most cells are like the one above, or as if unset, and then share its node. */
+/* Few cells differ from all that came before, and a node is ten times the size of a pointer. */
 static void set_cell(table_rows *self, uint32_t at, value item)
 {
-    const uint32_t width = self->fields.count;
-    const expr **cell = &self->cells.items[self->cells.count - width + at];
     const expr made = {
         .kind = EXPR_CONSTANT, .type = self->fields.fields[at].type, .constant = item};
-    if (self->cells.count > width && expr_equal(&made, *(cell - width)))
-        *cell = *(cell - width);
-    else if (!expr_equal(&made, *cell))
-        *cell = expr_constant(made.type, item, self->memory);
+    const slice bytes = type_layout(made.type.id) == LAYOUT_STRING
+                            ? string_slice(&item.as_string)
+                            : (slice){(const char *)&item, type_width(made.type.id)};
+    const uint64_t hash = XXH3_64bits_withSeed(bytes.data, bytes.size, made.type.id);
+    const expr **shared = &self->recent[hash % RECENT_CELLS];
+    if (!*shared || !expr_equal(&made, *shared))
+        *shared = expr_constant(made.type, item, self->memory);
+    self->cells.items[self->cells.count - self->fields.count + at] = *shared;
 }
 
 void row_value(table_rows *self, const char *column_name, value item)

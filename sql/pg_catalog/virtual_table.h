@@ -47,6 +47,7 @@ struct table_rows {
     schema fields;
     VECTOR(const expr *) cells; /* constants, row after row */
     const expr **unset;         /* for each column */
+    const expr **recent;        /* cells that later rows may share, by their hashes */
     uint32_t next_column;
 };
 

@@ -6,6 +6,9 @@
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 
+/* Each use of a table has all its rows in the plan. */
+#define MAX_CATALOG_CELLS 8000000
+
 static pg_viewer viewer_of(planner *self)
 {
     (void)self;
@@ -38,6 +41,11 @@ static plan_node *bind_rows(planner *self, const virtual_table *table, int posit
     inventory *objects = require_inventory(self, table->name);
     if (!objects)
         return planner_failed_at(self, position);
+    if (objects->cells_made > MAX_CATALOG_CELLS)
+        return refuse(self, position, SQLSTATE_LIMIT,
+                      "a statement can read at most %d values from the catalogs, counting each use "
+                      "of a table; name %s less often",
+                      MAX_CATALOG_CELLS, table->name);
     const table_rows rows = virtual_table_rows(table, objects);
     const expr_list cells = {rows.cells.items, rows.cells.count, rows.cells.capacity};
     plan_node *node =
