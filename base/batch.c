@@ -100,6 +100,24 @@ batch *batch_skip_events(const batch *self, uint32_t events, arena *memory)
     return result;
 }
 
+batch *batch_concatenate(const schema *fields, batch *const *parts, size_t count, arena *memory)
+{
+    uint32_t total = 0;
+    for (size_t part = 0; part < count; part++)
+        total += parts[part]->rows;
+    batch *result = batch_new(fields, total, memory);
+    for (uint32_t i = 0; i < fields->count; i++) {
+        uint32_t next = 0;
+        for (size_t part = 0; part < count; part++) {
+            for (uint32_t row = 0; row < parts[part]->rows; row++) {
+                const value item = column_get(&parts[part]->columns[i], row);
+                column_set(&result->columns[i], next++, &item, total, memory);
+            }
+        }
+    }
+    return result;
+}
+
 batch *batch_copy(const batch *self, arena *memory)
 {
     batch *result = batch_shell(&self->header, self->schema, self->rows, memory);

@@ -68,6 +68,9 @@ uint8_t *batch_take_signs(const batch *self, const uint32_t *rows, uint32_t coun
 batch *batch_slice(const batch *self, uint32_t first, uint32_t count, arena *memory);
 /* Without its first events, with `seq` and `events` to match. */
 batch *batch_skip_events(const batch *self, uint32_t events, arena *memory);
+/* The rows of several batches, whose columns are those of `fields`, without their signs. Long
+ * strings stay where they are. */
+batch *batch_concatenate(const schema *fields, batch *const *parts, size_t count, arena *memory);
 /* A copy that borrows nothing but the schema. */
 batch *batch_copy(const batch *self, arena *memory);
 

@@ -73,6 +73,11 @@ ctable_snapshot *ctable_snapshot_new(ctable *self);
 void ctable_snapshot_destroy(ctable_snapshot **self);
 /* The next rows, with the columns that `fields` names by id; NULL after the last. */
 batch *ctable_snapshot_next(ctable_snapshot *self, const schema *fields, arena *memory);
+/* The same for one of several readers, each with a place of its own that starts at 0. */
+batch *ctable_snapshot_read(const ctable_snapshot *self, uint32_t *place, const schema *fields,
+                            arena *memory);
+/* About the size of the old versions that are kept for it, and for no later snapshot. */
+size_t ctable_snapshot_kept_bytes(const ctable_snapshot *self);
 
 /* The newest row with this key, which is one row of each key column; or no row. `*commit` is the
  * last that may have changed the answer. Not for a bag. */

@@ -122,22 +122,35 @@ uint64_t table_snapshot_stamp(const ctable_snapshot *self)
     return is_current ? STAMP_NEWEST : self->stamp;
 }
 
-batch *ctable_snapshot_next(ctable_snapshot *self, const schema *fields, arena *memory)
+batch *ctable_snapshot_read(const ctable_snapshot *self, uint32_t *place, const schema *fields,
+                            arena *memory)
 {
     const ctable *table = self->table;
-    if (self->next_slot >= table->rows.end)
+    if (*place >= table->rows.end)
         return NULL;
-    uint32_t room = MIN(BATCH_ROWS, table->rows.end - self->next_slot), count = 0;
+    uint32_t room = MIN(BATCH_ROWS, table->rows.end - *place), count = 0;
     const tuple **rows = ARENA_ARRAY(memory, const tuple *, room);
     size_t bytes = 0;
-    while (count < room && bytes < BATCH_BYTES && self->next_slot < table->rows.end) {
-        const tuple *row = table_row_as_of(table, self->next_slot++, self->stamp);
+    while (count < room && bytes < BATCH_BYTES && *place < table->rows.end) {
+        const tuple *row = table_row_as_of(table, (*place)++, self->stamp);
         if (row) {
             rows[count++] = row;
             bytes += tuple_string_bytes(&table->format, row);
         }
     }
     return count > 0 ? tuples_unpack(&table->format, rows, count, fields, memory) : NULL;
+}
+
+batch *ctable_snapshot_next(ctable_snapshot *self, const schema *fields, arena *memory)
+{
+    return ctable_snapshot_read(self, &self->next_slot, fields, memory);
+}
+
+size_t ctable_snapshot_kept_bytes(const ctable_snapshot *self)
+{
+    const ctable *table = self->table;
+    const size_t tuples = MAX(table->row_count + table->versions.end, 1);
+    return self->kept.count * (tuple_bytes(&table->format) + table->format.heap_bytes / tuples);
 }
 
 static void past_add(const ctable_snapshot *self, past_index *past, uint32_t slot, uint32_t version)

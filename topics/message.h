@@ -37,6 +37,8 @@ map_writer request_begin(buffer *out, const char *op);
 
 /* {error: {code, message, position?}} */
 void pack_error(buffer *out, const error *failure);
+/* Only the inner map, for a reply that has more to say. */
+void pack_error_fields(buffer *out, const error *failure);
 
 /* Reads exactly one object into `memory`; its strings point into `bytes`. Claimed lengths are
  * checked against the input before anything is reserved. */

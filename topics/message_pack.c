@@ -130,6 +130,11 @@ void pack_error(buffer *out, const error *failure)
 {
     pack_map(out, 1);
     pack_string(out, "error");
+    pack_error_fields(out, failure);
+}
+
+void pack_error_fields(buffer *out, const error *failure)
+{
     map_writer map = map_begin(out);
     pack_string(map_key(&map, "code"), failure->code);
 

@@ -1,5 +1,6 @@
 /* PLAN_LOOKUP. It keeps nothing from one push to the next. */
 #include "agent/operators/join_pairs.h"
+#include "agent/operators/lookup_layer.h"
 
 typedef struct {
     stage base;
@@ -70,8 +71,8 @@ static bool lookup_resume(stage *base)
     lookup_stage *self = (lookup_stage *)base;
     arena *memory = stage_memory(base);
     ctable_matches matches;
-    bool found =
-        ctable_index_probe(self->index, &self->search, self->table_fields, memory, &matches);
+    bool found = binding_probe(&base->context->bindings[base->node->lookup.input], self->index,
+                               &self->search, self->table_fields, memory, &matches);
     if (!found)
         matches = (ctable_matches){.rows = batch_new(self->table_fields, 0, memory)};
     join_part part = {.left_rows = matches.key_rows,

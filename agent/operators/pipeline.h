@@ -10,6 +10,7 @@
 #include "topics/state_file.h"
 
 typedef struct pipeline pipeline;
+typedef struct lookup_layer lookup_layer;
 
 /* What an input is bound to, where nothing is pushed. */
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     const ctable_snapshot *snapshot; /* INPUT_LOOKUP; NULL to see the newest rows */
     history *history;                /* in place of those two, for a timeline */
     const history_snapshot *versions;
+    lookup_layer *layer;  /* or NULL; see lookup_layer.h */
     int64_t watermark_us; /* INPUT_WATERMARK */
 } input_binding;
 

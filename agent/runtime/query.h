@@ -29,6 +29,8 @@ typedef struct query_supplier query_supplier;
 struct query_supplier {
     int64_t now_us; /* what now() is */
     bool (*supplies)(const query_supplier *self, uint32_t input);
+    /* For an input that is probed. May be NULL if it supplies none such. */
+    input_binding (*bind)(query_supplier *self, uint32_t input);
     /* One piece of what must be done before the plan runs, or QUERY_DONE. May be NULL. */
     query_status (*prepare)(query_supplier *self, int64_t *deadline_us, error *err);
     /* Each input is read to its end before the next. Rows are valid until the next call. */

@@ -118,8 +118,12 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     input->gate = mirror_gate_new(self->home, self->plan, number, self->memory);
     input->held_memory = input->gate ? arena_new() : NULL;
 
-    if (query_is_supplied(self, number))
+    if (query_is_supplied(self, number)) {
+        input->is_loaded = input->has_ended = wanted->mode == INPUT_LOOKUP;
+        if (wanted->mode == INPUT_LOOKUP)
+            *binding = self->supplier->bind(self->supplier, number);
         return true;
+    }
     if (wanted->mode == INPUT_LOOKUP && is_local)
         return bind_own(self, input, binding, err);
     if (wanted->mode == INPUT_LOOKUP && !bind_copy(self, input, binding, err))

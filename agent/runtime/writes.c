@@ -10,13 +10,13 @@
 #include "agent/runtime/validation.h"
 #include "base/value_text.h"
 
-/* Returns how many of the rows were behind the watermark. */
-static uint32_t append_events(partition *self, topic *target, batch rows, const frame *encoded)
+uint32_t write_append_events(partition *self, topic *target, batch rows, const frame *encoded)
 {
     uint32_t behind = 0;
     if (target->row_at_a_time && rows.rows > 1) {
         for (uint32_t row = 0; row < rows.rows; row++)
-            behind += append_events(self, target, *batch_slice(&rows, row, 1, self->scratch), NULL);
+            behind +=
+                write_append_events(self, target, *batch_slice(&rows, row, 1, self->scratch), NULL);
         return behind;
     }
     rows.header.watermark_us = WATERMARK_NONE;
@@ -27,7 +27,7 @@ static uint32_t append_events(partition *self, topic *target, batch rows, const 
     return behind;
 }
 
-static bool has_room(partition *self, topic *target, bool only_deletes, error *err)
+bool write_has_room(partition *self, topic *target, bool only_deletes, error *err)
 {
     memory_guard_step(self);
     return retention_has_room(self, target, err) &&
@@ -196,7 +196,7 @@ static void admit(admission *self, const event_group *group)
             upsert(self->home, self->target, &rows,
                    self->first_commit ? self->first_commit : self->home->commit);
     else
-        self->result->behind += append_events(
+        self->result->behind += write_append_events(
             self->home, self->target, rows, rows.rows == group->rows->rows ? group->encoded : NULL);
 }
 
@@ -218,8 +218,8 @@ bool write_publication(partition *self, topic *target, const publication *events
     const bool has_news = count > it.held;
     if (has_news && events->system_time_us && !check_system_time(&it, now_us, err))
         return false;
-    if (has_news &&
-        (!has_room(self, target, false, err) || (events->is_atomic && !check_all_good(&it, err))))
+    if (has_news && (!write_has_room(self, target, false, err) ||
+                     (events->is_atomic && !check_all_good(&it, err))))
         return false;
 
     commit_begin(self, 0);
@@ -255,7 +255,7 @@ conflict_rule write_conflict_rule(const write_plan *how)
     return rules[how->on_conflict];
 }
 
-static void dress(batch *rows, const topic *target, const write_plan *how, arena *memory)
+void write_dress(batch *rows, const topic *target, const write_plan *how, arena *memory)
 {
     rows->schema = &target->definition->schema;
     rows->header = (batch_header){.producer = slice_of("")};
@@ -285,10 +285,10 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
                      arena *memory, uint64_t *count, error *err)
 {
     *count = 0;
-    if (!has_room(self, target, how->deletes, err))
+    if (!write_has_room(self, target, how->deletes, err))
         return false;
     VECTOR_EACH (each, rows)
-        dress(*each, target, how, memory);
+        write_dress(*each, target, how, memory);
 
     commit_begin(self, 0);
     bool ok = !target->table || write_table(self, target, how, rows, memory, count, err);
@@ -304,7 +304,7 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
         if (target->table) {
             commit_append(self, target, *each, NULL);
         } else {
-            append_events(self, target, **each, NULL);
+            write_append_events(self, target, **each, NULL);
             *count += (*each)->rows;
         }
     }
@@ -353,10 +353,10 @@ bool write_edits(partition *self, topic *target, const write_plan *how, bool is_
 {
     topic *timeline = target->timeline;
     *count = 0;
-    if (!has_room(self, target, how->deletes, err))
+    if (!write_has_room(self, target, how->deletes, err))
         return false;
     VECTOR_EACH (each, rows)
-        dress(*each, timeline, how, memory);
+        write_dress(*each, timeline, how, memory);
     rows = write_put_deletes_first(rows, memory);
     edit_result *results = ARENA_ARRAY(memory, edit_result, rows.count);
     commit_begin(self, 0);

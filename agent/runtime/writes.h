@@ -44,6 +44,12 @@ bool write_statement(partition *self, topic *target, const write_plan *how, batc
 bool write_edits(partition *self, topic *target, const write_plan *how, bool is_insert,
                  batch_list rows, arena *memory, uint64_t *count, error *err);
 
+/* Whether retention and max_memory_bytes let the topic be written now. */
+bool write_has_room(partition *self, topic *target, bool only_deletes, error *err);
+/* In an open commit: adds events to a stream. Returns how many were behind the watermark. */
+uint32_t write_append_events(partition *self, topic *target, batch rows, const frame *encoded);
+/* Gives the rows of a plan the topic's schema, and their signs. */
+void write_dress(batch *rows, const topic *target, const write_plan *how, arena *memory);
 conflict_rule write_conflict_rule(const write_plan *how);
 /* So that an UPDATE may give one row of a history the key that it takes from another. */
 batch_list write_put_deletes_first(batch_list edits, arena *memory);

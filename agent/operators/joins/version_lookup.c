@@ -1,6 +1,7 @@
 /* PLAN_LOOKUP of a timeline: each row meets the version of its key that is valid at its own time.
  * It keeps nothing from one push to the next. */
 #include "agent/operators/join_pairs.h"
+#include "agent/operators/lookup_layer.h"
 #include "cached_table/history/history.h"
 
 typedef struct {
@@ -61,10 +62,15 @@ static bool lookup_push(stage *base, input_side side, const batch *rows)
     const column times =
         before_the_end(&keys[expressions->count - 1], rows->rows, stage_memory(base));
     ctable_matches matches;
-    if (!history_probe(binding->history, binding->versions,
-                       bounds->is_latest ? TIME_MAX : bounds->system.from_us, keys, &times,
-                       rows->rows, &self->input->schema, stage_memory(base), &matches,
-                       base->context->call.err))
+    const int64_t system_time_us = bounds->is_latest ? TIME_MAX : bounds->system.from_us;
+    error *err = base->context->call.err;
+    const bool ok =
+        binding->layer
+            ? binding->layer->probe_versions(binding->layer, system_time_us, keys, &times,
+                                             rows->rows, stage_memory(base), &matches, err)
+            : history_probe(binding->history, binding->versions, system_time_us, keys, &times,
+                            rows->rows, &self->input->schema, stage_memory(base), &matches, err);
+    if (!ok)
         return false;
     base->context->statistics.unmatched_events += count_absent(rows, &matches);
     return join_emit_part(base, &self->spec, &(join_probe){.left = rows},

@@ -2,6 +2,7 @@
  * the same one share its answer. It keeps nothing from one push to the next. */
 #include "agent/operators/aggregation.h"
 #include "agent/operators/cells.h"
+#include "agent/operators/lookup_layer.h"
 
 typedef struct {
     stage base;
@@ -253,12 +254,11 @@ static column *answer(inquiry *self, const column *keys)
     if (owner->summary->first_only)
         self->firsts = arena_zeroed(memory, self->count * sizeof *self->firsts);
 
-    ctable_probe search = {.snapshot = base->context->bindings[base->node->lookup.input].snapshot,
-                           .keys = keys,
-                           .key_rows = self->count};
+    const input_binding *binding = &base->context->bindings[base->node->lookup.input];
+    ctable_probe search = {.snapshot = binding->snapshot, .keys = keys, .key_rows = self->count};
     ctable_matches matches;
-    while (ctable_index_probe(owner->index, &search, owner->table_fields, owner->part_memory,
-                              &matches)) {
+    while (binding_probe(binding, owner->index, &search, owner->table_fields, owner->part_memory,
+                         &matches)) {
         pair_batch pairs = pairs_of(self, &matches);
         if (pairs.rows.rows > 0 && self->firsts)
             choose_firsts(self, &pairs);
