@@ -56,16 +56,19 @@ tail -n 5 "$work/late"
 step "The cluster"
 "$weir" status
 
-step "The board now"
-/usr/bin/python3 "$example/stop_display.py" "$stop"
+step "The board now, through PostgreSQL's ODBC driver"
+export PGPORT=$((${WEIR_URL##*:} + 1))
+/usr/bin/python3 "$example/stop_display_odbc.py" "$stop"
 
 if [[ -t 0 && -t 1 ]]; then
     step "Weir is still running. In another terminal, try:"
     cat <<EOF
-export WEIR_URL=$WEIR_URL
+export WEIR_URL=$WEIR_URL PGPORT=$PGPORT
 $weir sql -c 'SELECT * FROM latest_positions ORDER BY vehicle_id LIMIT 10'
 $weir sub route_speeds --from start --count 5
 $example/stop_display.py $stop
+java -cp /usr/share/java/postgresql.jar $example/StopDisplay.java $stop
+psql -h 127.0.0.1 -c '\\dt'
 EOF
     read -r -p $'\nPress Enter to stop. '
 fi

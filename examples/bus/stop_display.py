@@ -6,15 +6,12 @@ A client with nothing but ZeroMQ and msgpack. It pulls its rows with open, fetch
 
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import msgpack
 import zmq
 
-ARRIVALS = Path(__file__).with_name("arrivals.sql").read_text()
-STOP = """SELECT stop_name, watermark('positions') AT TIME ZONE 'America/Chicago'
-          FROM stops WHERE stop_id = $1"""
+from board import show_board
 
 
 class Weir:
@@ -45,21 +42,7 @@ class Weir:
         return rows
 
 
-def show_board(weir: Weir, stop_id: str) -> None:
-    found = weir.query(STOP, stop_id)
-    if not found:
-        sys.exit(f"there is no stop {stop_id}")
-    name, now = found[0]
-    print(f"{name:<38}{now:%a %H:%M}" if now else name)
-    arrivals = weir.query(ARRIVALS, stop_id)
-    for route, headsign, expected, minutes, late in arrivals:
-        note = f"  {late} min late" if late else ""
-        print(f"  {route:>4}  {headsign:<20}  {expected:%H:%M}  {minutes:>6} min{note}")
-    if not arrivals:
-        print("  no bus is on its way")
-
-
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    show_board(Weir(os.environ.get("WEIR_URL", "tcp://127.0.0.1:7400")), sys.argv[1])
+    show_board(Weir(os.environ.get("WEIR_URL", "tcp://127.0.0.1:7400")).query, sys.argv[1])

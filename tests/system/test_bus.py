@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, WEIR, Cluster, Process, wait_until
+from harness import ROOT, TIMEOUT_S, WEIR, Cluster, Process, Up, wait_until
+from harness.drivers import JDBC_JAR, JVM_OPTIONS
 
 EXAMPLE = ROOT / "examples" / "bus"
 ARRIVALS = (EXAMPLE / "arrivals.sql").read_text()
@@ -174,27 +175,51 @@ def test_the_demo_shows_a_board_and_late_buses():
     done = subprocess.run([EXAMPLE / "demo.sh", WEIR.parent], stdin=subprocess.DEVNULL, text=True,
                           capture_output=True, timeout=120, check=False)
     assert done.returncode == 0, done.stderr
-    board = done.stdout.split("== The board now")[1].strip().splitlines()
+    board = done.stdout.split("== The board now")[1].splitlines()[1:]
     assert board[0].startswith("Central Station")
     assert all(" min" in line for line in board[1:]) and len(board) > 2
     assert " on route " in done.stdout.split("C subscriber")[1]
 
 
-def test_the_c_example_goes_on_where_it_stopped(up, tmp_path):
-    subprocess.run([EXAMPLE / "fleet.py", tmp_path], check=True)
-    weir = up("-f", EXAMPLE / "bus.sql", agents=2)
+@pytest.fixture(scope="module")
+def fleet(module_deploy, tmp_path_factory):
+    """After the simulated fleet's morning."""
+    folder = tmp_path_factory.mktemp("fleet")
+    subprocess.run([EXAMPLE / "fleet.py", folder], check=True)
+    weir = module_deploy(Up).start("-f", EXAMPLE / "bus.sql", agents=2)
     for table in "stops", "schedule":
-        weir.pub(table, tmp_path / f"{table}.csv")
+        weir.pub(table, folder / f"{table}.csv")
     weir.sql("FLUSH")
-    weir.pub("positions", tmp_path / "positions.csv", "--order-by", "timestamp", "--close-windows")
+    weir.pub("positions", folder / "positions.csv", "--order-by", "timestamp")
+    weir.sql("FLUSH")
+    return weir
 
+
+@pytest.mark.parametrize("display", [
+    [EXAMPLE / "stop_display_odbc.py"],
+    ["java", *JVM_OPTIONS, "-cp", JDBC_JAR, EXAMPLE / "StopDisplay.java"],
+], ids=["odbc", "jdbc"])
+def test_a_stock_driver_shows_the_same_board_as_zeromq(fleet, display):
+    stop = fleet.value("SELECT stop_id FROM stops WHERE stop_name = 'Central Station'")
+    places = os.environ | {"WEIR_URL": fleet.url, "PGHOST": "127.0.0.1",
+                           "PGPORT": str(fleet.postgres_port)}
+
+    def board(*program):
+        return subprocess.check_output([*program, str(stop)], env=places, text=True,
+                                       timeout=TIMEOUT_S)
+    expected = board(EXAMPLE / "stop_display.py")
+    assert expected.count(" min") > 2
+    assert board(*display) == expected
+
+
+def test_the_c_example_goes_on_where_it_stopped(fleet, tmp_path):
     heard = []
     for count in 3, 4:
-        client = Process(tmp_path / f"late{count}", count, env={"WEIR_URL": weir.url},
+        client = Process(tmp_path / f"late{count}", count, env={"WEIR_URL": fleet.url},
                          program=WEIR.parent / "examples" / "late_buses").start()
         client.wait()
         heard += client.lines
-    assert heard == [row[0] for row in weir.rows("""
+    assert heard == [row[0] for row in fleet.rows("""
         SELECT at || '  bus ' || vehicle_id || ' on route ' || route_id || ' is '
                || floor(extract(epoch FROM delay) / 60) || ' min late'
         FROM late_buses SINCE START LIMIT 7""")]
