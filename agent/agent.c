@@ -221,6 +221,11 @@ const struct pollfd *agent_descriptors(const agent *self, size_t *count)
     return self->descriptors.items;
 }
 
+gateway *agent_gateway(const agent *self)
+{
+    return self->door;
+}
+
 agent_state agent_status(const agent *self, const error **cause)
 {
     const error *refusal = membership_refusal(self->member);

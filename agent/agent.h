@@ -39,6 +39,8 @@ void agent_destroy(agent **self);
 int64_t agent_step(agent *self);
 /* What to wait on, besides the platform's net. */
 const struct pollfd *agent_descriptors(const agent *self, size_t *count);
+/* For a door that the caller drives itself, where there are no sockets. */
+struct gateway *agent_gateway(const agent *self);
 
 typedef enum {
     AGENT_JOINING, /* has not heard from the broker since it started; serves what it has */
