@@ -1,5 +1,6 @@
-/* Aggregates that go by order: percentiles, string_agg, jsonb_agg, first and last. All but the
- * percentiles take the operand of operand_ordered(), whose bytes sort as its rows should. */
+/* Aggregates that go by order: percentiles, string_agg, jsonb_agg, array_agg, first and last. All
+ * but the percentiles take the operand of operand_ordered(), whose bytes sort as its rows should.
+ */
 #include <math.h>
 
 #include "agent/operators/accumulator.h"
@@ -121,7 +122,10 @@ static result_status joined_result(accumulator *self, const void *state, const r
     else
         error_fill(out->err, SQLSTATE_LIMIT,
                    "the result of %s is over the limit of %d MiB for a computed string",
-                   is_array ? "jsonb_agg" : "string_agg", MAX_JOINED_BYTES >> 20);
+                   is_array                             ? "jsonb_agg"
+                   : type_is_array(self->call->type.id) ? "array_agg"
+                                                        : "string_agg",
+                   MAX_JOINED_BYTES >> 20);
     buffer_free(&text);
     return fits ? RESULT_VALUE : RESULT_FAILED;
 }

@@ -4,11 +4,15 @@
 
 #include "agent/operators/operator.h"
 
+#define MAX_OPERANDS (MAX_SETS_IN_STEP * SET_MAX_OPERANDS)
+#define MAX_CELLS (MAX_SETS_IN_STEP * SET_MAX_COLUMNS + 1)
+
 typedef struct {
     stage base;
     const batch *rows;
     uint32_t next_row;
-    set_position position; /* in that row's set */
+    int64_t given;           /* rows for that row */
+    set_position *positions; /* in each of its sets */
 } expand_stage;
 
 /* The output so far. */
@@ -17,6 +21,22 @@ typedef struct {
     VECTOR(value) cells; /* the added columns, row after row */
     size_t string_bytes;
 } expansion;
+
+static const expand_settings *settings_of(const expand_stage *self)
+{
+    return self->base.node->special.settings;
+}
+
+static size_t positions_bytes(const expand_stage *self)
+{
+    return settings_of(self)->sets.count * sizeof(set_position);
+}
+
+static void expand_init(stage *base)
+{
+    expand_stage *self = (expand_stage *)base;
+    self->positions = arena_zeroed(base->context->lasting, positions_bytes(self));
+}
 
 static bool expand_push(stage *base, input_side side, const batch *rows)
 {
@@ -52,47 +72,67 @@ static void add_row(const expand_stage *self, const value *cells, expansion *out
         ARENA_PUSH(memory, out->cells, cells[i]);
 }
 
-/* Whether the rest of the set can be read, within the limit. */
+/* The next row of every set, with NULLs for those that have ended. SET_END once all have. */
+static set_status next_in_step(const expand_stage *self, const value *operands,
+                               set_position *position, value *cells, error *err)
+{
+    set_status status = SET_END;
+    VECTOR_EACH (set, settings_of(self)->sets) {
+        for (uint32_t i = 0; position->given == 0 && i < set->operand_count; i++)
+            position->has_ended |= operands[i].is_null;
+        if (!position->has_ended && set_function_next(set->function, operands, position, cells,
+                                                      stage_memory(&self->base), err) == SET_FAILED)
+            return SET_FAILED;
+        for (uint32_t i = 0; position->has_ended && i < set->width; i++)
+            cells[i] = VALUE_NULL;
+        status = position->has_ended ? status : SET_ROW;
+        operands += set->operand_count;
+        cells += set->width;
+        position++;
+    }
+    return status;
+}
+
+/* Whether the rest of the sets can be read, within the limit. */
 static bool check_rest(const expand_stage *self, const value *operands, error *err)
 {
-    const expand_settings *settings = self->base.node->special.settings;
-    value cells[SET_MAX_COLUMNS];
-    for (set_position position = self->position; position.given <= MAX_ROWS_PER_SET;) {
-        set_status status = set_function_next(settings->function, operands, &position, cells,
-                                              stage_memory(&self->base), err);
+    set_position *positions =
+        arena_copy(stage_memory(&self->base), self->positions, positions_bytes(self));
+    value cells[MAX_CELLS];
+    for (int64_t given = self->given; given <= MAX_ROWS_PER_SET; given++) {
+        set_status status = next_in_step(self, operands, positions, cells, err);
         if (status != SET_ROW)
             return status == SET_END;
     }
     return error_set(err, SQLSTATE_LIMIT,
                      "%s gives more than the limit of %d rows for one row of a view or push query",
-                     settings->name, MAX_ROWS_PER_SET);
+                     settings_of(self)->name, MAX_ROWS_PER_SET);
 }
 
 /* Goes on with the present row. SET_ROW means that the output is full. */
 static set_status expand_row(expand_stage *self, expansion *out, error *err)
 {
     const plan_node *node = self->base.node;
-    const expand_settings *settings = node->special.settings;
-    bool is_new = self->position.given == 0;
-    value operands[SET_MAX_OPERANDS], cells[SET_MAX_COLUMNS + 1];
-    set_status status = SET_ROW;
-    for (uint32_t i = 0; i < node->special.sides[0].operands; i++) {
+    const expand_settings *settings = settings_of(self);
+    bool is_new = self->given == 0;
+    value operands[MAX_OPERANDS], cells[MAX_CELLS];
+    for (uint32_t i = 0; i < node->special.sides[0].operands; i++)
         operands[i] = column_get(&self->rows->columns[i], self->next_row);
-        status = operands[i].is_null ? SET_END : status;
-    }
     size_t bytes_per_row = carried_string_bytes(self);
-    while (status == SET_ROW && !is_full(out)) {
-        status = set_function_next(settings->function, operands, &self->position, cells,
-                                   stage_memory(&self->base), err);
+    set_status status = SET_ROW;
+    while (!is_full(out)) {
+        status = next_in_step(self, operands, self->positions, cells, err);
+        self->given += status == SET_ROW;
+        if (settings->numbers_rows)
+            cells[node->special.added.count - 1] =
+                (value){.as_int = self->given, .is_null = status != SET_ROW};
         if (status != SET_ROW)
             break;
-        if (settings->numbers_rows)
-            cells[node->special.added.count - 1] = (value){.as_int = self->position.given};
         add_row(self, cells, out);
         out->string_bytes += bytes_per_row;
     }
-    if (status == SET_END && self->position.given == 0 && settings->keeps_empty)
-        add_row(self, (value[SET_MAX_COLUMNS + 1]){VALUE_NULL, VALUE_NULL, VALUE_NULL}, out);
+    if (status == SET_END && self->given == 0 && settings->keeps_empty)
+        add_row(self, cells, out);
     if (status == SET_ROW && is_new && stage_is_continuous(&self->base) &&
         !check_rest(self, operands, err))
         return SET_FAILED;
@@ -139,10 +179,13 @@ static bool expand_resume(stage *base)
                 return false;
         }
         self->next_row++;
-        self->position = (set_position){0};
+        self->given = 0;
+        memset(self->positions, 0, positions_bytes(self));
     }
     return stage_emit_part(base, make_output(self, &out), self->next_row == self->rows->rows);
 }
 
-const operator_kind expand_operator = {
-    .size = sizeof(expand_stage), .push = expand_push, .resume = expand_resume};
+const operator_kind expand_operator = {.size = sizeof(expand_stage),
+                                       .init = expand_init,
+                                       .push = expand_push,
+                                       .resume = expand_resume};

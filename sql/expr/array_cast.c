@@ -11,13 +11,10 @@ ROW_KERNEL(cast_elements)
     if (shape.count == 0)
         return put_slice(self, row, slice_of(""));
     column given = array_elements(from, shape, self->memory);
-    evaluation context = {.memory = self->memory};
-    column made =
-        expr_evaluate(each, &(batch){.columns = &given, .rows = (uint32_t)shape.count}, &context);
-    if (context.failures.count > 0) {
-        *self->err = *context.failures.items[0].cause;
+    column made;
+    if (!call_evaluate(self, &(batch){.columns = &given, .rows = (uint32_t)shape.count},
+                       self->memory, &made))
         return false;
-    }
     buffer *out = call_scratch(self);
     for (uint32_t i = 0; i < shape.count; i++) {
         value item = column_get(&made, i);

@@ -70,6 +70,17 @@ bool put_scratch(call *self, uint32_t row)
     return true;
 }
 
+bool call_evaluate(call *self, const batch *elements, arena *memory, column *out)
+{
+    evaluation context = *self->shared->context;
+    context.memory = memory;
+    memset(&context.failures, 0, sizeof context.failures);
+    *out = expr_evaluate(self->node->prepared, elements, &context);
+    if (context.failures.count > 0)
+        *self->err = *context.failures.items[0].cause;
+    return context.failures.count == 0;
+}
+
 void call_fail(call *self, uint32_t row)
 {
     evaluation *context = self->shared->context;

@@ -52,6 +52,8 @@ const expr *expr_slot(uint32_t index, sql_type type, arena *memory);
  *   "in" (the value, then the list); "nullif", "greatest", "least";
  *   "extract" (field, source); "timezone" (zone, source) for AT TIME ZONE;
  *   "now", "current_date", "localtimestamp", with no arguments;
+ *   "array" (the elements); "array subscript"; "array slice" (array, first, last);
+ *   "any of" and "all of" (value, array, and the operator's symbol as a constant);
  *   "substring", "position" (as strpos), "btrim", "ltrim", "rtrim", "like_escape". */
 const expr *expr_call(const char *name, const expr *const *args, uint32_t count, arena *memory,
                       error *err);

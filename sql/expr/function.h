@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "sql/expr/expr.h"
 
+#define SQLSTATE_NULL_NOT_ALLOWED "22004"
 #define SQLSTATE_BAD_SUBSTRING "22011"
 #define SQLSTATE_BAD_REGEX "2201B"
 #define SQLSTATE_BAD_LOGARITHM "2201E"
@@ -100,9 +101,8 @@ extern const function integer_functions[], float_functions[], numeric_functions[
     time_format_functions[], text_functions[], like_functions[], regex_functions[],
     jsonb_read_functions[], jsonb_write_functions[], text_coding_functions[],
     text_editing_functions[], number_theory_functions[], number_format_functions[],
-    time_reading_functions[], time_overlap_functions[], geography_functions[];
-/* These split text into a jsonb array, for set-returning functions. */
-extern const function split_text_function, split_regex_function;
+    time_reading_functions[], time_overlap_functions[], geography_functions[], array_functions[],
+    quantifier_functions[];
 
 /* The overload that PostgreSQL would choose. */
 const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
@@ -249,6 +249,8 @@ static inline buffer *call_scratch(call *self)
 
 /* Fails if a string of this size would pass a limit. */
 bool call_string_fits(call *self, size_t bytes);
+/* Evaluates the expression that node->prepared is, for one row's elements. Fails if any does. */
+bool call_evaluate(call *self, const batch *elements, arena *memory, column *out);
 /* Records self->err against the row, and makes its result NULL so that no other error follows. */
 void call_fail(call *self, uint32_t row);
 

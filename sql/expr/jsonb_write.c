@@ -4,8 +4,6 @@
 #include "sql/expr/function.h"
 #include "sql/expr/jsonb_scan.h"
 
-#define SQLSTATE_NULL_NOT_ALLOWED "22004"
-
 static void append(buffer *out, slice text)
 {
     buffer_append(out, text.data, text.size);
@@ -50,12 +48,13 @@ static void append_argument(const call *self, uint32_t index, uint32_t row, buff
     value_format_json(self->node->args[index]->type.id, &item, out);
 }
 
-/* Only a float can have an exponent. */
+/* Only a float's exponent and an array's spacing are not canonical. */
 ROW_KERNEL(to_jsonb)
 {
     append_argument(self, 0, row, call_scratch(self));
-    return type_layout(self->node->args[0]->type.id) == LAYOUT_FLOAT ? put_canonical(self, row)
-                                                                     : put_scratch(self, row);
+    type_id type = self->node->args[0]->type.id;
+    return type_layout(type) == LAYOUT_FLOAT || type_is_array(type) ? put_canonical(self, row)
+                                                                    : put_scratch(self, row);
 }
 
 ROW_KERNEL(build_array)

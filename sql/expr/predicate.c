@@ -222,7 +222,8 @@ static const expr *bind_in(const function *self, const expr *const *args, uint32
 {
     sql_type type;
     if (count > 2 && expr_common_type(args, count, "IN", &type, err)) {
-        const expr **typed = expr_cast_all(args, count, TYPE(type.id), memory, err);
+        const expr **typed =
+            expr_cast_all(args, count, TYPE(type.id == TYPE_BPCHAR ? TEXT : type.id), memory, err);
         return typed ? expr_apply(self, TYPE(BOOL), typed, count, memory, err) : NULL;
     }
     const expr **tests = ARENA_ARRAY(memory, const expr *, count - 1);

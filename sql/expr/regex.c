@@ -3,7 +3,6 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "base/json.h"
 #include "sql/expr/function.h"
 #include "sql/expr/regex_lead.h"
 #include "sql/expr/utf8.h"
@@ -257,6 +256,11 @@ static bool pick_row(call *self, uint32_t row)
     return part.data ? put_slice(self, row, part) : put_null(self, row);
 }
 
+static void append_part(buffer *out, slice text, size_t start, size_t end)
+{
+    array_append(out, TEXT, &(value){.as_string = string_borrow(text.data + start, end - start)});
+}
+
 /* An empty match does not split at either end, or straight after another match. */
 static bool split_row(call *self, uint32_t row)
 {
@@ -265,7 +269,6 @@ static bool split_row(call *self, uint32_t row)
     const matcher *state = self->state;
     slice text = arg_text(self, 0, row);
     buffer *out = call_scratch(self);
-    buffer_append_char(out, '[');
     size_t start = 0;
     for (size_t from = 0; from < text.size && out->size <= MAX_STRING_BYTES;) {
         bool found;
@@ -275,14 +278,12 @@ static bool split_row(call *self, uint32_t row)
         if (!found || bounds[0] == text.size)
             break;
         if (bounds[1] > start) {
-            json_quote((slice){text.data + start, bounds[0] - start}, out);
-            buffer_append_string(out, ", ");
+            append_part(out, text, start, bounds[0]);
             start = bounds[1];
         }
         from = after_match(state, text);
     }
-    json_quote((slice){text.data + start, text.size - start}, out);
-    buffer_append_char(out, ']');
+    append_part(out, text, start, text.size);
     return put_scratch(self, row);
 }
 
@@ -341,12 +342,12 @@ static void run_matcher(call *self)
     pcre2_set_match_limit(state.limits, MAX_MATCH_STEPS);
     pcre2_set_heap_limit(state.limits, MAX_MATCH_HEAP_KIB);
     self->state = &state;
-    each_row(self, self->out.type == BOOL      ? test_row
-                   : self->out.type == JSONB   ? split_row
-                   : self->variant & COUNTING  ? count_row
-                   : self->variant & PICKING   ? pick_row
-                   : self->variant & REPLACING ? replace_row
-                                               : extract_row);
+    each_row(self, self->out.type == BOOL          ? test_row
+                   : type_is_array(self->out.type) ? split_row
+                   : self->variant & COUNTING      ? count_row
+                   : self->variant & PICKING       ? pick_row
+                   : self->variant & REPLACING     ? replace_row
+                                                   : extract_row);
     self->state = NULL;
     pcre2_code_free(state.compiled);
     pcre2_match_context_free(state.limits);
@@ -404,9 +405,7 @@ const function regex_functions[] = {
      REGEX,
      .variant = PICKING,
      .optional = 4},
+    {"regexp_split_to_array", TYPE_TEXT_ARRAY, {TEXT, TEXT, TEXT}, REGEX, .optional = 1},
     {"similar_to_escape", TEXT, {TEXT, TEXT}, .run = similar_to_escape, .optional = 1},
     {0},
 };
-
-const function split_regex_function = {
-    "regexp_split_to_table", JSONB, {TEXT, TEXT, TEXT}, REGEX, .optional = 1};

@@ -13,7 +13,7 @@ static const function *const families[] = {
     regex_functions,           jsonb_read_functions,   jsonb_write_functions,
     text_coding_functions,     text_editing_functions, number_theory_functions,
     number_format_functions,   time_reading_functions, geography_functions,
-    time_overlap_functions,
+    time_overlap_functions,    array_functions,        quantifier_functions,
 };
 
 typedef enum {
@@ -258,8 +258,7 @@ static void describe_signature(const function *self, buffer *out)
     for (uint32_t i = 0; i < count; i++) {
         bool optional = i + self->optional >= count;
         buffer_printf(out, "%s%s%s%s", i ? ", " : "", optional ? "[" : "",
-                      parameter_name(self->parameters[i]),
-                      optional ? "]" : "");
+                      parameter_name(self->parameters[i]), optional ? "]" : "");
     }
     buffer_append_string(out, self->variadic ? ", ...)" : ")");
 }
@@ -317,11 +316,7 @@ static const function *choose(const char *name, contest named, error *err)
 const function *function_resolve(const char *name, const expr *const *args, uint32_t count,
                                  error *err)
 {
-    if (strcmp(name, "string_to_array") != 0 && strcmp(name, "regexp_split_to_array") != 0)
-        return choose(name, find_named(name, args, count), err);
-    error_fill(err, SQLSTATE_UNSUPPORTED,
-               "there are no arrays, so %s can only stand directly inside unnest()", name);
-    return NULL;
+    return choose(name, find_named(name, args, count), err);
 }
 
 const function *function_choose(const function *overloads, uint32_t overload_count,
@@ -381,7 +376,8 @@ const expr *expr_call(const char *name, const expr *const *args, uint32_t count,
         if (!typed[i])
             return NULL;
     }
-    return expr_apply(callee, TYPE(with_element(callee->result, element)), typed, count, memory, err);
+    return expr_apply(callee, TYPE(with_element(callee->result, element)), typed, count, memory,
+                      err);
 }
 
 bool expr_common_type(const expr *const *members, uint32_t count, const char *construct,

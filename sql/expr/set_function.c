@@ -1,4 +1,5 @@
-/* A set is a series, or the items of a jsonb value. Text is split into a jsonb array first. */
+/* A set is a series, or the items of a jsonb value or of an array. Text is split into an array
+ * first. */
 #include "sql/expr/set_function.h"
 
 #include "base/calendar.h"
@@ -15,13 +16,18 @@ typedef struct {
     error *err;
 } reading;
 
+/* Fills in the operands and the types, and may choose another row of the table. */
+typedef bool resolver(const expr *const *args, uint32_t count, set_call *out, arena *memory,
+                      error *err);
+
 struct set_function {
     const char *name;
+    resolver *resolve;
     set_status (*next)(const reading *self);
     type_id item;    /* of a series; or of the last column */
-    json_kind takes; /* JSON_NULL for a series */
+    json_kind takes; /* JSON_NULL unless it reads jsonb */
     const char *columns[SET_MAX_COLUMNS];
-    const function *splitter; /* makes the jsonb from the arguments; or NULL */
+    const char *splitter; /* the function that makes the array from the arguments; or NULL */
 };
 
 enum { START, STOP, STEP };
@@ -108,20 +114,46 @@ static set_status next_item(const reading *self)
     return SET_ROW;
 }
 
+enum { ARRAY, ARRAY_TYPE };
+
+/* A second column, if the function has one, counts the elements from 1. */
+static set_status next_element(const reading *self)
+{
+    slice whole = string_slice(&self->operands[ARRAY].as_string);
+    size_t offset = self->position->offset;
+    array_reader items = array_open((type_id)self->operands[ARRAY_TYPE].as_int,
+                                    (slice){whole.data + offset, whole.size - offset});
+    if (!array_next(&items, self->row, self->memory))
+        return SET_END;
+    self->position->offset = whole.size - items.rest.size;
+    if (self->function->columns[1])
+        self->row[1] = (value){.as_int = self->position->given + 1};
+    return SET_ROW;
+}
+
+static resolver resolve_series, resolve_subscripts, resolve_items, resolve_elements, resolve_unnest;
+
+#define SERIES(next, type) resolve_series, next, .item = (type)
+#define ITEMS(type, kind) resolve_items, next_item, .item = (type), .takes = (kind)
+#define ELEMENTS resolve_elements, next_element
+
 static const set_function functions[] = {
-    {"generate_series", next_integer, .item = INT4},
-    {"generate_series", next_integer, .item = INT8},
-    {"generate_series", next_numeric, .item = NUMERIC},
-    {"generate_series", next_timestamp, .item = TIMESTAMP},
-    {"generate_series", next_timestamp, .item = TIMESTAMPTZ},
-    {"jsonb_array_elements", next_item, JSONB, JSON_ARRAY, .columns = {"value"}},
-    {"jsonb_array_elements_text", next_item, TEXT, JSON_ARRAY, .columns = {"value"}},
-    {"jsonb_each", next_item, JSONB, JSON_OBJECT, .columns = {"key", "value"}},
-    {"jsonb_each_text", next_item, TEXT, JSON_OBJECT, .columns = {"key", "value"}},
-    {"jsonb_object_keys", next_item, TEXT, .takes = JSON_OBJECT},
-    {"unnest", next_item, JSONB, .takes = JSON_ARRAY},
-    {"string_to_table", next_item, TEXT, JSON_ARRAY, .splitter = &split_text_function},
-    {"regexp_split_to_table", next_item, TEXT, JSON_ARRAY, .splitter = &split_regex_function},
+    {"generate_series", SERIES(next_integer, INT4)},
+    {"generate_series", SERIES(next_integer, INT8)},
+    {"generate_series", SERIES(next_numeric, NUMERIC)},
+    {"generate_series", SERIES(next_timestamp, TIMESTAMP)},
+    {"generate_series", SERIES(next_timestamp, TIMESTAMPTZ)},
+    {"generate_subscripts", resolve_subscripts, .item = INT4},
+    {"jsonb_array_elements", ITEMS(JSONB, JSON_ARRAY), .columns = {"value"}},
+    {"jsonb_array_elements_text", ITEMS(TEXT, JSON_ARRAY), .columns = {"value"}},
+    {"jsonb_each", ITEMS(JSONB, JSON_OBJECT), .columns = {"key", "value"}},
+    {"jsonb_each_text", ITEMS(TEXT, JSON_OBJECT), .columns = {"key", "value"}},
+    {"jsonb_object_keys", ITEMS(TEXT, JSON_OBJECT)},
+    {"unnest", resolve_unnest, next_item, JSONB, .takes = JSON_ARRAY},
+    {"unnest", ELEMENTS, .splitter = NULL},
+    {"_pg_expandarray", ELEMENTS, .columns = {"x", "n"}},
+    {"string_to_table", ELEMENTS, .splitter = "string_to_array"},
+    {"regexp_split_to_table", ELEMENTS, .splitter = "regexp_split_to_array"},
 };
 
 static const set_function *find(const char *name)
@@ -135,6 +167,12 @@ static const set_function *find(const char *name)
 bool set_function_is_known(const char *name)
 {
     return find(name);
+}
+
+const char *const *set_function_fields(const char *name)
+{
+    const set_function *found = find(name);
+    return found && found->columns[1] ? found->columns : NULL;
 }
 
 void set_functions_offer(suggestion *near)
@@ -158,6 +196,8 @@ static bool resolve_series(const expr *const *args, uint32_t count, set_call *ou
         return false;
     while (out->function->item != chosen->result)
         out->function++;
+    out->types[0] = TYPE(chosen->result);
+    out->is_unique = true;
     out->operand_count = SET_MAX_OPERANDS;
     for (uint32_t i = 0; i < out->operand_count; i++) {
         const expr *given =
@@ -170,35 +210,72 @@ static bool resolve_series(const expr *const *args, uint32_t count, set_call *ou
     return true;
 }
 
+/* The series from an array's first subscript to its last. */
+static bool resolve_subscripts(const expr *const *args, uint32_t count, set_call *out,
+                               arena *memory, error *err)
+{
+    static const function signature = {"generate_subscripts", INT4,
+                                       .parameters = {ANY_ARRAY, INT4}};
+    if (!function_choose(&signature, 1, args, count, err))
+        return false;
+    const expr *bounds[] = {expr_call("array_lower", args, count, memory, err),
+                            expr_call("array_upper", args, count, memory, err)};
+    out->function = find("generate_series");
+    return bounds[0] && bounds[1] && resolve_series(bounds, COUNT_OF(bounds), out, memory, err);
+}
+
 static bool resolve_items(const expr *const *args, uint32_t count, set_call *out, arena *memory,
                           error *err)
 {
-    const function *splitter = out->function->splitter;
-    function plain = {out->function->name, JSONB, .parameters = {JSONB}};
-    if (!function_choose(splitter ? splitter : &plain, 1, args, count, err))
+    function signature = {out->function->name, JSONB, .parameters = {JSONB}};
+    if (!function_choose(&signature, 1, args, count, err))
         return false;
-    const expr **typed = expr_cast_all(args, count, TYPE(splitter ? TEXT : JSONB), memory, err);
-    if (!typed)
-        return false;
+    out->types[0] = TYPE(TEXT);
+    out->types[out->width - 1] = TYPE(out->function->item);
+    out->is_unique = out->function->takes != JSON_ARRAY;
     out->operand_count = 1;
-    out->operands[0] =
-        splitter ? expr_apply(splitter, TYPE(JSONB), typed, count, memory, err) : typed[0];
+    out->operands[0] = expr_cast(args[0], TYPE(JSONB), CAST_IMPLICIT, memory, err);
     return out->operands[0];
+}
+
+static bool resolve_elements(const expr *const *args, uint32_t count, set_call *out, arena *memory,
+                             error *err)
+{
+    const char *splitter = out->function->splitter;
+    function signature = {out->function->name, ANY, .parameters = {ANY_ARRAY}};
+    if (!splitter && !function_choose(&signature, 1, args, count, err))
+        return false;
+    const expr *array = splitter ? expr_call(splitter, args, count, memory, err) : args[0];
+    if (array && array->type.id == TYPE_UNKNOWN)
+        array = expr_cast(array, TYPE(TYPE_TEXT_ARRAY), CAST_IMPLICIT, memory, err);
+    if (!array)
+        return false;
+    out->types[0] = TYPE(type_element(array->type.id));
+    out->types[1] = TYPE(INT4);
+    out->operand_count = 2;
+    out->operands[ARRAY] = array;
+    out->operands[ARRAY_TYPE] =
+        expr_constant(TYPE(INT4), (value){.as_int = array->type.id}, memory);
+    return true;
+}
+
+/* Of an array it is the table's next row. A literal is taken for jsonb. */
+static bool resolve_unnest(const expr *const *args, uint32_t count, set_call *out, arena *memory,
+                           error *err)
+{
+    if (count == 1 && (args[0]->type.id == JSONB || args[0]->type.id == TYPE_UNKNOWN))
+        return resolve_items(args, count, out, memory, err);
+    out->function++;
+    return resolve_elements(args, count, out, memory, err);
 }
 
 bool set_call_resolve(const char *name, const expr *const *args, uint32_t count, set_call *out,
                       arena *memory, error *err)
 {
     *out = (set_call){.function = find(name)};
-    bool is_series = out->function->next != next_item;
-    if (!(is_series ? resolve_series : resolve_items)(args, count, out, memory, err))
-        return false;
     memcpy(out->names, out->function->columns, sizeof out->names);
     out->width = out->names[1] ? 2 : 1;
-    out->types[0] = TYPE(TEXT);
-    out->types[out->width - 1] = TYPE(out->function->item);
-    out->is_unique = out->function->takes != JSON_ARRAY;
-    return true;
+    return out->function->resolve(args, count, out, memory, err);
 }
 
 set_status set_function_next(const set_function *self, const value *operands,
@@ -206,5 +283,6 @@ set_status set_function_next(const set_function *self, const value *operands,
 {
     set_status status = self->next(&(reading){self, operands, position, row, memory, err});
     position->given += status == SET_ROW;
+    position->has_ended = status == SET_END;
     return status;
 }

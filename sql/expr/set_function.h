@@ -19,9 +19,9 @@ typedef struct {
     bool is_unique; /* no two rows of one set agree in the first column */
 } set_call;
 
-/* string_to_array and regexp_split_to_array are not among them: under unnest() they are the
- * functions whose names end in _table. */
 bool set_function_is_known(const char *name);
+/* The names of its SET_MAX_COLUMNS columns, or NULL if it gives one or is not known. */
+const char *const *set_function_fields(const char *name);
 void set_functions_offer(suggestion *near);
 bool set_call_resolve(const char *name, const expr *const *args, uint32_t count, set_call *out,
                       arena *memory, error *err);
@@ -31,6 +31,7 @@ typedef struct {
     int64_t given;
     size_t offset;
     value last;
+    bool has_ended;
 } set_position;
 
 typedef enum { SET_ROW, SET_END, SET_FAILED } set_status;

@@ -1,6 +1,5 @@
 /* String functions. Positions count characters from 1. A result that is part of an argument
  * borrows its bytes. */
-#include "base/json.h"
 #include "base/value_text.h"
 #include "sql/expr/byte_search.h"
 #include "sql/expr/function.h"
@@ -322,14 +321,13 @@ VECTORISED static void split_part(call *self)
 }
 
 /* A NULL delimiter parts every character. A part that equals the third argument is a null. */
-ROW_KERNEL(split_to_jsonb)
+ROW_KERNEL(split_to_array)
 {
     if (arg_is_null(self, 0, row))
         return put_null(self, row);
     slice rest = arg_text(self, 0, row), delimiter = arg_text(self, 1, row);
     bool has_null = has_arg(self, 2) && !arg_is_null(self, 2, row);
     buffer *out = call_scratch(self);
-    buffer_append_char(out, '[');
     for (bool more = rest.size > 0; more && out->size <= MAX_STRING_BYTES;) {
         slice part = rest;
         if (arg_is_null(self, 1, row)) {
@@ -340,18 +338,12 @@ ROW_KERNEL(split_to_jsonb)
             more = skip_part(&rest, delimiter);
             part.size -= more ? rest.size + delimiter.size : 0;
         }
-        if (has_null && slice_equal(part, arg_text(self, 2, row)))
-            buffer_append_string(out, "null");
-        else
-            json_quote(part, out);
-        buffer_append_string(out, more ? ", " : "");
+        value item = {.as_string = string_borrow(part.data, part.size),
+                      .is_null = has_null && slice_equal(part, arg_text(self, 2, row))};
+        array_append(out, TEXT, &item);
     }
-    buffer_append_char(out, ']');
     return put_scratch(self, row);
 }
-
-const function split_text_function = {"string_to_table",     JSONB,         {TEXT, TEXT, TEXT},
-                                      .run = split_to_jsonb, .optional = 1, .sees_nulls = true};
 
 static bool append_repeated(call *self, slice text, int64_t times, buffer *out)
 {
@@ -407,6 +399,8 @@ const function text_functions[] = {
     {"||", TEXT, {TEXT, ANY}, .run = join_two, .bind = bind_as_text},
     {"||", TEXT, {ANY, TEXT}, .run = join_two, .bind = bind_as_text},
     {"||", BYTEA, {BYTEA, BYTEA}, .run = join_two},
+    {"string_to_array", TYPE_TEXT_ARRAY, {TEXT, TEXT, TEXT}, .run = split_to_array, .optional = 1,
+     .sees_nulls = true},
     {"concat", TEXT, {ANY}, .run = join_all, .variadic = true, .sees_nulls = true},
     {"concat_ws", TEXT, {TEXT, ANY}, .run = join_all, .variant = 1, .variadic = true,
      .sees_nulls = true},

@@ -1,10 +1,11 @@
-/* String functions that go character by character, and format(). */
+/* String functions that go character by character, quoting, and format(). */
 #include <utf8proc.h>
 
 #include "base/scan.h"
 #include "base/value_text.h"
 #include "sql/expr/function.h"
 #include "sql/expr/utf8.h"
+#include "sql/parse/parser.h"
 
 static slice character_at(slice text, size_t at)
 {
@@ -83,6 +84,60 @@ static void quote_from(buffer *out, size_t start, arena *memory)
     buffer_append_char(out, '\'');
 }
 
+/* The same, as a name. */
+static void quote_name_from(buffer *out, size_t start, arena *memory)
+{
+    const char *name = arena_strndup(memory, out->data + start, out->size - start);
+    out->size = start;
+    sql_quote_name(name, out);
+}
+
+/* `variant` is format()'s letter for the same quoting. */
+ROW_KERNEL(quote)
+{
+    if (arg_is_null(self, 0, row))
+        return put_slice(self, row, slice_of("NULL"));
+    buffer *out = call_scratch(self);
+    buffer_reserve(out, 1);
+    buffer_append(out, arg_text(self, 0, row).data, arg_text(self, 0, row).size);
+    (self->variant == 'I' ? quote_name_from : quote_from)(out, 0, self->memory);
+    return put_scratch(self, row);
+}
+
+static const expr *bind_quote(const function *self, const expr *const *args, uint32_t count,
+                              arena *memory, error *err)
+{
+    const expr *text = expr_cast(args[0], TYPE(TEXT), CAST_EXPLICIT, memory, err);
+    return text ? expr_apply(self, TYPE(TEXT), &text, count, memory, err) : NULL;
+}
+
+/* The text of a record with these fields. */
+ROW_KERNEL(record_text)
+{
+    buffer *out = call_scratch(self);
+    for (uint32_t i = 0; has_arg(self, i); i++) {
+        buffer_append_char(out, i == 0 ? '(' : ',');
+        value item = arg_value(self, i, row);
+        if (item.is_null)
+            continue;
+        size_t start = out->size;
+        value_format(self->node->args[i]->type.id, &item, out);
+        const char *text = arena_strndup(self->memory, out->data + start, out->size - start);
+        if (*text && !strpbrk(text, "\"\\(), \t\n\v\f\r"))
+            continue;
+        out->size = start;
+        buffer_append_char(out, '"');
+        for (; *text; text++) {
+            if (*text == '"' || *text == '\\')
+                buffer_append_char(out, *text);
+            buffer_append_char(out, *text);
+        }
+        buffer_append_char(out, '"');
+    }
+    buffer_append_char(out, ')');
+    return put_scratch(self, row);
+}
+
 static void pad_from(buffer *out, size_t start, int64_t width, bool on_right)
 {
     size_t size = out->size - start;
@@ -96,7 +151,7 @@ static void pad_from(buffer *out, size_t start, int64_t width, bool on_right)
     out->size += missing;
 }
 
-/* After a percent sign: [position$][-][width] and s or L. `*index` is the last argument used. */
+/* After a percent sign: [position$][-][width] and s, L or I. `*index` is the last argument used. */
 static bool format_one(call *self, uint32_t row, scanner *in, int64_t *index, buffer *out)
 {
     scanner before = *in;
@@ -110,16 +165,21 @@ static bool format_one(call *self, uint32_t row, scanner *in, int64_t *index, bu
     bool on_right = scan_take(in, '-');
     int64_t width = digits_value(scan_while(in, is_digit));
     bool quotes = scan_take(in, 'L');
-    if (scan_peek(in, 0) && strchr("I*", *in->at) && !quotes)
-        return error_set(self->err, SQLSTATE_UNSUPPORTED, "format does not support %%%c", *in->at);
-    if (!quotes && !scan_take(in, 's'))
-        return error_set(self->err, SQLSTATE_BAD_PARAMETER,
-                         "unrecognized format() type specifier; use %%s, %%L or, for a percent "
-                         "sign, %%%%");
+    bool is_name = !quotes && scan_take(in, 'I');
+    if (scan_peek(in, 0) == '*' && !quotes && !is_name)
+        return error_set(self->err, SQLSTATE_UNSUPPORTED, "format does not support %%*");
+    if (!quotes && !is_name && !scan_take(in, 's'))
+        return error_set(
+            self->err, SQLSTATE_BAD_PARAMETER,
+            "unrecognized format() type specifier; use %%s, %%L, %%I or, for a percent "
+            "sign, %%%%");
     if (*index < 1 || *index >= self->node->arg_count)
         return error_set(self->err, SQLSTATE_BAD_PARAMETER, "too few arguments for format()");
     size_t start = out->size;
     value item = arg_value(self, (uint32_t)*index, row);
+    if (is_name && item.is_null)
+        return error_set(self->err, SQLSTATE_NULL_NOT_ALLOWED,
+                         "null values cannot be formatted as an SQL identifier");
     buffer_reserve(out, 1);
     if (item.is_null)
         buffer_append_string(out, quotes ? "NULL" : "");
@@ -127,6 +187,8 @@ static bool format_one(call *self, uint32_t row, scanner *in, int64_t *index, bu
         value_format(self->node->args[*index]->type.id, &item, out);
     if (quotes && !item.is_null)
         quote_from(out, start, self->memory);
+    if (is_name)
+        quote_name_from(out, start, self->memory);
     pad_from(out, start, MIN(width, MAX_STRING_BYTES + 1), on_right);
     return true;
 }
@@ -151,6 +213,16 @@ const function text_editing_functions[] = {
     {"initcap", TEXT, {TEXT}, .run = initcap},
     {"translate", TEXT, {TEXT, TEXT, TEXT}, .run = translate},
     {"overlay", TEXT, {TEXT, TEXT, INT4, INT4}, .run = overlay, .optional = 1},
+    {"quote_ident", TEXT, {TEXT}, .run = quote, .variant = 'I'},
+    {"quote_literal", TEXT, {ANY}, .run = quote, .variant = 'L', .bind = bind_quote},
+    {"quote_nullable",
+     TEXT,
+     {ANY},
+     .run = quote,
+     .variant = 'L',
+     .sees_nulls = true,
+     .bind = bind_quote},
+    {"record text", TEXT, {ANY}, .run = record_text, .variadic = true, .sees_nulls = true},
     {"format",
      TEXT,
      {TEXT, ANY},

@@ -3,6 +3,7 @@
 
 #include "base/calendar.h"
 #include "base/scan.h"
+#include "base/value_text.h"
 #include "sql/expr/function.h"
 
 /* From the first three arguments. Year -1 is 1 BC. */
@@ -103,7 +104,31 @@ ROW_KERNEL(read_clock)
 }
 
 /* clang-format off */
+/* Halves go away from zero, which for a timestamp is where PostgreSQL has it: the year 2000. */
+ROW_KERNEL(round_seconds)
+{
+    const int64_t year_2000_us = 10957 * DAY_US;
+    int64_t unit_us = SECOND_US;
+    for (int64_t digit = 0; digit < arg_int(self, 1, row) && unit_us > 1; digit++)
+        unit_us /= 10;
+    bool is_interval = self->out.type == INTERVAL;
+    value time = arg_value(self, 0, row);
+    int64_t *micros = is_interval ? &time.as_interval.micros : &time.as_int;
+    if (!is_interval && time_is_infinite(*micros))
+        return put_value(self, row, &time);
+    int64_t zero_us = is_interval || self->out.type == TIME ? 0 : year_2000_us;
+    int64_t over = floor_modulo(*micros, unit_us);
+    bool goes_up = 2 * over + (*micros >= zero_us) > unit_us;
+    if (__builtin_add_overflow(*micros, goes_up ? unit_us - over : -over, micros))
+        return fail_out_of_range(self->out.type, self->err);
+    return value_fit(TYPE(self->out.type), &time, self->err) && put_value(self, row, &time);
+}
+
 const function time_making_functions[] = {
+    {"round seconds", TIME, {TIME, INT4}, .run = round_seconds},
+    {"round seconds", TIMESTAMP, {TIMESTAMP, INT4}, .run = round_seconds},
+    {"round seconds", TIMESTAMPTZ, {TIMESTAMPTZ, INT4}, .run = round_seconds},
+    {"round seconds", INTERVAL, {INTERVAL, INT4}, .run = round_seconds},
     {"make_date", DATE, {INT4, INT4, INT4}, .run = make_date},
     {"make_time", TIME, {INT4, INT4, FLOAT8}, .run = make_time},
     {"make_timestamp", TIMESTAMP, {INT4, INT4, INT4, INT4, INT4, FLOAT8}, .run = make_timestamp},

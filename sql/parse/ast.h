@@ -39,7 +39,10 @@ typedef enum {
     AST_SUBQUERY, /* `query`; for ANY and ALL, `args` are compared to its rows by operator `text` */
 } ast_expr_kind;
 
-typedef enum { AST_SCALAR, AST_EXISTS, AST_ANY, AST_ALL } ast_subquery_use;
+typedef enum { AST_SCALAR, AST_EXISTS, AST_ANY, AST_ALL, AST_ARRAY } ast_subquery_use;
+
+/* The `text` of (record).field, where the record is a column. */
+#define FIELD_COLUMN_FORMAT "(%s).%s"
 
 struct ast_expr {
     ast_expr_kind kind;
@@ -47,6 +50,7 @@ struct ast_expr {
     const char *text;
     const char *qualifier; /* or NULL */
     const char *label;     /* what PostgreSQL names a column of special syntax, or NULL */
+    const char *field;     /* that is selected from a call or a column, or NULL */
     uint32_t number;
     sql_type type;
     ast_expr_list args;

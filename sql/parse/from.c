@@ -85,6 +85,19 @@ static ast_from *parse_relation_argument(parser *self)
     return source;
 }
 
+/* Functions have one namespace, whichever system schema is named. */
+static void skip_function_schema(parser *self)
+{
+    error reported_when_reached;
+    parser ahead = *self;
+    ahead.err = &reported_when_reached;
+    if ((parser_accept_catalog(&ahead) || parser_accept(&ahead, "information_schema .")) &&
+        strcmp(parser_peek(&ahead).spelling, "(") == 0) {
+        parser_advance(self);
+        parser_advance(self);
+    }
+}
+
 /* A relation or a function. */
 static ast_from *parse_source(parser *self)
 {
@@ -92,6 +105,7 @@ static ast_from *parse_source(parser *self)
     /* A function may read the items before it, with or without this word. */
     bool is_lateral = parser_accept(self, "lateral");
     ast_from *item = from_new(self, FROM_RELATION);
+    skip_function_schema(self);
     item->name = parse_relation_name(self).name;
     if (is_lateral && !parser_at(self, "("))
         parser_expected(self, "a function's arguments");

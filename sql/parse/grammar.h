@@ -95,6 +95,10 @@ bool parser_at_subquery(const parser *self);
 ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
                          ast_expr *tested);
 ast_expr *parse_exists(parser *self, int position);
+/* These start after ARRAY, after the bracket, and after the dot. */
+ast_expr *parse_array(parser *self, int position);
+ast_expr *parse_subscript(parser *self, int position, ast_expr *array);
+ast_expr *parse_field(parser *self, ast_expr *record);
 /* The rest of (a, b), which only IN and OVERLAPS take. */
 ast_expr *parse_row(parser *self, int position, ast_expr *first);
 /* ANY (...) or ALL (...) after an operator, whose result the caller may negate; or NULL. */
@@ -106,6 +110,10 @@ ast_expr *parse_period_predicate(parser *self, int position, const char *phrase,
 /* Takes `pg_catalog.`, quoted or not, if it stands here. */
 bool parser_accept_catalog(parser *self);
 sql_type parse_type(parser *self);
+/* Reads a type, and casts the operand to it. */
+ast_expr *parse_cast_of(parser *self, int position, ast_expr *operand);
+/* Rounds a time to the digits in parentheses, if those stand here. */
+ast_expr *parse_time_precision(parser *self, ast_expr *time);
 /* Whether a type's name starts here and a string follows it, as in DATE '2025-01-01'. */
 bool parser_at_typed_literal(const parser *self);
 ast_expr *parse_typed_literal(parser *self);
@@ -119,6 +127,11 @@ ast_expr *node_share(parser *self, ast_expr *shared);
 ast_expr *node_operator(parser *self, int position, const char *name, ast_expr *first,
                         ast_expr *second);
 ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type);
+
+/* If the operand is ARRAY[...] and the type an array's, the same with each element cast. */
+ast_expr *node_typed_array(parser *self, ast_expr *operand, sql_type type);
+/* The name that a column of this expression has, unless that is a subquery's; or NULL. */
+const char *node_name(const ast_expr *node);
 
 bool parser_at_query(const parser *self);
 /* The same just after an opening parenthesis, where ((SELECT 1) UNION ...) is a query too. */

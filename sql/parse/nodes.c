@@ -74,9 +74,19 @@ ast_expr *node_cast(parser *self, int position, ast_expr *operand, sql_type type
 {
     ast_expr *node = node_new(self, AST_CAST, position, NULL);
     node->type = type;
-    type_id named = type_is_array(type.id) && !type_is_vector(type.id) ? type_element(type.id) : type.id;
+    type_id named =
+        type_is_array(type.id) && !type_is_vector(type.id) ? type_element(type.id) : type.id;
     if (!is_named(operand))
         node->label = cast_labels[named] ? cast_labels[named] : type_table[named].name;
-    node_add(self, node, operand);
+    node_add(self, node, node_typed_array(self, operand, type));
     return node;
+}
+
+const char *node_name(const ast_expr *node)
+{
+    if (node->label)
+        return node->label;
+    if (node->kind == AST_CAST)
+        return node_name(node->args.items[0]);
+    return node->kind == AST_COLUMN || node->kind == AST_CALL ? node->text : NULL;
 }

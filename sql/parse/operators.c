@@ -106,7 +106,47 @@ static ast_expr *at_time_zone(parser *self, const infix *op, int position, ast_e
 static ast_expr *cast(parser *self, const infix *op, int position, ast_expr *left)
 {
     (void)op;
-    return node_cast(self, position, left, parse_type(self));
+    return parse_cast_of(self, position, left);
+}
+
+static ast_expr *subscript(parser *self, const infix *op, int position, ast_expr *left)
+{
+    (void)op;
+    return parse_subscript(self, position, left);
+}
+
+/* Text sorts by bytes, so the collations that do the same change nothing. */
+static ast_expr *collate(parser *self, const infix *op, int position, ast_expr *left)
+{
+    static const char *const by_bytes[] = {"default", "C", "POSIX", "ucs_basic"};
+    (void)op, (void)position;
+    parser_accept_catalog(self);
+    identifier collation = parse_label(self, "a collation");
+    for (size_t i = 0; i < COUNT_OF(by_bytes); i++)
+        if (self->failed || strcmp(collation.name, by_bytes[i]) == 0)
+            return left;
+    parser_fail(self, collation.position, SQLSTATE_UNSUPPORTED,
+                "the collation \"%s\" is not supported; text sorts by bytes, as under \"C\"",
+                collation.name);
+    return left;
+}
+
+static infix find_infix(parser *self, const ast_expr *left);
+
+/* OPERATOR(pg_catalog.~) binds as loosely as any operator without a precedence of its own. */
+static ast_expr *qualified(parser *self, const infix *op, int position, ast_expr *left)
+{
+    parser_accept_catalog(self);
+    if (self->current.kind != TOKEN_OPERATOR) {
+        parser_expected(self, "an operator");
+        return left;
+    }
+    infix named = find_infix(self, left);
+    named.binds = op->binds;
+    parser_advance(self);
+    parser_expect(self, ")");
+    ast_expr *node = binary(self, &named, position, left);
+    return named.negated ? node_operator(self, position, "not", node, NULL) : node;
 }
 
 static ast_expr *period_test(parser *self, const infix *op, int position, ast_expr *left)
@@ -167,12 +207,13 @@ static const infix infixes[] = {
     {"%", binary, "%", BINDS_PRODUCT, false},
     {"^", binary, "^", BINDS_POWER, false},
     {"at time zone", at_time_zone, "timezone", BINDS_ZONE, false},
+    {"operator (", qualified, NULL, BINDS_OTHER, false},
+    {"collate", collate, NULL, BINDS_ZONE, false},
+    {"[", subscript, NULL, BINDS_CAST, false},
     {"::", cast, NULL, BINDS_CAST, false},
 };
 
 static const refusal refused_infixes[] = {
-    {"[", "an array subscript", NULL},
-    {"collate", NULL, "text sorts by bytes"},
     {"=>", "a named argument", "give the arguments in order"},
     {0},
 };

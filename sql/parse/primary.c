@@ -18,7 +18,7 @@ static ast_expr *parse_parenthesised(parser *self, int position)
     if (parser_at(self, ","))
         return parse_row(self, position, inner);
     parser_expect(self, ")");
-    return inner;
+    return parser_accept(self, ".") ? parse_field(self, inner) : inner;
 }
 
 static ast_expr *parse_case(parser *self, int position)
@@ -46,9 +46,9 @@ static ast_expr *parse_cast(parser *self, int position)
 {
     ast_expr *operand = parse_expression(self);
     parser_expect(self, "as");
-    sql_type type = parse_type(self);
+    ast_expr *cast = parse_cast_of(self, position, operand);
     parser_expect(self, ")");
-    return node_cast(self, position, operand, type);
+    return cast;
 }
 
 static ast_expr *parse_extract(parser *self, int position)
@@ -136,6 +136,7 @@ static const struct {
     {"(", parse_parenthesised},   {"case", parse_case},           {"cast (", parse_cast},
     {"extract (", parse_extract}, {"position (", parse_position}, {"substring (", parse_substring},
     {"trim (", parse_trim},       {"overlay (", parse_overlay},   {"exists (", parse_exists},
+    {"array", parse_array},
 };
 
 static const struct {
@@ -152,14 +153,9 @@ static const struct {
 };
 
 static const refusal refused_operands[] = {
-    {"array", "an array", NULL},
-    {"any", NULL, "use IN with a list"},
-    {"some", NULL, "use IN with a list"},
-    {"all (", "ALL", "use NOT IN with a list"},
     {"row (", "a row value", "write the columns one by one"},
     {"current_time", NULL, "use now()::time"},
     {"localtime", NULL, "use now()::time"},
-    {"current_timestamp (", "a precision for CURRENT_TIMESTAMP", "use date_trunc"},
     {0},
 };
 
@@ -207,7 +203,8 @@ static ast_expr *parse_call(parser *self, identifier name)
 
 static bool is_schema(const char *name)
 {
-    return !strcmp(name, "public") || !strcmp(name, "weir") || !strcmp(name, "pg_catalog");
+    return !strcmp(name, "public") || !strcmp(name, "weir") || !strcmp(name, "pg_catalog") ||
+           !strcmp(name, "information_schema");
 }
 
 static ast_expr *parse_reference(parser *self)
@@ -263,7 +260,8 @@ ast_expr *parse_primary(parser *self)
             continue;
         ast_expr *node = node_new(self, keyword_values[i].kind, position, keyword_values[i].text);
         node->label = node->kind == AST_OPERATOR ? keyword_values[i].word : NULL;
-        return node;
+        return strstr(keyword_values[i].word, "timestamp") ? parse_time_precision(self, node)
+                                                           : node;
     }
     if (parser_at_typed_literal(self))
         return parse_typed_literal(self);

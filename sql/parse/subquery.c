@@ -48,7 +48,7 @@ ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const
 {
     ast_expr *node = node_new(self, AST_SUBQUERY, position, symbol);
     node->use = use;
-    node->label = use == AST_EXISTS ? "exists" : NULL;
+    node->label = use == AST_EXISTS ? "exists" : use == AST_ARRAY ? "array" : NULL;
     if (tested && tested->kind == AST_OPERATOR && strcmp(tested->text, "row") == 0) {
         VECTOR_EACH (member, tested->args)
             node_add(self, node, *member);
@@ -76,11 +76,15 @@ ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool 
     bool all = parser_accept(self, "all (");
     if (!all && !parser_accept(self, "any (") && !parser_accept(self, "some ("))
         return NULL;
-    if (!parser_at_subquery(self))
-        parser_unsupported(self, all ? "ALL of an array" : "ANY of an array",
-                           "give a subquery, or use IN with a list");
     /* The caller negates the whole, and x NOT LIKE ALL (...) is NOT (x LIKE ANY (...)). */
-    return parse_subquery(self, position, all != negated ? AST_ALL : AST_ANY, symbol, tested);
+    all = all != negated;
+    if (parser_at_subquery(self))
+        return parse_subquery(self, position, all ? AST_ALL : AST_ANY, symbol, tested);
+    ast_expr *node =
+        node_operator(self, position, all ? "all of" : "any of", tested, parse_expression(self));
+    node_add(self, node, node_new(self, AST_STRING, position, symbol));
+    parser_expect(self, ")");
+    return node;
 }
 
 ast_expr *parse_row(parser *self, int position, ast_expr *first)

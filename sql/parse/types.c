@@ -104,7 +104,7 @@ static int32_t parse_modifier(parser *self, const char *what, int32_t least, int
     return self->failed ? least : (int32_t)number;
 }
 
-static void parse_modifiers(parser *self, bool is_float, sql_type *type)
+static void parse_modifiers(parser *self, bool is_float, sql_type *type, int32_t *time_digits)
 {
     if (is_float) {
         if (parse_modifier(self, "the precision of a float", 1, DOUBLE_BITS) <= REAL_BITS)
@@ -116,8 +116,7 @@ static void parse_modifiers(parser *self, bool is_float, sql_type *type)
     } else if (type->id == TYPE_VARCHAR || type->id == TYPE_BPCHAR) {
         type->precision = parse_modifier(self, "the length of a varchar", 1, MAX_VARCHAR_LENGTH);
     } else if (type->id >= TYPE_TIME && type->id <= TYPE_INTERVAL) {
-        if (parse_modifier(self, "the precision of a time", 0, TIME_DIGITS) != TIME_DIGITS)
-            parser_unsupported(self, "a precision other than microseconds", "leave it out");
+        *time_digits = parse_modifier(self, "the precision of a time", 0, TIME_DIGITS);
     } else {
         parser_fail(self, parser_position(self), SQLSTATE_SYNTAX, "the type %s takes no modifier",
                     type_table[type->id].name);
@@ -140,14 +139,16 @@ static void parse_array_suffix(parser *self, sql_type *type)
         type->id = type_array_of(type->id);
 }
 
-sql_type parse_type(parser *self)
+/* A time's digits after the point are no part of its type. */
+static sql_type parse_type_and_digits(parser *self, int32_t *time_digits)
 {
+    *time_digits = TIME_DIGITS;
     bool is_float = parser_at(self, "float");
     bool is_char = parser_at(self, "char") || parser_at(self, "character");
     sql_type type = TYPE(parse_type_name(self));
     type.precision = is_char && type.id == TYPE_BPCHAR;
     if (parser_accept(self, "("))
-        parse_modifiers(self, is_float, &type);
+        parse_modifiers(self, is_float, &type, time_digits);
     if (type.id == TYPE_TIME && parser_at(self, "with time zone"))
         parser_unsupported(self, "time with time zone", "use time or timestamptz");
     if (type.id == TYPE_TIMESTAMP && parser_accept(self, "with time zone"))
@@ -156,6 +157,45 @@ sql_type parse_type(parser *self)
         parser_accept(self, "without time zone");
     parse_array_suffix(self, &type);
     return type;
+}
+
+sql_type parse_type(parser *self)
+{
+    int position = parser_position(self);
+    int32_t time_digits;
+    sql_type type = parse_type_and_digits(self, &time_digits);
+    if (time_digits != TIME_DIGITS)
+        parser_fail(
+            self, position, SQLSTATE_UNSUPPORTED,
+            "a precision other than microseconds is only supported in a cast; leave it out");
+    return type;
+}
+
+static ast_expr *rounded(parser *self, ast_expr *time, int32_t digits)
+{
+    if (digits == TIME_DIGITS)
+        return time;
+    const char *written = arena_printf(self->memory, "%d", digits);
+    ast_expr *node = node_operator(self, time->position, "round seconds", time,
+                                   node_new(self, AST_NUMBER, time->position, written));
+    node->label = node_name(time);
+    return node;
+}
+
+ast_expr *parse_cast_of(parser *self, int position, ast_expr *operand)
+{
+    int32_t time_digits;
+    sql_type type = parse_type_and_digits(self, &time_digits);
+    return rounded(self, node_cast(self, position, operand, type), time_digits);
+}
+
+ast_expr *parse_time_precision(parser *self, ast_expr *time)
+{
+    if (!parser_accept(self, "("))
+        return time;
+    int32_t digits = parse_modifier(self, "the precision of a time", 0, TIME_DIGITS);
+    parser_expect(self, ")");
+    return rounded(self, time, digits);
 }
 
 bool parser_at_typed_literal(const parser *self)
@@ -201,7 +241,8 @@ static void parse_interval_unit(parser *self, ast_expr *literal)
 ast_expr *parse_typed_literal(parser *self)
 {
     int position = parser_position(self);
-    sql_type type = parse_type(self);
+    int32_t time_digits;
+    sql_type type = parse_type_and_digits(self, &time_digits);
     if (self->current.kind != TOKEN_STRING) {
         parser_expected(self, type.id == TYPE_INTERVAL ? "a string, as in INTERVAL '5 minutes'"
                                                        : "a string");
@@ -210,7 +251,9 @@ ast_expr *parse_typed_literal(parser *self)
     ast_expr *literal = parse_primary(self);
     if (type.id == TYPE_INTERVAL)
         parse_interval_unit(self, literal);
-    return node_cast(self, position, literal, type);
+    /* The literal of a char has the length that it is written with. */
+    type.precision = type.id == TYPE_BPCHAR ? 0 : type.precision;
+    return rounded(self, node_cast(self, position, literal, type), time_digits);
 }
 
 bool sql_parse_type(slice text, arena *memory, sql_type *out, error *err)

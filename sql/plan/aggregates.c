@@ -136,6 +136,28 @@ static bool pack_as_jsonb(const resolution *self)
     return true;
 }
 
+/* Arrays of one element, end to end, are the array of them all. */
+aggregate_call aggregate_into_array(planner *self, const expr *item, const operand_order *order,
+                                    uint32_t order_count)
+{
+    const expr *single = expr_call("array", &item, 1, self->memory, self->err);
+    if (!single)
+        return (aggregate_call){0};
+    return (aggregate_call){.kind = AGGREGATE_ARRAY_AGG,
+                            .argument = operand_ordered(single, NULL, order, order_count,
+                                                        SKIP_NULL_VALUE, self->memory),
+                            .type = single->type};
+}
+
+static bool pack_as_array(const resolution *self)
+{
+    aggregate_call made =
+        aggregate_into_array(self->planner, self->call->argument, self->order, self->order_count);
+    self->call->argument = made.argument;
+    self->call->type = made.type;
+    return made.argument || planner_failed_at(self->planner, self->syntax->position);
+}
+
 static bool take_fraction(const resolution *self)
 {
     aggregate_call *call = self->call;
@@ -196,6 +218,7 @@ static const aggregate_function functions[] = {
     {"string_agg", AGGREGATE_STRING_AGG, TYPE_TEXT, .result = joined_type,
      .finish = pack_with_separator, .two_arguments = "a value and a separator"},
     {"jsonb_agg", AGGREGATE_JSONB_AGG, TYPE_TEXT, .result = jsonb_type, .finish = pack_as_jsonb},
+    {"array_agg", AGGREGATE_ARRAY_AGG, TYPE_TEXT, .result = same_type, .finish = pack_as_array},
     {"percentile_cont", AGGREGATE_PERCENTILE_CONT, TYPE_DOUBLE, .result = interpolated_type,
      .finish = take_fraction, .within_group = true},
     {"percentile_disc", AGGREGATE_PERCENTILE_DISC, TYPE_TEXT, .result = same_type,
@@ -206,8 +229,8 @@ static const aggregate_function functions[] = {
 /* clang-format on */
 
 static const char *const unavailable[] = {
-    "array_agg",  "bit_and",  "bit_or", "corr",       "covar_pop",
-    "covar_samp", "json_agg", "mode",   "regr_slope", "jsonb_object_agg",
+    "bit_and",  "bit_or", "corr",       "covar_pop",        "covar_samp",
+    "json_agg", "mode",   "regr_slope", "jsonb_object_agg",
 };
 
 static const aggregate_function *find_function(const char *name)

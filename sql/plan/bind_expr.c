@@ -171,6 +171,9 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
 
 static const expr *bind_call(planner *self, const clause *within, const ast_expr *syntax)
 {
+    if (syntax->field && !set_function_is_known(syntax->text))
+        return refuse(self, syntax->position, SQLSTATE_WRONG_KIND, "the result of %s has no fields",
+                      syntax->text);
     if (syntax->over || windowing_knows(syntax->text))
         return windowing_bind_call(self, within, syntax);
     if (aggregate_is_known(syntax->text))

@@ -6,6 +6,7 @@
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/records.h"
 #include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
@@ -235,9 +236,7 @@ plan_node *bind_from(planner *self, const ast_from *from, scope *names)
         node = bind_from_function(self, from, names);
         break;
     case FROM_SUBQUERY:
-        node = bind_subquery(self, from->subquery, (schema){0});
-        if (node)
-            *names = scope_of(self, &node->schema, NULL);
+        node = bind_derived_table(self, from->subquery, names);
         break;
     case FROM_JOIN:
         node = bind_join(self, from, names);

@@ -94,6 +94,7 @@ typedef enum {
     AGGREGATE_JSONB_AGG,
     AGGREGATE_PERCENTILE_CONT,
     AGGREGATE_PERCENTILE_DISC,
+    AGGREGATE_ARRAY_AGG,
 } aggregate_kind;
 
 typedef struct {

@@ -24,29 +24,14 @@ static plan_node *make_continuous(planner *self, plan_node *node)
 
 const special_kind expand_kind = {.explain = explain, .make_continuous = make_continuous};
 
-/* There are no arrays, so unnest() of split text is the function that splits it into rows. */
-static const char *look_through_unnest(const char *name, ast_expr_list *args)
-{
-    static const char *const splitters[][2] = {{"string_to_array", "string_to_table"},
-                                               {"regexp_split_to_array", "regexp_split_to_table"}};
-    if (strcmp(name, "unnest") != 0 || args->count != 1 || args->items[0]->kind != AST_CALL)
-        return name;
-    for (size_t i = 0; i < COUNT_OF(splitters); i++) {
-        if (strcmp(args->items[0]->text, splitters[i][0]) == 0) {
-            *args = args->items[0]->args;
-            return splitters[i][1];
-        }
-    }
-    return name;
-}
+typedef VECTOR(const ast_expr *) call_list;
 
-static bool bind_set_call(planner *self, const ast_from *call, const scope *names, set_call *out)
+static bool add_set(planner *self, const char *name, ast_expr_list written, const scope *names,
+                    int position, expand_settings *settings)
 {
-    if (call->named_args.count)
-        return refuse(self, call->named_args.items[0].name.position, SQLSTATE_NO_FUNCTION,
-                      "%s takes no named arguments", call->name);
-    ast_expr_list written = call->args;
-    const char *name = look_through_unnest(call->name, &written);
+    if (settings->sets.count == MAX_SETS_IN_STEP)
+        return refuse(self, position, SQLSTATE_LIMIT, "at most %d sets can be read in step",
+                      MAX_SETS_IN_STEP);
     clause within = {.names = names, .clause = "the argument of a set-returning function"};
     expr_list args = {0};
     VECTOR_EACH (each, written) {
@@ -55,51 +40,75 @@ static bool bind_set_call(planner *self, const ast_from *call, const scope *name
             return false;
         ARENA_PUSH(self->memory, args, argument);
     }
-    return set_call_resolve(name, args.items, (uint32_t)args.count, out, self->memory, self->err) ||
-           planner_failed_at(self, call->position);
+    set_call bound;
+    if (!set_call_resolve(name, args.items, (uint32_t)args.count, &bound, self->memory, self->err))
+        return planner_failed_at(self, position);
+    ARENA_PUSH(self->memory, settings->sets, bound);
+    return true;
 }
 
-/* The added columns are the node's last, and have their names. */
-static plan_node *expand(planner *self, const ast_from *call, plan_node *input, const scope *names,
-                         bool keeps_empty)
+/* The added columns are the node's last. Those that have no name of their own take `own_name`. */
+static plan_node *expand(planner *self, const expand_settings *settings, const char *own_name,
+                         plan_node *input, int position)
 {
-    set_call bound;
-    if (!bind_set_call(self, call, names, &bound))
-        return NULL;
-    expand_settings settings = {call->name, bound.function, call->with_ordinality, keeps_empty};
-    schema added = {ARENA_ARRAY(self->memory, field, bound.width + 1), bound.width};
-    const char *own_name = call->alias ? call->alias : call->name;
-    for (uint32_t i = 0; i < bound.width; i++)
-        added.fields[i] =
-            (field){.name = bound.names[i] ? bound.names[i] : own_name, .type = bound.types[i]};
-    if (call->with_ordinality)
+    schema added = {ARENA_ARRAY(self->memory, field, settings->sets.count * SET_MAX_COLUMNS + 1),
+                    0};
+    expr_list operands = {0};
+    bool is_unique = settings->sets.count == 1;
+    VECTOR_EACH (set, settings->sets) {
+        for (uint32_t i = 0; i < set->width; i++)
+            added.fields[added.count++] =
+                (field){.name = set->names[i] ? set->names[i] : own_name, .type = set->types[i]};
+        terms_append(self, &operands,
+                     (expr_list){.items = set->operands, .count = set->operand_count});
+        is_unique &= set->is_unique;
+    }
+    if (settings->numbers_rows)
         added.fields[added.count++] = (field){.name = "ordinality", .type = TYPE(TYPE_BIGINT)};
 
-    expr_list operands = {.items = bound.operands, .count = bound.operand_count};
     plan_node shape = {.kind = PLAN_SPECIAL,
                        .input = node_operands(self, input, operands, true),
-                       .position = call->position,
+                       .position = position,
                        .special = {.kind = &expand_kind,
-                                   .settings = arena_copy(self->memory, &settings, sizeof settings),
-                                   .sides = {{.operands = bound.operand_count,
+                                   .settings = arena_copy(self->memory, settings, sizeof *settings),
+                                   .sides = {{.operands = (uint32_t)operands.count,
                                               .passes_filters = true,
                                               .keeps_event_time = true}},
                                    .added = added}};
-    if (!keeps_empty && (bound.is_unique || call->with_ordinality)) {
+    if (!settings->keeps_empty && (is_unique || settings->numbers_rows)) {
         shape.special.keeps_key = true;
         ARENA_PUSH(self->memory, shape.special.key_columns,
-                   call->with_ordinality ? bound.width : 0);
+                   settings->numbers_rows ? added.count - 1 : 0);
     }
     return node_make(self, shape);
+}
+
+/* unnest(a, b) is a set for each array. */
+static bool add_sets_of_item(planner *self, const ast_from *call, const scope *names,
+                             expand_settings *settings)
+{
+    if (call->named_args.count)
+        return refuse(self, call->named_args.items[0].name.position, SQLSTATE_NO_FUNCTION,
+                      "%s takes no named arguments", call->name);
+    if (strcmp(call->name, "unnest") != 0 || call->args.count < 2)
+        return add_set(self, call->name, call->args, names, call->position, settings);
+    VECTOR_EACH (array, call->args)
+        if (!add_set(self, call->name, (ast_expr_list){.items = array, .count = 1}, names,
+                     (*array)->position, settings))
+            return false;
+    return true;
 }
 
 /* `names` start as the input's. */
 static plan_node *expand_in_from(planner *self, const ast_from *call, plan_node *input,
                                  scope *names, bool keeps_empty)
 {
-    plan_node *node = expand(self, call, input, names, keeps_empty);
-    if (!node)
+    expand_settings settings = {
+        .name = call->name, .numbers_rows = call->with_ordinality, .keeps_empty = keeps_empty};
+    if (!add_sets_of_item(self, call, names, &settings))
         return NULL;
+    const char *own_name = call->alias && settings.sets.count == 1 ? call->alias : call->name;
+    plan_node *node = expand(self, &settings, own_name, input, call->position);
     const schema *added = &node->special.added;
     scope own = scope_of(self, added, call->name);
     own = scope_shift(self, &own, node->schema.count - added->count);
@@ -182,16 +191,19 @@ plan_node *bind_expansion(planner *self, const ast_from *from, scope *names)
     return on ? node_filter(self, node, terms_of(self, on)) : NULL;
 }
 
-static const ast_expr *find_set_call(const ast_expr *syntax)
+/* A call is known by its position, since the parser and records.c may repeat it. */
+static void find_set_calls(planner *self, const ast_expr *syntax, call_list *found)
 {
-    if (syntax->kind == AST_CALL && set_function_is_known(syntax->text))
-        return syntax;
-    VECTOR_EACH (each, syntax->args) {
-        const ast_expr *found = find_set_call(*each);
-        if (found)
-            return found;
+    if (syntax->kind != AST_CALL || !set_function_is_known(syntax->text)) {
+        VECTOR_EACH (each, syntax->args)
+            find_set_calls(self, *each, found);
+        return;
     }
-    return NULL;
+    VECTOR_EACH (known, *found)
+        if ((*known)->position == syntax->position)
+            return;
+    if (found->count <= MAX_SETS_IN_STEP)
+        ARENA_PUSH(self->memory, *found, syntax);
 }
 
 static bool has_window_call(const ast_expr *syntax)
@@ -202,52 +214,75 @@ static bool has_window_call(const ast_expr *syntax)
     return syntax->over;
 }
 
-static const char *listed_range(planner *self, const ast_expr *call)
+/* Of one field of the call's result, or of the whole if that is NULL. */
+static const char *listed_range(planner *self, const ast_expr *call, const char *field_name)
 {
-    return arena_printf(self->memory, "%s() at %d", call->text, call->position);
+    return arena_printf(self->memory, "%s()%s%s at %d", call->text, field_name ? "." : "",
+                        field_name ? field_name : "", call->position);
+}
+
+static void name_result(planner *self, const char *range, const expr *result, scope *names)
+{
+    ARENA_PUSH(self->memory, names->columns,
+               (scope_column){.range = range, .name = LISTED_SET, .value = result, .hidden = true});
+}
+
+static void name_results(planner *self, const ast_expr *call, const set_call *set,
+                         const expr *const *results, scope *names)
+{
+    const expr *whole = results[0];
+    if (set->width > 1) {
+        whole = expr_call("record text", results, set->width, self->memory, self->err);
+        for (uint32_t i = 0; i < set->width; i++)
+            name_result(self, listed_range(self, call, set->names[i]), results[i], names);
+    }
+    name_result(self, listed_range(self, call, NULL), whole, names);
 }
 
 plan_node *bind_listed_set(planner *self, const ast_select *select, plan_node *input, scope *names)
 {
-    const ast_expr *found = NULL;
+    call_list calls = {0};
     bool has_window = false;
     VECTOR_EACH (target, select->targets) {
-        found = found ? found : find_set_call(target->value);
+        find_set_calls(self, target->value, &calls);
         has_window |= has_window_call(target->value);
     }
-    if (!input || !found)
+    if (!input || calls.count == 0)
         return input;
-    if (has_window || found->star || found->distinct || found->filter || found->order)
-        return refuse(
-            self, found->position, SQLSTATE_UNSUPPORTED,
-            "%s returns a set, so it takes no clause of an aggregate and cannot be beside "
-            "OVER; put it in FROM",
-            found->text);
-    ast_from call = {.position = found->position, .name = found->text, .args = found->args};
-    plan_node *node = expand(self, &call, input, names, false);
-    if (!node)
-        return NULL;
-    if (node->special.added.count > 1)
-        return refuse(self, found->position, SQLSTATE_UNSUPPORTED,
-                      "%s gives two columns, so put it in FROM", found->text);
-    scope_column result = {.range = listed_range(self, found),
-                           .name = LISTED_SET,
-                           .value = expr_column(node->schema.count - 1,
-                                                node->special.added.fields[0].type, self->memory),
-                           .hidden = true};
-    ARENA_PUSH(self->memory, names->columns, result);
+    expand_settings settings = {.name = calls.items[0]->text};
+    VECTOR_EACH (each, calls) {
+        const ast_expr *call = *each;
+        if (has_window || call->star || call->distinct || call->filter || call->order)
+            return refuse(
+                self, call->position, SQLSTATE_UNSUPPORTED,
+                "%s returns a set, so it takes no clause of an aggregate and cannot be beside "
+                "OVER; put it in FROM",
+                call->text);
+        if (!add_set(self, call->text, call->args, names, call->position, &settings))
+            return NULL;
+    }
+    plan_node *node = expand(self, &settings, settings.name, input, calls.items[0]->position);
+    const expr **results = node_columns(self, node).items + input->schema.count;
+    for (size_t i = 0; i < settings.sets.count; results += settings.sets.items[i++].width)
+        name_results(self, calls.items[i], &settings.sets.items[i], results, names);
     return node;
 }
 
 const expr *bind_set_result(planner *self, const clause *within, const ast_expr *syntax)
 {
+    const char *whole = listed_range(self, syntax, NULL);
+    const char *wanted = listed_range(self, syntax, syntax->field);
     VECTOR_EACH (each, within->names->columns) {
-        if (!each->range || strcmp(each->range, listed_range(self, syntax)) != 0 || !within->groups)
+        if (!each->range || !within->groups)
             continue;
-        grouping_note_column(self, within->groups, each, syntax->position);
-        return each->value;
+        if (strcmp(each->range, wanted) == 0) {
+            grouping_note_column(self, within->groups, each, syntax->position);
+            return each->value;
+        }
+        if (strcmp(each->range, whole) == 0)
+            return refuse(self, syntax->position, SQLSTATE_NO_COLUMN,
+                          "the result of %s has no field \"%s\"", syntax->text, syntax->field);
     }
     return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
-                  "%s returns a set, and can stand in FROM or, once, in a select list",
-                  syntax->text);
+                  "%s returns a set, and can stand in FROM or in a select list", syntax->text);
 }

@@ -1,4 +1,5 @@
 /* From the syntax of a subquery to an expression over the results of its summaries. */
+#include "sql/plan/aggregates.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
@@ -171,6 +172,28 @@ static const expr *scalar(planner *self, enclosure *written, plan_node *rows)
     return make_when(self, make_test(self, "at most one", results.items[0]), results.items[1]);
 }
 
+/* ARRAY (query). Beneath its last projection, a query still has the columns that it is sorted by.
+ */
+static const expr *collected(planner *self, enclosure *written, plan_node *rows)
+{
+    const expr *item = rows->project.columns.items[0];
+    rows = rows->input;
+    const plan_node *sort = rows->kind == PLAN_LIMIT ? rows->input : rows;
+    sort_key_list keys = sort->kind == PLAN_SORT ? sort->sort.order : (sort_key_list){0};
+    expr_list columns = node_columns(self, rows);
+    operand_order *order = ARENA_ARRAY(self->memory, operand_order, keys.count);
+    for (size_t i = 0; i < keys.count; i++)
+        order[i] = (operand_order){columns.items[keys.items[i].column], keys.items[i].descending,
+                                   keys.items[i].nulls_first};
+    aggregate_call call = aggregate_into_array(self, item, order, (uint32_t)keys.count);
+    if (!call.argument)
+        return planner_failed_at(self, written->position);
+    const expr *choices[] = {
+        summarise(self, written, unordered(self, rows, false), &call, 1).items[0],
+        expr_constant(call.type, (value){.as_string = string_borrow("", 0)}, self->memory)};
+    return expr_special(EXPR_COALESCE, choices, COUNT_OF(choices), self->memory, self->err);
+}
+
 static const expr *junction(planner *self, expr_kind kind, const expr *a, const expr *b)
 {
     const expr *made = expr_special(kind, (const expr *[]){a, b}, 2, self->memory, self->err);
@@ -328,11 +351,13 @@ const expr *subquery_bind(planner *self, const clause *within, const ast_expr *s
             rows = rows->input;
         return exists(self, written, rows, NULL);
     }
-    size_t wanted = syntax->use == AST_SCALAR ? 1 : syntax->args.count;
+    size_t wanted = MAX(syntax->args.count, 1);
     if (rows->schema.count != wanted)
         return refuse(self, syntax->position, SQLSTATE_SYNTAX,
                       "the subquery must give %zu column%s, and gives %u", wanted,
                       wanted == 1 ? "" : "s", rows->schema.count);
+    if (syntax->use == AST_ARRAY)
+        return collected(self, written, rows);
     rows = unordered(self, rows, syntax->use != AST_SCALAR);
     return syntax->use == AST_SCALAR ? scalar(self, written, rows)
                                      : quantified(self, written, rows, syntax);
