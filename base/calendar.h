@@ -32,6 +32,15 @@ typedef struct time_zone time_zone;
 
 /* By tz database name in any letter case, by common abbreviation, or by offset. */
 const time_zone *time_zone_find(slice name, error *err);
+/* The same, but a zone of the database goes before an abbreviation: CET has summer time. */
+const time_zone *time_zone_find_region(slice name, error *err);
+/* As the database spells it; NULL for a fixed offset. */
+const char *time_zone_name(const time_zone *self);
 int64_t time_zone_to_local(const time_zone *self, int64_t utc_us);
 /* A local time that is skipped or repeated is read as PostgreSQL reads it. */
 int64_t time_zone_to_utc(const time_zone *self, int64_t local_us);
+
+/* Sets the zone in which this thread reads and writes a timestamptz as text, and for which it makes
+ * expressions; NULL is UTC. Returns the one before, which the caller puts back. */
+const time_zone *time_zone_use(const time_zone *zone);
+const time_zone *time_zone_in_use(void);

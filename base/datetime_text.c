@@ -240,8 +240,9 @@ static outcome resolve(type_id id, const parts *self, date_order order, int64_t 
     int128 time = id == TYPE_DATE   ? days
                   : id == TYPE_TIME ? micros
                                     : (int128)days * DAY_US + micros;
+    const time_zone *zone = self->zone || self->has_offset ? self->zone : time_zone_in_use();
     if (id == TYPE_TIMESTAMPTZ && time < TIME_MAX && time > TIME_MIN)
-        time = self->zone ? time_zone_to_utc(self->zone, (int64_t)time) : time - self->offset_us;
+        time = zone ? time_zone_to_utc(zone, (int64_t)time) : time - self->offset_us;
     *out = (int64_t)time;
     return time < type_table[id].min || time > type_table[id].max ? READ_RANGE : READ_OK;
 }
@@ -314,6 +315,16 @@ void clock_format(uint64_t micros, buffer *out)
         out->size--;
 }
 
+static void offset_format(int64_t offset_us, bool iso, buffer *out)
+{
+    const uint64_t seconds = (uint64_t)llabs(offset_us) / SECOND_US;
+    two_digits(offset_us < 0 ? '-' : '+', seconds / 3600, out);
+    if (iso || seconds % 3600)
+        two_digits(':', seconds / 60 % 60, out);
+    if (seconds % 60)
+        two_digits(':', seconds % 60, out);
+}
+
 void datetime_format(type_id id, int64_t time, bool iso, buffer *out)
 {
     if (id == TYPE_TIME) {
@@ -324,6 +335,11 @@ void datetime_format(type_id id, int64_t time, bool iso, buffer *out)
         buffer_append_string(out, time == TIME_MAX ? "infinity" : "-infinity");
         return;
     }
+    const time_zone *zone = id == TYPE_TIMESTAMPTZ ? time_zone_in_use() : NULL;
+    const int64_t local = zone ? time_zone_to_local(zone, time) : time;
+    /* The last hours that can be counted have no local time. */
+    const int64_t offset_us = local == TIME_MAX ? 0 : local - time;
+    time += offset_us;
     civil_date date = civil_from_days(id == TYPE_DATE ? time : floor_divide(time, DAY_US));
     digits_format((uint64_t)(date.year > 0 ? date.year : 1 - (int64_t)date.year), 4, out);
     two_digits('-', (uint64_t)date.month, out);
@@ -333,7 +349,7 @@ void datetime_format(type_id id, int64_t time, bool iso, buffer *out)
         clock_format((uint64_t)((time % DAY_US + DAY_US) % DAY_US), out);
     }
     if (id == TYPE_TIMESTAMPTZ)
-        buffer_append_string(out, iso ? "+00:00" : "+00");
+        offset_format(offset_us, iso, out);
     if (date.year <= 0)
         buffer_append_string(out, " BC");
 }

@@ -12,6 +12,7 @@ typedef struct {
     int64_t startup_seconds;
     int64_t max_cursors; /* for each connection */
     int64_t cursor_idle_seconds;
+    int64_t max_prepared_bytes; /* for each connection */
     int64_t max_transaction_bytes;
     int64_t max_memory_bytes; /* of tables and views' state; 0 for no limit */
 } limits;
@@ -20,5 +21,6 @@ typedef struct {
 #define LIMITS_DEFAULT_MEMBERS                                                                     \
     .max_event_bytes = 1 << 20, .max_frame_bytes = 64 << 20, .max_statement_bytes = 16 << 20,      \
     .max_nesting = 200, .max_cursors = 256, .cursor_idle_seconds = 600,                            \
-    .max_transaction_bytes = 1 << 30, .max_connections = 1024, .startup_seconds = 60
+    .max_prepared_bytes = 64 << 20, .max_transaction_bytes = 1 << 30, .max_connections = 1024,     \
+    .startup_seconds = 60
 #define LIMITS_DEFAULT ((limits){LIMITS_DEFAULT_MEMBERS})

@@ -85,6 +85,7 @@ static const time_zone *database_zone(slice name)
     const char *root = getenv("TZDIR");
     buffer path = {0};
     buffer_append_string(&path, root && *root == '/' ? root : "/usr/share/zoneinfo");
+    const size_t root_size = path.size;
     scanner in = scan_start(name);
     bool found;
     do
@@ -92,10 +93,12 @@ static const time_zone *database_zone(slice name)
     while (found && scan_take(&in, '/'));
     const zone_rules *rules =
         found && scan_done(&in) ? zone_rules_load(buffer_string(&path)) : NULL;
+    const time_zone *zone =
+        rules ? remember(
+                    (time_zone){.rules = rules, .name = memory_strdup(path.data + root_size + 1)})
+              : NULL;
     buffer_free(&path);
-    if (!rules)
-        return NULL;
-    return remember((time_zone){.rules = rules, .name = memory_printf("%.*s", SLICE_ARGS(name))});
+    return zone;
 }
 
 /* "UTC+3" or "-05:30". As in POSIX and PostgreSQL, a plus means west of Greenwich. */
@@ -139,6 +142,36 @@ const time_zone *time_zone_find(slice name, error *err)
     memcpy(last_name, name.data, name.size);
     last_name[name.size] = '\0';
     return last_zone = zone;
+}
+
+const time_zone *time_zone_find_region(slice name, error *err)
+{
+    const time_zone *zone = time_zone_find(name, err);
+    if (!zone || zone->rules || !is_letter(name.data[0]))
+        return zone;
+    pthread_mutex_lock(&known_lock);
+    const time_zone *region = database_zone(name);
+    pthread_mutex_unlock(&known_lock);
+    return region ? region : zone;
+}
+
+const char *time_zone_name(const time_zone *self)
+{
+    return self->name;
+}
+
+static _Thread_local const time_zone *in_use;
+
+const time_zone *time_zone_use(const time_zone *zone)
+{
+    const time_zone *before = in_use;
+    in_use = zone;
+    return before;
+}
+
+const time_zone *time_zone_in_use(void)
+{
+    return in_use;
 }
 
 /* A day that is far enough from any change of offset to have one offset, in UTC or local time. */

@@ -1,4 +1,4 @@
-/* Values to and from PostgreSQL's text forms, in UTC. */
+/* Values to and from PostgreSQL's text forms, in time_zone_in_use(). */
 #pragma once
 
 #include "base/type.h"

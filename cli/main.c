@@ -3,9 +3,8 @@
 #include <sys/resource.h>
 
 #include "base/suggest.h"
+#include "base/version.h"
 #include "cli/command.h"
-
-#define WEIR_VERSION "0.1.0"
 
 static const command *const commands[] = {
     &command_up,     &command_sql,    &command_pub,   &command_sub,

@@ -131,15 +131,19 @@ static const schema *with_op_column(const schema *fields, arena *memory)
     return result;
 }
 
+const schema *cursor_fields_of(const plan *source, arena *memory)
+{
+    const schema *fields = schema_copy(&source->root->schema, memory);
+    return source->emits_changes ? with_op_column(fields, memory) : fields;
+}
+
 bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err)
 {
-    self->fields = schema_copy(&source->root->schema, self->memory);
+    self->fields = cursor_fields_of(source, self->memory);
     self->is_endless = source->continuous;
     self->emits_changes = source->emits_changes;
-    if (source->emits_changes) {
-        self->fields = with_op_column(self->fields, self->memory);
+    if (source->emits_changes)
         self->rows_left = source->change_limit;
-    }
     self->query = supposed
                       ? supposed_query_new(self->door->home, self->door->cluster, supposed, err)
                       : query_new(self->door->home, self->door->cluster, source, err);

@@ -46,6 +46,8 @@ void cursor_renumber(cursor *self, uint64_t id);
 cursor *cursor_find(const gateway *door, uint64_t id);
 void cursors_expire(gateway *door);
 
+/* The columns that a cursor of the plan has. */
+const schema *cursor_fields_of(const plan *source, arena *memory);
 /* Has the cursor give a plan's rows. `supposed` is NULL unless the plan is its query. */
 bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err);
 

@@ -4,7 +4,9 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/placement.h"
+#include "agent/gateway/session/facts.h"
 #include "sql/ddl.h"
+#include "sql/parse/ast_session.h"
 
 #define BATCHES_PER_STEP 8
 
@@ -176,6 +178,18 @@ bool run_show(request *asked, invocation call)
 {
     return open_answer(asked, call,
                        ddl_show(call.tree, asked->door->home->catalog, call.memory, &asked->err));
+}
+
+bool run_session_statement(request *asked, invocation call)
+{
+    const ast_session *command = call.tree->session;
+    if (command->command == COMMAND_SHOW)
+        return open_answer(asked, call,
+                           facts_show(call.given.session, command->name, call.memory, &asked->err));
+    error_fill(&asked->err, SQLSTATE_UNSUPPORTED,
+               "%s needs a session, which only a PostgreSQL client such as psql has", command->tag);
+    arena_destroy(&call.memory);
+    return false;
 }
 
 static batch *explain(const plan *source, plan_annotator *describe, void *context, arena *memory)

@@ -5,9 +5,12 @@
 
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/plans/plan_cache.h"
+#include "agent/gateway/session/facts.h"
+#include "agent/gateway/session/setting_table.h"
 #include "agent/runtime/query.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
+#include "sql/parse/ast_session.h"
 
 #define BROKER_CONNECT_US (2 * SECOND_US)
 
@@ -127,14 +130,41 @@ static bool run_advance(request *asked, const invocation *call)
     return true;
 }
 
+static bool read_typed(const msgpack_object *id, const msgpack_object *object, arena *memory,
+                       sql_type *type, value *out, error *err)
+{
+    if (id->type != MSGPACK_OBJECT_POSITIVE_INTEGER || id->via.u64 == TYPE_UNKNOWN ||
+        id->via.u64 >= TYPE_COUNT)
+        return error_set(err, SQLSTATE_PROTOCOL, "\"types\" does not have the number of a type");
+    *type = TYPE((type_id)id->via.u64);
+    return unpack_value(object, *type, memory, out, err);
+}
+
+static bool read_session(request *asked, invocation *call)
+{
+    const char *zone = map_string_or(&asked->fields, "zone", NULL);
+    if (zone && !(zone = setting_check("TimeZone", zone, call->memory, &asked->err)))
+        return false;
+    call->given.zone = zone ? setting_zone(zone) : NULL;
+    call->given.session =
+        facts_unpack(map_find(asked->fields.map, "session"), call->memory, &asked->err);
+    if (zone && call->given.session)
+        ARENA_PUSH(call->memory, call->given.session->settings, (named_setting){"TimeZone", zone});
+    return call->given.session && !asked->fields.failed;
+}
+
 static bool read_parameters(request *asked, invocation *call)
 {
     const msgpack_object_array items = map_array_or_empty(&asked->fields, "params");
+    const msgpack_object_array ids = map_array_or_empty(&asked->fields, "types");
     sql_type *types = ARENA_ARRAY(call->memory, sql_type, items.size);
     value *values = ARENA_ARRAY(call->memory, value, items.size);
     for (uint32_t at = 0; at < items.size; at++) {
         value *item = &values[at];
-        if (!unpack_parameter(&items.ptr[at], call->memory, &types[at], item, &asked->err))
+        if (!(at < ids.size
+                  ? read_typed(&ids.ptr[at], &items.ptr[at], call->memory, &types[at], item,
+                               &asked->err)
+                  : unpack_parameter(&items.ptr[at], call->memory, &types[at], item, &asked->err)))
             return error_context(&asked->err, "parameter $%" PRIu32, at + 1);
         if (!item->is_null && type_layout(types[at].id) == LAYOUT_STRING) {
             const slice text = string_slice(&item->as_string);
@@ -160,7 +190,7 @@ static bool parse(request *asked, invocation *call)
         return error_set(&asked->err, SQLSTATE_LIMIT,
                          "statement of %zu bytes is over max_statement_bytes (%" PRId64 ")", size,
                          bounds->max_statement_bytes);
-    if (!read_parameters(asked, call))
+    if (!read_parameters(asked, call) || !read_session(asked, call))
         return false;
     const cached_statement kept =
         plan_cache_borrow(asked->door->plans, (slice){sql, size}, asked->door->home->catalog,
@@ -170,6 +200,8 @@ static bool parse(request *asked, invocation *call)
     call->tree = kept.tree ? kept.tree
                            : sql_parse((slice){arena_strndup(call->memory, sql, size), size},
                                        (int)bounds->max_nesting, call->memory, &asked->err);
+    if (call->tree && statement_inner(call->tree) && map_flag(&asked->fields, "inner"))
+        call->tree = statement_inner(call->tree);
     return call->tree != NULL;
 }
 
@@ -204,6 +236,7 @@ static const struct {
 } kinds[] = {
     [STATEMENT_SELECT] = {run_select, true},
     [STATEMENT_SHOW] = {run_show, true},
+    [STATEMENT_SESSION] = {run_session_statement, true},
     [STATEMENT_EXPLAIN] = {run_explain, true},
     [STATEMENT_INSERT] = {run_write, false},
     [STATEMENT_UPSERT] = {run_write, false},

@@ -18,6 +18,7 @@ typedef struct {
 /* Each answers or defers the request, and takes the arena even if it fails. */
 bool run_select(request *asked, invocation call);
 bool run_show(request *asked, invocation call);
+bool run_session_statement(request *asked, invocation call);
 bool run_explain(request *asked, invocation call);
 bool run_write(request *asked, invocation call);
 

@@ -64,6 +64,9 @@ typedef struct {
                     "open cursors for each connection (default 256)", .min = 1, .max = 1000000),   \
         ROLE_OPTION("cursor-idle-seconds", "N", OPTION_INTEGER, limits.cursor_idle_seconds,        \
                     "when an unused cursor is closed (default 600)", .min = 1, .max = INT32_MAX),  \
+        ROLE_OPTION("max-prepared-bytes", "SIZE", OPTION_BYTES, limits.max_prepared_bytes,         \
+                    "memory for each connection's prepared statements (default 64M)", .min = 1,    \
+                    .max = 1024 * GIBIBYTE),                                                       \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
                     "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
         ROLE_OPTION("max-memory-bytes", "SIZE", OPTION_BYTES, limits.max_memory_bytes,             \

@@ -342,6 +342,8 @@ static const expr *convert(const expr *self, type_id to, cast_context context, a
     type_id from = self->type.id;
     if (from == to)
         return self;
+    if (from == TYPE_UNKNOWN && self->kind == EXPR_CONSTANT && self->prepared)
+        return stand_in_cast(self, to, memory);
     /* A literal that is not of the type is a mistake in the statement, whichever branch it is in.
      */
     if (from == TYPE_UNKNOWN && self->kind == EXPR_CONSTANT) {

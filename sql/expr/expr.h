@@ -44,6 +44,11 @@ const expr *expr_parameter(uint32_t index, sql_type type, late_parameters *late,
 const expr *expr_column(uint32_t index, sql_type type, arena *memory);
 /* A quoted literal or a bare NULL has TYPE_UNKNOWN, and takes the type that its use asks for. */
 const expr *expr_constant(sql_type type, value constant, arena *memory);
+/* Stands for a parameter in a statement that is only described. One of TYPE_UNKNOWN notes in
+ * *inferred the type that it is first cast to; text gives way to any other. */
+const expr *expr_stand_in(type_id type, type_id *inferred, arena *memory);
+/* A value that a window, a count or a zone would accept; NULL for other types. */
+value expr_sample_value(type_id type);
 const expr *expr_slot(uint32_t index, sql_type type, arena *memory);
 
 /* A function by its lower-case name, or an operator by its symbol ("+", "<>", "||", "~~" for LIKE,

@@ -118,6 +118,9 @@ bool function_is_operator(const char *name);
 void functions_visit(void (*visit)(void *context, const function *each), void *context);
 bool cast_is_implicit(type_id from, type_id to);
 
+/* The cast of an expr_stand_in() of unknown type. */
+const expr *stand_in_cast(const expr *self, type_id to, arena *memory);
+
 /* A call whose arguments already have the right types: prepared, and folded if it can be. */
 const expr *expr_apply(const function *callee, sql_type type, const expr *const *args,
                        uint32_t count, arena *memory, error *err);

@@ -184,6 +184,7 @@ typedef struct {
     ast_assignment_list assignments; /* of UPDATE or DO UPDATE */
     ast_expr *where;                 /* of UPDATE, DELETE or DO UPDATE */
     ast_select *returning;           /* has only targets; or NULL */
+    bool truncates;                  /* it was written as TRUNCATE */
 } ast_write;
 
 typedef enum {
@@ -200,12 +201,14 @@ typedef enum {
     STATEMENT_EXPLAIN,
     STATEMENT_COPY,
     STATEMENT_TRANSACTION,
+    STATEMENT_SESSION, /* SET, DECLARE, PREPARE and the like */
 } statement_kind;
 
 typedef struct ast_ddl ast_ddl;                 /* see ast_ddl.h */
 typedef struct ast_show ast_show;               /* the same */
 typedef struct ast_copy ast_copy;               /* see ast_copy.h */
 typedef struct ast_transaction ast_transaction; /* see ast_transaction.h */
+typedef struct ast_session ast_session;         /* see ast_session.h */
 typedef struct statement statement;
 
 struct statement {
@@ -215,6 +218,7 @@ struct statement {
         ast_write *write;
         ast_ddl *ddl;
         ast_show *show;
+        ast_session *session;
         ast_transaction *transaction;
         ast_copy *copy;
         struct {
@@ -228,5 +232,6 @@ struct statement {
         } explain;
     };
     VECTOR(statement *) supposed; /* the writes of a SELECT that starts with SUPPOSE */
+    uint32_t parameter_count;     /* the greatest $n, in a whole statement */
     bool is_for_update;           /* it has FOR UPDATE or FOR SHARE somewhere */
 };

@@ -459,9 +459,6 @@ ast_show *parse_show(parser *self)
         {"sinks", SHOW_SINKS, false},
     };
     static const refusal refused[] = {
-        {"all", "SHOW ALL", NULL},
-        {"timezone", "SHOW TIME ZONE", "the time zone is UTC"},
-        {"time zone", "SHOW TIME ZONE", "the time zone is UTC"},
         {"procedures", "SHOW PROCEDURES", NULL},
         {"triggers", "SHOW TRIGGERS", NULL},
         {0},
@@ -478,7 +475,5 @@ ast_show *parse_show(parser *self)
         return show;
     }
     parser_refuse(self, refused);
-    parser_expected(
-        self, "STREAMS, CTABLES, VIEWS, SOURCES, SINKS, INDEXES, AGENTS, COLUMNS FROM or CREATE");
-    return show;
+    return NULL;
 }

@@ -20,6 +20,7 @@ typedef struct {
     int max_nesting;
     int nesting;
     int joins;
+    uint32_t parameter_count;
     uint64_t repeated_weight; /* what sharing operands adds to a walk of the tree */
     bool is_for_update;
 } parser;
@@ -162,9 +163,16 @@ ast_write *parse_truncate(parser *self);
 ast_ddl *parse_create(parser *self);
 ast_ddl *parse_drop(parser *self);
 void parse_alter(parser *self, statement *out);
+/* NULL, with nothing read, if what follows SHOW is not of the catalog. */
 ast_show *parse_show(parser *self);
 ast_copy *parse_copy(parser *self);
 
+/* A query, perhaps after SUPPOSE, or a write. False if none starts here. */
+bool parse_plannable(parser *self, statement *out);
+/* NULL if no statement about the session starts here. */
+ast_session *parse_session(parser *self);
+/* What follows SHOW, as the name of a setting. */
+ast_session *parse_show_setting(parser *self);
 /* False if no statement that controls a transaction starts here. */
 bool parse_transaction(parser *self, statement *out);
 /* ISOLATION LEVEL ..., READ ONLY and their like, as many as stand here. */

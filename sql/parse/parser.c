@@ -9,16 +9,11 @@
 static const refusal refused_statements[] = {
     {"merge", NULL, "use UPSERT or INSERT ... ON CONFLICT"},
     {"refresh", NULL, "views keep themselves up to date"},
-    {"declare", NULL, "open a cursor with the open request"},
     {"listen", NULL, "subscribe to a stream"},
     {"notify", NULL, "insert into a stream"},
     {"call", NULL, NULL},
     {"do", NULL, NULL},
-    {"set", NULL, NULL},
-    {"reset", NULL, NULL},
-    {"prepare", NULL, NULL},
-    {"execute", NULL, NULL},
-    {"deallocate", NULL, NULL},
+    {"prepare transaction", NULL, NULL},
     {"grant", NULL, NULL},
     {"revoke", NULL, NULL},
     {"comment on", NULL, NULL},
@@ -85,6 +80,18 @@ static bool parse_supposed(parser *self, statement *out)
     return true;
 }
 
+bool parse_plannable(parser *self, statement *out)
+{
+    return parse_supposed(self, out) || parse_planned(self, out);
+}
+
+static void parse_any_show(parser *self, statement *out)
+{
+    *out = (statement){STATEMENT_SHOW, .show = parse_show(self)};
+    if (!out->show)
+        *out = (statement){STATEMENT_SESSION, .session = parse_show_setting(self)};
+}
+
 static void parse_explain(parser *self, statement *out)
 {
     static const refusal refused[] = {
@@ -129,7 +136,7 @@ static void parse_statement(parser *self, statement *out)
     else if (parser_accept(self, "alter"))
         parse_alter(self, out);
     else if (parser_accept(self, "show"))
-        *out = (statement){STATEMENT_SHOW, .show = parse_show(self)};
+        parse_any_show(self, out);
     else if (parser_accept(self, "describe") || parser_accept(self, "desc"))
         *out = (statement){STATEMENT_SHOW, .show = parse_describe(self)};
     else if (parser_accept(self, "explain"))
@@ -138,7 +145,9 @@ static void parse_statement(parser *self, statement *out)
         *out = (statement){STATEMENT_COPY, .copy = parse_copy(self)};
     else if (parser_accept(self, "flush"))
         out->kind = STATEMENT_FLUSH;
-    else if (!parse_supposed(self, out) && !parse_planned(self, out))
+    else if ((out->session = parse_session(self)))
+        out->kind = STATEMENT_SESSION;
+    else if (!parse_plannable(self, out))
         parser_expected(self, "a statement, such as SELECT, INSERT or CREATE");
 }
 
@@ -199,6 +208,7 @@ statement *sql_parse(slice text, int max_nesting, arena *memory, error *err)
     skip_semicolons(&self);
     parse_statement(&self, result);
     result->is_for_update = self.is_for_update;
+    result->parameter_count = self.parameter_count;
     bool ended = skip_semicolons(&self);
     if (self.current.kind != TOKEN_END)
         parser_expected(&self, ended ? "one statement at a time" : "the end of the statement");

@@ -236,6 +236,7 @@ static ast_expr *parse_constant(parser *self, ast_expr_kind kind)
             parser_fail(self, node->position, SQLSTATE_SYNTAX,
                         "parameters are numbered from $1 to $%d", MAX_PARAMETERS);
         node->number = (uint32_t)number;
+        self->parameter_count = MAX(self->parameter_count, node->number);
     }
     parser_advance(self);
     return node;

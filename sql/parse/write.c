@@ -138,5 +138,6 @@ ast_write *parse_truncate(parser *self)
     ast_write *write = parse_target(self);
     if (parser_at(self, ","))
         parser_unsupported(self, "TRUNCATE of several tables", "use a statement for each");
+    write->truncates = true;
     return write;
 }

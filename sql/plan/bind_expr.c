@@ -8,6 +8,7 @@
 #include "sql/plan/grouping.h"
 #include "sql/plan/periods/periods.h"
 #include "sql/plan/rhythm.h"
+#include "sql/plan/session_functions.h"
 #include "sql/plan/special/bind_over.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/subqueries/subqueries.h"
@@ -66,6 +67,8 @@ static const expr *bind_parameter(planner *self, const ast_expr *syntax)
         return refuse(self, syntax->position, SQLSTATE_NO_PARAMETER, "there is no parameter $%u",
                       syntax->number);
     uint32_t at = syntax->number - 1;
+    if (self->given.inferred)
+        return expr_stand_in(self->given.types[at].id, &self->given.inferred[at], self->memory);
     late_parameters *late = self->given.late;
     if (late && self->given.types[at].id != TYPE_UNKNOWN)
         return expr_parameter(at, self->given.types[at], late, self->memory);
@@ -81,6 +84,10 @@ static const expr *bind_column(planner *self, const clause *within, const ast_ex
         return edge;
     if (subquery_is_outer(self, within, syntax))
         return subquery_bind_outer(self, syntax);
+    const char *called = syntax->qualifier ? NULL : session_function_of_word(syntax->text);
+    if (called && !scope_has(within->names, syntax->text))
+        return session_function_bind(
+            self, &(ast_expr){.kind = AST_CALL, .position = syntax->position, .text = called});
     const scope_column *found =
         scope_resolve(self, within->names, syntax->qualifier, syntax->text, syntax->position);
     if (!found)
@@ -96,6 +103,9 @@ static const expr *bind_watermark(planner *self, const ast_expr *syntax)
     if (syntax->args.count == 1 && syntax->args.items[0]->kind != AST_COLUMN &&
         !bind_constant(self, "watermark()", syntax->args.items[0], TYPE(TYPE_TEXT), &name))
         return NULL;
+    if (self->given.inferred && syntax->args.count == 1 &&
+        syntax->args.items[0]->kind != AST_STRING)
+        return expr_constant(TYPE(TYPE_TIMESTAMPTZ), VALUE_NULL, self->memory);
     if (name.is_null)
         return refuse(self, syntax->position, SQLSTATE_NO_FUNCTION,
                       "watermark() takes the name of a stream in quotes: watermark('trades')");
@@ -189,6 +199,8 @@ static const expr *bind_call(planner *self, const clause *within, const ast_expr
                       syntax->text);
     if (set_function_is_known(syntax->text))
         return bind_set_result(self, within, syntax);
+    if (session_function_is_known(syntax->text))
+        return session_function_bind(self, syntax);
     if (strcmp(syntax->text, "watermark") == 0)
         return bind_watermark(self, syntax);
     return bind_compound(self, within, syntax);
@@ -272,6 +284,8 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
         return planner_failed_at(self, syntax->position);
     }
     *out = column_get(&result, 0);
+    if (out->is_null && self->given.inferred)
+        *out = expr_sample_value(type.id);
     return true;
 }
 

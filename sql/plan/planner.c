@@ -147,3 +147,13 @@ bool plan_constant(const ast_expr *constant, sql_type type, arena *memory, value
     planner self = {.memory = memory, .err = err};
     return bind_constant(&self, "this clause", constant, type, out);
 }
+
+bool plan_value(const ast_expr *constant, sql_type type, const char *clause_name,
+                const catalog *relations, parameters given, arena *memory, value *out, error *err)
+{
+    planner self = {.memory = memory, .err = err, .relations = relations, .given = given};
+    const time_zone *before = time_zone_use(given.zone);
+    const bool ok = bind_constant(&self, clause_name, constant, type, out);
+    time_zone_use(before);
+    return ok;
+}

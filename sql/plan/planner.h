@@ -2,9 +2,11 @@
  * The same statement and relations always give the same plan, which stored views rely on. */
 #pragma once
 
+#include "base/calendar.h"
 #include "base/catalog.h"
 #include "sql/parse/parser.h"
 #include "sql/plan/plan.h"
+#include "sql/plan/session_facts.h"
 
 /* The values of $1, $2... One of TYPE_UNKNOWN is treated as a quoted literal. */
 typedef struct {
@@ -17,6 +19,11 @@ typedef struct {
     bool is_supposed;
     /* If set, the plan reads the values from there when it runs, and can be run again. */
     late_parameters *late;
+    /* If set, the statement is only being described, and `values` is not read. For each parameter
+     * of TYPE_UNKNOWN this gets the type that its uses ask for. */
+    type_id *inferred;
+    const time_zone *zone;  /* the session's; NULL for UTC */
+    session_facts *session; /* NULL where the plan outlives it */
 } parameters;
 
 /* A SELECT or VALUES, pull or push. */
@@ -68,6 +75,9 @@ bool plan_view_reads_periods(const relation *view, arena *memory);
 
 /* A constant expression, such as a DEFAULT, assigned to `type`. */
 bool plan_constant(const ast_expr *constant, sql_type type, arena *memory, value *out, error *err);
+/* The same, where it may use parameters, now() and the session. `clause_name` is for messages. */
+bool plan_value(const ast_expr *constant, sql_type type, const char *clause_name,
+                const catalog *relations, parameters given, arena *memory, value *out, error *err);
 
 /* A line for each operator, indented, parents first. `describe`, unless NULL, may append to the
  * line of each node. */

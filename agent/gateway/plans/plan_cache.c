@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "agent/runtime/point_lookup.h"
+#include "sql/parse/ast_session.h"
 
 /* How many statements that came once are remembered. */
 #define SIGHTINGS 1024
@@ -15,6 +16,7 @@ typedef struct {
     slice sql;
     const sql_type *types;
     uint32_t type_count;
+    const time_zone *zone;
 
     cached_statement kept;
     const plan *lookup;
@@ -69,7 +71,8 @@ static uint64_t hash_of(slice sql, parameters given)
 
 static bool is_for(const entry *self, slice sql, parameters given)
 {
-    bool is_same = slice_equal(self->sql, sql) && self->type_count == given.count;
+    bool is_same =
+        slice_equal(self->sql, sql) && self->type_count == given.count && self->zone == given.zone;
     for (uint32_t at = 0; is_same && at < given.count; at++)
         is_same = type_equal(self->types[at], given.types[at]);
     return is_same;
@@ -120,12 +123,19 @@ static parameters without_values(entry *self, parameters given)
     self->late.values = given.values;
     given.late = &self->late;
     given.now_us = 0;
+    given.session = NULL;
     return given;
+}
+
+static const statement *planned_part(const entry *self)
+{
+    const statement *inner = statement_inner(self->kept.tree);
+    return inner ? inner : self->kept.tree;
 }
 
 static void plan_select(entry *self, const catalog *relations, parameters given, arena *scratch)
 {
-    const statement *tree = self->kept.tree;
+    const statement *tree = planned_part(self);
     error ignored;
     const plan *general =
         plan_query(tree, relations, without_values(self, given), self->memory, &ignored);
@@ -139,7 +149,7 @@ static void plan_select(entry *self, const catalog *relations, parameters given,
 
 static void plan_change(entry *self, const catalog *relations, parameters given, arena *scratch)
 {
-    const statement *tree = self->kept.tree;
+    const statement *tree = planned_part(self);
     error ignored;
     const write_plan *general =
         plan_write(tree, relations, without_values(self, given), self->memory, &ignored);
@@ -153,9 +163,9 @@ static void plan_change(entry *self, const catalog *relations, parameters given,
 
 static void make_plan(entry *self, const catalog *relations, parameters given)
 {
-    const statement_kind kind = self->kept.tree->kind;
+    const statement_kind kind = planned_part(self)->kind;
     arena *scratch = arena_new();
-    if (kind == STATEMENT_SELECT && self->kept.tree->supposed.count == 0)
+    if (kind == STATEMENT_SELECT && planned_part(self)->supposed.count == 0)
         plan_select(self, relations, given, scratch);
     else if (kind == STATEMENT_INSERT || kind == STATEMENT_UPSERT || kind == STATEMENT_UPDATE ||
              kind == STATEMENT_DELETE)
@@ -164,22 +174,23 @@ static void make_plan(entry *self, const catalog *relations, parameters given)
     arena_destroy(&scratch);
 }
 
-static entry *entry_new(slice sql, const sql_type *types, uint32_t type_count)
+static entry *entry_new(slice sql, parameters given)
 {
     arena *memory = arena_new();
     entry *self = ARENA_NEW(memory, entry);
     *self = (entry){.memory = memory,
                     .references = 1,
                     .sql = {arena_strndup(memory, sql.data, sql.size), sql.size},
-                    .types = arena_copy(memory, types, type_count * sizeof *types),
-                    .type_count = type_count};
+                    .types = arena_copy(memory, given.types, given.count * sizeof *given.types),
+                    .type_count = given.count,
+                    .zone = given.zone};
     return self;
 }
 
 /* One that is wrong or too large is kept with no tree, so that it is not tried again. */
 static entry *study(const plan_cache *cache, slice sql, const catalog *relations, parameters given)
 {
-    entry *self = entry_new(sql, given.types, given.count);
+    entry *self = entry_new(sql, given);
     error ignored;
     self->kept.tree = sql_parse(self->sql, cache->max_nesting, self->memory, &ignored);
     if (self->kept.tree)
@@ -187,7 +198,7 @@ static entry *study(const plan_cache *cache, slice sql, const catalog *relations
     if (arena_bytes(self->memory) <= MAX_CACHED_PLAN_BYTES)
         return self;
     release(self);
-    return entry_new(sql, given.types, given.count);
+    return entry_new(sql, given);
 }
 
 static size_t make_room(plan_cache *self)

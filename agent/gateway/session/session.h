@@ -2,7 +2,8 @@
  * share their names with cursors. It knows no wire format, does no I/O, and never blocks.
  *
  * What gives QUERY_WAITING is called again with the same arguments, at session_deadline() or after
- * any step of the agent. Nothing else is asked of the session meanwhile, but to cancel or end it. */
+ * any step of the agent. Nothing else is asked of the session meanwhile, but to cancel or end it.
+ */
 #pragma once
 
 #include "agent/gateway/gateway.h"
@@ -25,9 +26,9 @@ slice session_peer(const session *self);
 int64_t session_deadline(const session *self);
 
 /* Sets a setting, and what RESET returns it to, as a start-up packet does. */
-bool session_configure(session *self, const char *name, const char *value, error *err);
+bool session_configure(session *self, const char *name, const char *text, error *err);
 /* Gives, once for each change and at first for all, a setting that clients are told of. */
-bool session_next_report(session *self, const char **name, const char **value);
+bool session_next_report(session *self, const char **name, const char **text);
 /* Appends the text form of a value that is not NULL, in the session's time zone. */
 void session_format(const session *self, sql_type type, const value *item, buffer *out);
 /* Reads a text form, in the session's time zone. */
@@ -38,13 +39,16 @@ bool session_parse(const session *self, sql_type type, slice text, arena *memory
 typedef enum { SESSION_IDLE = 'I', SESSION_IN_BLOCK = 'T', SESSION_FAILED = 'E' } session_phase;
 
 session_phase session_phase_of(const session *self);
+/* Unless it has a transaction. For writes that no portal makes. */
+void session_begin_implicit(session *self);
 /* For every error that the client is told of: fails a transaction block, or rolls back an implicit
  * transaction. */
 void session_fail(session *self);
 /* Ends a run of statements: commits an implicit transaction, and outside a block closes the portals
  * that are not held. Gives QUERY_DONE, QUERY_WAITING or QUERY_FAILED. */
 query_status session_sync(session *self, error *err);
-/* Makes the call that is waiting fail with 57014. Does nothing if none is. */
+/* Makes the statement that is running fail with 57014 at its next call, unless it may be committing
+ * already. Does nothing if none is. */
 void session_cancel(session *self);
 
 /* What a prepared statement takes and gives. */
@@ -63,8 +67,8 @@ prepared *session_find_prepared(session *self, const char *name, error *err);
 void session_deallocate(session *self, const char *name);
 const signature *prepared_signature(const prepared *self);
 
-/* `values` are of the signature's types, and are copied. The name "" replaces the last portal of that
- * name. A portal keeps its statement alive. */
+/* `values` are of the signature's types, and are copied. The name "" replaces the last portal of
+ * that name. A portal keeps its statement alive. */
 portal *session_bind(session *self, const char *name, prepared *source, const value *values,
                      error *err);
 portal *session_find_portal(session *self, const char *name, error *err);
@@ -73,6 +77,8 @@ void session_close_portal(session *self, const char *name);
 /* NULL if it gives no rows. For FETCH and EXECUTE these are of the cursor or the statement. */
 const schema *portal_fields(const portal *self);
 const statement *portal_statement(const portal *self);
+/* Whether it is a push query. False until it has opened. */
+bool portal_is_endless(const portal *self);
 /* For each field, whether the client wants it in binary. The session only keeps this, and sets it
  * for a FETCH from a BINARY cursor. */
 bool *portal_binary_fields(portal *self);
@@ -86,5 +92,6 @@ bool *portal_binary_fields(portal *self);
  * COPY TO gives the rows of its query. COPY FROM is not run here: see copy_in.h. */
 query_status portal_next(portal *self, uint32_t max_rows, bool is_last, const batch **rows,
                          error *err);
-/* After QUERY_DONE: "SELECT 3", "INSERT 0 1", "CREATE TABLE". `rows` were given by this execution. */
+/* After QUERY_DONE: "SELECT 3", "INSERT 0 1", "CREATE TABLE". `rows` were given by this execution.
+ */
 void portal_tag(const portal *self, uint64_t rows, buffer *out);

@@ -86,7 +86,7 @@ static const expr *bind_instant(planner *self, const clause *within, const ast_e
 static const expr *bind_as_of(planner *self, const clause *within, const ast_expr *syntax)
 {
     const expr *time = bind_instant(self, within, syntax);
-    if (time && time->kind == EXPR_CONSTANT && time->constant.is_null)
+    if (time && time->kind == EXPR_CONSTANT && time->constant.is_null && !self->given.inferred)
         return refuse(self, syntax->position, SQLSTATE_BAD_PARAMETER, "%s AS OF cannot be NULL",
                       within->clause);
     return time;
@@ -137,7 +137,7 @@ static bool work_out(planner *self, const char *clause_name, const ast_expr *syn
                       clause_name);
     if (!bounds_evaluate(self, time, &result, self->err))
         return planner_failed_at(self, syntax->position);
-    if (result.is_null && !may_be_null)
+    if (result.is_null && !may_be_null && !self->given.inferred)
         return refuse(self, syntax->position, SQLSTATE_BAD_PARAMETER, "%s AS OF cannot be NULL",
                       clause_name);
     if (!result.is_null)

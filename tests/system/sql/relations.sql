@@ -88,8 +88,8 @@ DROP STREAM trades CASCADE;
 SELECT * FROM volume;
 --! 42P01 does not exist
 
-SHOW timezone;
---! 0A000 UTC
+SET timezone = 2;
+--! 0A000 needs a session
 EXPLAIN ANALYZE SELECT * FROM beats;
 --! 42809 query that ends
 CREATE STREAM stamped (n int, ts timestamptz DEFAULT now(), WATERMARK FOR ts AS ts);
