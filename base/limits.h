@@ -14,6 +14,8 @@ typedef struct {
     int64_t cursor_idle_seconds;
     int64_t max_prepared_bytes; /* for each connection */
     int64_t max_transaction_bytes;
+    int64_t max_snapshot_bytes; /* of old rows that one transaction keeps alive */
+    int64_t transaction_idle_seconds;
     int64_t max_memory_bytes; /* of tables and views' state; 0 for no limit */
 } limits;
 
@@ -21,6 +23,7 @@ typedef struct {
 #define LIMITS_DEFAULT_MEMBERS                                                                     \
     .max_event_bytes = 1 << 20, .max_frame_bytes = 64 << 20, .max_statement_bytes = 16 << 20,      \
     .max_nesting = 200, .max_cursors = 256, .cursor_idle_seconds = 600,                            \
-    .max_prepared_bytes = 64 << 20, .max_transaction_bytes = 1 << 30, .max_connections = 1024,     \
+    .max_prepared_bytes = 64 << 20, .max_transaction_bytes = 1 << 30,                              \
+    .max_snapshot_bytes = 256 << 20, .transaction_idle_seconds = 600, .max_connections = 1024,     \
     .startup_seconds = 60
 #define LIMITS_DEFAULT ((limits){LIMITS_DEFAULT_MEMBERS})

@@ -92,7 +92,12 @@ weir_cursor *weir_cursor_open(weir_client *client, const char *sql, const char *
         return NULL;
     pack_uint(map_key(&map, "rows"), FIRST_ROWS);
     pack_bool(map_key(&map, "frames"), true);
-    const msgpack_object *answer = session_ask(client, SEND_TILL_HEARD);
+    const msgpack_object *answer = session_ask(client, SEND_ONCE);
+    /* A query may be repeated. The mark has the agent refuse a write with RETURNING. */
+    if (!answer && error_is(last_error(), SQLSTATE_OUTCOME_UNKNOWN)) {
+        pack_bool(map_key(&map, "again"), true);
+        answer = session_ask(client, SEND_TILL_HEARD);
+    }
     if (!answer)
         return NULL;
     weir_cursor *self = NEW(weir_cursor);

@@ -224,6 +224,17 @@ weir_client *weir_connect(const char *urls)
     return self;
 }
 
+/* Briefly, since one that the agent does not hear of expires. */
+static void roll_back(weir_client *self)
+{
+    const error before = thread_error;
+    bool is_from_agent;
+    session_begin_statement(self, "exec", "ROLLBACK", NULL, 0, &(map_writer){0});
+    session_ask_once(self, self->agents[self->current], buffer_slice(&self->request),
+                     (call_timeouts){.reply_us = SECOND_US}, &is_from_agent);
+    thread_error = before;
+}
+
 void weir_disconnect(weir_client **self_pointer)
 {
     weir_client *self = *self_pointer;
@@ -232,6 +243,8 @@ void weir_disconnect(weir_client **self_pointer)
     /* First, for a signal handler that reads the same variable. */
     *self_pointer = NULL;
     atomic_signal_fence(memory_order_seq_cst);
+    if (self->transaction)
+        roll_back(self);
     for (size_t i = 0; i < self->urls.count; i++) {
         channel_destroy(&self->agents[i]);
         free(self->urls.items[i]);
@@ -261,14 +274,18 @@ void keep_reply(void *context, const reply *answer)
     self->is_done = true;
     self->is_from_agent = answer->bytes.size > 0;
     self->map = NULL;
-    if (answer->failure) {
-        self->failure = *answer->failure;
-        return;
+    if (self->is_from_agent) {
+        arena_reset(self->memory);
+        slice copy = {arena_copy(self->memory, answer->bytes.data, answer->bytes.size),
+                      answer->bytes.size};
+        self->map = message_parse(copy, self->memory, &self->failure);
     }
-    arena_reset(self->memory);
-    slice copy = {arena_copy(self->memory, answer->bytes.data, answer->bytes.size),
-                  answer->bytes.size};
-    self->map = message_parse(copy, self->memory, &self->failure);
+    const bool is_map = self->map && self->map->type == MSGPACK_OBJECT_MAP;
+    self->transaction = is_map ? map_find(self->map, "transaction") : NULL;
+    if (answer->failure) {
+        self->map = NULL;
+        self->failure = *answer->failure;
+    }
 }
 
 const msgpack_object *session_ask_once(weir_client *self, channel *agent, slice request,
@@ -283,6 +300,8 @@ const msgpack_object *session_ask_once(weir_client *self, channel *agent, slice 
             return NULL;
         }
     *is_from_agent = answer.is_from_agent;
+    if (answer.transaction && answer.transaction->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        self->transaction = answer.transaction->via.u64;
     if (!answer.map)
         thread_error = answer.failure;
     return answer.map;
@@ -334,6 +353,9 @@ bool session_begin_statement(weir_client *self, const char *op, const char *sql,
                          sql ? "params" : "sql");
     *map = session_begin(self, op);
     pack_string(map_key(map, "sql"), sql);
+    /* So that the statement is refused, and not committed by itself, if the transaction is lost. */
+    if (self->transaction)
+        pack_uint(map_key(map, "transaction"), self->transaction);
     pack_array(map_key(map, "params"), param_count);
     for (size_t i = 0; i < param_count; i++)
         pack_string(&self->request, params[i]);
@@ -367,6 +389,11 @@ weir_status weir_exec(weir_client *self, const char *sql, const char *const *par
 int64_t weir_system_time(const weir_client *self)
 {
     return self->system_time_us;
+}
+
+bool weir_in_transaction(const weir_client *self)
+{
+    return self->transaction != 0;
 }
 
 const char *weir_notice(const weir_client *self)

@@ -22,6 +22,7 @@ struct weir_client {
     channel *owner; /* to the last owner that was asked directly */
     int64_t give_up_us;
     int64_t system_time_us; /* of the last statement */
+    uint64_t transaction;   /* that is open, as far as the agent has said; or 0 */
 
     int wake_descriptor; /* an eventfd that ends any wait */
     atomic_bool is_interrupted;
@@ -60,6 +61,7 @@ typedef struct {
     bool is_from_agent; /* as opposed to a failure of the connection */
     const msgpack_object *map;
     error failure;
+    const msgpack_object *transaction; /* that field, which a failure may have too; or NULL */
 } kept_reply;
 
 reply_handler keep_reply;

@@ -69,6 +69,9 @@ WEIR_API void weir_interrupt(weir_client *self);
  * received it: if the connection then breaks, the error is 08007 and the outcome is unknown. */
 WEIR_API weir_status weir_exec(weir_client *self, const char *sql, const char *const *params,
                                size_t param_count, int64_t *count);
+/* Whether BEGIN has run, and no COMMIT or ROLLBACK since. Statements and cursors belong to the
+ * transaction, and publishers do not. If it is lost, all but ROLLBACK and BEGIN fail with 25P03. */
+WEIR_API bool weir_in_transaction(const weir_client *self);
 /* What the last weir_exec() had to remark, or NULL. */
 WEIR_API const char *weir_notice(const weir_client *self);
 /* If the last weir_exec() wrote to a CTable with history, its system time; otherwise 0. */

@@ -7,9 +7,16 @@
 /* Ids fit a double, for the sake of clients in JavaScript. */
 #define CURSOR_ID_BITS 53
 
-static bool has_room(request *asked, slice peer)
+/* The agent that forwards a request has counted the cursor against its own client. */
+static slice counted_peer(request *asked)
+{
+    return map_flag(&asked->fields, "forwarded") ? slice_of("") : asked->peer;
+}
+
+bool cursor_check_room(request *asked)
 {
     const gateway *door = asked->door;
+    const slice peer = counted_peer(asked);
     int64_t held = 0;
     VECTOR_EACH (each, door->cursors)
         held += slice_equal((*each)->peer, peer);
@@ -56,9 +63,8 @@ static void delist(const cursor *self)
 cursor *cursor_open(request *asked, arena *memory)
 {
     gateway *door = asked->door;
-    /* The agent that forwards a request has counted the cursor against its own client. */
-    const slice peer = map_flag(&asked->fields, "forwarded") ? slice_of("") : asked->peer;
-    if (!has_room(asked, peer)) {
+    const slice peer = counted_peer(asked);
+    if (!cursor_check_room(asked)) {
         arena_destroy(&memory);
         return NULL;
     }
@@ -137,16 +143,14 @@ const schema *cursor_fields_of(const plan *source, arena *memory)
     return source->emits_changes ? with_op_column(fields, memory) : fields;
 }
 
-bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err)
+bool cursor_run(cursor *self, const plan *source, query *running)
 {
     self->fields = cursor_fields_of(source, self->memory);
     self->is_endless = source->continuous;
     self->emits_changes = source->emits_changes;
     if (source->emits_changes)
         self->rows_left = source->change_limit;
-    self->query = supposed
-                      ? supposed_query_new(self->door->home, self->door->cluster, supposed, err)
-                      : query_new(self->door->home, self->door->cluster, source, err);
+    self->query = running;
     return self->query != NULL;
 }
 

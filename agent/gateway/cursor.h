@@ -39,6 +39,8 @@ struct cursor {
     error failure;
 };
 
+/* Fails if the request's connection has max_cursors open. */
+bool cursor_check_room(request *asked);
 /* Takes the arena. Fails if the request's connection has too many; the arena is gone then too. */
 cursor *cursor_open(request *asked, arena *memory);
 void cursor_close(cursor *self);
@@ -48,8 +50,8 @@ void cursors_expire(gateway *door);
 
 /* The columns that a cursor of the plan has. */
 const schema *cursor_fields_of(const plan *source, arena *memory);
-/* Has the cursor give a plan's rows. `supposed` is NULL unless the plan is its query. */
-bool cursor_run(cursor *self, const plan *source, const supposed_plan *supposed, error *err);
+/* Has the cursor give a plan's rows. Takes the query, and fails if that is NULL. */
+bool cursor_run(cursor *self, const plan *source, query *running);
 
 /* With QUERY_READY, between 1 and `max_rows` rows, valid until the next call. A `max_rows` of 0
  * only asks whether there are any. A failure stays. */

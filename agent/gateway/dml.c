@@ -1,21 +1,21 @@
 /* INSERT, UPSERT, UPDATE, DELETE and ERASE: the target's owner runs the plan, and writes its rows
- * in one commit. */
+ * in one commit, or to the statement's transaction. */
 #include <inttypes.h>
 
+#include "agent/gateway/cursor.h"
 #include "agent/gateway/eraser.h"
 #include "agent/gateway/placement.h"
+#include "agent/gateway/transactions/requests.h"
 #include "agent/runtime/erasure.h"
-#include "agent/runtime/query.h"
-#include "agent/runtime/writes.h"
 
 typedef struct {
-    arena *memory;
+    invocation call;
     const write_plan *how;
     relation *target;
     query *source;
     batch_list rows;
     bool is_insert;
-    bool reads_target;
+    bool reads_target;   /* outside a transaction */
     uint64_t target_seq; /* when the plan began to read */
 } writing;
 
@@ -24,7 +24,8 @@ static void release_writing(void *state)
     writing *self = state;
     query_destroy(&self->source);
     relation_release(&self->target);
-    arena_destroy(&self->memory);
+    if (self->call.memory)
+        arena_destroy(&self->call.memory);
 }
 
 /* Grows with every change to the table. */
@@ -38,8 +39,83 @@ static bool finish_erasing(request *asked, const writing *self, topic *target)
     uint64_t count = 0;
     VECTOR_EACH (keys, self->rows)
         count += (*keys)->rows;
-    return erasure_commit(asked->door->home, target, self->rows, self->memory, &asked->err) &&
+    return erasure_commit(asked->door->home, target, self->rows, self->call.memory, &asked->err) &&
            eraser_answer_when_done(asked, target, count);
+}
+
+static bool answer_committed(request *asked, const topic *target, uint64_t count)
+{
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "count"), count);
+    if (target->timeline)
+        pack_time(map_key(&answer, "system_time"), asked->door->home->commit_time_us);
+    return true;
+}
+
+/* The values of RETURNING, for the rows that were written. */
+static batch *evaluate_returning(const writing *self, batch_list written, int64_t now_us,
+                                 error *err)
+{
+    arena *memory = self->call.memory;
+    const batch *rows =
+        batch_concatenate(&self->target->schema, written.items, written.count, memory);
+    batch *result = batch_new(self->how->returning, rows->rows, memory);
+    evaluation context = {.memory = memory, .now_us = now_us};
+    for (uint32_t at = 0; rows->rows > 0 && at < result->schema->count; at++)
+        result->columns[at] = expr_evaluate(self->how->returned.items[at], rows, &context);
+    if (context.failures.count > 0)
+        *err = *context.failures.items[0].cause;
+    return context.failures.count > 0 ? NULL : result;
+}
+
+static bool buffer_rows(request *asked, const writing *self, transaction *within, uint64_t *count,
+                        const batch **returned)
+{
+    write_outcome outcome;
+    if (!transaction_write(within, self->how, self->is_insert, self->rows, self->call.memory,
+                           &outcome, &asked->err))
+        return false;
+    *count = outcome.count;
+    *returned = self->how->returning
+                    ? evaluate_returning(self, outcome.rows, transaction_now(within), &asked->err)
+                    : NULL;
+    return *returned || !self->how->returning;
+}
+
+static bool answer_returned(request *asked, writing *self, uint64_t count, const batch *returned)
+{
+    if (!returned || !self->call.wants_cursor) {
+        answer_count(asked, count);
+        return true;
+    }
+    const invocation call = self->call;
+    self->call.memory = NULL;
+    return open_answer(asked, call, returned);
+}
+
+static bool finish_in_transaction(request *asked, writing *self, transaction *within)
+{
+    uint64_t count;
+    const batch *returned;
+    return buffer_rows(asked, self, within, &count, &returned) &&
+           answer_returned(asked, self, count, returned);
+}
+
+/* A transaction of its own, so that nothing is written if RETURNING fails. Nothing comes between
+ * its write and its commit, so that has no log to check. */
+static bool finish_returning(request *asked, writing *self)
+{
+    gateway *door = asked->door;
+    transaction *own =
+        transaction_new(door->home, door->cluster, SNAPSHOT_FOR_EACH, self->call.given.now_us);
+    uint64_t count;
+    const batch *returned;
+    transaction_start_statement(own, 1);
+    const bool ok = (!self->call.wants_cursor || cursor_check_room(asked)) &&
+                    buffer_rows(asked, self, own, &count, &returned) &&
+                    transaction_commit_whole(own, &asked->err);
+    transaction_destroy(&own);
+    return ok && answer_returned(asked, self, count, returned);
 }
 
 static bool finish(request *asked, writing *self)
@@ -51,25 +127,26 @@ static bool finish(request *asked, writing *self)
         return error_set(&asked->err, SQLSTATE_SERIALIZATION,
                          "%s changed while the statement waited for another agent; run it again",
                          self->target->name);
-    uint64_t count;
     query_destroy(&self->source);
     if (self->how->erases)
         return finish_erasing(asked, self, target);
-    if (!(target->timeline ? write_edits(home, target, self->how, self->is_insert, self->rows,
-                                         self->memory, &count, &asked->err)
-                           : write_statement(home, target, self->how, self->rows, self->memory,
-                                             &count, &asked->err)))
-        return false;
-    map_writer answer = request_reply(asked);
-    pack_uint(map_key(&answer, "count"), count);
-    if (target->timeline)
-        pack_time(map_key(&answer, "system_time"), home->commit_time_us);
-    return true;
+    if (transaction_of(asked))
+        return finish_in_transaction(asked, self, transaction_of(asked));
+    if (self->how->returning)
+        return finish_returning(asked, self);
+    uint64_t count;
+    arena *memory = self->call.memory;
+    return (target->timeline ? write_edits(home, target, self->how, self->is_insert, self->rows,
+                                           memory, &count, &asked->err)
+                             : write_statement(home, target, self->how, self->rows, memory, &count,
+                                               &asked->err)) &&
+           answer_committed(asked, target, count);
 }
 
 static bool step_writing(request *asked, void *state)
 {
     writing *self = state;
+    arena *memory = self->call.memory;
     const int64_t max_bytes = asked->door->limits->max_transaction_bytes;
     for (;;) {
         const batch *rows;
@@ -77,8 +154,8 @@ static bool step_writing(request *asked, void *state)
         if (status == QUERY_DONE || status == QUERY_FAILED)
             return status == QUERY_DONE && finish(asked, self);
         if (status == QUERY_READY)
-            ARENA_PUSH(self->memory, self->rows, batch_copy(rows, self->memory));
-        if ((int64_t)arena_bytes(self->memory) > max_bytes)
+            ARENA_PUSH(memory, self->rows, batch_copy(rows, memory));
+        if ((int64_t)arena_bytes(memory) > max_bytes)
             return error_set(&asked->err, SQLSTATE_LIMIT,
                              "the statement's rows are over max_transaction_bytes (%" PRId64 ")",
                              max_bytes);
@@ -89,28 +166,51 @@ static bool step_writing(request *asked, void *state)
     }
 }
 
+static bool reads_relation(const plan *source, uint64_t id)
+{
+    VECTOR_EACH (input, source->inputs)
+        if (input->relation->id == id || input->relation->timeline_of == id)
+            return true;
+    return false;
+}
+
+static const write_plan *plan_call(request *asked, const invocation *call)
+{
+    if (map_flag(&asked->fields, "again")) {
+        error_fill(&asked->err, SQLSTATE_OUTCOME_UNKNOWN,
+                   "the connection broke after the write was sent, and it may have been made");
+        return NULL;
+    }
+    return call->cached_write ? call->cached_write
+                              : plan_write(call->tree, asked->door->home->catalog, call->given,
+                                           call->memory, &asked->err);
+}
+
 bool run_write(request *asked, invocation call)
 {
     partition *home = asked->door->home;
-    const write_plan *how = call.cached_write ? call.cached_write
-                                              : plan_write(call.tree, home->catalog, call.given,
-                                                           call.memory, &asked->err);
+    const write_plan *how = plan_call(asked, &call);
     const placement where = how ? place_plan(asked, &call, how->rows, how->target) : PLACED_FAILED;
     if (where != PLACED_HERE) {
         arena_destroy(&call.memory);
         return where == PLACED_ELSEWHERE;
     }
-    writing *self = ARENA_NEW(asked->memory, writing);
-    self->memory = call.memory;
-    self->how = how;
     const topic *target = topic_as_named(partition_topic(home, how->target->id));
-    self->is_insert = call.tree->kind == STATEMENT_INSERT || call.tree->kind == STATEMENT_UPSERT;
-    self->target = relation_retain(target->definition);
-    self->target_seq = progress_of(target);
-    VECTOR_EACH (input, how->rows->inputs)
-        self->reads_target |=
-            topic_is_table(target) && (input->relation->id == self->target->id ||
-                                       input->relation->timeline_of == self->target->id);
-    self->source = query_new(home, asked->door->cluster, how->rows, &asked->err);
+    transaction *within = transaction_of(asked);
+    writing *self = ARENA_NEW(asked->memory, writing);
+    *self = (writing){.call = call,
+                      .how = how,
+                      .target = relation_retain(target->definition),
+                      .is_insert = call.tree->kind == STATEMENT_INSERT ||
+                                   call.tree->kind == STATEMENT_UPSERT,
+                      .reads_target = !within && topic_is_table(target) &&
+                                      reads_relation(how->rows, target->definition->id),
+                      .target_seq = progress_of(target)};
+    /* `fields` is read again for the rows of RETURNING. */
+    if (call.wants_cursor)
+        request_keep(asked);
+    self->source = within
+                       ? transaction_query(within, how->rows, call.tree->is_for_update, &asked->err)
+                       : query_new(home, asked->door->cluster, how->rows, &asked->err);
     return request_defer(asked, step_writing, release_writing, self) && self->source;
 }

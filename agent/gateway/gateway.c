@@ -9,6 +9,7 @@
 #include "agent/gateway/mirror_requests.h"
 #include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/staging.h"
+#include "agent/gateway/transactions/requests.h"
 #include "base/suggest.h"
 
 /* What one step takes in before it flushes: the size of a group commit under load. */
@@ -19,16 +20,18 @@
 static const struct {
     const char *op;
     request_handler *handle;
+    bool joins_transaction;
 } handlers[] = {
-    {"publish", handle_publish},   {"fetch", handle_fetch},
-    {"open", handle_open},         {"close", handle_close},
-    {"exec", handle_exec},         {"read", handle_read},
-    {"describe", handle_describe}, {"snapshot", handle_snapshot},
-    {"producer", handle_producer}, {"bookmark", handle_bookmark},
-    {"hold", handle_hold},         {"await", handle_await},
-    {"purge", handle_purge},       {"report", handle_report},
-    {"attend", handle_attend},     {"catch_up", handle_catch_up},
-    {"mirror", handle_mirror},     {"mirror_open", handle_mirror_open},
+    {"publish", handle_publish, true},    {"fetch", handle_fetch, false},
+    {"open", handle_open, true},          {"close", handle_close, false},
+    {"exec", handle_exec, true},          {"read", handle_read, false},
+    {"describe", handle_describe, false}, {"snapshot", handle_snapshot, false},
+    {"producer", handle_producer, false}, {"bookmark", handle_bookmark, false},
+    {"hold", handle_hold, false},         {"await", handle_await, false},
+    {"purge", handle_purge, false},       {"report", handle_report, false},
+    {"attend", handle_attend, false},     {"catch_up", handle_catch_up, false},
+    {"mirror", handle_mirror, false},     {"mirror_open", handle_mirror_open, false},
+    {"renew", handle_renew, false},
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
@@ -64,6 +67,7 @@ void gateway_destroy(gateway **self)
             request_destroy(each);
     while (it->cursors.count > 0)
         cursor_close(it->cursors.items[it->cursors.count - 1]);
+    transactions_destroy(it);
     erasers_destroy(it);
     census_destroy(&it->census);
     staging_destroy(&it->staging);
@@ -117,7 +121,8 @@ static bool dispatch(request *asked)
 
     for (size_t at = 0; at < COUNT_OF(handlers); at++)
         if (strcmp(op, handlers[at].op) == 0)
-            return handlers[at].handle(asked);
+            return handlers[at].joins_transaction ? transaction_admit(asked, handlers[at].handle)
+                                                  : handlers[at].handle(asked);
     suggestion near = {.typed = op};
     for (size_t at = 0; at < COUNT_OF(handlers); at++)
         suggestion_offer(&near, handlers[at].op);
@@ -191,6 +196,7 @@ int64_t gateway_continue(gateway *self)
 void gateway_tick(gateway *self)
 {
     cursors_expire(self);
+    transactions_tick(self);
     staging_expire(self->staging);
     mirror_sessions_expire(self, false);
     roster_tick(&self->home->roster, self->home->catalog, self->home->name);

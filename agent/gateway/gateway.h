@@ -10,6 +10,7 @@
 typedef struct gateway gateway;
 typedef struct request request;
 typedef struct cursor cursor;
+typedef struct client_transaction client_transaction;
 typedef struct census census;
 typedef struct eraser eraser;
 typedef struct staging staging;
@@ -34,6 +35,7 @@ struct gateway {
 
     VECTOR(cursor *)
     cursors; /* by rising id, since each waiting fetch finds its own at every step */
+    VECTOR(client_transaction *) transactions;
     census *census;
     staging *staging;
     plan_cache *plans;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/gateway/cursor.h"
+#include "agent/gateway/transactions.h"
 
 void local_request(gateway *door, slice peer, slice body, reply_handler *on_reply, void *context)
 {
@@ -71,6 +72,7 @@ void local_peer_forget(gateway *door, slice peer)
         if (*place && (*place)->on_reply && slice_equal((*place)->peer, peer))
             drop(place);
     }
+    transaction_forget(door, peer);
     for (size_t at = door->cursors.count; at-- > 0;) {
         const cursor *each = door->cursors.items[at];
         if (slice_equal(each->peer, peer) && !each->is_opening_elsewhere)

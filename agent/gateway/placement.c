@@ -5,6 +5,7 @@
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/mirror_waits.h"
 #include "agent/gateway/time_waits.h"
+#include "agent/gateway/transactions/requests.h"
 
 bool plan_reads_census(const plan *source)
 {
@@ -83,6 +84,8 @@ placement place_plan(request *asked, const invocation *call, const plan *source,
     request_handler *again = call->wants_cursor ? handle_open : handle_exec;
     const topic *loading = NULL;
     bool ok;
+    if (!transaction_place(asked, source, target, &agent))
+        return PLACED_FAILED;
     if (agent && strcmp(agent, asked->door->home->name) != 0) {
         ok =
             call->wants_cursor ? open_elsewhere(asked, agent) : request_forward(asked, agent, NULL);

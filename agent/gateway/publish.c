@@ -3,6 +3,7 @@
 
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/staging.h"
+#include "agent/gateway/transactions/requests.h"
 
 #define MAX_PRODUCER_BYTES 255
 /* How much larger than a frame may be its rows may be, once they are unpacked. */
@@ -215,10 +216,51 @@ static bool continue_transaction(request *asked, staged_transaction *open, topic
     return ok;
 }
 
+static bool check_plain(request *asked, const publication *events)
+{
+    const rejection_list *unreadable = &events->groups->unreadable;
+    if (events->seq > 0 || events->system_time_us || map_flag(&asked->fields, "more"))
+        return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+                         "\"seq\", \"more\" and \"system_time\" do not go with an open transaction "
+                         "or with \"insert\"");
+    return unreadable->count == 0 ||
+           error_set(&asked->err, SQLSTATE_DATA, "event %" PRIu32 ": %s",
+                     unreadable->items[0].index, unreadable->items[0].reason);
+}
+
+/* As INSERT or UPSERT would: one bad event fails all. */
+static bool write_as_statement(request *asked, topic *target, const publication *events)
+{
+    if (!check_plain(asked, events))
+        return false;
+    gateway *door = asked->door;
+    const write_plan how = {.target = target->definition,
+                            .on_conflict =
+                                map_flag(&asked->fields, "insert") ? WRITE_FAIL : WRITE_REPLACE};
+    transaction *within = transaction_of(asked), *own = NULL;
+    if (!within) {
+        within = own = transaction_new(door->home, door->cluster, SNAPSHOT_FOR_EACH, 0);
+        transaction_start_statement(own, 1);
+    }
+    batch *rows = events->groups->rows;
+    const bool ok = !asked->fields.failed &&
+                    transaction_write(within, &how, true, (batch_list){&rows, 1, 1}, asked->memory,
+                                      &(write_outcome){0}, &asked->err) &&
+                    (!own || transaction_commit_whole(own, &asked->err));
+    transaction_destroy(&own);
+    if (!ok)
+        return false;
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "accepted"), rows->rows);
+    pack_array(map_key(&answer, "rejected"), 0);
+    return true;
+}
+
 bool handle_publish(request *asked)
 {
     const relation *named = request_relation(asked);
-    if (!named || !check_writable(named, &asked->err))
+    if (!named || !check_writable(named, &asked->err) ||
+        !transaction_enter_publication(asked, named))
         return false;
     if (!partition_owns(asked->door->home, named) && !map_has(&asked->fields, "topic_id"))
         return request_forward(asked, named->agent, NULL);
@@ -230,6 +272,8 @@ bool handle_publish(request *asked)
     if (!target || !read_numbering(asked, &events) ||
         !(has_frame ? read_frame : read_maps)(asked, target, &group))
         return false;
+    if (transaction_of(asked) || map_flag(&asked->fields, "insert"))
+        return write_as_statement(asked, target, &events);
 
     staged_transaction *open =
         events.producer ? staging_find(asked->door->staging, asked, named->id, events.producer)

@@ -5,6 +5,7 @@
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/placement.h"
 #include "agent/gateway/session/facts.h"
+#include "agent/gateway/transactions/requests.h"
 #include "sql/ddl.h"
 #include "sql/parse/ast_session.h"
 
@@ -128,6 +129,17 @@ static const plan *plan_select(request *asked, const invocation *call, const sta
     return *supposed ? (*supposed)->query : NULL;
 }
 
+static query *new_query(request *asked, const statement *tree, const plan *source,
+                        const supposed_plan *supposed)
+{
+    const gateway *door = asked->door;
+    transaction *within = transaction_of(asked);
+    if (supposed)
+        return supposed_query_new(door->home, door->cluster, supposed, &asked->err);
+    return within ? transaction_query(within, source, tree->is_for_update, &asked->err)
+                  : query_new(door->home, door->cluster, source, &asked->err);
+}
+
 /* Plans the query, and runs it with `step`, here or wherever it belongs. */
 static bool start_query(request *asked, invocation call, const statement *tree,
                         request_stepper *step)
@@ -154,7 +166,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     self->plan = source;
     self->source->follows_census = source->continuous && plan_reads_census(source);
     return request_defer(asked, step, release_opening, self) &&
-           cursor_run(self->source, source, supposed, &asked->err);
+           cursor_run(self->source, source, new_query(asked, tree, source, supposed));
 }
 
 bool run_select(request *asked, invocation call)
@@ -162,7 +174,7 @@ bool run_select(request *asked, invocation call)
     return start_query(asked, call, call.tree, call.wants_cursor ? step_open : step_count);
 }
 
-static bool open_answer(request *asked, invocation call, const batch *answer)
+bool open_answer(request *asked, invocation call, const batch *answer)
 {
     if (!answer) {
         arena_destroy(&call.memory);

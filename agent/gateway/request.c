@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "agent/gateway/transactions/requests.h"
+
 #define MAX_DEFERRED_REQUESTS 16384
 #define FORWARD_CONNECT_US (2 * SECOND_US)
 
@@ -25,6 +27,7 @@ void request_destroy(request **self)
     request *it = *self;
     gateway *door = it->door;
     arena *memory = it->memory;
+    transaction_leave(it, true);
     if (it->step) {
         peers_cancel(door->cluster, it);
         channel_cancel(door->broker, it);
@@ -64,6 +67,7 @@ static buffer *start_reply(request *self)
     gateway *door = self->door;
     ASSERT(!self->is_answered);
     self->is_answered = true;
+    transaction_leave(self, false);
     if (self->on_reply)
         return &self->local_reply;
     VECTOR_PUSH(door->outbox_cuts, door->outbox.size);
@@ -84,6 +88,7 @@ void request_relay(request *self, slice packed)
 
 void request_fail(request *self, const error *cause)
 {
+    transaction_leave(self, true);
     pack_error(start_reply(self), cause);
 }
 
@@ -148,7 +153,13 @@ bool request_forward(request *self, const char *agent, reply_handler *observe)
 
     buffer marked = {0};
     const msgpack_object_map *fields = &self->fields.map->via.map;
-    pack_map(&marked, fields->size + 1);
+    const bool has_branch = transaction_has_branches(self);
+    self->is_forwarding = true;
+    pack_map(&marked, fields->size + 1 + has_branch);
+    if (has_branch) {
+        pack_string(&marked, "branch");
+        transaction_pack_branch(self, agent, &marked);
+    }
     pack_string(&marked, "forwarded");
     pack_bool(&marked, true);
     for (uint32_t at = 0; at < fields->size; at++) {

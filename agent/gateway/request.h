@@ -23,6 +23,11 @@ struct request {
     void *context;
     buffer local_reply;
 
+    client_transaction *transaction; /* of its connection, until it is answered; or NULL */
+    uint64_t transaction_id;         /* that it says it belongs to, or 0 */
+    bool is_in_transaction;          /* it reads and writes through that */
+    bool is_forwarding;
+
     request_stepper *step;
     void (*release)(void *state);
     void *state;

@@ -7,6 +7,7 @@
 #include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/session/setting_table.h"
+#include "agent/gateway/transactions/requests.h"
 #include "agent/runtime/query.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
@@ -224,12 +225,6 @@ static bool refuse_copy(request *asked, invocation call)
                      "and save rows with weir sql --format csv");
 }
 
-static bool refuse_transaction(request *asked, invocation call)
-{
-    arena_destroy(&call.memory);
-    return error_set(&asked->err, SQLSTATE_UNSUPPORTED, "each statement commits by itself");
-}
-
 static const struct {
     bool (*run)(request *asked, invocation call);
     bool gives_rows;
@@ -244,23 +239,31 @@ static const struct {
     [STATEMENT_ERASE] = {run_write, false},
     [STATEMENT_DELETE] = {run_write, false},
     [STATEMENT_COPY] = {refuse_copy, true},
-    [STATEMENT_TRANSACTION] = {refuse_transaction, false},
+    [STATEMENT_TRANSACTION] = {run_transaction, false},
     [STATEMENT_DDL] = {run_command, false},
     [STATEMENT_FLUSH] = {run_command, false},
     [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
 };
 
+static bool check_gives_rows(request *asked, const statement *tree)
+{
+    const bool returns = kinds[tree->kind].run == run_write && tree->write->returning;
+    return returns || kinds[tree->kind].gives_rows ||
+           error_set(&asked->err, SQLSTATE_WRONG_KIND,
+                     "this statement gives no rows, so it has no cursor; send it with \"exec\"");
+}
+
 static bool run(request *asked, bool wants_cursor)
 {
     invocation call = {.memory = arena_new(), .wants_cursor = wants_cursor};
-    if (parse(asked, &call)) {
-        if (!wants_cursor || kinds[call.tree->kind].gives_rows)
-            return kinds[call.tree->kind].run(asked, call);
-        error_fill(&asked->err, SQLSTATE_WRONG_KIND,
-                   "this statement gives no rows, so it has no cursor; send it with \"exec\"");
-    }
+    const bool is_valid =
+        parse(asked, &call) && (!wants_cursor || check_gives_rows(asked, call.tree));
+    const statement_entry entry =
+        is_valid ? transaction_enter_statement(asked, &call) : ENTRY_REFUSED;
+    if (entry == ENTRY_GRANTED)
+        return kinds[call.tree->kind].run(asked, call);
     arena_destroy(&call.memory);
-    return false;
+    return entry == ENTRY_PUT_OFF;
 }
 
 bool handle_open(request *asked)

@@ -67,6 +67,13 @@ typedef struct {
         ROLE_OPTION("max-prepared-bytes", "SIZE", OPTION_BYTES, limits.max_prepared_bytes,         \
                     "memory for each connection's prepared statements (default 64M)", .min = 1,    \
                     .max = 1024 * GIBIBYTE),                                                       \
+        ROLE_OPTION("max-snapshot-bytes", "SIZE", OPTION_BYTES, limits.max_snapshot_bytes,         \
+                    "old rows that one transaction may keep (default 256M)", .min = 1,             \
+                    .max = 1024 * GIBIBYTE),                                                       \
+        ROLE_OPTION("transaction-idle-seconds", "N", OPTION_INTEGER,                               \
+                    limits.transaction_idle_seconds,                                               \
+                    "when an abandoned transaction is rolled back (default 600)", .min = 1,        \
+                    .max = INT32_MAX),                                                             \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
                     "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
         ROLE_OPTION("max-memory-bytes", "SIZE", OPTION_BYTES, limits.max_memory_bytes,             \

@@ -42,6 +42,9 @@ typedef struct {
     const bool *unchanged; /* for UPSERT: the columns that it does not name; or NULL */
     bool deletes;          /* for DELETE: the rows come as inserts, and the writer deletes them */
     bool erases; /* for ERASE: the rows have only the key's columns, and none comes twice */
+    /* For RETURNING: its columns, or NULL; and their values, over a row of the target. */
+    const schema *returning;
+    expr_list returned;
 } write_plan;
 
 write_plan *plan_write(const statement *write, const catalog *relations, parameters given,

@@ -384,7 +384,7 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
     plan_node *rows = target->options.history ? bind_edits(&self, write, result)
                       : inserts               ? bind_insert(&self, write, result)
                                               : bind_change(&self, write, result);
-    if (!rows)
+    if (!rows || (write->write->returning && !write_bind_returning(&self, write->write, result)))
         return NULL;
     const relation *written = target->options.history ? versions_timeline(&self, target) : target;
     for (uint32_t i = 0; i < rows->schema.count; i++)

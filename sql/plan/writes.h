@@ -26,3 +26,6 @@ plan_node *write_update(planner *self, plan_node *input, expr_list old_row, expr
                         const expr *is_update);
 /* CASE WHEN, over arms that are known to agree in type. */
 const expr *write_choose(planner *self, const expr *condition, const expr *yes, const expr *no);
+
+/* Sets `returning` and `returned`. */
+bool write_bind_returning(const planner *of_write, const ast_write *write, write_plan *result);

@@ -1,0 +1,62 @@
+/* A transaction on one partition. It knows nothing of requests or connections.
+ *
+ * It reads a snapshot with its own writes on top, and keeps those writes to itself, so it holds no
+ * lock and nothing waits for it. At the end it looks through what was logged since it read. If none
+ * of that touches what it read, all its reads would give the same now, so it is as if it ran whole
+ * at this instant, and its writes are made in one commit. One that wrote nothing ran as of its
+ * snapshot, and needs no check.
+ *
+ * All functions are for between the partition's commits. */
+#pragma once
+
+#include "agent/runtime/query.h"
+#include "agent/runtime/writes.h"
+
+#define SQLSTATE_SNAPSHOT_TOO_OLD "72000"
+
+typedef struct transaction transaction;
+
+typedef enum {
+    SNAPSHOT_FOR_ALL,  /* one for all statements; every read is checked */
+    SNAPSHOT_FOR_EACH, /* only what it changes, or reads for update, is checked */
+} snapshot_rule;
+
+/* `now_us` is what now() gives in it, or 0 for the time of its first statement. */
+transaction *transaction_new(partition *home, const peers *cluster, snapshot_rule rule,
+                             int64_t now_us);
+/* Drops whatever was not committed. Its queries may go on. */
+void transaction_destroy(transaction **self);
+
+/* Numbers rise. Returns the time of the statement's snapshot, to plan it with. */
+int64_t transaction_start_statement(transaction *self, uint64_t number);
+/* What now() gives, once a statement has started. */
+int64_t transaction_now(const transaction *self);
+/* Gives the next statement a new snapshot. Earlier reads are still checked. */
+void transaction_renew_snapshot(transaction *self);
+
+/* A finite plan, over the snapshot and the writes so far. Relations of other agents are read as
+ * they are, and not checked. */
+query *transaction_query(transaction *self, const plan *source, bool is_for_update, error *err);
+
+typedef struct {
+    uint64_t count;
+    batch_list rows; /* in the target's columns, if the plan has RETURNING */
+} write_outcome;
+
+/* As write_statement() and write_edits(), with the same errors; `how->rows` is not used. A write
+ * that fails may be half done, and must be undone before the transaction goes on. */
+bool transaction_write(transaction *self, const write_plan *how, bool is_insert, batch_list rows,
+                       arena *memory, write_outcome *outcome, error *err);
+/* Takes back the writes of the statements after that one. What they read is still checked. */
+void transaction_undo_after(transaction *self, uint64_t statement_number);
+
+/* QUERY_WAITING if there is more of the log to check: call it again, and do nothing else. A
+ * conflict is SQLSTATE_SERIALIZATION. After QUERY_DONE or QUERY_FAILED it can only be destroyed. */
+query_status transaction_commit(transaction *self, error *err);
+/* The same at one go, for a transaction that has left little or nothing to check. */
+bool transaction_commit_whole(transaction *self, error *err);
+bool transaction_writes_history(const transaction *self);
+
+/* Now and then: lets go of the snapshots of the tables that have changed most, until it keeps no
+ * more than max_snapshot_bytes alive. Reading one of those is SQLSTATE_SNAPSHOT_TOO_OLD. */
+void transaction_trim(transaction *self);
