@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/control_characters.h"
+
 #define MAX_LINE_BYTES 2048
 
 void platform_report(const platform *self, const char *role, const char *format, ...)
@@ -17,9 +19,8 @@ void platform_report(const platform *self, const char *role, const char *format,
     va_end(arguments);
 
     /* Names and values from outside must not start a line of their own, or steer a terminal. */
-    for (char *c = line; *c; c++)
-        if ((unsigned char)*c < ' ')
-            *c = ' ';
+    for (char *c = line, *end = strchr(line, 0); c < end; c++)
+        memset(c, ' ', control_character_size((slice){c, (size_t)(end - c)}));
     self->report(role, line);
 }
 

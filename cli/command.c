@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/suggest.h"
+#include "cli/output/terminal.h"
 
 enum {
     MAX_OPTIONS = 64,
@@ -25,7 +26,7 @@ __attribute__((format(printf, 1, 0))) static void note(const char *format, va_li
     char *text = NULL;
     if (vasprintf(&text, format, arguments) < 0)
         return;
-    fprintf(stderr, "weir%s%s: %s\n", running ? " " : "", running ? running->name : "", text);
+    terminal_say("weir%s%s: %s", running ? " " : "", running ? running->name : "", text);
     free(text);
 }
 

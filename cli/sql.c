@@ -5,12 +5,13 @@
 
 #include "cli/command.h"
 #include "cli/connection.h"
+#include "cli/sql/backslash.h"
 #include "cli/sql/shell.h"
 
 typedef struct {
     const char *url, *statements, *file;
     int format;
-    bool is_quiet;
+    bool is_quiet, is_timed;
 } sql_settings;
 
 static const option options[] = {
@@ -23,6 +24,8 @@ static const option options[] = {
            "how rows are printed (default table)"),
     OPTION("quiet", NULL, OPTION_FLAG, sql_settings, is_quiet,
            "print no command tags or row counts", .letter = 'q'),
+    OPTION("timing", NULL, OPTION_FLAG, sql_settings, is_timed,
+           "say how long each statement takes"),
     OPTION_URL(sql_settings),
     {0},
 };
@@ -31,6 +34,10 @@ static int run_input(const sql_settings *settings, script *session, int input)
 {
     if (!settings->statements && !settings->file && isatty(input))
         return shell_run(session);
+    if (settings->statements && *settings->statements == '\\')
+        return backslash_run(session, slice_of(settings->statements)) == BACKSLASH_FAILED
+                   ? EXIT_FAILED
+                   : EXIT_DONE;
     script_status status = settings->statements
                                ? script_feed(session, slice_of(settings->statements))
                                : script_read(session, input);
@@ -54,7 +61,8 @@ static int run(const void *given, operands rest)
     script session = {.client = connection_open(settings->url),
                       .format = settings->format,
                       .source = path,
-                      .is_quiet = settings->is_quiet};
+                      .is_quiet = settings->is_quiet,
+                      .is_timed = settings->is_timed};
     int status =
         session.client ? run_input(settings, &session, input) : command_error(client_error());
     script_free(&session);

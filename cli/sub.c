@@ -1,5 +1,7 @@
 /* `weir sub`. A place is saved only after the events before it are written, so a run that is killed
  * may repeat events, and never misses one. */
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/connection.h"
@@ -126,8 +128,8 @@ static int follow(follower *self, const char *topic)
         return EXIT_FAILED;
     command_note("subscribed to %s", topic);
     /* A table's heading waits for the first rows, which give its columns their widths. */
-    bool goes_on =
-        self->settings->format == PRINT_TABLE || check_output(self, printer_flush(self->out));
+    bool goes_on = print_format_is_aligned(self->settings->format) ||
+                   check_output(self, printer_flush(self->out));
     while (goes_on && wants_more(self) && !stop_requested())
         goes_on = step(self);
 
@@ -141,6 +143,8 @@ static int follow(follower *self, const char *topic)
 static int run(const void *given, operands rest)
 {
     const sub_settings *settings = given;
+    if (settings->format == PRINT_MSGPACK && isatty(STDOUT_FILENO))
+        return command_misused("msgpack is not for a terminal; send it to a file or a pipe");
     follower self = {.settings = settings, .wanted = settings->count, .rows_done = WEIR_ALL_ROWS};
     weir_client *client = connection_open(settings->url);
     if (client)

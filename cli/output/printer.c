@@ -7,6 +7,7 @@
 #include "base/csv_text.h"
 #include "base/value_text.h"
 #include "cli/command.h"
+#include "cli/output/terminal.h"
 #include "cli/output/text_table.h"
 #include "topics/events.h"
 
@@ -19,7 +20,7 @@ enum {
 struct printer {
     print_format format;
     schema fields; /* with `_op` */
-    bool with_op;
+    bool with_op, on_terminal;
     text_table *table;
     buffer out, cell;
     arena *memory, *scratch;
@@ -62,14 +63,32 @@ static slice cell_text(printer *self, const column *from, uint32_t row)
     return (slice){buffer_string(&self->cell), self->cell.size};
 }
 
+/* Of the line that is the end of the output, from that offset on. */
+static void make_line_safe(printer *self, size_t start)
+{
+    if (!self->on_terminal)
+        return;
+    self->cell.size = 0;
+    buffer_append(&self->cell, self->out.data + start, self->out.size - start - 1);
+    self->out.size = start;
+    if (self->format == PRINT_JSON)
+        terminal_escape_json(buffer_slice(&self->cell), &self->out);
+    else
+        terminal_escape(buffer_slice(&self->cell), &self->out);
+    buffer_append_char(&self->out, '\n');
+}
+
 static void begin_csv(printer *self)
 {
     csv_format_header(&self->fields, &self->out);
+    make_line_safe(self, 0);
 }
 
 static void print_csv(printer *self, const batch *rows, uint32_t row)
 {
+    const size_t start = self->out.size;
     csv_format_row(rows, row, &self->out);
+    make_line_safe(self, start);
 }
 
 static void begin_table(printer *self)
@@ -90,8 +109,10 @@ static void print_table(printer *self, const batch *rows, uint32_t row)
 
 static void print_json(printer *self, const batch *rows, uint32_t row)
 {
+    const size_t start = self->out.size;
     batch_format_json(rows, row, &self->out);
     buffer_append_char(&self->out, '\n');
+    make_line_safe(self, start);
 }
 
 static void print_msgpack(printer *self, const batch *rows, uint32_t row)
@@ -108,17 +129,19 @@ static const struct {
     void (*begin)(printer *self);
     void (*print)(printer *self, const batch *rows, uint32_t row);
 } formats[] = {
-    [PRINT_TABLE] = {begin_table, print_table},
-    [PRINT_CSV] = {begin_csv, print_csv},
-    [PRINT_JSON] = {NULL, print_json},
+    [PRINT_TABLE] = {begin_table, print_table}, [PRINT_RECORDS] = {begin_table, print_table},
+    [PRINT_CSV] = {begin_csv, print_csv},       [PRINT_JSON] = {NULL, print_json},
     [PRINT_MSGPACK] = {NULL, print_msgpack},
 };
 
 printer *printer_new(print_format format, const schema *fields, bool with_op)
 {
     printer *self = NEW(printer);
-    *self = (printer){
-        .format = format, .with_op = with_op, .memory = arena_new(), .scratch = arena_new()};
+    *self = (printer){.format = format,
+                      .with_op = with_op,
+                      .on_terminal = isatty(STDOUT_FILENO),
+                      .memory = arena_new(),
+                      .scratch = arena_new()};
     schema all = {ARENA_ARRAY(self->scratch, field, fields->count + 1), 0};
     if (with_op)
         all.fields[all.count++] = (field){.name = "_op", .type = TYPE(TYPE_TEXT)};
@@ -172,6 +195,7 @@ output_status printer_add(printer *self, const batch *rows, uint32_t count)
 output_status printer_flush(printer *self)
 {
     if (self->table)
-        text_table_draw(self->table, &self->out);
+        (self->format == PRINT_RECORDS ? text_table_draw_records : text_table_draw)(self->table,
+                                                                                    &self->out);
     return output_write(&self->out);
 }

@@ -3,11 +3,16 @@
 
 #include "base/batch.h"
 
-/* In the order of PRINT_FORMATS. */
-typedef enum { PRINT_TABLE, PRINT_CSV, PRINT_JSON, PRINT_MSGPACK } print_format;
+/* In the order of PRINT_FORMATS. On a terminal, each escapes control characters. */
+typedef enum { PRINT_TABLE, PRINT_CSV, PRINT_JSON, PRINT_RECORDS, PRINT_MSGPACK } print_format;
 
-#define PRINT_TEXT_FORMATS "table|csv|json"
+#define PRINT_TEXT_FORMATS "table|csv|json|records"
 #define PRINT_FORMATS PRINT_TEXT_FORMATS "|msgpack"
+
+static inline bool print_format_is_aligned(print_format format)
+{
+    return format == PRINT_TABLE || format == PRINT_RECORDS;
+}
 
 typedef enum {
     OUTPUT_WRITTEN,

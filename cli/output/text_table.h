@@ -1,5 +1,8 @@
-/* Aligned columns for people. Rows are held until they are drawn, which may happen many times;
- * columns then widen as they must, and never narrow. */
+/* Aligned columns for people, on standard output. Rows are held until they are drawn, which may
+ * happen many times; columns then widen as they must, and never narrow.
+ *
+ * On a terminal a value may take several lines, and the rules are Unicode's if the locale has it.
+ * Anywhere else a row is one line, and the rules are ASCII. */
 #pragma once
 
 #include "base/buffer.h"
@@ -17,6 +20,5 @@ size_t text_table_held_bytes(const text_table *self);
 
 /* Appends the rows that are held, after the heading if that has not been drawn. */
 void text_table_draw(text_table *self, buffer *out);
-
-/* Appends the text with the same escapes, and returns its width on a terminal. */
-size_t text_escape(slice text, buffer *out);
+/* Appends them as records instead, with a line for each column. */
+void text_table_draw_records(text_table *self, buffer *out);

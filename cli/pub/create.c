@@ -1,9 +1,11 @@
 #include "cli/pub/create.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/output/printer.h"
+#include "cli/output/terminal.h"
 #include "client/batches.h"
 #include "sql/parse/parser.h"
 
@@ -20,6 +22,17 @@ static void write_definition(const char *name, const schema *columns, buffer *ou
     buffer_append_string(out, "\n);\n");
 }
 
+/* The columns' names are safe on a terminal already. */
+static void print_definition(const char *name, const schema *columns)
+{
+    buffer shown = {0}, sql = {0};
+    terminal_escape(slice_of(name), &shown);
+    write_definition(isatty(STDOUT_FILENO) ? buffer_string(&shown) : name, columns, &sql);
+    output_write(&sql);
+    buffer_free(&shown);
+    buffer_free(&sql);
+}
+
 static bool define(weir_client *client, const char *name, const schema *columns, error *err)
 {
     if (columns->count == 0)
@@ -28,7 +41,7 @@ static bool define(weir_client *client, const char *name, const schema *columns,
     write_definition(name, columns, &sql);
     bool ok = weir_exec(client, buffer_string(&sql), NULL, 0, NULL) == WEIR_OK;
     if (ok)
-        output_write(&sql);
+        print_definition(name, columns);
     else if ((ok = error_is(client_error(), SQLSTATE_DUPLICATE_RELATION)))
         command_note("%s was created meanwhile, and keeps its columns", name);
     else

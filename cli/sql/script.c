@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/time_text.h"
 #include "cli/command.h"
-#include "cli/output/text_table.h"
+#include "cli/output/terminal.h"
+#include "cli/sql/statement_text.h"
 #include "client/batches.h"
 #include "sql/parse/lexer.h"
 #include "sql/parse/parser.h"
@@ -21,80 +23,6 @@ enum {
 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-typedef enum {
-    VERB_OTHER,
-    VERB_QUERY,  /* goes through a cursor */
-    VERB_WRITE,  /* its tag has a count */
-    VERB_DEFINE, /* its tag names the kind of object */
-} verb_kind;
-
-static const struct {
-    const char *word;
-    verb_kind kind;
-} verbs[] = {
-    {"select", VERB_QUERY},  {"with", VERB_QUERY},     {"values", VERB_QUERY},
-    {"table", VERB_QUERY},   {"(", VERB_QUERY},        {"show", VERB_QUERY},
-    {"explain", VERB_QUERY}, {"describe", VERB_QUERY}, {"insert", VERB_WRITE},
-    {"upsert", VERB_WRITE},  {"update", VERB_WRITE},   {"delete", VERB_WRITE},
-    {"erase", VERB_WRITE},   {"create", VERB_DEFINE},  {"alter", VERB_DEFINE},
-    {"drop", VERB_DEFINE},   {"suppose", VERB_QUERY},
-};
-
-/* A statement, and what its first words say. */
-typedef struct {
-    const char *sql;
-    size_t offset;      /* in the script's text */
-    size_t first_token; /* in `sql` */
-    verb_kind kind;
-    char *tag;
-} statement_text;
-
-/* From WITH to the verb of its statement, which is the first word after a parenthesis that closes
- * a named query. */
-static void skip_with(slice sql, arena *memory, token *word)
-{
-    error ignored;
-    token next = *word;
-    int depth = 0;
-    for (bool has_closed = false;
-         lexer_read(sql, next.end, memory, &next, &ignored) && next.kind != TOKEN_END;) {
-        if (has_closed && strcmp(next.spelling, "as") != 0 && strcmp(next.spelling, ",") != 0) {
-            *word = next;
-            return;
-        }
-        const bool closes = strcmp(next.spelling, ")") == 0;
-        depth += (strcmp(next.spelling, "(") == 0) - closes;
-        has_closed = closes && depth == 0;
-    }
-}
-
-static statement_text read_statement(const script *self, size_t size, arena *memory)
-{
-    slice sql = {self->text.data + self->done_bytes, size};
-    statement_text result = {.sql = arena_strndup(memory, sql.data, size),
-                             .offset = self->done_bytes};
-    token word = {0};
-    error ignored; /* the agent reports it */
-    bool is_read = lexer_read(sql, 0, memory, &word, &ignored);
-    result.first_token = is_read ? word.start : 0;
-    if (is_read && strcmp(word.spelling, "with") == 0)
-        skip_with(sql, memory, &word);
-    result.tag = arena_strdup(memory, word.spelling);
-    for (size_t i = 0; is_read && i < COUNT_OF(verbs); i++)
-        if (strcmp(word.spelling, verbs[i].word) == 0)
-            result.kind = verbs[i].kind;
-    for (bool wants_more = result.kind == VERB_DEFINE;
-         wants_more && lexer_read(sql, word.end, memory, &word, &ignored);) {
-        if (strcmp(word.spelling, "or") == 0 || strcmp(word.spelling, "replace") == 0)
-            continue;
-        result.tag = arena_printf(memory, "%s %s", result.tag, word.spelling);
-        wants_more = strcmp(word.spelling, "materialized") == 0;
-    }
-    for (char *letter = result.tag; *letter; letter++)
-        *letter = (char)toupper((unsigned char)*letter);
-    return result;
-}
 
 static bool continues_character(char byte)
 {
@@ -115,8 +43,8 @@ static void append_excerpt(slice line, size_t fault, buffer *out)
 
     const char *lead = from > 0 ? "  ..." : "  ";
     buffer_append_string(out, lead);
-    size_t width = strlen(lead) + text_escape((slice){plain, fault - from}, out);
-    text_escape((slice){plain + fault - from, to - fault}, out);
+    size_t width = strlen(lead) + terminal_escape((slice){plain, fault - from}, out);
+    terminal_escape((slice){plain + fault - from, to - fault}, out);
     buffer_printf(out, "%s\n%*s^\n", to < line.size ? "..." : "", (int)width, "");
     free(plain);
 }
@@ -127,7 +55,7 @@ static void report(const script *self, const statement_text *failed, const char 
     slice text = buffer_slice(&self->text);
     ASSERT(text.data);
     size_t within = cause->position > 0 ? (size_t)cause->position - 1 : failed->first_token;
-    size_t fault = MIN(failed->offset + within, text.size), line_start = 0, place = 1;
+    size_t fault = MIN(self->done_bytes + within, text.size), line_start = 0, place = 1;
     uint64_t line = self->done_lines + 1;
     for (size_t i = 0; i < fault; i++) {
         place += !continues_character(text.data[i]);
@@ -142,11 +70,15 @@ static void report(const script *self, const statement_text *failed, const char 
 
     buffer out = {0};
     buffer_printf(&out, "%s: ", severity);
-    text_escape(slice_of(cause->message), &out);
+    terminal_escape(slice_of(cause->message), &out);
     buffer_printf(&out, " (SQLSTATE %s)\n  at line %" PRIu64, cause->code, line);
     if (cause->position > 0)
         buffer_printf(&out, ", column %zu", place);
-    buffer_printf(&out, "%s%s\n", self->source ? " of " : "", self->source ? self->source : "");
+    if (self->source) {
+        buffer_append_string(&out, " of ");
+        terminal_escape(slice_of(self->source), &out);
+    }
+    buffer_append_char(&out, '\n');
     const slice faulty = {text.data + line_start, line_size};
     if (cause->position > 0 && !sql_may_hold_password(faulty) &&
         !sql_may_hold_password(slice_of(failed->sql)))
@@ -169,7 +101,7 @@ static script_status print_rows(const script *self, const statement_text *query,
         fputs("waiting for events; Ctrl-C stops\n", stderr);
     /* A table's heading waits for the first rows, which give its columns their widths. */
     output_status written =
-        is_endless && self->format != PRINT_TABLE ? printer_flush(out) : OUTPUT_WRITTEN;
+        is_endless && !print_format_is_aligned(self->format) ? printer_flush(out) : OUTPUT_WRITTEN;
     weir_status status = WEIR_OK;
     uint64_t count = 0;
     while (written == OUTPUT_WRITTEN && status == WEIR_OK) {
@@ -193,7 +125,7 @@ static script_status print_rows(const script *self, const statement_text *query,
         return written == OUTPUT_CLOSED ? SCRIPT_ENDED : SCRIPT_FAILED;
     if (status != WEIR_DONE && !(status == WEIR_INTERRUPTED && is_endless))
         return fail(self, query);
-    if (self->format == PRINT_TABLE && !self->is_quiet)
+    if (print_format_is_aligned(self->format) && !self->is_quiet)
         fprintf(stderr, "(%" PRIu64 " row%s)\n", count, count == 1 ? "" : "s");
     return status == WEIR_DONE ? SCRIPT_GOES_ON : SCRIPT_ENDED;
 }
@@ -244,12 +176,23 @@ static script_status run_command(script *self, const statement_text *order)
         return SCRIPT_GOES_ON;
     }
     if (weir_notice(self->client))
-        fprintf(stderr, "NOTICE: %s\n", weir_notice(self->client));
+        terminal_say("NOTICE: %s", weir_notice(self->client));
     if (!self->is_quiet && order->kind == VERB_WRITE)
         report_write(self, order, count);
     else if (!self->is_quiet)
-        fprintf(stderr, "%s\n", order->tag);
+        terminal_say("%s", order->tag);
     return SCRIPT_GOES_ON;
+}
+
+static script_status run_timed(script *self, const statement_text *next)
+{
+    const int64_t started_us = clock_steady_us(clock_system());
+    const script_status status =
+        next->kind == VERB_QUERY ? run_query(self, next) : run_command(self, next);
+    if (self->is_timed)
+        fprintf(stderr, "Time: %.3f ms\n",
+                (double)(clock_steady_us(clock_system()) - started_us) / MILLISECOND_US);
+    return status;
 }
 
 static bool may_send(slice sql, error *err)
@@ -266,13 +209,13 @@ static script_status run_statement(script *self, size_t size)
     script_status status = SCRIPT_GOES_ON;
     if (!sql_is_blank(sql)) {
         arena *memory = arena_new();
-        statement_text next = read_statement(self, size, memory);
+        statement_text next = statement_text_read(sql, memory);
         error cause;
         if (!may_send(sql, &cause)) {
             report(self, &next, "ERROR", &cause);
             status = SCRIPT_FAILED;
         } else {
-            status = next.kind == VERB_QUERY ? run_query(self, &next) : run_command(self, &next);
+            status = run_timed(self, &next);
         }
         arena_destroy(&memory);
     }
@@ -280,7 +223,7 @@ static script_status run_statement(script *self, size_t size)
     return status;
 }
 
-static slice pending_text(const script *self)
+slice script_pending_text(const script *self)
 {
     return (slice){self->text.data ? self->text.data + self->done_bytes : "",
                    self->text.size - self->done_bytes};
@@ -310,7 +253,8 @@ script_status script_feed(script *self, slice text)
         return SCRIPT_GOES_ON;
 
     script_status status = SCRIPT_GOES_ON;
-    for (size_t size; status == SCRIPT_GOES_ON && (size = sql_statement_size(pending_text(self)));)
+    for (size_t size;
+         status == SCRIPT_GOES_ON && (size = sql_statement_size(script_pending_text(self)));)
         status = run_statement(self, size);
     drop_finished_lines(self);
     return status;
@@ -318,7 +262,7 @@ script_status script_feed(script *self, slice text)
 
 script_status script_finish(script *self)
 {
-    slice rest = pending_text(self);
+    slice rest = script_pending_text(self);
     /* So that a fault at the end of the input is shown on the last line that has text. */
     while (rest.size > 0 && isspace((unsigned char)rest.data[rest.size - 1]))
         rest.size--;
@@ -349,7 +293,16 @@ script_status script_read(script *self, int descriptor)
 
 bool script_is_pending(const script *self)
 {
-    return !sql_is_blank(pending_text(self));
+    return !sql_is_blank(script_pending_text(self));
+}
+
+script script_beside(const script *self, const char *source)
+{
+    return (script){.client = self->client,
+                    .format = self->format,
+                    .source = source,
+                    .is_quiet = self->is_quiet,
+                    .is_timed = self->is_timed};
 }
 
 void script_reset(script *self)

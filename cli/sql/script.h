@@ -11,6 +11,7 @@ typedef struct {
     print_format format;
     const char *source; /* the file's name, for errors; may be NULL */
     bool is_quiet;      /* no command tags or row counts */
+    bool is_timed;      /* says how long each statement took */
     /* Passes over, with a notice, what fails only because an earlier run has done it. */
     bool may_repeat;
 
@@ -26,6 +27,9 @@ typedef enum {
     SCRIPT_FAILED, /* and has said why */
 } script_status;
 
+/* One with the same client and settings, and no text. */
+script script_beside(const script *self, const char *source);
+
 /* Adds text, and runs the statements that it completes. */
 script_status script_feed(script *self, slice text);
 /* Runs a last statement that has no semicolon. */
@@ -35,6 +39,7 @@ script_status script_read(script *self, int descriptor);
 
 /* Whether a statement has begun and awaits its end. */
 bool script_is_pending(const script *self);
+slice script_pending_text(const script *self);
 /* Forgets that statement, and counts lines from 1 again. */
 void script_reset(script *self);
 void script_free(script *self);

@@ -1,52 +1,40 @@
 #include "cli/sql/shell.h"
 
-#include <ctype.h>
-#include <histedit.h>
-#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/scan.h"
 #include "cli/command.h"
+#include "cli/output/terminal.h"
+#include "cli/sql/backslash.h"
+#include "cli/sql/editor.h"
 #include "client/batches.h"
-
-#define HISTORY_LINES 1000
-
-static const char help[] =
-    "End a statement with a semicolon; it may span lines.\n"
-    "  SHOW STREAMS; SHOW CTABLES;   list what there is\n"
-    "  Ctrl-C                        stops a query, or drops what was typed\n"
-    "  \\q, quit or Ctrl-D            leaves\n";
+#include "sql/parse/lexer.h"
 
 typedef struct {
     script *session;
-    EditLine *editor;
-    History *history;
+    editor *lines;
     buffer typed; /* the lines of the present statement, which are recalled together */
 } shell;
 
-static char *prompt(EditLine *editor)
+static const char *prompt(const shell *self)
 {
-    shell *self;
-    el_get(editor, EL_CLIENTDATA, &self);
     return script_is_pending(self->session) ? "   -> " : "weir> ";
 }
 
-static slice trimmed(const char *line)
+static void remember(shell *self, slice text)
 {
-    slice word = slice_of(line + strspn(line, " \t"));
-    while (word.size > 0 &&
-           (isspace((unsigned char)word.data[word.size - 1]) || word.data[word.size - 1] == ';'))
-        word.size--;
-    return word;
+    while (text.size > 0 && is_space(text.data[text.size - 1]))
+        text.size--;
+    char *entry = memory_printf("%.*s", SLICE_ARGS(text));
+    if (text.size > 0)
+        editor_remember(self->lines, entry);
+    free(entry);
 }
 
 static void end_statement(shell *self)
 {
-    while (self->typed.size > 0 && self->typed.data[self->typed.size - 1] == '\n')
-        self->typed.size--;
-    HistEvent event;
-    if (self->typed.size > 0)
-        history(self->history, &event, H_ENTER, buffer_string(&self->typed));
+    remember(self, (slice){buffer_string(&self->typed), self->typed.size});
     self->typed.size = 0;
     script_reset(self->session);
 }
@@ -60,51 +48,70 @@ static void absorb_interrupt(shell *self)
     end_statement(self);
 }
 
+/* In a string or a comment that is still open, a backslash is text. */
+static bool is_between_tokens(slice text)
+{
+    arena *memory = arena_new();
+    token word = {0};
+    error ignored;
+    bool is_read;
+    while ((is_read = lexer_read(text, word.end, memory, &word, &ignored)) &&
+           word.kind != TOKEN_END)
+        ;
+    arena_destroy(&memory);
+    return is_read;
+}
+
+/* The backslash command that the line is, or stands for; otherwise nothing. */
+static slice command_of(const shell *self, const char *line)
+{
+    slice text = slice_trim(slice_of(line));
+    if (text.size > 0 && *text.data == '\\' &&
+        is_between_tokens(script_pending_text(self->session)))
+        return text;
+    text.size -= text.size > 0 && text.data[text.size - 1] == ';';
+    if (script_is_pending(self->session))
+        return slice_of("");
+    return slice_of(slice_is_word(text, "quit") || slice_is_word(text, "exit") ? "\\q"
+                    : slice_is_word(text, "help")                              ? "\\?"
+                                                                               : "");
+}
+
 /* False to leave. */
 static bool take_line(shell *self, const char *line)
 {
-    slice word = trimmed(line);
-    bool is_first = !script_is_pending(self->session);
-    if (slice_is(word, "\\q") || (is_first && (slice_is(word, "quit") || slice_is(word, "exit"))))
+    const slice order = command_of(self, line);
+    bool has_ended = false;
+    if (order.size == 0) {
+        buffer_append_string(&self->typed, line);
+        has_ended = script_feed(self->session, slice_of(line)) != SCRIPT_GOES_ON;
+    } else if (backslash_run(self->session, order) == BACKSLASH_QUIT) {
         return false;
-    if (is_first && (slice_is(word, "help") || (word.size > 0 && word.data[0] == '\\'))) {
-        fputs(help, stderr);
-        return true;
+    } else {
+        remember(self, slice_of(line));
     }
-    buffer_append_string(&self->typed, line);
-    if (script_feed(self->session, slice_of(line)) != SCRIPT_GOES_ON ||
-        !script_is_pending(self->session))
+    if (has_ended || !script_is_pending(self->session))
         end_statement(self);
     return true;
 }
 
 int shell_run(script *session)
 {
-    setlocale(LC_CTYPE, "");
-    shell self = {session, el_init("weir", stdin, stderr, stderr), history_init(), {0}};
-    if (!self.editor || !self.history)
+    shell self = {.session = session, .lines = editor_new(session)};
+    if (!self.lines)
         return command_failed("cannot use this terminal; give the statements with -c or -f");
-    HistEvent event;
-    history(self.history, &event, H_SETSIZE, HISTORY_LINES);
-    history(self.history, &event, H_SETUNIQUE, 1);
-    el_set(self.editor, EL_CLIENTDATA, &self);
-    el_set(self.editor, EL_PROMPT, prompt);
-    el_set(self.editor, EL_EDITOR, "emacs");
-    el_set(self.editor, EL_HIST, history, self.history);
-    el_set(self.editor, EL_SIGNAL, 1); /* it restores the terminal, and passes the signal on */
-    signal(SIGTERM, SIG_DFL);          /* only SIGINT means "this statement" */
+    signal(SIGTERM, SIG_DFL); /* only SIGINT means "this statement" */
 
-    fprintf(stderr, "Connected to %s. Type help for help.\n", weir_url(session->client));
+    terminal_say("Connected to %s. Type help for help.", weir_url(session->client));
     for (bool goes_on = true; goes_on;) {
-        int size;
-        const char *line = el_gets(self.editor, &size);
-        if (!stop_requested())
-            goes_on = line && take_line(&self, line);
+        const char *line = editor_read(self.lines, prompt(&self));
+        if (!line && !stop_requested())
+            fputc('\n', stderr);
+        goes_on = line ? take_line(&self, line) : stop_requested();
         if (stop_requested())
             absorb_interrupt(&self);
     }
-    el_end(self.editor);
-    history_end(self.history);
+    editor_destroy(&self.lines);
     buffer_free(&self.typed);
     return EXIT_DONE;
 }

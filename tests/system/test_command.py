@@ -3,9 +3,7 @@
 import io
 import json
 import os
-import pty
 import re
-import select
 import signal
 import socket
 import stat
@@ -245,40 +243,6 @@ def test_a_push_query_prints_as_events_come_and_ends_on_a_signal(stream):
     stream.sql("INSERT INTO s VALUES (6)")
     assert numbers(query.wait_for_lines(1)) == [6]
     query.stop(how=signal.SIGINT)
-
-
-def test_the_shell_outlives_errors_and_interrupts(stream):
-    terminal, inner = pty.openpty()
-    shell = subprocess.Popen([WEIR, "sql", "--url", stream.url], stdin=inner, stdout=inner,
-                             stderr=inner, env={"TERM": "dumb"})
-    os.close(inner)
-    screen = bytearray()
-
-    def expect(*texts):
-        def has_come():
-            while select.select([terminal], [], [], 0)[0]:
-                screen.extend(os.read(terminal, 4096))
-            return re.search(".*".join(map(re.escape, texts)), screen.decode(), re.DOTALL)
-        wait_until(has_come, lambda: f"{texts} in {screen}")
-        screen.clear()
-
-    try:
-        expect("weir> ")
-        os.write(terminal, b"SELECT nope;\n")
-        expect("ERROR", "weir> ")
-        os.write(terminal, b"SELECT n FROM s;\n")
-        expect("waiting for events")
-        shell.send_signal(signal.SIGINT)
-        expect("weir> ")
-        os.write(terminal, b"SELECT 40 +\n")
-        expect("-> ")
-        os.write(terminal, b"2;\n")
-        expect("42", "weir> ")
-        os.write(terminal, b"\\q\n")
-        assert shell.wait(10) == 0
-    finally:
-        shell.kill()
-        os.close(terminal)
 
 
 def test_a_subscriber_starts_now_and_reports_a_position_to_go_on_from(stream):

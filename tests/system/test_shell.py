@@ -1,0 +1,203 @@
+"""The shell of `weir sql`, and what any command shows, on a real terminal."""
+
+import contextlib
+import json
+import re
+import stat
+
+import pytest
+
+from harness import Up
+from harness.terminal import Terminal
+
+CTRL_A, CTRL_C, CTRL_D, CTRL_R, UP, LEFT = "\x01", "\x03", "\x04", "\x12", "\x1b[A", "\x1b[D"
+CONTROLS = "\x1b[2J\x07\x7f\x9b\u202e\u2066\r"
+RAW = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\u2066]")
+PROGRESS = re.compile(r"\r[\w ,%]*\x1b\[K")
+SCHEMA = f"""
+    CREATE STREAM trades (symbol text, price numeric, "Traded At" timestamptz);
+    CREATE CTABLE sectors (sector_id int PRIMARY KEY, sector_name text);
+    CREATE CTABLE "Größe" (weight int PRIMARY KEY);
+    CREATE CTABLE "evil\u202e" (id int PRIMARY KEY);
+    CREATE CTABLE evil ("name{CONTROLS}" text PRIMARY KEY);
+    INSERT INTO sectors VALUES (1, 'energy');
+    INSERT INTO evil VALUES ('value{CONTROLS}');"""
+
+
+@pytest.fixture(scope="module")
+def weir(module_deploy):
+    started = module_deploy(Up).start()
+    started.sql(SCHEMA)
+    return started
+
+
+@pytest.fixture
+def terminal(weir, tmp_path):
+    """Starts a command, with a home directory of the test's own."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **env: stack.enter_context(contextlib.closing(
+            Terminal(*args, env={"WEIR_URL": weir.url, "HOME": str(tmp_path), **env})))
+
+
+def start_shell(terminal, **env):
+    started = terminal("sql", **env)
+    started.expect("weir> ")
+    return started
+
+
+@pytest.fixture
+def shell(terminal):
+    return start_shell(terminal)
+
+
+def enter(shell, keys, prompt="weir> "):
+    """What is shown between the line that is typed and the next prompt."""
+    shell.type(keys + "\n")
+    shell.expect("\n")
+    return shell.expect(prompt).removesuffix(prompt)
+
+
+def test_a_statement_spans_lines_and_an_error_ends_only_itself(shell):
+    assert "ERROR" in enter(shell, "SELECT nope;")
+    enter(shell, "SELECT 'a;", "-> ")
+    enter(shell, "\\q' AS text,", "-> ")
+    assert enter(shell, "\t40 + 2 AS n;").splitlines()[2:] == [" a;  ↵│ 42", " \\q   │", "(1 row)"]
+    shell.type(CTRL_D)
+    shell.finish()
+
+
+def test_a_line_can_be_edited_whatever_the_locale(terminal):
+    shell = start_shell(terminal, LANG="C")
+    assert " 3\n" in enter(shell, f"length('é日');{LEFT * 3}x{CTRL_A}SELECT ")
+
+
+def test_ctrl_c_stops_a_push_query_or_drops_what_was_typed(shell, weir):
+    shell.type("SELECT upper(symbol) FROM trades;\n")
+    shell.expect("waiting for events")
+    weir.sql("INSERT INTO trades (symbol) VALUES ('acme')")
+    shell.expect("ACME")
+    shell.type(CTRL_C)
+    shell.expect("(1 row)", "weir> ")
+    enter(shell, "SELECT 1 +", "-> ")
+    shell.type("nonsense")
+    shell.expect("nonsense")
+    shell.type(CTRL_C)
+    shell.expect("weir> ")
+    assert " 42\n" in enter(shell, "SELECT 6 * 7;")
+
+
+def test_history_is_private_and_keeps_whole_statements_between_runs(terminal, tmp_path):
+    first, second = start_shell(terminal), start_shell(terminal)
+    enter(first, "SELECT 6 -- six", "-> ")
+    enter(first, "* 7;")
+    enter(second, "SELECT 10 * 10;")
+    enter(second, " SELECT 'unsaved';")
+    enter(second, "CREATE SOURCE FROM POSTGRES 'password=unsaved';")
+    first.popen.kill()
+    kept = tmp_path / ".weir_history"
+    assert stat.S_IMODE(kept.stat().st_mode) == 0o600
+    assert "unsaved" not in kept.read_text()
+    third = start_shell(terminal)
+    third.type(UP + UP + "\n")
+    third.expect(" 42\r\n", "weir> ")
+    third.type(CTRL_R + "10 *\x1b\n")
+    third.expect(" 100\r\n")
+
+
+def test_a_file_that_is_no_history_is_left_alone(terminal, tmp_path):
+    (tmp_path / "notes").write_text("mine\n")
+    enter(start_shell(terminal, WEIR_HISTORY=str(tmp_path / "notes")), "SELECT 1;")
+    assert (tmp_path / "notes").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("keys, shown", [
+    ("sel\tsector_n\tfr\tsec\t;", "energy"),
+    (f"SELECT s.sector_n FROM sectors s;{LEFT * 16}\t", "energy"),
+    ("SELECT * FROM sectors WHERE sectors.sector_i\t= 1;", "energy"),
+    ("SELECT uppe\t'a');", " A\n"),
+    ("SELECT * FROM grö\t;", "weight"),
+    ('SELECT * FROM "Gr\t;', "weight"),
+    ("SELECT 1 AS n FROM reta\ttra\t) WHERE false ORDER BY traded\t;", "(0 rows)"),
+    ("SELECT name FROM weir.age\t;", "a1"),
+    ("\\d sec\t", "sector_name"),
+    ("\\conn\t", "Connected")], ids=range(10))
+def test_tab_completes(shell, keys, shown):
+    assert shown in enter(shell, keys)
+
+
+def test_tab_lists_the_choices_of_the_catalog_as_it_is_now(shell, weir):
+    weir.sql("CREATE STREAM fresh_one (n int); CREATE STREAM fresh_two (n int)")
+    shell.type("SELECT * FROM fre\t")
+    shell.expect("fresh_")
+    shell.type("\t")
+    shell.expect("fresh_one", "fresh_two", "weir> SELECT * FROM fresh_")
+
+
+def test_backslash_commands(shell, tmp_path):
+    assert "sectors" in (listed := enter(shell, "\\dt")) and "trades" not in listed
+    assert "sectors" in (listed := enter(shell, "\\d")) and "trades" in listed
+    assert "CREATE STREAM trades" in enter(shell, "\\d+ trades")
+    assert "\\timing" in enter(shell, "help")
+    assert "no command \\nope" in enter(shell, "\\nope")
+    enter(shell, "\\x")
+    assert enter(shell, "SELECT * FROM sectors;") == \
+        "─[ RECORD 1 ]─\n sector_id   │ 1\n sector_name │ energy\n(1 row)\n"
+    enter(shell, "\\format json")
+    (tmp_path / "script.sql").write_text("SELECT 1 AS n")
+    assert enter(shell, f"\\i {tmp_path}/script.sql") == '{"n":1}\n'
+    enter(shell, "SELECT", "-> ")
+    enter(shell, "\\r")
+    enter(shell, "\\timing")
+    assert re.fullmatch(r'{"n":2}\nTime: \d+\.\d{3} ms\n', enter(shell, "SELECT 2 AS n;"))
+    shell.type("\\q\n")
+    shell.finish()
+
+
+TABLE = "SELECT * FROM (VALUES ('日本', 1.5), ('e\u0301', 100), (E'two\\nlines', NULL)) v (word, n)"
+
+
+def test_tables_align_wide_and_combining_characters_numbers_and_lines(terminal):
+    assert terminal("sql", "-qc", TABLE).finish().splitlines() == [
+        " word  │   n",
+        "───────┼─────",
+        " 日本  │ 1.5",
+        " e\u0301     │ 100",
+        " two  ↵│",
+        " lines │"]
+
+
+def test_rules_are_ascii_in_a_locale_without_unicode(terminal):
+    assert "-------+-----\n" in terminal("sql", "-qc", TABLE, LANG="C").finish()
+
+
+@pytest.mark.parametrize("args, status", [
+    *((["sql", "-c", "TABLE evil", "--format", form], 0)
+      for form in ["table", "records", "csv", "json"]),
+    *((["sub", "evil", "--count", "1", "--format", form], 0) for form in ["table", "csv", "json"]),
+    (["sql", "-c", f"SELECT 'value{CONTROLS}'::int"], 1),
+    (["sql", "-c", f'DROP STREAM IF EXISTS "none{CONTROLS}"'], 0),
+    (["sql", "-f", CONTROLS], 1),
+    (["sub", CONTROLS], 1),
+    (["status", "--interval", "0.01"], 0)], ids=ascii)
+def test_control_characters_never_reach_a_terminal(terminal, args, status):
+    shown = terminal(*args).finish(status)
+    assert not RAW.search(shown) and "\\u202E" in shown
+
+
+def test_nor_do_those_of_a_file_or_a_completion(terminal, shell, tmp_path):
+    (tmp_path / "bad.csv").write_text(f'sector_id,"{CONTROLS}"\n"{CONTROLS}",1\n')
+    shown = terminal("pub", "sectors", tmp_path / "bad.csv").finish(3)
+    assert not RAW.search(PROGRESS.sub("", shown))
+    assert shown.count("\\u202E") == 2
+    shell.type("SELECT * FROM evi\t;\n")
+    assert not RAW.search(shell.expect("(1 row)").replace("\rweir> ", ""))
+
+
+def test_escaped_json_means_the_same_and_a_pipe_gets_the_bytes(terminal, weir):
+    shown = terminal("sql", "-c", "TABLE evil", "--format", "json").finish()
+    assert json.loads(shown) == {f"name{CONTROLS}": f"value{CONTROLS}"}
+    assert weir.rows("TABLE evil") == [(f"value{CONTROLS}",)]
+
+
+def test_msgpack_is_not_written_to_a_terminal(terminal):
+    assert "not for a terminal" in terminal("sub", "evil", "--format", "msgpack").finish(2)
