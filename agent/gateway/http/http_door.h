@@ -1,0 +1,15 @@
+/* Serves HTTP, with libmicrohttpd, on the agent's thread. See docs/http.md. */
+#pragma once
+
+#include "agent/gateway/front_door.h"
+
+typedef struct {
+    const char *listen; /* an IPv4 address */
+    int port;
+    const char *advertise; /* may be NULL, like the next two */
+    /* Lists with commas: further names of this agent, and the web pages that may call it. */
+    const char *hosts, *origins;
+} http_options;
+
+/* Copies the options. */
+front_door *http_door_new(gateway *door, const http_options *options, error *err);

@@ -1,0 +1,38 @@
+#include "agent/gateway/http/routes.h"
+
+#include <microhttpd.h>
+
+#include "base/json.h"
+
+/* The door itself answers for an agent that has stopped. */
+static void *tell_health(http_exchange *asked)
+{
+    const partition *home = asked->door->home;
+    if (!catalog_find_member(home->catalog, home->name)) {
+        exchange_refuse(asked, MHD_HTTP_SERVICE_UNAVAILABLE, SQLSTATE_UNAVAILABLE,
+                        "agent %s has no catalog, and is waiting for the broker", home->name);
+        return NULL;
+    }
+    buffer_append_string(&asked->out, "{\"status\":\"ok\",\"agent\":");
+    json_quote(slice_of(home->name), &asked->out);
+    buffer_append_string(&asked->out, "}\n");
+    asked->is_complete = true;
+    return NULL;
+}
+
+static const http_route health_route = {"GET", "/healthz", .start = tell_health};
+
+static const http_route *const routes[] = {&sql_route, &topics_route, &health_route};
+
+const http_route *route_find(http_exchange *asked, const char *path)
+{
+    for (size_t at = 0; at < COUNT_OF(routes); at++) {
+        const size_t size = strlen(routes[at]->path);
+        if (strncmp(path, routes[at]->path, size) == 0 &&
+            routes[at]->has_subject == (path[size] != '\0')) {
+            asked->subject = arena_strdup(asked->memory, path + size);
+            return routes[at];
+        }
+    }
+    return NULL;
+}
