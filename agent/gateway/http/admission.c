@@ -11,7 +11,7 @@ bool admit_body(http_exchange *asked, uint64_t bytes)
 {
     const int64_t max_bytes = asked->door->limits->max_frame_bytes;
     return bytes <= (uint64_t)max_bytes ||
-           exchange_refuse(asked, MHD_HTTP_PAYLOAD_TOO_LARGE, SQLSTATE_LIMIT,
+           exchange_refuse(asked, MHD_HTTP_CONTENT_TOO_LARGE, SQLSTATE_LIMIT,
                            "the body is over max_frame_bytes (%" PRId64 ")", max_bytes);
 }
 

@@ -5,9 +5,9 @@
 #include "agent/gateway/http/routes.h"
 
 typedef struct {
-    const http_route *route; /* NULL if the reply is complete already */
+    const http_route *route;    /* NULL if the reply is complete already */
     const char *allowed_method; /* of the path, where the request has another */
-    const char *shared_with; /* see guard_admit() */
+    const char *shared_with;    /* see guard_admit() */
 } admission;
 
 admission admit_request(const http_guard *guard, http_exchange *asked, const char *method,

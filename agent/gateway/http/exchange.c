@@ -22,7 +22,7 @@ static const struct {
     {SQLSTATE_WRONG_STATE, MHD_HTTP_CONFLICT},
     {SQLSTATE_SEQUENCE, MHD_HTTP_CONFLICT},
     {SQLSTATE_GAP, MHD_HTTP_GONE},
-    {SQLSTATE_LIMIT, MHD_HTTP_PAYLOAD_TOO_LARGE},
+    {SQLSTATE_LIMIT, MHD_HTTP_CONTENT_TOO_LARGE},
     {SQLSTATE_OUTCOME_UNKNOWN, MHD_HTTP_BAD_GATEWAY},
     {SQLSTATE_CONNECTION, MHD_HTTP_SERVICE_UNAVAILABLE},
     {SQLSTATE_UNAVAILABLE, MHD_HTTP_SERVICE_UNAVAILABLE},
@@ -67,7 +67,8 @@ static enum MHD_Result visit_parameter(void *context, enum MHD_ValueKind kind, c
 {
     (void)kind;
     parameter_walk *walk = context;
-    if (!slice_is_text((slice){name, name_size}) || (text && !slice_is_text((slice){text, text_size})))
+    if (!slice_is_text((slice){name, name_size}) ||
+        (text && !slice_is_text((slice){text, text_size})))
         walk->ok = error_set(walk->err, SQLSTATE_BAD_ENCODING,
                              "a query parameter is not UTF-8, or has a zero byte");
     else if (name_size > 0)

@@ -83,8 +83,9 @@ static bool is_own_host(const http_guard *self, slice host, arena *memory)
 {
     /* An address was looked up nowhere, so nobody can have pointed it here. */
     struct in_addr address;
-    if (host.size > 0 && (host.data[0] == '[' || slice_is_word(host, "localhost") ||
-                          inet_pton(AF_INET, arena_strndup(memory, host.data, host.size), &address)))
+    if (host.size > 0 &&
+        (host.data[0] == '[' || slice_is_word(host, "localhost") ||
+         inet_pton(AF_INET, arena_strndup(memory, host.data, host.size), &address)))
         return true;
     VECTOR_EACH (name, self->hosts)
         if (slice_is_word(host, *name))

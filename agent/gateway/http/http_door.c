@@ -3,15 +3,15 @@
  * nothing to send is suspended. */
 #include "agent/gateway/http/http_door.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <microhttpd.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 #include "agent/gateway/http/admission.h"
 #include "agent/gateway/http/watcher.h"
+#include "base/tcp.h"
 
 #define SQLSTATE_TOO_MANY_CONNECTIONS "53300"
 
@@ -303,7 +303,9 @@ static int64_t step(front_door *face)
     const int64_t daemon_us = run_daemon(self);
     deadline_us = MIN(deadline_us, daemon_us);
     self->has_work = false;
-    for (size_t at = 0; at < self->calls.count && !self->door->home->has_stopped; at++) {
+    error cause;
+    const bool is_serving = gateway_check_serving(self->door, &cause);
+    for (size_t at = 0; is_serving && at < self->calls.count; at++) {
         const int64_t next_us = step_call(self->calls.items[at]);
         deadline_us = MIN(deadline_us, next_us);
     }
@@ -314,12 +316,12 @@ static int64_t step(front_door *face)
 static bool release_reply(call *self)
 {
     http_exchange *asked = &self->asked;
-    const partition *home = asked->door->home;
+    error cause;
     if (self->has_all)
         return false;
-    if (home->has_stopped) {
+    if (!gateway_check_serving(asked->door, &cause)) {
         asked->out.size = 0;
-        exchange_fail(asked, &home->failure, "");
+        exchange_fail(asked, &cause, "");
         if (!asked->has_begun)
             asked->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     }
@@ -358,17 +360,17 @@ static void destroy(front_door *face)
 
 static bool start_daemon(http_door *self, const http_options *options, error *err)
 {
-    const int listener = LISTEN(options->listen, options->port, err);
+    const int listener = tcp_listen(options->listen, options->port, err);
     if (listener < 0)
         return false;
     const unsigned max_connections = (unsigned)self->door->limits->max_connections;
-    self->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, self,
-        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED, on_request_end, self,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, self, MHD_OPTION_CONNECTION_LIMIT,
-        max_connections + SPARE_CONNECTIONS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        (size_t)CONNECTION_BYTES, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
-        MHD_OPTION_END);
+    self->daemon =
+        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, self,
+                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
+                         on_request_end, self, MHD_OPTION_NOTIFY_CONNECTION, on_connection, self,
+                         MHD_OPTION_CONNECTION_LIMIT, max_connections + SPARE_CONNECTIONS,
+                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     if (!self->daemon)
         return error_set(err, SQLSTATE_IO, "cannot serve HTTP on port %d: %s", options->port,
                          strerror(errno));

@@ -1,20 +1,12 @@
 #include "agent/gateway/http/routes.h"
 
-#include <microhttpd.h>
-
 #include "base/json.h"
 
-/* The door itself answers for an agent that has stopped. */
+/* The door answers in place of any route while the agent is not serving. */
 static void *tell_health(http_exchange *asked)
 {
-    const partition *home = asked->door->home;
-    if (!catalog_find_member(home->catalog, home->name)) {
-        exchange_refuse(asked, MHD_HTTP_SERVICE_UNAVAILABLE, SQLSTATE_UNAVAILABLE,
-                        "agent %s has no catalog, and is waiting for the broker", home->name);
-        return NULL;
-    }
     buffer_append_string(&asked->out, "{\"status\":\"ok\",\"agent\":");
-    json_quote(slice_of(home->name), &asked->out);
+    json_quote(slice_of(asked->door->home->name), &asked->out);
     buffer_append_string(&asked->out, "}\n");
     asked->is_complete = true;
     return NULL;

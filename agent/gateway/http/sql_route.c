@@ -215,8 +215,10 @@ static int64_t keep_alive(script *self, int64_t now_us)
 
 static int64_t step(void *state)
 {
-    static query_status (*const stages[])(script *, error *) = {
-        [BETWEEN_STATEMENTS] = begin_statement, [RUNNING] = run_statement, [SYNCING] = end_statement};
+    static query_status (*const stages[])(script *,
+                                          error *) = {[BETWEEN_STATEMENTS] = begin_statement,
+                                                      [RUNNING] = run_statement,
+                                                      [SYNCING] = end_statement};
     script *self = state;
     clock_source *clock = self->asked->door->host->clock;
     const int64_t now_us = clock_steady_us(clock);

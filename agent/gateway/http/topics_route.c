@@ -268,7 +268,7 @@ static void answer(upload *self)
                       arena_printf(asked->memory, ",\"accepted\":%" PRIu64, self->accepted));
         return;
     }
-    asked->status = self->rejected > 0 ? MHD_HTTP_UNPROCESSABLE_ENTITY : MHD_HTTP_OK;
+    asked->status = self->rejected > 0 ? MHD_HTTP_UNPROCESSABLE_CONTENT : MHD_HTTP_OK;
     buffer_printf(&asked->out,
                   "{\"accepted\":%" PRIu64 ",\"rejected\":%" PRIu64 ",\"duplicates\":%" PRIu64
                   ",\"behind\":%" PRIu64 ",\"commit_time\":",

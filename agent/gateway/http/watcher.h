@@ -1,6 +1,6 @@
 /* Watches the sockets that libmicrohttpd does not: those of suspended connections, for a hang-up,
- * and those that it is closing while the client still sends. Closing one of the latter at once would
- * reset it, and the client would lose the reply that says why. */
+ * and those that it is closing while the client still sends. Closing one of the latter at once
+ * would reset it, and the client would lose the reply that says why. */
 #pragma once
 
 #include "base/memory.h"

@@ -1,9 +1,8 @@
 #include "agent/gateway/session/copy_out.h"
 
-#include <endian.h>
-
 #include "agent/gateway/session/copy_columns.h"
 #include "agent/gateway/session/copy_reader.h"
+#include "base/big_endian.h"
 #include "base/pg_types.h"
 
 struct copy_out {
@@ -127,7 +126,7 @@ static void append_line(copy_out *self, const batch *rows, uint32_t row, buffer 
 }
 
 /* The signature shares a message with what follows it, as psycopg reads a row from each. */
-static void begin_tuple(copy_out *self, uint16_t fields, buffer *out)
+static void begin_tuple(copy_out *self, int64_t fields, buffer *out)
 {
     static const char no_flags_or_extension[8];
     if (!self->has_signed) {
@@ -135,22 +134,20 @@ static void begin_tuple(copy_out *self, uint16_t fields, buffer *out)
         buffer_append(out, no_flags_or_extension, sizeof no_flags_or_extension);
         self->has_signed = true;
     }
-    buffer_append(out, &(uint16_t){htobe16(fields)}, sizeof fields);
+    big_endian_append(out, sizeof(int16_t), fields);
 }
 
 static void append_tuple(copy_out *self, const batch *rows, uint32_t row, buffer *out)
 {
-    begin_tuple(self, (uint16_t)self->fields->count, out);
+    begin_tuple(self, self->fields->count, out);
     for (uint32_t at = 0; at < self->fields->count; at++) {
         const value item = column_get(&rows->columns[at], row);
-        uint32_t size = UINT32_MAX;
-        buffer_append(out, &size, sizeof size);
+        big_endian_append(out, sizeof(int32_t), -1);
         if (item.is_null)
             continue;
         const size_t start = out->size;
         pg_binary_format(self->fields->fields[at].type.id, &item, out);
-        size = htobe32((uint32_t)(out->size - start));
-        memcpy(out->data + start - sizeof size, &size, sizeof size);
+        big_endian_put(out->data + start - sizeof(int32_t), sizeof(int32_t), (int64_t)(out->size - start));
     }
 }
 
@@ -162,5 +159,5 @@ void copy_out_row(copy_out *self, const batch *rows, uint32_t row, buffer *out)
 void copy_out_trailer(copy_out *self, buffer *out)
 {
     if (self->how->format == COPY_BINARY)
-        begin_tuple(self, UINT16_MAX, out);
+        begin_tuple(self, -1, out);
 }

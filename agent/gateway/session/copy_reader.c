@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/big_endian.h"
 #include "base/scan.h"
 
 /* How much longer than its event a row may be: escapes take several bytes for one. */
@@ -248,23 +249,20 @@ static copy_progress next_line(copy_reader *self, arena *memory, copy_row *out, 
                                                                                  : COPY_FAILED;
 }
 
-/* A signed big-endian number. False if it has not all come. */
-static bool take_number(scanner *data, int bytes, int32_t *out)
-{
-    if (data->end - data->at < bytes)
-        return false;
-    uint32_t bits = *data->at & 0x80 ? UINT32_MAX : 0;
-    while (bytes-- > 0)
-        bits = bits << 8 | (uint8_t)*data->at++;
-    *out = (int32_t)bits;
-    return true;
-}
-
+/* These two are false if the bytes have not all come. */
 static bool skip(scanner *data, size_t bytes)
 {
     const bool has_come = (size_t)(data->end - data->at) >= bytes;
     data->at += has_come ? bytes : 0;
     return has_come;
+}
+
+static bool take_number(scanner *data, size_t bytes, int32_t *out)
+{
+    if (!skip(data, bytes))
+        return false;
+    *out = (int32_t)big_endian_get_signed(data->at - bytes, bytes);
+    return true;
 }
 
 static copy_progress take_signature(const copy_reader *self, scanner *data, error *err)
