@@ -147,7 +147,8 @@ static void append_tuple(copy_out *self, const batch *rows, uint32_t row, buffer
             continue;
         const size_t start = out->size;
         pg_binary_format(self->fields->fields[at].type.id, &item, out);
-        big_endian_put(out->data + start - sizeof(int32_t), sizeof(int32_t), (int64_t)(out->size - start));
+        big_endian_put(out->data + start - sizeof(int32_t), sizeof(int32_t),
+                       (int64_t)(out->size - start));
     }
 }
 
