@@ -269,7 +269,8 @@ def test_numbered_rows_are_safe_to_send_again(weir, topic):
 def test_a_table_takes_upserts_deletes_and_an_archive(weir):
     weir.sql("CREATE CTABLE rates (id int PRIMARY KEY, rate int) WITH (history = true)")
     call(weir, "/topics/rates?system_time=2020-01-01", "id,rate,_valid_from\n1,5,2019-01-01\n")
-    call(weir, "/topics/rates", '{"id": 2, "rate": 6} {"id": 2, "rate": 7} {"id": 1, "_op": "delete"}')
+    call(weir, "/topics/rates",
+         '[{"id": 2, "rate": 6}, {"id": 2, "rate": 7}, {"id": 1, "_op": "delete"}]')
     assert weir.rows("SELECT * FROM rates") == [("2", "7")]
     assert weir.rows("SELECT * FROM rates FOR SYSTEM_TIME AS OF '2020-01-02'") == [("1", "5")]
 

@@ -38,7 +38,7 @@ admission admit_request(const http_guard *guard, http_exchange *asked, const cha
     const bool is_read_only = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
     if (!guard_admit(guard, asked, is_read_only, &result.shared_with))
         return result;
-    const http_route *route = slice_is_text(slice_of(path)) ? route_find(asked, path) : NULL;
+    const http_route *route = slice_is_text(slice_of(path)) ? http_route_find(asked, path) : NULL;
     if (!route) {
         exchange_refuse(asked, MHD_HTTP_NOT_FOUND, SQLSTATE_NO_OBJECT,
                         "there is nothing at \"%s\"; try /sql, /topics/NAME or /healthz",

@@ -25,6 +25,7 @@
 #define SPARE_CONNECTIONS 32
 #define CONNECTION_BYTES (64 << 10)
 #define IDLE_SECONDS 60
+#define HUNG_UP_SECONDS 1
 /* With no connection open, a busy agent looks for one this often and not at every step. */
 #define LOOK_US 250
 
@@ -51,7 +52,7 @@ struct http_door {
     http_guard guard;
     struct MHD_Daemon *daemon;
     watcher *sockets;
-    VECTOR(call *) calls; /* those that have their body */
+    VECTOR(call *) calls;
     int64_t connections, body_bytes, next_look_us;
     bool has_work; /* for the routes, since they last ran */
 };
@@ -164,6 +165,8 @@ static call *begin_call(http_door *self, struct MHD_Connection *connection, cons
     it->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     it->asked = (http_exchange){self->door, memory, connection, .status = MHD_HTTP_OK,
                                 .media_type = MEDIA_JSON};
+    VECTOR_PUSH(self->calls, it);
+    watcher_follow(self->sockets, it->socket, &it->asked.has_hung_up);
     const int64_t max_connections = self->door->limits->max_connections;
     if (MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context)
         it->admitted = admit_request(&self->guard, &it->asked, method, path);
@@ -225,8 +228,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (it->asked.is_complete)
         return respond_at_once(it);
     it->has_body = self->has_work = true;
-    VECTOR_PUSH(self->calls, it);
-    watcher_follow(self->sockets, it->socket, &it->asked.has_hung_up);
     set_timeout(it, self->door->limits->cursor_idle_seconds);
     suspend(it);
     return MHD_YES;
@@ -241,16 +242,14 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     if (!it)
         return;
     end_route(it);
-    if (it->has_body) {
-        size_t at = 0;
-        while (self->calls.items[at] != it)
-            at++;
-        VECTOR_REMOVE(self->calls, at);
-        watcher_forget(self->sockets, it->socket);
-        set_timeout(it, IDLE_SECONDS);
-    } else if (!it->admitted.route && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK) {
+    size_t at = 0;
+    while (self->calls.items[at] != it)
+        at++;
+    VECTOR_REMOVE(self->calls, at);
+    watcher_forget(self->sockets, it->socket);
+    set_timeout(it, IDLE_SECONDS);
+    if (!it->admitted.route && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         watcher_drain(self->sockets, it->socket, clock_steady_us(self->door->host->clock));
-    }
     buffer_free(&it->asked.out);
     buffer_free(&it->outbox);
     arena *memory = it->asked.memory;
@@ -284,7 +283,8 @@ static int64_t run_daemon(http_door *self)
 
 static int64_t step_call(call *self)
 {
-    if (self->asked.is_complete || self->asked.out.size + unsent_bytes(self) >= MAX_UNSENT_BYTES)
+    if (!self->has_body || self->asked.is_complete ||
+        self->asked.out.size + unsent_bytes(self) >= MAX_UNSENT_BYTES)
         return DEADLINE_NEVER;
     if (!self->has_started)
         self->state = self->admitted.route->start(&self->asked);
@@ -300,6 +300,10 @@ static int64_t step(front_door *face)
     if (self->connections == 0 && now_us < self->next_look_us)
         return deadline_us;
     self->next_look_us = now_us + LOOK_US;
+    /* libmicrohttpd misses a hang-up that comes together with the last bytes. */
+    VECTOR_EACH (each, self->calls)
+        if ((*each)->asked.has_hung_up && !(*each)->has_body)
+            set_timeout(*each, HUNG_UP_SECONDS);
     const int64_t daemon_us = run_daemon(self);
     deadline_us = MIN(deadline_us, daemon_us);
     self->has_work = false;
@@ -317,7 +321,7 @@ static bool release_reply(call *self)
 {
     http_exchange *asked = &self->asked;
     error cause;
-    if (self->has_all)
+    if (!self->has_body || self->has_all)
         return false;
     if (!gateway_check_serving(asked->door, &cause)) {
         asked->out.size = 0;

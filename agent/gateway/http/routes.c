@@ -16,7 +16,7 @@ static const http_route health_route = {"GET", "/healthz", .start = tell_health}
 
 static const http_route *const routes[] = {&sql_route, &topics_route, &health_route};
 
-const http_route *route_find(http_exchange *asked, const char *path)
+const http_route *http_route_find(http_exchange *asked, const char *path)
 {
     for (size_t at = 0; at < COUNT_OF(routes); at++) {
         const size_t size = strlen(routes[at]->path);

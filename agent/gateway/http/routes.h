@@ -18,4 +18,4 @@ typedef struct {
 extern const http_route sql_route, topics_route;
 
 /* Sets the exchange's subject. NULL if no route has that path. */
-const http_route *route_find(http_exchange *asked, const char *path);
+const http_route *http_route_find(http_exchange *asked, const char *path);
