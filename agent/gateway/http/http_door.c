@@ -387,7 +387,8 @@ front_door *http_door_new(gateway *door, const http_options *options, error *err
 {
     arena *memory = arena_new();
     http_door *self = ARENA_NEW(memory, http_door);
-    *self = (http_door){{-1, step, send_replies, destroy}, memory, .door = door};
+    *self =
+        (http_door){{.step = step, .send = send_replies, .destroy = destroy}, memory, .door = door};
     if (options->advertise)
         ARENA_PUSH(memory, self->guard.hosts, arena_strdup(memory, options->advertise));
     if (!guard_allow_hosts(&self->guard, options->hosts, memory, err) ||
