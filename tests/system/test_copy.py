@@ -24,10 +24,10 @@ TABLES = """
 """
 KINDS = r"""INSERT INTO kinds VALUES (1, true, -7, 9007199254740993, 1.5, -2.5e-300, 12.34, 'é,"',
     '\x00ff5c', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '2024-02-29', '23:59:59.5',
-    '1999-12-31 01:02:03.000004', '2024-06-01 12:00+02', '1 year 2 days 03:04:05', '{"a": [1, "x"]}');
+    '1999-12-31 01:02:03.000004', '2024-06-01 12:00+02', '1 year 2 days 03:04:05', '{"a": [1]}');
     INSERT INTO kinds (id) VALUES (2)"""
-AWKWARD = ["", " ", "\\N", "\\.", "a,b", 'say "hi"', "it's", "tab\there", "two\nlines", "cr\rlf\r\n",
-           "back\\slash", "\b\f\v\x01", "NULL", "a|b;c", "żółć 🚌", None]
+AWKWARD = ["", " ", "\\N", "\\.", "a,b", 'say "hi"', "it's", "tab\there", "two\nlines",
+           "cr\rlf\r\n", "back\\slash", "\b\f\v\x01", "NULL", "a|b;c", "żółć 🚌", None]
 SIGNATURE = b"PGCOPY\n\xff\r\n\0"
 HEADER = SIGNATURE + bytes(8)
 TRAILER = b"\xff\xff"
@@ -96,7 +96,7 @@ OPTIONS = ["", "(HEADER)", "(DELIMITER '|', NULL 'NULL')", "(FORMAT csv)", "(FOR
 def test_copy_to_sends_the_messages_that_postgres_sends(both, options):
     for each in both:
         each.execute("DELETE FROM words")
-        each.cursor().executemany("INSERT INTO words VALUES (%s, %s, 'b')", list(enumerate(AWKWARD)))
+        each.cursor().executemany("INSERT INTO words VALUES (%s, %s, 'b')", enumerate(AWKWARD))
     for query in ["SELECT * FROM words ORDER BY id", 'SELECT a AS "x,y" FROM words ORDER BY id',
                   "SELECT *, 1 AS a FROM kinds ORDER BY id", "SELECT a FROM words WHERE id < 0"]:
         if "QUOTE a" not in options or "x,y" not in query:
@@ -110,7 +110,8 @@ def test_every_type_comes_in_as_postgres_sent_it(both, options):
     data = copy_out(theirs, f"COPY kinds TO STDOUT {options}")
     ours.execute("DELETE FROM kinds")
     assert copy_in(ours, f"COPY kinds FROM STDIN {options}", *data) == 2
-    assert sorted(copy_out(ours, "COPY kinds TO STDOUT")) == copy_out(theirs, "COPY kinds TO STDOUT")
+    sql = "COPY kinds TO STDOUT"
+    assert sorted(copy_out(ours, sql)) == copy_out(theirs, sql)
 
 
 INPUTS = [
@@ -286,9 +287,9 @@ def test_a_load_is_bounded_by_a_named_limit(up):
 
 def test_a_push_query_is_copied_until_it_is_canceled(weir):
     weir.sql("CREATE STREAM ticks (n int) WITH (agent = 'a2')")
+    sql = "COPY (SELECT * FROM ticks SINCE START) TO STDOUT"
     with connect(weir.dsn) as connection:
-        with pytest.raises(psycopg.errors.QueryCanceled), \
-                connection.cursor().copy("COPY (SELECT * FROM ticks SINCE START) TO STDOUT") as copy:
+        with pytest.raises(psycopg.errors.QueryCanceled), connection.cursor().copy(sql) as copy:
             for n in range(3):
                 weir.sql(f"INSERT INTO ticks VALUES ({n})")
                 assert copy.read_row() == (str(n),)

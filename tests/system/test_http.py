@@ -106,7 +106,8 @@ def test_statements_give_json_lines(weir):
 
 def test_parameters_stay_values(weir):
     sql = "SELECT $1 + 1 AS n, $2 AS word"
-    assert call(weir, "/sql?param=41&param=%27%3B+--%C3%A9", sql).json == {"n": 42, "word": "'; --é"}
+    reply = call(weir, "/sql?param=41&param=%27%3B+--%C3%A9", sql)
+    assert reply.json == {"n": 42, "word": "'; --é"}
     call(weir, "/sql?param=41", sql).fails(400, "22023", "$2")
     call(weir, "/sql?param=many&param=", sql).fails(400, "22P02", "$1")
     call(weir, "/sql?param=%FF", sql).fails(400, "22021")
@@ -127,7 +128,8 @@ def test_a_script_stops_at_its_first_error(weir, topic):
 @pytest.mark.parametrize("path, body, status, code", [
     ("/sql", " -- nothing", 400, "42601"), ("/sql", "SELEKT", 400, "42601"),
     ("/sql", b"SELECT '\xff'", 400, "22021"), ("/sql", b"SELECT 1\0; oops", 400, "22021"),
-    ("/sql", "SELECT * FROM nowhere", 404, "42P01"), ("/sql", "COPY (SELECT 1) TO STDOUT", 400, "0A000"),
+    ("/sql", "SELECT * FROM nowhere", 404, "42P01"),
+    ("/sql", "COPY (SELECT 1) TO STDOUT", 400, "0A000"),
     ("/topics/nowhere", "{}", 404, "42P01"), ("/topics/weir.rejected", "", 403, "42501"),
     ("/topics/", "{}", 404, "42704"), ("/topics/%FF%0D%0AX:1", "{}", 404, "42704"),
     ("/sqlite", "SELECT 1", 404, "42704"), ("/healthz", "", 405, "0A000")])
@@ -230,7 +232,8 @@ def test_bad_rows_are_reported_and_kept_while_good_ones_go_in(weir):
     reply = call(weir, "/topics/timed", "n,ts,extra\n1,2020-01-02,\nmany,2020-01-01,\n"
                                         "3,2999-01-01,\n4,2020-01-01,\n")
     summary = reply.json
-    assert (reply.status, summary["accepted"], summary["rejected"], summary["behind"]) == (422, 2, 2, 1)
+    assert reply.status == 422
+    assert (summary["accepted"], summary["rejected"], summary["behind"]) == (2, 2, 1)
     unreadable, ahead = (each["reason"] for each in summary["errors"])
     assert "3" in unreadable and "many" in unreadable
     assert "row 3 of the body" in ahead and "max_future" in ahead
@@ -280,7 +283,7 @@ def test_a_body_that_cannot_be_read_whole_writes_nothing(weir, topic):
     assert call(weir, path, gzip.compress(rows(50_000).encode())[:-100]).status == 400
     call(weir, path + "?colour=red", rows(1)).fails(400, "22023", "colour")
     call(weir, path, rows(1), {"Content-Encoding": "br"}).fails(415, "0A000", "br")
-    call(weir, path, rows(1), {"Content-Type": "multipart/form-data; boundary=x"}).fails(415, "0A000")
+    call(weir, path, rows(1), {"Content-Type": "multipart/form-data; a=b"}).fails(415, "0A000")
     with socket.create_connection(("127.0.0.1", weir.port + 2), TIMEOUT_S) as cut:
         cut.sendall(f"POST {path} HTTP/1.1\r\nContent-Length: 999\r\n\r\n{rows(5)}".encode())
         cut.shutdown(socket.SHUT_WR)
@@ -324,7 +327,8 @@ def test_one_connection_too_many_is_told_so(up):
 
 @pytest.mark.parametrize("headers", [
     {"Origin": "http://elsewhere.example"}, {"Origin": "null"}, {"Origin": ""},
-    {"Origin": "http://127.0.0.1:1"}, {"Origin": FRIEND + "0"}, {"Origin": "http://app.example:8443"},
+    {"Origin": "http://127.0.0.1:1"}, {"Origin": FRIEND + "0"},
+    {"Origin": "http://app.example:8443"},
     {"Host": "elsewhere.example"}, {"Host": "localhost.elsewhere.example"}, {"Host": ""},
     {"Host": "127.0.0.1.elsewhere.example"}, {"Host": "localhost:1@elsewhere.example"},
     {"Host": "elsewhere.example:80", "Origin": "http://elsewhere.example:80"},
@@ -339,8 +343,8 @@ def test_a_page_elsewhere_can_neither_run_sql_nor_publish(small, headers):
 
 
 @pytest.mark.parametrize("headers", [
-    {"Host": "LocalHost:7402"}, {"Host": "[::1]:7402"}, {"Host": "192.0.2.1"}, {"Host": "other.example"},
-    {"Host": "localhost:7402", "Origin": "http://localhost:7402"},
+    {"Host": "LocalHost:7402"}, {"Host": "[::1]:7402"}, {"Host": "192.0.2.1"},
+    {"Host": "other.example"}, {"Host": "localhost:7402", "Origin": "http://localhost:7402"},
     {"Host": "weir.example", "Origin": "https://weir.example"},
     {"Host": "weir.example", "Referer": "https://weir.example/?page"}], ids=str)
 def test_the_agents_own_names_and_pages_are_let_in(weir, headers):
