@@ -7,8 +7,7 @@
 
 #define SQLSTATE_ACTIVE_TRANSACTION "25001"
 
-/* Rows are taken in parts, so that wide ones do not overshoot BYTES_PER_STEP by much. */
-#define ROWS_PER_PART 64
+#define FIRST_PART_ROWS 16
 #define BYTES_PER_STEP (256 << 10)
 #define STEP_US MILLISECOND_US
 /* Proxies close a connection that stays silent. */
@@ -27,6 +26,7 @@ typedef struct {
     uint32_t number;  /* of that statement, from 1 */
     stage stage;
     portal *running;
+    uint32_t part_rows;     /* as many as make BYTES_PER_STEP, going by the last */
     buffer result, notices; /* of a statement that gives no rows */
 } script;
 
@@ -130,6 +130,7 @@ static query_status begin_statement(script *self, error *err)
     }
     self->running = bind_parameters(self, source, err);
     self->result.size = self->notices.size = 0;
+    self->part_rows = FIRST_PART_ROWS;
     self->stage = RUNNING;
     return self->running ? QUERY_READY : QUERY_FAILED;
 }
@@ -149,16 +150,26 @@ static void describe_result(script *self)
     buffer_free(&tag);
 }
 
-static query_status run_statement(script *self, error *err)
+static void put_rows(script *self, const batch *rows)
 {
     http_exchange *asked = self->asked;
-    const batch *rows;
-    const query_status status = portal_next(self->running, ROWS_PER_PART, true, &rows, err);
-    for (uint32_t row = 0; status == QUERY_READY && row < rows->rows; row++) {
+    const size_t start = asked->out.size;
+    for (uint32_t row = 0; row < rows->rows; row++) {
         exchange_begin_record(asked, NULL);
         batch_format_json(rows, row, &asked->out);
         exchange_end_record(asked);
     }
+    const size_t fitting = (size_t)BYTES_PER_STEP * rows->rows / (asked->out.size - start + 1);
+    self->part_rows = (uint32_t)MIN(fitting + 1, BATCH_ROWS);
+}
+
+static query_status run_statement(script *self, error *err)
+{
+    http_exchange *asked = self->asked;
+    const batch *rows;
+    const query_status status = portal_next(self->running, self->part_rows, true, &rows, err);
+    if (status == QUERY_READY)
+        put_rows(self, rows);
     if (status == QUERY_DONE) {
         if (!portal_fields(self->running))
             describe_result(self);
@@ -168,9 +179,8 @@ static query_status run_statement(script *self, error *err)
     if (status == QUERY_FAILED)
         return status;
     asked->is_streaming |= portal_is_endless(self->running);
-    /* Writes are seen through, so that a lost connection does not leave a script half run. */
-    if (status == QUERY_WAITING && asked->has_hung_up &&
-        portal_statement(self->running)->kind == STATEMENT_SELECT) {
+    /* What gives no rows is seen through, so that a lost connection does not halve a script. */
+    if (status == QUERY_WAITING && asked->has_hung_up && portal_fields(self->running)) {
         error_fill(err, SQLSTATE_CANCELED, "the client has closed the connection");
         return QUERY_FAILED;
     }

@@ -108,8 +108,7 @@ copy_in *copy_in_new(gateway *door, session *owner, const ast_copy *how, bool is
     self->capacity = MIN(BATCH_ROWS, MAX_BATCH_CELLS / MAX(1, self->written->schema.count));
     self->lines = ARENA_ARRAY(memory, uint64_t, self->capacity);
     start_batch(self);
-    if (transaction_phase_of(door, session_peer(owner)) == TRANSACTION_NONE)
-        transaction_begin_implicit(door, session_peer(owner));
+    session_begin_implicit(owner);
     self->commits =
         is_last && transaction_phase_of(door, session_peer(owner)) == TRANSACTION_IMPLICIT;
     return self;
