@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/gateway/front_door.h"
+#include "agent/gateway/postgres/server.h"
 #include "agent/membership.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
@@ -71,6 +71,21 @@ static bool bind_all(agent *self, const agent_options *options, const endpoints 
            (!ipc->requests[0] || bind_pair(self, ipc, err));
 }
 
+static bool add_front_door(agent *self, front_door *added)
+{
+    if (!added)
+        return false;
+    VECTOR_PUSH(self->front_doors, added);
+    VECTOR_PUSH(self->descriptors, (struct pollfd){.fd = added->descriptor, .events = POLLIN});
+    return true;
+}
+
+static bool open_front_doors(agent *self, const agent_options *options, error *err)
+{
+    return add_front_door(
+        self, postgres_server_new(self->door, options->listen, options->port + PORT_POSTGRES, err));
+}
+
 static bool connect_parts(agent *self, const agent_options *options, error *err)
 {
     member me = {.disk_id = self->home->disk_id,
@@ -90,7 +105,8 @@ static bool connect_parts(agent *self, const agent_options *options, error *err)
     self->outlets = self->home->outlets = publisher_new(self->host->net, err);
     if (self->outlets)
         self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
-    return self->door && bind_all(self, options, &me.ipc, err);
+    return self->door && bind_all(self, options, &me.ipc, err) &&
+           (!options->has_front_doors || open_front_doors(self, options, err));
 }
 
 agent *agent_new(const platform *host, const agent_options *options, error *err)

@@ -202,6 +202,7 @@ static conversation_need step_sync(conversation *self)
         session_close_portal(self->session, "");
         session_deallocate(self->session, "");
     }
+    self->just_bound = NULL;
     self->script.is_running = self->skips_to_sync = self->is_canceled = false;
     put_setting_changes(self);
     put_ready(self);

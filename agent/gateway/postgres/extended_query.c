@@ -144,6 +144,7 @@ bool on_bind(conversation *self, message_body *body, error *err)
     portal *bound = session_bind(self->session, bind.portal_name.data, source, values, err);
     if (!bound || !set_result_formats(bound, bind.result_formats, err))
         return false;
+    self->just_bound = bind.portal_name.size > 0 ? bound : NULL;
     put_bare_message(output_of(self), SERVER_BIND_COMPLETE);
     return true;
 }
@@ -210,10 +211,16 @@ bool on_execute(conversation *self, message_body *body, error *err)
     if (!body_finish(body, err) || !check_encoding(name, err))
         return false;
     portal *source = session_find_portal(self->session, name.data, err);
+    if (!source)
+        return false;
+    /* Drivers that iterate, and go on until they hear of the end, bind and execute at once. One
+     * that binds apart hands batches to its caller, and takes a short one for the last. */
+    if (source == self->just_bound)
+        *portal_takes_short_batches(source) = true;
     /* A Sync that has yet to come only costs an implicit transaction. */
     const slice next = queue_slice(&self->input);
     const bool is_last = next.size > 0 && next.data[0] == CLIENT_SYNC;
-    return source && portal_run_start(self, source, (uint32_t)MAX(max_rows, 0), is_last, err);
+    return portal_run_start(self, source, (uint32_t)MAX(max_rows, 0), is_last, err);
 }
 
 bool on_close(conversation *self, message_body *body, error *err)

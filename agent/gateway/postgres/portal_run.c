@@ -143,6 +143,16 @@ static void complete(conversation *self)
     finish(self);
 }
 
+/* Drivers show no row of a batch before its end, which on an idle stream may be far off. */
+static bool ends_batch_early(const conversation *self)
+{
+    const portal_run *run = &self->run;
+    return run->rows > 0 && run->max_rows != UINT64_MAX && portal_is_endless(run->source) &&
+           *portal_takes_short_batches(run->source) &&
+           session_phase_of(self->session) == SESSION_IN_BLOCK &&
+           session_deadline(self->session) != DEADLINE_NOW;
+}
+
 static query_status next_rows(conversation *self, const batch **rows, error *err)
 {
     portal_run *run = &self->run;
@@ -163,7 +173,10 @@ conversation_need step_execute(conversation *self)
     error err;
     switch (next_rows(self, &rows, &err)) {
     case QUERY_WAITING:
-        return NEEDS_AGENT;
+        if (!ends_batch_early(self))
+            return NEEDS_AGENT;
+        suspend(self);
+        break;
     case QUERY_READY:
         (run->copy_to ? put_copy_rows : put_data_rows)(self, rows);
         run->rows += rows->rows;

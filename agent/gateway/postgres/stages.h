@@ -55,6 +55,7 @@ struct conversation {
     bool skips_to_sync; /* after an error in an extended query */
     bool is_canceled, has_new_cancel;
 
+    const portal *just_bound; /* the last with a name, until the next Sync */
     query_script script;
     portal_run run;
     buffer tag; /* of a statement whose CommandComplete is still to be sent */

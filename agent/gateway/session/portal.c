@@ -174,6 +174,11 @@ bool portal_is_endless(const portal *self)
     return self->run.is_endless;
 }
 
+bool *portal_takes_short_batches(portal *self)
+{
+    return &self->takes_short_batches;
+}
+
 bool *portal_binary_fields(portal *self)
 {
     return self->binary_fields;

@@ -82,6 +82,8 @@ bool portal_is_endless(const portal *self);
 /* For each field, whether the client wants it in binary. The session only keeps this, and sets it
  * for a FETCH from a BINARY cursor. */
 bool *portal_binary_fields(portal *self);
+/* Whether its client goes on after fewer rows than it asked for. The session only keeps this. */
+bool *portal_takes_short_batches(portal *self);
 
 /* Runs it further. With QUERY_READY, between 1 and `max_rows` rows, valid until the next call. A
  * FETCH of n rows is not done before it has given n, or its cursor has ended.

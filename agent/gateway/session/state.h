@@ -45,6 +45,7 @@ struct portal {
     const value *values;
     const schema *fields;
     bool *binary_fields;
+    bool takes_short_batches;
     bool is_binary, is_held;
     bool is_committed; /* it is held, and its transaction is over */
 
