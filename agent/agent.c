@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "agent/gateway/http/http_door.h"
 #include "agent/gateway/postgres/server.h"
 #include "agent/membership.h"
 #include "agent/runtime/checkpointer.h"
@@ -82,8 +83,11 @@ static bool add_front_door(agent *self, front_door *added)
 
 static bool open_front_doors(agent *self, const agent_options *options, error *err)
 {
-    return add_front_door(
-        self, postgres_server_new(self->door, options->listen, options->port + PORT_POSTGRES, err));
+    const http_options http = {options->listen, options->port + PORT_HTTP, options->advertise,
+                               options->http_hosts, options->http_origins};
+    return add_front_door(self, postgres_server_new(self->door, options->listen,
+                                                    options->port + PORT_POSTGRES, err)) &&
+           add_front_door(self, http_door_new(self->door, &http, err));
 }
 
 static bool connect_parts(agent *self, const agent_options *options, error *err)

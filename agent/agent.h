@@ -19,6 +19,7 @@ typedef struct {
     int port;
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
     bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
+    const char *http_hosts, *http_origins; /* see http_door.h */
     const char *host_name;
     int64_t pid;
     limits limits;

@@ -104,6 +104,8 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .port = (int)settings->port,
                              .use_ipc = true,
                              .has_front_doors = true,
+                             .http_hosts = settings->http_hosts,
+                             .http_origins = settings->http_origins,
                              .host_name = host_name,
                              .pid = getpid(),
                              .limits = settings->limits,

@@ -16,6 +16,7 @@ enum {
 typedef struct {
     const char *name, *directory, *broker_url;
     const char *listen, *advertise;
+    const char *http_hosts, *http_origins;
     int64_t port;
     bool is_insecure;
     const char *etcd_url;
@@ -87,6 +88,10 @@ typedef struct {
         ROLE_OPTION("recent-bytes", "SIZE", OPTION_BYTES, recent_bytes,                            \
                     "the versions that a history keeps in memory (default 32M)", .min = 1,         \
                     .max = GIBIBYTE),                                                              \
+        ROLE_OPTION("http-hosts", "NAMES", OPTION_TEXT, http_hosts,                                \
+                    "further host names by which HTTP requests may come, with commas"),            \
+        ROLE_OPTION("http-origins", "ORIGINS", OPTION_TEXT, http_origins,                          \
+                    "the web pages that may call the HTTP port, such as https://example.com"),     \
         ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
                     "the address at which others reach this host (default the --listen address, "  \
                     "or the host's name if that is 0.0.0.0)")
