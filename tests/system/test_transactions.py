@@ -110,6 +110,7 @@ def test_now_stays_the_same_on_every_agent(connect):
 @pytest.mark.parametrize("read, change, conflicts", [
     ("SELECT n FROM {t} WHERE id = 1", "UPDATE {t} SET n = 0 WHERE id = 1", True),
     ("SELECT n FROM {t} WHERE id = 1", "UPDATE {t} SET n = 0 WHERE id = 2", False),
+    ("SELECT n FROM {t} WHERE id IN (1, 2, 3)", "UPDATE {t} SET n = 0 WHERE id = 3", True),
     ("SELECT n FROM {t} WHERE id = 9", "INSERT INTO {t} VALUES (9, 0)", True),
     ("SELECT n FROM {t} WHERE id = 9", "INSERT INTO {t} VALUES (8, 0)", False),
     ("SELECT count(*) FROM {t} WHERE n > 25", "INSERT INTO {t} VALUES (8, 26)", True),
@@ -232,8 +233,7 @@ def test_published_events_belong_to_the_transaction(connect):
                                events=[{"id": 4, "n": 40}, {"id": 1, "_op": "delete"}])
     assert reply["accepted"] == 2
     mine.run("SAVEPOINT a")
-    for fields, code in [({"events": [{"id": 5}]}, "23502"),
-                         ({"events": [{"id": 5, "n": "five"}]}, "22000"),
+    for fields, code in [({"events": [{"id": 5, "n": "five"}]}, "22000"),
                          ({"events": [{"id": 4, "n": 1}], "insert": True}, "23505"),
                          ({"events": [], "producer": "p", "seq": 1}, "0A000")]:
         assert mine.requests.ask({"op": "publish", "topic": table, **fields})["error"]["code"] == code

@@ -9,11 +9,11 @@
 #define FIRST_SLICE_BYTES (1 << 20)
 #define NEVER_READ UINT64_MAX
 
-/* The state of each key is the first event that can spoil it. */
 typedef struct {
     column_list columns;
     const schema *fields;
     key_table keys;
+    uint32_t since_array; /* has for each key the first event that can spoil it */
 } key_reads;
 
 typedef struct {
@@ -103,7 +103,7 @@ static key_reads *lookup_on(read_set *self, topic_reads *reads, const schema *al
     lookup->columns = columns;
     lookup->columns.ids = arena_copy(self->memory, columns.ids, columns.count * sizeof(uint32_t));
     key_table_init(&lookup->keys, lookup->fields, &self->key_bytes);
-    key_table_attach(&lookup->keys, sizeof(uint64_t));
+    lookup->since_array = key_table_attach(&lookup->keys, sizeof(uint64_t));
     ARENA_PUSH(self->memory, reads->lookups, lookup);
     return lookup;
 }
@@ -116,7 +116,7 @@ void read_set_add_keys(read_set *self, const pin *source, column_list columns, c
         return;
     key_reads *lookup = lookup_on(self, reads, &source->definition->schema, columns);
     const uint32_t *groups = key_table_resolve(&lookup->keys, keys, rows, memory);
-    uint64_t *since = key_table_states(&lookup->keys, 0);
+    uint64_t *since = key_table_states(&lookup->keys, lookup->since_array);
     for (uint32_t row = 0; row < rows; row++)
         if (since[groups[row]] == 0 || since[groups[row]] > source->seq)
             since[groups[row]] = source->seq;
@@ -142,7 +142,7 @@ static bool spoils_lookup(const key_reads *lookup, const batch *changes, uint64_
 {
     const batch *keys = batch_conform(changes, lookup->fields, memory);
     const uint32_t *groups = key_table_find(&lookup->keys, keys->columns, keys->rows, memory);
-    const uint64_t *since = key_table_states(&lookup->keys, 0);
+    const uint64_t *since = key_table_states(&lookup->keys, lookup->since_array);
     for (uint32_t row = 0; row < keys->rows; row++)
         if (groups[row] != ROW_NONE && since[groups[row]] <= seq)
             return true;
