@@ -1,0 +1,93 @@
+"""The parts of the protocol that drivers use in ways of their own."""
+
+import asyncio
+import datetime
+import decimal
+import uuid
+
+import asyncpg
+import psycopg
+import pytest
+
+from harness import TIMEOUT_S, Up
+from harness.drivers import HOST
+
+VALUES = {
+    "boolean": True,
+    "smallint": -7,
+    "bigint": 2**62,
+    "double precision": 0.1,
+    "numeric": decimal.Decimal("-12345678901234567890.000120"),
+    "text": "naïve 😀",
+    "bytea": b"\0\xff",
+    "uuid": uuid.UUID(int=2**100 + 1),
+    "date": datetime.date(1969, 7, 20),
+    "time": datetime.time(20, 17, 40, 1),
+    "timestamp": datetime.datetime(1999, 12, 31, 23, 59, 59, 999999),
+    "timestamptz": datetime.datetime(2024, 2, 29, tzinfo=datetime.timezone.utc),
+    "interval": datetime.timedelta(days=-3, microseconds=5),
+}
+COLUMNS = ", ".join(f"c{number} {name}" for number, name in enumerate(VALUES))
+ROW = tuple(VALUES.values())
+
+
+@pytest.fixture(scope="module")
+def weir(module_deploy):
+    return module_deploy(Up).start(agents=2)
+
+
+@pytest.fixture(params=["a1", "a2"])
+def agent(request):
+    """The owner of a test's relations. Clients connect to a1."""
+    return request.param
+
+
+def with_asyncpg(weir, work):
+    async def run():
+        connection = await asyncpg.connect(host=HOST, port=weir.postgres_port, user="weir")
+        try:
+            return await work(connection)
+        finally:
+            connection.terminate()
+    return asyncio.run(asyncio.wait_for(run(), TIMEOUT_S))
+
+
+def test_asyncpg_stores_and_reads_every_type_in_binary(weir, agent):
+    weir.sql(f"CREATE STREAM typed_{agent} ({COLUMNS}) WITH (agent = '{agent}')")
+
+    async def work(connection):
+        places = ", ".join(f"${number + 1}" for number in range(len(ROW)))
+        await connection.execute(f"INSERT INTO typed_{agent} VALUES ({places})", *ROW)
+        return await connection.fetch(f"SELECT * FROM retained(typed_{agent})")
+    assert [tuple(row) for row in with_asyncpg(weir, work)] == [ROW]
+
+
+def test_psycopg_pipelines_writes_and_reads_in_both_formats(weir, agent):
+    weir.sql(f"CREATE STREAM piped_{agent} ({COLUMNS}) WITH (agent = '{agent}')")
+    with psycopg.connect(weir.dsn) as connection:
+        places = ", ".join(["%s"] * len(ROW))
+        connection.cursor().executemany(f"INSERT INTO piped_{agent} VALUES ({places})", [ROW] * 50)
+        connection.commit()
+        for binary in False, True:
+            found = connection.execute(f"SELECT * FROM retained(piped_{agent})", binary=binary)
+            assert found.fetchall() == [ROW] * 50
+
+
+def test_asyncpg_iterates_over_a_slow_stream_and_fetches_whole_batches(weir, agent):
+    weir.sql(f"CREATE STREAM slow_{agent} (n int) WITH (agent = '{agent}')")
+    follow = f"SELECT n FROM slow_{agent} SINCE START"
+
+    def publish(number):
+        weir.sql(f"INSERT INTO slow_{agent} VALUES ({number})")
+
+    async def work(connection):
+        await connection.transaction().start()
+        publish(1)
+        async for row in connection.cursor(follow, prefetch=50):
+            if row["n"] == 3:
+                break
+            publish(row["n"] + 1)
+        cursor = await connection.cursor(follow)
+        batch, _ = await asyncio.gather(cursor.fetch(4), asyncio.to_thread(publish, 4))
+        return [row["n"] for row in batch]
+    assert with_asyncpg(weir, work) == [1, 2, 3, 4]
