@@ -71,7 +71,7 @@ typedef struct {
 typedef VECTOR(pg_proc) pg_proc_list;
 
 typedef struct {
-    const char *name, *value;
+    const char *name, *value, *description;
 } pg_setting;
 
 /* Who asks. There is one role and one database, and they go by the names that the client gave. */
@@ -88,7 +88,7 @@ typedef struct inventory {
     size_t cells_made;        /* for the virtual tables that have been read */
 } inventory;
 
-/* Lives in `memory`, as the viewer's strings must, and keeps the relations alive. */
+/* Lives in `memory`, as the viewer's names must, and keeps the relations alive. */
 inventory *inventory_take(const catalog *relations, pg_viewer viewer, arena *memory);
 
 /* These return NULL if there is none. With no `schema_oid`, it is the one that a query would read.

@@ -49,6 +49,7 @@ static void fill_settings(table_rows *rows, inventory *objects)
         row_begin(rows);
         row_text(rows, "name", each->name);
         row_text(rows, "setting", each->value);
+        row_text(rows, "short_desc", each->description);
     }
 }
 

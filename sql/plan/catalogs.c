@@ -11,8 +11,19 @@
 
 static pg_viewer viewer_of(planner *self)
 {
-    (void)self;
-    return (pg_viewer){.user = "weir", .database = "weir"};
+    session_facts *facts = self->given.session;
+    /* A plain view is being defined, and only its columns matter. */
+    if (!facts)
+        return (pg_viewer){.user = "", .database = ""};
+    facts->were_consulted = true;
+    pg_viewer viewer = {.user = arena_strdup(self->memory, facts->user),
+                        .database = arena_strdup(self->memory, facts->database)};
+    pg_setting each;
+    while ((each.name = facts->list(viewer.settings.count, &each.description))) {
+        each.value = facts->read(facts, each.name, self->err);
+        ARENA_PUSH(self->memory, viewer.settings, each);
+    }
+    return viewer;
 }
 
 /* A view that keeps rows has to get the same plan each time, whatever DDL has been run since. */

@@ -23,6 +23,8 @@ struct session_facts {
     const char *user, *database;
     int32_t process_id;
     VECTOR(named_setting) settings; /* those that do not have their default */
+    /* The names of the settings, by number; NULL past the last. */
+    const char *(*list)(size_t number, const char **description);
     /* The present value of any setting. */
     const char *(*read)(const session_facts *self, const char *name, error *err);
     /* The value as SHOW would give it once it is set. `text` is NULL for the default. */

@@ -19,12 +19,21 @@ static const char *read_setting(const session_facts *self, const char *name, err
     return known ? known->default_value : NULL;
 }
 
+static const char *list_setting(size_t number, const char **description)
+{
+    if (number >= setting_count)
+        return NULL;
+    *description = setting_table[number].description;
+    return setting_table[number].name;
+}
+
 session_facts *facts_new(const char *user, const char *database, int32_t process_id, arena *memory)
 {
     session_facts *self = ARENA_NEW(memory, session_facts);
     *self = (session_facts){.user = user,
                             .database = database,
                             .process_id = process_id,
+                            .list = list_setting,
                             .read = read_setting,
                             .check = setting_check};
     return self;
