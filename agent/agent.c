@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "agent/express.h"
 #include "agent/gateway/http/http_door.h"
 #include "agent/gateway/postgres/server.h"
 #include "agent/membership.h"
@@ -24,6 +25,7 @@ struct agent {
     gateway *door;
     VECTOR(front_door *) front_doors;
     VECTOR(struct pollfd) descriptors; /* of each */
+    express *lookups;                  /* NULL without front doors */
     membership *member;
     int64_t next_tick_us;
 };
@@ -76,6 +78,8 @@ static bool add_front_door(agent *self, front_door *added)
 {
     if (!added)
         return false;
+    if (added->express)
+        express_open(self->lookups, self->home, added);
     VECTOR_PUSH(self->front_doors, added);
     VECTOR_PUSH(self->descriptors, (struct pollfd){.fd = added->descriptor, .events = POLLIN});
     return true;
@@ -124,7 +128,11 @@ agent *agent_new(const platform *host, const agent_options *options, error *err)
                                        options->recent_bytes,  options->limits};
     agent *self = NEW(agent);
     self->host = host;
-    self->home = partition_open(host, &storage, err);
+    if (options->has_front_doors) {
+        self->lookups = express_new(host, options->spin_us, err);
+        self->host = self->lookups ? express_host(self->lookups) : NULL;
+    }
+    self->home = self->host ? partition_open(self->host, &storage, err) : NULL;
     if (!self->home || !connect_parts(self, options, err))
         agent_destroy(&self);
     return self;
@@ -135,6 +143,8 @@ void agent_destroy(agent **self)
     agent *it = *self;
     if (!it)
         return;
+    if (it->lookups)
+        express_close(it->lookups);
     if (it->home)
         analyses_halt(it->home);
     VECTOR_EACH (each, it->front_doors)
@@ -154,6 +164,7 @@ void agent_destroy(agent **self)
     if (it->outlets)
         publisher_destroy(&it->outlets);
     partition_destroy(&it->home);
+    express_destroy(&it->lookups);
     free(it);
     *self = NULL;
 }
@@ -235,10 +246,12 @@ int64_t agent_step(agent *self)
     return deadline_us;
 }
 
-const struct pollfd *agent_descriptors(const agent *self, size_t *count)
+void agent_wait(agent *self, int64_t deadline_us)
 {
-    *count = self->descriptors.count;
-    return self->descriptors.items;
+    if (self->lookups)
+        express_wait(self->lookups, self->descriptors.items, self->descriptors.count, deadline_us);
+    else
+        self->host->net->wait(self->host->net, deadline_us);
 }
 
 gateway *agent_gateway(const agent *self)

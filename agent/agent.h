@@ -20,6 +20,7 @@ typedef struct {
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
     bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
     const char *http_hosts, *http_origins; /* see http_door.h */
+    int64_t spin_us; /* how long to look for the next look-up before sleeping */
     const char *host_name;
     int64_t pid;
     limits limits;
@@ -30,6 +31,7 @@ typedef struct {
 
 #define AGENT_CHECKPOINT_BYTES (64 << 20)
 #define AGENT_RECENT_BYTES (8 << 20)
+#define AGENT_SPIN_US 50
 
 /* Recovers from the directory, and binds. Does not need the broker. */
 agent *agent_new(const platform *host, const agent_options *options, error *err);
@@ -38,8 +40,8 @@ void agent_destroy(agent **self);
 
 /* Does a bounded amount of work, without waiting, and returns its next deadline. */
 int64_t agent_step(agent *self);
-/* What to wait on, besides the platform's net. */
-const struct pollfd *agent_descriptors(const agent *self, size_t *count);
+/* Until the deadline, or until there is work for a step. It answers look-ups by key meanwhile. */
+void agent_wait(agent *self, int64_t deadline_us);
 /* For a door that the caller drives itself, where there are no sockets. */
 struct gateway *agent_gateway(const agent *self);
 

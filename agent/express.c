@@ -72,7 +72,8 @@ static void serve_until_done(void *context, int done)
     struct pollfd awaited[] = {{done, POLLIN, 0}, {self->door->descriptor, POLLIN, 0}};
     self->home->is_interrupted = true;
     while (!awaited[0].revents) {
-        const int ready = poll(awaited, COUNT_OF(awaited), is_spinning(self, now_of(self)) ? 0 : -1);
+        const int ready =
+            poll(awaited, COUNT_OF(awaited), is_spinning(self, now_of(self)) ? 0 : -1);
         if (ready == 0)
             sched_yield();
         else if (ready > 0 && awaited[1].revents)
@@ -137,13 +138,6 @@ void express_close(express *self)
     self->door = NULL;
 }
 
-bool express_needs_step(express *self)
-{
-    const bool needs_step = self->needs_step;
-    self->needs_step = false;
-    return needs_step;
-}
-
 void express_wait(express *self, const struct pollfd *descriptors, size_t count,
                   int64_t deadline_us)
 {
@@ -151,10 +145,10 @@ void express_wait(express *self, const struct pollfd *descriptors, size_t count,
     uint32_t door_bit = 0;
     for (size_t at = 0; at < count; at++)
         door_bit |= (uint32_t)(descriptors[at].fd == self->door->descriptor) << at;
-    for (bool is_first = true; !express_needs_step(self); is_first = false) {
+    for (bool is_first = true; !self->needs_step; is_first = false) {
         const int64_t now_us = now_of(self);
         if (!is_first && now_us >= deadline_us)
-            return;
+            break;
         const int64_t until_us = is_spinning(self, now_us) ? DEADLINE_NOW : deadline_us;
         const net_wakeup cause =
             (is_first ? net_zmq_wait : net_zmq_wait_again)(network, descriptors, count, until_us);
@@ -164,4 +158,5 @@ void express_wait(express *self, const struct pollfd *descriptors, size_t count,
         else if (!self->needs_step && until_us < deadline_us)
             sched_yield();
     }
+    self->needs_step = false;
 }

@@ -24,5 +24,3 @@ void express_close(express *self);
  * the door's, has work for a step. */
 void express_wait(express *self, const struct pollfd *descriptors, size_t count,
                   int64_t deadline_us);
-/* Whether the door has put work aside since this was last asked. */
-bool express_needs_step(express *self);

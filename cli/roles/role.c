@@ -83,10 +83,7 @@ static bool drive_agent(agent *self, const role_settings *settings, const platfo
                                 settings->broker_url);
             grace_end_us = DEADLINE_NEVER;
         }
-        size_t count;
-        const struct pollfd *descriptors = agent_descriptors(self, &count);
-        net_zmq_wait(host->net, descriptors, count,
-                     is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
+        agent_wait(self, is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
     }
     return agent_stop(self, err);
 }
@@ -106,6 +103,7 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
                              .has_front_doors = true,
                              .http_hosts = settings->http_hosts,
                              .http_origins = settings->http_origins,
+                             .spin_us = settings->spin_us,
                              .host_name = host_name,
                              .pid = getpid(),
                              .limits = settings->limits,

@@ -22,6 +22,7 @@ typedef struct {
     const char *etcd_url;
     limits limits;
     int64_t segment_bytes, checkpoint_bytes, recent_bytes;
+    int64_t spin_us;
 
     int64_t agents; /* 0 for all roles in one process */
     const char *script_path;
@@ -30,7 +31,8 @@ typedef struct {
 
 #define ROLE_DEFAULTS                                                                              \
     .listen = "127.0.0.1", .limits = {LIMITS_DEFAULT_MEMBERS}, .segment_bytes = LOG_SEGMENT_BYTES, \
-    .checkpoint_bytes = AGENT_CHECKPOINT_BYTES, .recent_bytes = AGENT_RECENT_BYTES
+    .checkpoint_bytes = AGENT_CHECKPOINT_BYTES, .recent_bytes = AGENT_RECENT_BYTES,                \
+    .spin_us = AGENT_SPIN_US
 
 #define ROLE_OPTION(name, argument, kind, ...)                                                     \
     OPTION(name, argument, kind, role_settings, __VA_ARGS__)
@@ -92,6 +94,9 @@ typedef struct {
                     "further host names by which HTTP requests may come, with commas"),            \
         ROLE_OPTION("http-origins", "ORIGINS", OPTION_TEXT, http_origins,                          \
                     "the web pages that may call the HTTP port, such as https://example.com"),     \
+        ROLE_OPTION("spin-us", "N", OPTION_INTEGER, spin_us,                                       \
+                    "how many microseconds to stay awake after a look-up by key (default 50)",     \
+                    .min = 0, .max = 10000),                                                       \
         ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
                     "the address at which others reach this host (default the --listen address, "  \
                     "or the host's name if that is 0.0.0.0)")

@@ -13,7 +13,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import engines
-import psycopg2  # type: ignore[import]
+import psycopg2
 from engines import Bench, judged, run
 from harness.postgres import Server, find_programs  # type: ignore[import]
 
@@ -42,7 +42,7 @@ class Figures:
 
 
 def median_of(runs: list[Figures]) -> Figures:
-    return Figures(*map(statistics.median, zip(*map(astuple, runs))))
+    return Figures(*(statistics.median(figures) for figures in zip(*map(astuple, runs))))
 
 
 @dataclass
@@ -156,7 +156,8 @@ def idle_megabytes(store: Store, server: engines.Server) -> float:
             with connections.enter_context(closing(connect(store))).cursor() as cursor:
                 cursor.execute(f"PREPARE lookup (int) AS {LOOKUP.format('$1')}")
                 cursor.execute(f"EXECUTE lookup ({key})")
-        return server.megabytes("VmRSS") - before
+        after = server.megabytes("VmRSS")
+    return after - before
 
 
 def compare_rates(lookups: Lookups, stores: dict[str, Store]) -> None:

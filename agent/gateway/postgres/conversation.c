@@ -183,6 +183,7 @@ void put_setting_changes(conversation *self)
 void put_ready(conversation *self)
 {
     const size_t start = message_begin(output_of(self), SERVER_READY);
+    self->is_ready = true;
     buffer_append_char(output_of(self), (char)session_phase_of(self->session));
     message_end(output_of(self), start);
     self->stage = STAGE_MESSAGES;
@@ -268,6 +269,7 @@ message_arrival take_message(conversation *self, char *type, message_body *body,
     if (input.size < HEADER_BYTES)
         return MESSAGE_AWAITED;
     *type = input.data[0];
+    self->is_ready = false;
     const int64_t size = big_endian_get_signed(input.data + 1, LENGTH_BYTES) - LENGTH_BYTES;
     if (!find_kind(*type) || size < 0) {
         /* Nothing tells where the next message starts. */
@@ -297,6 +299,8 @@ static conversation_need step_messages(conversation *self)
     char type;
     message_body body;
     error err;
+    if (answer_lookup(self, LOOK_AT_ALL))
+        return NEEDS_TURN;
     const message_arrival arrival = take_message(self, &type, &body, &err);
     if (arrival == MESSAGE_AWAITED || arrival == MESSAGE_FATAL)
         return arrival == MESSAGE_AWAITED ? NEEDS_INPUT : NEEDS_NOTHING;
@@ -339,6 +343,21 @@ conversation_need conversation_step(conversation *self)
             break;
     }
     return self->need;
+}
+
+bool conversation_answer_lookups(conversation *self)
+{
+    int answered = 0;
+    while (answered < TURNS_PER_STEP && queue_slice(&self->output).size < OUTPUT_BYTES &&
+           answer_lookup(self, LOOK_AT_FLUSHED))
+        answered++;
+    return answered > 0;
+}
+
+bool conversation_is_idle(const conversation *self)
+{
+    return self->stage == STAGE_MESSAGES && queue_slice(&self->input).size == 0 &&
+           queue_slice(&self->output).size == 0;
 }
 
 int64_t conversation_deadline(const conversation *self)

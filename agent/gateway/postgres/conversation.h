@@ -49,6 +49,12 @@ typedef enum {
 conversation_need conversation_step(conversation *self);
 int64_t conversation_deadline(const conversation *self);
 
+/* Answers the look-ups by key with which the input starts, as long as they depend on nothing that
+ * is not flushed, so that the output may be sent at once. Returns whether there were any. */
+bool conversation_answer_lookups(conversation *self);
+/* Whether it has nothing to read, to run or to send. */
+bool conversation_is_idle(const conversation *self);
+
 /* What is yet to be sent. Call it only after a flush of the partition. */
 slice conversation_output(conversation *self);
 void conversation_sent(conversation *self, size_t bytes);

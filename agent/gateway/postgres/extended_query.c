@@ -233,3 +233,95 @@ bool on_close(conversation *self, message_body *body, error *err)
     put_bare_message(output_of(self), SERVER_CLOSE_COMPLETE);
     return true;
 }
+
+/* The messages of one run of a statement through the unnamed portal. */
+typedef struct {
+    message_body bind;
+    bool describes;
+    int32_t max_rows;
+    size_t bytes;
+} whole_run;
+
+static bool peek_message(message_body *input, client_message type, message_body *body)
+{
+    message_body rest = *input;
+    if (body_char(&rest) != (char)type)
+        return false;
+    const int64_t size = (int64_t)body_int32(&rest) - LENGTH_BYTES;
+    *body = (message_body){.rest = body_bytes(&rest, (size_t)size)};
+    if (!rest.is_short)
+        *input = rest;
+    return !rest.is_short;
+}
+
+static bool is_all_read(const message_body *body)
+{
+    return !body->is_short && body->rest.size == 0;
+}
+
+static bool peek_whole_run(slice bytes, whole_run *out)
+{
+    message_body input = {.rest = bytes}, body;
+    if (!peek_message(&input, CLIENT_BIND, &out->bind))
+        return false;
+    out->describes = peek_message(&input, CLIENT_DESCRIBE, &body);
+    if (out->describes &&
+        (body_char(&body) != TARGET_PORTAL || body_string(&body).size > 0 || !is_all_read(&body)))
+        return false;
+    if (!peek_message(&input, CLIENT_EXECUTE, &body) || body_string(&body).size > 0)
+        return false;
+    out->max_rows = body_int32(&body);
+    if (!is_all_read(&body) || !peek_message(&input, CLIENT_SYNC, &body) || !is_all_read(&body))
+        return false;
+    out->bytes = bytes.size - input.rest.size;
+    return true;
+}
+
+static void put_whole_run(conversation *self, const whole_run *run, const batch *row,
+                          const schema *fields, const bool *is_binary)
+{
+    buffer *out = output_of(self);
+    put_bare_message(out, SERVER_BIND_COMPLETE);
+    if (run->describes)
+        put_row_description(out, fields, is_binary);
+    put_data_rows(self, row, fields, is_binary);
+    if (row->rows == 1 && run->max_rows == 1) {
+        put_bare_message(out, SERVER_PORTAL_SUSPENDED);
+    } else {
+        buffer_append_string(&self->tag, row->rows ? "SELECT 1" : "SELECT 0");
+        put_tag(self);
+    }
+    put_ready(self);
+}
+
+/* Outside a transaction the portal would not outlast the Sync, so none is made. An error is left
+ * for the messages to meet one by one. */
+bool answer_lookup(conversation *self, lookup_reach reach)
+{
+    whole_run run;
+    if (self->stage != STAGE_MESSAGES || !self->is_ready ||
+        !peek_whole_run(queue_slice(&self->input), &run) ||
+        (int64_t)run.bytes > self->door->limits->max_frame_bytes)
+        return false;
+    arena *memory = fresh_scratch(self);
+    bind_message bind;
+    error err;
+    if (!read_bind(&run.bind, memory, &bind, &err) || bind.portal_name.size > 0)
+        return false;
+    const prepared *source = session_find_prepared(self->session, bind.statement_name.data, &err);
+    const signature *takes = source ? prepared_signature(source) : NULL;
+    value *values = ARENA_ARRAY(memory, value, bind.count);
+    if (!takes || !takes->fields ||
+        !check_formats(bind.result_formats, takes->fields->count, "result columns", &err) ||
+        !parse_parameters(self->session, &bind, takes, memory, values, &err))
+        return false;
+    const batch *row = session_look_up(self->session, source, values, reach, memory);
+    if (!row)
+        return false;
+    bool *is_binary = ARENA_ARRAY(memory, bool, takes->fields->count);
+    for (uint32_t i = 0; i < takes->fields->count; i++)
+        is_binary[i] = format_at(bind.result_formats, i) == FORMAT_BINARY;
+    put_whole_run(self, &run, row, takes->fields, is_binary);
+    self->input.taken += run.bytes;
+    return true;
+}

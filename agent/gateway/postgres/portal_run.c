@@ -92,11 +92,10 @@ bool portal_run_start(conversation *self, portal *source, uint32_t max_rows, boo
     return (tree->copy->query ? start_copy_out : start_copy_in)(self, tree->copy, err);
 }
 
-static void put_data_rows(conversation *self, const batch *rows)
+void put_data_rows(conversation *self, const batch *rows, const schema *fields,
+                   const bool *is_binary)
 {
     buffer *out = output_of(self);
-    const schema *fields = portal_fields(self->run.source);
-    const bool *is_binary = portal_binary_fields(self->run.source);
     for (uint32_t row = 0; row < rows->rows; row++) {
         const size_t start = message_begin(out, SERVER_DATA_ROW);
         big_endian_append(out, 2, fields->count);
@@ -178,7 +177,11 @@ conversation_need step_execute(conversation *self)
         suspend(self);
         break;
     case QUERY_READY:
-        (run->copy_to ? put_copy_rows : put_data_rows)(self, rows);
+        if (run->copy_to)
+            put_copy_rows(self, rows);
+        else
+            put_data_rows(self, rows, portal_fields(run->source),
+                          portal_binary_fields(run->source));
         run->rows += rows->rows;
         if (run->rows == run->max_rows)
             suspend(self);

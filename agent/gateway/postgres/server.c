@@ -44,6 +44,7 @@ struct postgres_server {
     gateway *door;
     int listener;
     bool is_listening;
+    bool has_muted; /* the listener or an active connection, until the next step */
     VECTOR(connection *) connections;
     VECTOR(connection *) active;
     int64_t sessions;
@@ -275,9 +276,75 @@ static void step_connection(connection *self)
         dismiss(self);
 }
 
+static void update_watch(connection *self)
+{
+    const bool reads = !self->has_no_more_input && conversation_wants_input(self->talk);
+    const uint32_t events = (reads ? EPOLLIN : 0) | (self->is_blocked ? EPOLLOUT : 0) |
+                            (self->has_hung_up ? 0 : EPOLLRDHUP);
+    if (events != self->watched)
+        watch(self->server, EPOLL_CTL_MOD, self->socket, events, self);
+    self->watched = events;
+}
+
+/* An active connection may be in the middle of a message, so not even its input is touched. */
+static void mute(postgres_server *self, connection *busy)
+{
+    self->has_muted = true;
+    if (!busy) {
+        set_listening(self, false);
+        return;
+    }
+    /* A hang-up cannot be masked, but can be told just once. */
+    busy->watched = EPOLLONESHOT;
+    watch(self, EPOLL_CTL_MOD, busy->socket, busy->watched, busy);
+}
+
+static void unmute(postgres_server *self)
+{
+    self->has_muted = false;
+    set_listening(self, true);
+    VECTOR_EACH (each, self->active)
+        update_watch(*each);
+}
+
+/* False if there is more to do than that. */
+static bool answer_lookups(connection *self, uint32_t events, express_outcome *outcome)
+{
+    if (events != EPOLLIN || self->need != NEEDS_INPUT || self->is_blocked)
+        return false;
+    receive(self);
+    if (conversation_answer_lookups(self->talk)) {
+        outcome->has_answered = self->was_active = true;
+        transmit(self);
+    }
+    return conversation_is_idle(self->talk) && !self->is_broken && !self->has_hung_up;
+}
+
+static express_outcome express(front_door *face)
+{
+    postgres_server *self = (postgres_server *)face;
+    express_outcome outcome = {0};
+    struct epoll_event events[EVENTS_PER_STEP];
+    const int count = epoll_wait(face->descriptor, events, EVENTS_PER_STEP, 0);
+    for (int i = 0; i < count; i++) {
+        connection *it = events[i].data.ptr;
+        if (!it || it->is_active) {
+            mute(self, it);
+            outcome.needs_step = true;
+        } else if (!answer_lookups(it, events[i].events, &outcome)) {
+            activate(it);
+            it->need = NEEDS_TURN;
+            outcome.needs_step = true;
+        }
+    }
+    return outcome;
+}
+
 static int64_t step(front_door *face)
 {
     postgres_server *self = (postgres_server *)face;
+    if (self->has_muted)
+        unmute(self);
     struct epoll_event events[EVENTS_PER_STEP];
     const int count = epoll_wait(face->descriptor, events, EVENTS_PER_STEP, 0);
     for (int i = 0; i < count; i++) {
@@ -302,16 +369,6 @@ static bool is_finished(const connection *self)
         return true;
     return !self->is_blocked &&
            (self->need == NEEDS_NOTHING || (self->need == NEEDS_INPUT && self->has_no_more_input));
-}
-
-static void update_watch(connection *self)
-{
-    const bool reads = !self->has_no_more_input && conversation_wants_input(self->talk);
-    const uint32_t events = (reads ? EPOLLIN : 0) | (self->is_blocked ? EPOLLOUT : 0) |
-                            (self->has_hung_up ? 0 : EPOLLRDHUP);
-    if (events != self->watched)
-        watch(self->server, EPOLL_CTL_MOD, self->socket, events, self);
-    self->watched = events;
 }
 
 /* Returns its deadline, and says in `is_active` whether the next step is to visit it. */
@@ -385,7 +442,7 @@ front_door *postgres_server_new(gateway *door, const char *address, int port, er
         return NULL;
     }
     postgres_server *self = NEW(postgres_server);
-    self->face = (front_door){epoll_create1(EPOLL_CLOEXEC), step, send_output, NULL, destroy};
+    self->face = (front_door){epoll_create1(EPOLL_CLOEXEC), step, send_output, express, destroy};
     self->door = door;
     self->listener = listener;
     self->is_listening = true;

@@ -51,6 +51,7 @@ struct conversation {
     size_t shown_bytes;   /* of the output, those that are known to be durable */
     size_t discard_bytes; /* of a message that is too large, those that have yet to come */
     bool has_started;
+    bool is_ready; /* it has taken no message since ReadyForQuery */
     bool has_refused_tls, has_refused_gss;
     bool skips_to_sync; /* after an error in an extended query */
     bool is_canceled, has_new_cancel;
@@ -110,6 +111,9 @@ bool on_bind(conversation *self, message_body *body, error *err);
 bool on_describe(conversation *self, message_body *body, error *err);
 bool on_execute(conversation *self, message_body *body, error *err);
 bool on_close(conversation *self, message_body *body, error *err);
+/* Answers Bind, Describe, Execute and Sync at one go, if they come next and only look a key up.
+ * Otherwise it takes nothing and gives nothing. */
+bool answer_lookup(conversation *self, lookup_reach reach);
 
 /* portal_run.c */
 
@@ -120,6 +124,8 @@ const schema *described_fields(const statement *tree, const schema *fields);
 /* `max_rows` is 0 for all. */
 bool portal_run_start(conversation *self, portal *source, uint32_t max_rows, bool is_last,
                       error *err);
+void put_data_rows(conversation *self, const batch *rows, const schema *fields,
+                   const bool *is_binary);
 void portal_run_clear(portal_run *self);
 conversation_need step_execute(conversation *self);
 conversation_need step_copy_in(conversation *self);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "agent/gateway/gateway.h"
+#include "agent/runtime/point_lookup.h"
 #include "agent/runtime/query.h"
 #include "sql/parse/parser.h"
 
@@ -66,6 +67,11 @@ prepared *session_prepare(session *self, const char *name, slice sql, const sql_
 prepared *session_find_prepared(session *self, const char *name, error *err);
 void session_deallocate(session *self, const char *name);
 const signature *prepared_signature(const prepared *self);
+
+/* Right after a sync: does all that binding, running and syncing would, if the statement looks one
+ * key up and is outside a transaction. Gives its row or none; or NULL, having done nothing. */
+const batch *session_look_up(session *self, const prepared *source, const value *values,
+                             lookup_reach reach, arena *memory);
 
 /* `values` are of the signature's types, and are copied. The name "" replaces the last portal of
  * that name. A portal keeps its statement alive. */
