@@ -90,7 +90,7 @@ static bool answer_returned(request *asked, writing *self, uint64_t count, const
     }
     const invocation call = self->call;
     self->call.memory = NULL;
-    return open_answer(asked, call, returned);
+    return open_returned(asked, call, returned);
 }
 
 static bool finish_in_transaction(request *asked, writing *self, transaction *within)

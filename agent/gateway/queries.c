@@ -16,6 +16,7 @@ typedef struct {
     cursor *source; /* NULL once it is handed to the client */
     const plan *plan;
     bool wants_cursor;
+    bool is_write;      /* the rows are those of RETURNING */
     int64_t first_rows; /* to be sent with the reply; 0 for none */
     bool as_frames;
     uint64_t rows;
@@ -62,6 +63,8 @@ static bool answer_cursor(request *asked, opening *self)
         pack_string(map_key(&described, "type"), type_format(each->type, asked->memory));
     }
     pack_bool(map_key(&answer, "endless"), source->is_endless);
+    if (self->is_write)
+        pack_uint(map_key(&answer, "count"), self->rows);
     if (self->first_rows > 0 && !source->is_endless &&
         fetch_first_rows(source, self->first_rows, self->as_frames, &answer))
         return true;
@@ -174,7 +177,15 @@ bool run_select(request *asked, invocation call)
     return start_query(asked, call, call.tree, call.wants_cursor ? step_open : step_count);
 }
 
-bool open_answer(request *asked, invocation call, const batch *answer)
+bool open_returned(request *asked, invocation call, const batch *rows)
+{
+    opening *self = begin_opening(asked, &call);
+    if (self)
+        self->is_write = true;
+    return self && give_answer(asked, self, rows);
+}
+
+static bool open_answer(request *asked, invocation call, const batch *answer)
 {
     if (!answer) {
         arena_destroy(&call.memory);

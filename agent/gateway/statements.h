@@ -22,7 +22,7 @@ bool run_session_statement(request *asked, invocation call);
 bool run_explain(request *asked, invocation call);
 bool run_write(request *asked, invocation call);
 
-/* The same with rows that are ready; it fails if they are NULL. */
-bool open_answer(request *asked, invocation call, const batch *answer);
+/* The same for the rows of RETURNING, which are in the arena. */
+bool open_returned(request *asked, invocation call, const batch *rows);
 
 void answer_count(request *asked, uint64_t count);

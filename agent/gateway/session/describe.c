@@ -27,6 +27,7 @@ static bool describe_write(const partition *home, const statement *tree, paramet
                            arena *memory, description *out, error *err)
 {
     const write_plan *how = plan_write(tree, home->catalog, given, memory, err);
+    out->fields = how ? how->returning : NULL;
     out->writes_elsewhere = how && !partition_owns(home, how->target);
     return how != NULL;
 }
