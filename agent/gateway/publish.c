@@ -2,28 +2,13 @@
 #include <inttypes.h>
 
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/load_target.h"
 #include "agent/gateway/staging.h"
 #include "agent/gateway/transactions/requests.h"
 
 #define MAX_PRODUCER_BYTES 255
 /* How much larger than a frame may be its rows may be, once they are unpacked. */
 #define MAX_EXPANSION 8
-
-static bool check_writable(const relation *target, error *err)
-{
-    if (relation_is_system(target) || target->timeline_of)
-        return error_set(err, SQLSTATE_READ_ONLY, "%s is a system relation, and is read-only",
-                         target->name);
-    if (target->source_id)
-        return error_set(err, SQLSTATE_READ_ONLY,
-                         "%s is a mirror, and is read-only; write to its table in the database",
-                         target->name);
-    if (target->query)
-        return error_set(err, SQLSTATE_WRONG_KIND,
-                         "%s is a view, and only its query writes it; publish to its input, %s",
-                         target->name, target->inputs.items[0]->name);
-    return true;
-}
 
 /* Rows for a table with history may give their periods. */
 static const schema *published_schema(const topic *target)
@@ -259,7 +244,7 @@ static bool write_as_statement(request *asked, topic *target, const publication 
 bool handle_publish(request *asked)
 {
     const relation *named = request_relation(asked);
-    if (!named || !check_writable(named, &asked->err) ||
+    if (!named || !load_target_check_writable(named, &asked->err) ||
         !transaction_enter_publication(asked, named))
         return false;
     if (!partition_owns(asked->door->home, named) && !map_has(&asked->fields, "topic_id"))

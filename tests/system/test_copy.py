@@ -170,7 +170,7 @@ def test_copy_from_reads_what_postgres_reads_wherever_the_data_is_cut(both, opti
     ours, theirs = both
     expected = load_words(theirs, f"FROM STDIN {options}", data)
     assert load_words(ours, f"FROM STDIN {options}", data) == expected
-    bytewise = (data[at:at + 1] for at in range(len(data)))
+    bytewise = (data[at:at + 1] for at in range(len(data) + 1))
     assert load_words(ours, f"FROM STDIN {options}", *bytewise) == expected
 
 
@@ -241,7 +241,7 @@ def test_a_load_is_all_or_nothing_on_any_agent(weir, both, agent, kind, key, opt
     try:
         with pytest.raises(psycopg.DataError, match="line 10001,"):
             copy_in(ours, sql, numbers(10_000), "bad\n")
-        with pytest.raises(KeyError), ours.cursor().copy(sql) as copy:
+        with pytest.raises(psycopg.errors.QueryCanceled), ours.cursor().copy(sql) as copy:
             copy.write(numbers(10_000))
             raise KeyError("the client gives up")
         with ours.transaction(force_rollback=True):
@@ -267,6 +267,15 @@ def test_a_history_takes_periods(both):
                         "SELECT rate FROM rates ORDER BY 1").fetchall() == [(5,), (6,)]
     with pytest.raises(psycopg.DataError, match="line 1"):
         copy_in(ours, sql, "2,5,2021-01-01,2020-01-01\n")
+
+
+def test_a_load_fails_if_its_table_is_replaced_meanwhile(weir, both):
+    weir.sql("CREATE STREAM moving (n int)")
+    with pytest.raises(psycopg.errors.SerializationFailure, match="altered or dropped"), \
+            both[0].cursor().copy("COPY moving FROM STDIN") as copy:
+        weir.sql("DROP STREAM moving; CREATE STREAM moving (other int)")
+        copy.write("1\n")
+    assert weir.rows("SELECT * FROM retained(moving)") == []
 
 
 def test_a_view_takes_no_rows(both):

@@ -4,11 +4,11 @@
 #include <microhttpd.h>
 
 #include "agent/gateway/http/routes.h"
+#include "agent/gateway/load_target.h"
 #include "agent/gateway/local_request.h"
 #include "base/json.h"
 #include "base/number_text.h"
 #include "base/value_text.h"
-#include "topics/frame.h"
 #include "topics/input/input.h"
 #include "topics/input/source.h"
 
@@ -31,8 +31,7 @@ static const struct {
 typedef struct {
     http_exchange *asked;
     slice peer;
-    relation *target;
-    relation *written; /* the target or its timeline, whose schema the rows have */
+    load_target target;
     input_options reading;
     const char *producer;
     int64_t first_seq; /* 0 if the events are not numbered */
@@ -116,32 +115,18 @@ static bool read_options(upload *self, error *err)
     return true;
 }
 
-static bool find_target(upload *self, error *err)
-{
-    const catalog *known = self->asked->door->home->catalog;
-    const relation *found = catalog_require(known, self->asked->subject, err);
-    if (!found)
-        return false;
-    if (!relation_has_topic(found))
-        return error_set(err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",
-                         found->name, relation_kind_name(found->kind));
-    self->target = relation_retain(found);
-    self->written =
-        relation_retain(found->options.history ? catalog_find_id(known, found->id + 1) : found);
-    self->reading.fields = &self->written->schema;
-    self->reading.allow_deletes = found->kind == RELATION_CTABLE;
-    return true;
-}
-
 static void *start(http_exchange *asked)
 {
     upload *self = ARENA_NEW(asked->memory, upload);
     *self = (upload){asked, local_peer(asked->door, asked->memory), .system_time = VALUE_NULL};
     error err;
-    if (!read_options(self, &err) || !find_target(self, &err)) {
+    if (!read_options(self, &err) ||
+        !load_target_open(&self->target, asked->door->home->catalog, asked->subject, &err)) {
         exchange_fail(asked, &err, "");
         return NULL;
     }
+    self->reading.fields = &self->target.fields;
+    self->reading.allow_deletes = self->target.definition->kind == RELATION_CTABLE;
     const slice body = {buffer_string(&asked->body), asked->body.size};
     if (strncmp(body.data, "\x1f\x8b", 2) == 0) {
         self->trial = source_open_bytes(body);
@@ -157,8 +142,7 @@ static void release(void *state)
     local_peer_forget(self->asked->door, self->peer);
     source_close(&self->trial);
     input_close(&self->reader);
-    relation_release(&self->target);
-    relation_release(&self->written);
+    load_target_close(&self->target);
     buffer_free(&self->request);
     buffer_free(&self->reasons);
     buffer_free(&self->notices);
@@ -210,8 +194,7 @@ static void send_part(upload *self, const input_part *part)
 {
     buffer *out = &self->request;
     out->size = 0;
-    map_writer fields = request_begin(out, "publish");
-    pack_string(map_key(&fields, "topic"), self->target->name);
+    map_writer fields = load_target_request(&self->target, part->rows, out);
     if (self->producer)
         pack_string(map_key(&fields, "producer"), self->producer);
     if (self->first_seq > 0)
@@ -222,9 +205,6 @@ static void send_part(upload *self, const input_part *part)
     if (self->is_atomic && !self->has_read_all && part->rejected.count == 0)
         pack_bool(map_key(&fields, "more"), true);
     pack_rejections(self, part->rejected, map_key(&fields, "rejected"));
-    const size_t start = pack_bytes_begin(map_key(&fields, "batch"));
-    frame_encode(part->rows, false, out);
-    pack_bytes_end(out, start);
 
     self->part_start = self->events;
     self->events += input_part_events(part);
@@ -245,15 +225,12 @@ static bool try_inflating(upload *self, error *err)
 static bool publish_next(upload *self, error *err)
 {
     const gateway *door = self->asked->door;
-    const relation *named = catalog_find(door->home->catalog, self->target->name);
-    if (!named || named->id != self->target->id)
-        return error_set(err, SQLSTATE_NO_RELATION, "%s was dropped or renamed during the request",
-                         self->target->name);
     input_part part;
-    if (!input_next(self->reader, door->host->clock, &part, err))
+    if (!load_target_check_unchanged(&self->target, door->home->catalog, err) ||
+        !input_next(self->reader, door->host->clock, &part, err))
         return false;
     self->has_read_all = input_part_events(&part) == 0;
-    /* An empty part ends a transaction; or shows whether the topic can be written at all. */
+    /* An empty part ends a transaction; or gets an empty body its commit time. */
     if (!self->has_read_all || self->is_atomic || !self->has_sent)
         send_part(self, &part);
     return true;

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
+#include "agent/gateway/load_target.h"
 #include "agent/gateway/local_request.h"
 #include "agent/gateway/session/copy_columns.h"
 #include "agent/gateway/session/copy_reader.h"
 #include "agent/gateway/transactions.h"
 #include "agent/runtime/validation.h"
 #include "base/pg_types.h"
-#include "topics/frame.h"
 
 /* Keeps the batches of a wide table small. */
 #define MAX_BATCH_CELLS (64 << 10)
@@ -20,8 +20,7 @@ struct copy_in {
     gateway *door;
     session *owner;
     const ast_copy *how;
-    relation *target;
-    relation *written; /* the target or its timeline, whose schema the rows have */
+    load_target target;
     int64_t now_us;
 
     schema copied;
@@ -43,35 +42,20 @@ struct copy_in {
     buffer body;
 };
 
-static bool find_target(copy_in *self, error *err)
-{
-    const catalog *known = self->door->home->catalog;
-    const relation *found = catalog_require(known, self->how->target.name, err);
-    if (!found)
-        return false;
-    if (!relation_has_topic(found))
-        return error_set(err, SQLSTATE_WRONG_KIND, "cannot copy into %s, which is a %s",
-                         found->name, relation_kind_name(found->kind));
-    self->target = relation_retain(found);
-    self->written =
-        relation_retain(found->options.history ? catalog_find_id(known, found->id + 1) : found);
-    return true;
-}
-
 static bool find_columns(copy_in *self, error *err)
 {
     const ast_copy *how = self->how;
-    const schema *fields = &self->written->schema;
+    const schema *fields = &self->target.fields;
     const uint32_t count =
-        how->columns.count ? (uint32_t)how->columns.count : self->target->schema.count;
+        how->columns.count ? (uint32_t)how->columns.count : self->target.definition->schema.count;
     self->copied = (schema){ARENA_ARRAY(self->memory, field, count), count};
     self->places = ARENA_ARRAY(self->memory, uint32_t, count);
     for (uint32_t at = 0; at < count; at++) {
         const int place =
             how->columns.count ? schema_find(fields, how->columns.items[at].name) : (int)at;
-        if (place < 0 || fields->fields[place].id == COLUMN_ID_SYSTEM_FROM) {
+        if (place < 0) {
             error_fill(err, SQLSTATE_NO_COLUMN, "%s has no column \"%s\" that can be written",
-                       self->target->name, how->columns.items[at].name);
+                       self->target.definition->name, how->columns.items[at].name);
             err->position = how->columns.items[at].position;
             return false;
         }
@@ -88,7 +72,7 @@ static bool find_columns(copy_in *self, error *err)
 static void start_batch(copy_in *self)
 {
     arena_reset(self->batch_memory);
-    self->rows = batch_new(&self->written->schema, self->capacity, self->batch_memory);
+    self->rows = batch_new(&self->target.fields, self->capacity, self->batch_memory);
     self->rows->rows = 0;
     self->batch_bytes = 0;
 }
@@ -98,14 +82,15 @@ copy_in *copy_in_new(gateway *door, session *owner, const ast_copy *how, bool is
     arena *memory = arena_new();
     copy_in *self = ARENA_NEW(memory, copy_in);
     *self = (copy_in){memory, door, owner, how, .batch_memory = arena_new()};
-    if (!find_target(self, err) || !find_columns(self, err)) {
+    if (!load_target_open(&self->target, door->home->catalog, how->target.name, err) ||
+        !find_columns(self, err)) {
         copy_in_destroy(&self);
         return NULL;
     }
     self->now_us = clock_wall_us(door->host->clock);
     self->reader = copy_reader_new(how, self->copied.count, (size_t)door->limits->max_event_bytes);
     self->awaits_header = how->header != COPY_NO_HEADER;
-    self->capacity = MIN(BATCH_ROWS, MAX_BATCH_CELLS / MAX(1, self->written->schema.count));
+    self->capacity = MIN(BATCH_ROWS, MAX_BATCH_CELLS / MAX(1, self->target.fields.count));
     self->lines = ARENA_ARRAY(memory, uint64_t, self->capacity);
     start_batch(self);
     session_begin_implicit(owner);
@@ -122,10 +107,7 @@ void copy_in_destroy(copy_in **self)
     local_requests_cancel(it->door, it);
     if (it->reader)
         copy_reader_destroy(&it->reader);
-    if (it->target) {
-        relation_release(&it->target);
-        relation_release(&it->written);
-    }
+    load_target_close(&it->target);
     buffer_free(&it->body);
     arena_destroy(&it->batch_memory);
     arena *memory = it->memory;
@@ -156,7 +138,7 @@ void copy_in_end(copy_in *self)
 /* Says where in the data the error is. */
 static bool fail_at(const copy_in *self, uint64_t line, const field *culprit, error *err)
 {
-    return error_context(err, "COPY %s, line %" PRIu64 "%s%s", self->target->name, line,
+    return error_context(err, "COPY %s, line %" PRIu64 "%s%s", self->target.definition->name, line,
                          culprit ? ", column " : "", culprit ? culprit->name : "");
 }
 
@@ -209,10 +191,9 @@ static bool read_value(copy_in *self, uint32_t at, copy_cell cell, value *out, e
 
 static bool take_row(copy_in *self, copy_row row, error *err)
 {
-    if (!check_count(self, row, err))
-        return false;
     batch *rows = self->rows;
-    for (uint32_t at = 0; at < row.count; at++) {
+    /* As in PostgreSQL, a bad value is reported before a missing one, but not before an extra. */
+    for (uint32_t at = 0; at < row.count && row.count <= self->copied.count; at++) {
         value item;
         if (!read_value(self, at, row.cells[at], &item, err))
             return fail_here(self, &self->copied.fields[at], err);
@@ -221,7 +202,7 @@ static bool take_row(copy_in *self, copy_row row, error *err)
         self->batch_bytes += row.cells[at].bytes.size;
     }
     self->lines[rows->rows++] = copy_reader_line(self->reader);
-    return true;
+    return check_count(self, row, err);
 }
 
 /* COPY_ROW once the batch is full. */
@@ -256,16 +237,14 @@ static void fill_defaults(copy_in *self)
 /* The owner checks the rows too, but does not know their lines. */
 static bool check_batch(const copy_in *self, error *err)
 {
-    const relation *current = catalog_find_id(self->door->home->catalog, self->target->id);
-    if (!current || current->schema_version != self->target->schema_version ||
-        strcmp(current->name, self->target->name) != 0)
-        return error_set(err, SQLSTATE_SERIALIZATION, "%s was altered or dropped during the COPY",
-                         self->target->name);
     const int64_t now_us = clock_wall_us(self->door->host->clock);
-    const error **faults =
-        validate_rows(self->target, self->rows, self->door->limits, now_us, self->batch_memory);
-    if (self->written != self->target)
-        faults = validate_periods(self->written, self->rows, now_us, faults, self->batch_memory);
+    const error **faults = validate_rows(self->target.definition, self->rows, self->door->limits,
+                                         now_us, self->batch_memory);
+    const relation *timeline = self->target.timeline;
+    if (timeline)
+        faults = validate_periods(timeline,
+                                  batch_conform(self->rows, &timeline->schema, self->batch_memory),
+                                  now_us, faults, self->batch_memory);
     for (uint32_t row = 0; faults && row < self->rows->rows; row++) {
         if (faults[row]) {
             *err = *faults[row];
@@ -294,14 +273,11 @@ static void send_body(copy_in *self)
 static bool send_batch(copy_in *self, error *err)
 {
     fill_defaults(self);
-    if (!check_batch(self, err))
+    if (!load_target_check_unchanged(&self->target, self->door->home->catalog, err) ||
+        !check_batch(self, err))
         return false;
-    map_writer fields = request_begin(&self->body, "publish");
-    pack_string(map_key(&fields, "topic"), self->target->name);
+    map_writer fields = load_target_request(&self->target, self->rows, &self->body);
     pack_bool(map_key(&fields, "insert"), true);
-    const size_t start = pack_bytes_begin(map_key(&fields, "batch"));
-    frame_encode(self->rows, false, &self->body);
-    pack_bytes_end(&self->body, start);
     self->total_rows += self->rows->rows;
     start_batch(self);
     send_body(self);
