@@ -195,6 +195,16 @@ static query_status load_next(cursor *self)
     return status == QUERY_READY && !self->current ? QUERY_DONE : status;
 }
 
+static size_t string_bytes(const batch *rows, uint32_t first, uint32_t count)
+{
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < rows->schema->count; i++)
+        if (type_layout(rows->columns[i].type) == LAYOUT_STRING)
+            for (uint32_t row = first; row < first + count; row++)
+                bytes += rows->columns[i].strings[row].size;
+    return bytes;
+}
+
 query_status cursor_next(cursor *self, uint32_t max_rows, const batch **rows, error *err)
 {
     query_status status = self->has_failed ? QUERY_FAILED : QUERY_READY;
@@ -212,6 +222,9 @@ query_status cursor_next(cursor *self, uint32_t max_rows, const batch **rows, er
         return status;
 
     uint32_t count = MIN(max_rows, self->current->rows - self->next_row);
+    /* Rows may share a long string, as after a join, but each is sent with a copy. */
+    while (count > 1 && string_bytes(self->current, self->next_row, count) > BATCH_BYTES)
+        count /= 2;
     if (self->rows_left > 0) {
         count = (uint32_t)MIN((int64_t)count, self->rows_left);
         self->rows_left -= count;
