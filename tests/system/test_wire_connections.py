@@ -107,6 +107,15 @@ def test_a_reader_that_lags_costs_little_and_misses_nothing(weir, connect, write
     assert kinds(reader.until()) == "CZ"
 
 
+@measures_memory
+def test_rows_that_share_a_long_value_are_sent_a_few_at_a_time(weir, connect):
+    reader = connect(weir).start()
+    before = memory_of(weir.server.pid, "VmHWM")
+    reader.ask(parse("SELECT $1::text FROM generate_series(1, 1000)"), bind(b"x" * 500000),
+               execute(), SYNC, until="D")
+    assert memory_of(weir.server.pid, "VmHWM") - before < 40 << 20
+
+
 def test_a_statement_that_waits_for_its_reader_can_be_canceled(weir, connect, writer):
     reader = connect(weir).start()
     reader.ask(query(FLOOD), until="D")
@@ -213,7 +222,8 @@ def test_a_thousand_idle_connections_cost_under_50_mb(weir, connect, writer):
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     before = memory_of(weir.server.pid, "VmRSS")
     for _ in range(1000):
-        connect(weir).start().sql("SELECT repeat('x', 100000)")
+        # The data is ignored, but makes the connection's buffer grow.
+        assert rows(connect(weir).start().ask(copy_data(bytes(100000)), query("SELECT 1")))
     wait_until(lambda: memory_of(weir.server.pid, "VmRSS") - before < 50_000_000, "memory to fall")
 
 

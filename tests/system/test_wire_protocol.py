@@ -40,7 +40,7 @@ EXCHANGES = {
         query("SELECT 'ü€😀' AS a; SELECT 'é', nope FROM t"),
         parse("SELECT 'é', nope FROM t") + SYNC],
     "text that is not UTF-8": [query(b"SELECT '\xff'")],
-    "transaction status": [query("BEGIN"), query("SELECT 1/0"), query("SELECT 1"),
+    "transaction status": [query("BEGIN"), query("SELECT 1 / (id - id) FROM t"), query("SELECT 1"),
                            run("SELECT 1") + SYNC, query("COMMIT")],
     "notices": [query("COMMIT"), query("BEGIN; BEGIN"), query("ROLLBACK")],
     "changed settings are reported": [
@@ -79,7 +79,6 @@ EXCHANGES = {
               + close("P", "none") + bind(statement="s") + SYNC, describe("P", "none") + SYNC,
               describe("S", "none") + SYNC, describe("X") + SYNC, close("X") + SYNC],
     "a simple query drops the unnamed statement": [parse(ALL) + SYNC, query(ALL), bind() + SYNC],
-    "two statements in a parse": [parse("SELECT 1; SELECT 2") + SYNC],
     "bad binds": [
         parse("SELECT $1::int AS a, $2::text AS b", "s") + SYNC,
         *(each + SYNC for each in [
@@ -117,6 +116,12 @@ def ports(module_deploy, postgres_server):
     return module_deploy(Up).start().postgres_port, postgres_server.port
 
 
+@pytest.fixture(scope="module")
+def database(postgres_server):
+    with contextlib.closing(postgres_server.database()) as made:
+        yield made.name
+
+
 @pytest.fixture
 def wire(ports):
     """A connection to Weir that has sent nothing."""
@@ -137,8 +142,8 @@ def transcript(port, steps, database):
 
 
 @pytest.mark.parametrize("name", EXCHANGES)
-def test_weir_answers_as_postgresql_does(ports, postgres, name):
-    ours, theirs = (transcript(port, EXCHANGES[name], postgres.name) for port in ports)
+def test_weir_answers_as_postgresql_does(ports, database, name):
+    ours, theirs = (transcript(port, EXCHANGES[name], database) for port in ports)
     assert ours == theirs
 
 
@@ -204,7 +209,8 @@ def test_a_message_that_cannot_be_framed_ends_the_connection(wire, sent):
     (message("F", bytes(10)), "0A000"),
     (parse("SELECT $1", oids=[869]) + SYNC, "42704"),
     (query("SELECT $1::int"), "42P02"),
-], ids=["function call", "foreign type", "parameter"])
+    (parse("SELECT 1; SELECT 2") + SYNC, "42601"),
+], ids=["function call", "foreign type", "parameter", "two statements"])
 def test_what_is_not_supported_leaves_the_session_usable(wire, sent, code):
     assert failure(wire.start().ask(sent))["C"] == code
     assert wire.sql("SELECT 1") == [[b"1"]]

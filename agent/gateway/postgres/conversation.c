@@ -3,8 +3,11 @@
 
 #include "agent/gateway/postgres/stages.h"
 
-/* How many messages, statements or batches it takes before other connections have their turn. */
-#define TURNS_PER_STEP 128
+/* A turn is a message, a statement's start or a batch. Other connections are served after so many,
+ * or when a round of them, which is enough for a whole query, ends after so long. */
+#define TURNS_PER_STEP 256
+#define TURNS_PER_ROUND 16
+#define STEP_US (2 * MILLISECOND_US)
 
 conversation *conversation_new(gateway *door, backend_key key, conversation_host host)
 {
@@ -336,10 +339,13 @@ conversation_need conversation_step(conversation *self)
         [STAGE_SCRIPT] = step_script,   [STAGE_EXECUTE] = step_execute,
         [STAGE_COPY_IN] = step_copy_in, [STAGE_SYNC] = step_sync,
         [STAGE_ENDED] = step_ended};
-    for (int turn = 0; turn < TURNS_PER_STEP; turn++) {
+    clock_source *clock = self->door->host->clock;
+    const int64_t end_us = clock_steady_us(clock) + STEP_US;
+    for (int turn = 1; turn <= TURNS_PER_STEP; turn++) {
         self->need = waits_for_reader(self) ? NEEDS_ROOM : stages[self->stage](self);
         self->has_new_cancel = false;
-        if (self->need != NEEDS_TURN)
+        if (self->need != NEEDS_TURN ||
+            (turn % TURNS_PER_ROUND == 0 && clock_steady_us(clock) >= end_us))
             break;
     }
     return self->need;
