@@ -80,8 +80,8 @@ static set_status next_in_step(const expand_stage *self, const value *operands,
     VECTOR_EACH (set, settings_of(self)->sets) {
         for (uint32_t i = 0; position->given == 0 && i < set->operand_count; i++)
             position->has_ended |= operands[i].is_null;
-        if (!position->has_ended && set_function_next(set->function, operands, position, cells,
-                                                      stage_memory(&self->base), err) == SET_FAILED)
+        if (!position->has_ended && set_call_next(set, operands, position, cells,
+                                                  stage_memory(&self->base), err) == SET_FAILED)
             return SET_FAILED;
         for (uint32_t i = 0; position->has_ended && i < set->width; i++)
             cells[i] = VALUE_NULL;

@@ -6,6 +6,7 @@
 #include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/expand.h"
 #include "sql/plan/special/recognize.h"
+#include "sql/plan/special/recursion.h"
 #include "sql/plan/special/sets.h"
 #include "sql/plan/special/stream_join.h"
 #include "sql/plan/special/stream_operators.h"
@@ -20,7 +21,8 @@ extern const operator_kind expand_operator;
 extern const operator_kind period_windows_operator, steps_operator;
 extern const operator_kind recognize_operator;
 extern const operator_kind stream_join_operator, asof_join_operator;
-extern const operator_kind union_operator, repeat_operator;
+extern const operator_kind union_operator, repeat_operator, recursion_operator,
+    working_rows_operator;
 extern const operator_kind bsort_operator, on_change_operator, on_silence_operator,
     resample_operator;
 extern const operator_kind window_session_operator, window_per_group_operator,
@@ -99,6 +101,8 @@ static const struct {
     {PLAN_SPECIAL, NULL, &asof_join_operator, &asof_join_kind},
     {PLAN_SPECIAL, NULL, &union_operator, &union_kind},
     {PLAN_SPECIAL, NULL, &repeat_operator, &repeat_kind},
+    {PLAN_SPECIAL, NULL, &recursion_operator, &recursion_kind},
+    {PLAN_SPECIAL, NULL, &working_rows_operator, &working_rows_kind},
     {PLAN_SPECIAL, NULL, &bsort_operator, &bsort_special},
     {PLAN_SPECIAL, NULL, &on_change_operator, &on_change_special},
     {PLAN_SPECIAL, NULL, &on_silence_operator, &on_silence_special},

@@ -9,6 +9,7 @@
 
 typedef struct {
     const set_function *function;
+    type_id first_type; /* of the row */
     const value *operands;
     set_position *position;
     value *row;
@@ -114,15 +115,12 @@ static set_status next_item(const reading *self)
     return SET_ROW;
 }
 
-enum { ARRAY, ARRAY_TYPE };
-
 /* A second column, if the function has one, counts the elements from 1. */
 static set_status next_element(const reading *self)
 {
-    slice whole = string_slice(&self->operands[ARRAY].as_string);
+    slice whole = string_slice(&self->operands[0].as_string);
     size_t offset = self->position->offset;
-    array_reader items = array_open((type_id)self->operands[ARRAY_TYPE].as_int,
-                                    (slice){whole.data + offset, whole.size - offset});
+    array_reader items = {self->first_type, {whole.data + offset, whole.size - offset}};
     if (!array_next(&items, self->row, self->memory))
         return SET_END;
     self->position->offset = whole.size - items.rest.size;
@@ -252,10 +250,8 @@ static bool resolve_elements(const expr *const *args, uint32_t count, set_call *
         return false;
     out->types[0] = TYPE(type_element(array->type.id));
     out->types[1] = TYPE(INT4);
-    out->operand_count = 2;
-    out->operands[ARRAY] = array;
-    out->operands[ARRAY_TYPE] =
-        expr_constant(TYPE(INT4), (value){.as_int = array->type.id}, memory);
+    out->operand_count = 1;
+    out->operands[0] = array;
     return true;
 }
 
@@ -278,10 +274,11 @@ bool set_call_resolve(const char *name, const expr *const *args, uint32_t count,
     return out->function->resolve(args, count, out, memory, err);
 }
 
-set_status set_function_next(const set_function *self, const value *operands,
-                             set_position *position, value *row, arena *memory, error *err)
+set_status set_call_next(const set_call *self, const value *operands, set_position *position,
+                         value *row, arena *memory, error *err)
 {
-    set_status status = self->next(&(reading){self, operands, position, row, memory, err});
+    set_status status = self->function->next(
+        &(reading){self->function, self->types[0].id, operands, position, row, memory, err});
     position->given += status == SET_ROW;
     position->has_ended = status == SET_END;
     return status;

@@ -37,5 +37,5 @@ typedef struct {
 typedef enum { SET_ROW, SET_END, SET_FAILED } set_status;
 
 /* The next row for these operands, none of which is NULL. It may borrow from them or `memory`. */
-set_status set_function_next(const set_function *self, const value *operands,
-                             set_position *position, value *row, arena *memory, error *err);
+set_status set_call_next(const set_call *self, const value *operands, set_position *position,
+                         value *row, arena *memory, error *err);

@@ -135,7 +135,8 @@ typedef struct {
     identifier name;
     identifier_list columns;
     ast_select *query;
-    size_t bytes; /* of the query's text */
+    size_t bytes;   /* of the query's text */
+    bool may_recur; /* under WITH RECURSIVE */
 } ast_with;
 
 typedef VECTOR(ast_with) ast_with_list;

@@ -311,10 +311,10 @@ ast_with_list parse_with(parser *self)
     ast_with_list queries = {0};
     if (!parser_accept(self, "with") || !parser_descend(self))
         return queries;
-    if (parser_at(self, "recursive") && !parser_at(self, "recursive as"))
-        parser_unsupported(self, "WITH RECURSIVE", NULL);
+    bool may_recur = !parser_at(self, "recursive as") && parser_accept(self, "recursive");
     do {
         ast_with named = parse_named_query(self);
+        named.may_recur = may_recur;
         if (queries.count == MAX_WITH_QUERIES)
             parser_fail(self, named.name.position, SQLSTATE_LIMIT,
                         "a WITH can name at most %d queries", MAX_WITH_QUERIES);

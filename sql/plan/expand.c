@@ -2,6 +2,7 @@
 
 #include "sql/plan/bind.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/special/recursion.h"
 
 /* A query that uses a name twice, which uses another twice, doubles at each step. */
 #define MAX_EXPANSIONS 1000
@@ -10,14 +11,15 @@
 
 struct with_entry {
     const ast_with *query;
-    naming around; /* what its own text sees */
+    naming around;   /* what its own text sees */
+    recursion *loop; /* if this is what the name means within that text; else NULL */
 };
 
 void expand_declare(planner *self, ast_with_list queries)
 {
     VECTOR_EACH (query, queries) {
         with_entry *entry = ARENA_NEW(self->memory, with_entry);
-        *entry = (with_entry){query, self->names};
+        *entry = (with_entry){query, self->names, NULL};
         self->names.with = entry;
     }
 }
@@ -28,6 +30,14 @@ static const with_entry *find_with(const planner *self, const char *name)
     while (entry && strcmp(entry->query->name.name, name) != 0)
         entry = entry->around.with;
     return entry;
+}
+
+recursion *expand_recursion(const planner *self, const ast_set *set)
+{
+    const with_entry *entry = self->names.with;
+    while (entry && !(entry->loop && entry->query->query->set == set))
+        entry = entry->around.with;
+    return entry && set->kind == AST_UNION ? entry->loop : NULL;
 }
 
 const relation *expand_find(const planner *self, const char *name)
@@ -169,12 +179,25 @@ static plan_node *use_view(planner *self, const relation *view, int position, sc
     return node;
 }
 
+static naming naming_within(planner *self, const with_entry *entry)
+{
+    naming inner = entry->around;
+    if (!entry->query->may_recur)
+        return inner;
+    with_entry *itself = arena_copy(self->memory, entry, sizeof *entry);
+    itself->loop = ARENA_NEW(self->memory, recursion);
+    *itself->loop = (recursion){.query = entry->query, .subquery = inner.subquery};
+    inner.with = itself;
+    return inner;
+}
+
 static plan_node *use_with(planner *self, const with_entry *entry, int position, scope *names)
 {
     const ast_with *with = entry->query;
     if (!charge(self, with->bytes, position))
         return NULL;
-    plan_node *node = bind_within(self, entry->around, with->query);
+    plan_node *node = entry->loop ? recursion_bind_name(self, entry->loop, position)
+                                  : bind_within(self, naming_within(self, entry), with->query);
     if (!node)
         return NULL;
     *names = scope_of(self, &node->schema, NULL);

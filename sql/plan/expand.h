@@ -13,6 +13,8 @@ void expand_declare(planner *self, ast_with_list queries);
 bool expand_applies(const planner *self, const char *name);
 /* The rows of such a name. With `as_retained`, every stream in it is read as by retained(). */
 plan_node *expand_name(planner *self, const ast_from *from, bool as_retained, scope *names);
+/* The recursive query being bound whose UNION this is, or NULL. */
+struct recursion *expand_recursion(const planner *self, const ast_set *set);
 /* The rows of a plain view's query. Positions count within its text. */
 plan_node *expand_view(planner *self, const relation *view);
 

@@ -4,6 +4,7 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/periods/join_ranges.h"
+#include "sql/plan/special/recursion.h"
 #include "sql/plan/stream_joins.h"
 #include "sql/plan/terms.h"
 
@@ -184,12 +185,13 @@ static size_t choose_next(planner *self, const join_group *group, item_set joine
     return best;
 }
 
-/* A stream drives its joins. A finite join starts from an item that constants narrow down, or else
- * from the one that is hardest to reach from the others. */
+/* A stream drives its joins, as do a recursion's rows. A finite join starts from an item that
+ * constants narrow down, or else from the one that is hardest to reach from the others. */
 static size_t choose_first(planner *self, const join_group *group)
 {
     for (size_t i = 0; i < group->items.count; i++)
-        if (node_is_stream(self, group->items.items[i].node))
+        if (node_is_stream(self, group->items.items[i].node) ||
+            recursion_feeds(group->items.items[i].node))
             return i;
     if (self->mode != RUN_ONCE)
         return 0;

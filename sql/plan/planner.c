@@ -5,6 +5,7 @@
 #include "sql/plan/periods/join_ranges.h"
 #include "sql/plan/rhythm.h"
 #include "sql/plan/special/over.h"
+#include "sql/plan/special/recursion.h"
 #include "sql/plan/subqueries/subqueries.h"
 
 const char *planner_hint(planner *self, const char *name)
@@ -48,7 +49,7 @@ plan *planner_finish(planner *self, plan_node *root)
         root = make_continuous(self, root);
     if (root)
         root = push_filters(self, root, (expr_list){0});
-    if (!root)
+    if (!root || !recursion_check(self, root))
         return NULL;
     root = prune_columns(self, root);
     choose_join_ranges(self, root);

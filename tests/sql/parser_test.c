@@ -223,11 +223,10 @@ static void syntax_errors_say_where_and_what_was_expected(void **state)
 static void what_is_not_built_is_refused_by_name(void **state)
 {
     static const example examples[] = {
-        {"WITH RECURSIVE a AS (SELECT 1) TABLE a", "WITH RECURSIVE"},
         {"WITH a AS (DELETE FROM t) TABLE a", "a write inside WITH"},
-        {"SELECT a = ANY (b)", "array"},
+        {"SELECT ARRAY[[1]]", "array of arrays"},
         {"SELECT sum(a) OVER (GROUPS 1 PRECEDING)", "GROUPS"},
-        {"SELECT a[1]", "array"},
+        {"SELECT a COLLATE \"en_US\"", "collation"},
         {"COMMIT PREPARED 'a'", "two-phase"},
         {"CREATE OR REPLACE STREAM v AS SELECT 1", "OR REPLACE"},
         {"CREATE SCHEMA s", "SCHEMA"},

@@ -30,7 +30,7 @@ def statements(script):
 
 
 def is_query(sql):
-    return sql.startswith(("SELECT", "VALUES"))
+    return sql.startswith(("SELECT", "VALUES", "WITH RECURSIVE"))
 
 
 def arranged(sql, rows):

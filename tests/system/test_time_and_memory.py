@@ -130,6 +130,9 @@ def test_a_table_or_a_query_that_outgrows_memory_is_refused(up):
     weir.sql("CREATE CTABLE t (k int PRIMARY KEY); CREATE STREAM s (k int)")
     weir.pub("s", text=keys(1_000_000))
     assert "max_memory_bytes" in weir.error("SELECT k FROM retained(s) ORDER BY k DESC")
+    assert "max_memory_bytes" in weir.error(
+        "WITH RECURSIVE r (n) AS (SELECT generate_series(1, 1000) UNION SELECT n + 1000 FROM r) "
+        "SELECT count(*) FROM r")
     assert "max_memory_bytes" in weir.pub("t", text=keys(1_000_000), status=1).stderr
     assert 0 < weir.value("SELECT count(*) FROM t") < 1_000_000
     weir.sql("DELETE FROM t WHERE k = 0; DROP CTABLE t; CREATE CTABLE t (k int PRIMARY KEY);"

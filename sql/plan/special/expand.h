@@ -14,7 +14,7 @@
 typedef struct {
     const char *name;
     VECTOR(set_call)
-        sets;          /* of each, only the function, the width and the count of operands hold */
+    sets;              /* whose `operands` the input gives */
     bool numbers_rows; /* WITH ORDINALITY */
     bool keeps_empty;  /* a row whose set is empty comes once, with NULLs */
 } expand_settings;

@@ -4,8 +4,10 @@
 #include "sql/plan/special/sets.h"
 
 #include "sql/plan/bind.h"
+#include "sql/plan/expand.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/sets.h"
+#include "sql/plan/special/recursion.h"
 #include "sql/plan/terms.h"
 
 typedef struct {
@@ -74,14 +76,19 @@ static bool bind_operand(planner *self, const ast_select *query, bool needs_coun
     return true;
 }
 
-static bool match_types(planner *self, const ast_set *set, operand sides[2])
+static bool match_widths(planner *self, const ast_set *set, const operand sides[2])
 {
-    const char *name = operator_names[set->kind];
     if (sides[0].columns.count != sides[1].columns.count)
         return refuse(self, set->right->position, SQLSTATE_SYNTAX,
                       "each %s query must have the same number of columns: the first has %zu, "
                       "and this has %zu",
-                      name, sides[0].columns.count, sides[1].columns.count);
+                      operator_names[set->kind], sides[0].columns.count, sides[1].columns.count);
+    return true;
+}
+
+static bool match_types(planner *self, const ast_set *set, operand sides[2])
+{
+    const char *name = operator_names[set->kind];
     for (size_t i = 0; i < sides[0].columns.count; i++) {
         const expr *pair[] = {sides[0].columns.items[i], sides[1].columns.items[i]};
         sql_type type;
@@ -183,8 +190,16 @@ static plan_node *bind_operation(planner *self, const ast_set *set, bool needs_c
 {
     operand sides[2];
     const bool keeps_counts = set->all && needs_counts;
-    if (!bind_operand(self, set->left, keeps_counts, &sides[0]) ||
-        !bind_operand(self, set->right, keeps_counts, &sides[1]) || !match_types(self, set, sides))
+    if (!bind_operand(self, set->left, keeps_counts, &sides[0]))
+        return NULL;
+    recursion *loop = expand_recursion(self, set);
+    if (loop)
+        recursion_set_seed(self, loop, sides[0].node);
+    if (!bind_operand(self, set->right, keeps_counts, &sides[1]) || !match_widths(self, set, sides))
+        return NULL;
+    if (loop && loop->is_used)
+        return recursion_make(self, loop, sides[0].node, sides[1].node, sides[1].columns);
+    if (!match_types(self, set, sides))
         return NULL;
     plan_node *rows = union_all(self, set, sides);
     if (set->kind != AST_UNION)

@@ -8,6 +8,7 @@
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
 #include "sql/plan/special/over.h"
+#include "sql/plan/special/recursion.h"
 #include "sql/plan/subqueries/summary.h"
 #include "sql/plan/terms.h"
 
@@ -41,6 +42,18 @@ static bool is_union(const plan_node *node)
     return node->kind == PLAN_SPECIAL && node->special.overlays;
 }
 
+static bool is_recursion(const plan_node *node)
+{
+    return node->kind == PLAN_SPECIAL &&
+           (node->special.kind == &recursion_kind || node->special.kind == &working_rows_kind);
+}
+
+/* The rows of a recursion that is lifted come back to its step with their tags. */
+static bool needs_tags(planner *self, plan_node *node)
+{
+    return tree_reads_outer(self, node) || recursion_feeds(node);
+}
+
 static bool only_equates(planner *self, plan_node *node)
 {
     if (!tree_reads_outer(self, node))
@@ -52,7 +65,8 @@ static bool only_equates(planner *self, plan_node *node)
                 return false;
         return only_equates(self, node->input);
     }
-    if ((node->kind == PLAN_AGGREGATE && node->aggregate.keys.count == 0) || is_union(node))
+    if ((node->kind == PLAN_AGGREGATE && node->aggregate.keys.count == 0) || is_union(node) ||
+        is_recursion(node))
         return false;
     return !node_reads_outer(self, node) && !tree_reads_outer(self, node->right) &&
            only_equates(self, node->input);
@@ -191,9 +205,8 @@ static plan_node *lift_total(planner *self, const lifting *work, plan_node *tota
 static plan_node *lift_join(planner *self, lifting *work, plan_node *join)
 {
     uint32_t left_width = join->input->schema.count, right_width = join->right->schema.count;
-    bool tags_right = tree_reads_outer(self, join->right);
-    bool tags_left =
-        !tags_right || join->join.kind != JOIN_INNER || tree_reads_outer(self, join->input);
+    bool tags_right = needs_tags(self, join->right);
+    bool tags_left = !tags_right || join->join.kind != JOIN_INNER || needs_tags(self, join->input);
     plan_node *left = tags_left ? lift(self, work, join->input) : join->input;
     plan_node *right = left && tags_right ? lift(self, work, join->right) : join->right;
     if (!left || !right)
@@ -218,6 +231,18 @@ static plan_node *lift_union(planner *self, lifting *work, plan_node *node)
     node->input = lift(self, work, node->input);
     node->right = node->input ? lift(self, work, node->right) : NULL;
     return node->right ? node_make(self, *node) : NULL;
+}
+
+static plan_node *lift_recursion(planner *self, lifting *work, plan_node *node)
+{
+    schema tags = {ARENA_ARRAY(self->memory, field, work->domain.count), work->domain.count};
+    for (uint32_t i = 0; i < tags.count; i++)
+        tags.fields[i] = (field){.name = "outer", .type = work->domain.items[i]->type};
+    node->special.added = schema_joined(&node->special.added, &tags, self->memory);
+    if (!node->right)
+        return node_make(self, *node);
+    node->special.sides[0].operands = node->special.sides[1].operands = node->special.added.count;
+    return lift_union(self, work, node);
 }
 
 static bool check_liftable(planner *self, const lifting *work, const plan_node *node)
@@ -289,7 +314,7 @@ static plan_node *lift_lookup(planner *self, lifting *work, plan_node *lookup, u
 
 static plan_node *lift(planner *self, lifting *work, plan_node *node)
 {
-    if (!tree_reads_outer(self, node)) {
+    if (!needs_tags(self, node)) {
         if (!work->by_domain)
             return node;
         plan_node *domain = domain_rows(self, work);
@@ -299,6 +324,8 @@ static plan_node *lift(planner *self, lifting *work, plan_node *node)
     }
     if (is_union(node))
         return lift_union(self, work, node);
+    if (is_recursion(node))
+        return lift_recursion(self, work, node);
     if (!check_liftable(self, work, node))
         return NULL;
     if (node->kind == PLAN_JOIN)

@@ -54,11 +54,9 @@ SELECT * FROM places;
 --= 1,2
 SELECT * FROM generate_series(1, 9000000000000000000) LIMIT 1;
 --= 1
-SELECT generate_series(1, 2), generate_series(1, 3);
---! 0A000 once, in a select list
+SELECT generate_series(1, generate_series(1, 3));
+--! 0A000 in a select list
 SELECT * FROM r LEFT JOIN generate_series(1, k) x ON x > 1;
 --! 0A000 ON true
 SELECT * FROM generate_serie(1, 2);
 --! 42883 generate_series
-SELECT string_to_array('a', ',');
---! 0A000 inside unnest()

@@ -31,8 +31,14 @@ CREATE STREAM no AS WITH mixed AS (TABLE web UNION ALL SELECT who, other FROM ap
 --! 42P16 not an event-time column
 SELECT who FROM web SINCE START UNION ALL SELECT who FROM app;
 --! 42601 after the last query
-WITH RECURSIVE r AS (SELECT 1) TABLE r;
---! 0A000 WITH RECURSIVE
+CREATE VIEW counted AS WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < 2) TABLE r;
+SELECT n FROM counted;
+--= 1
+--= 2
+CREATE CTABLE kept AS SELECT n FROM counted;
+--! 0A000 WITH RECURSIVE cannot be kept up to date
+WITH RECURSIVE r (who) AS (SELECT who FROM web UNION SELECT who FROM r) TABLE r;
+--! 0A000 retained(stream)
 
 -- The router.
 CREATE STREAM readings (id int, n int);
