@@ -65,6 +65,8 @@ static int run(const void *given, operands rest)
                       .is_timed = settings->is_timed};
     int status =
         session.client ? run_input(settings, &session, input) : command_error(client_error());
+    if (session.client && weir_in_transaction(session.client))
+        command_note("the transaction had no COMMIT, and is rolled back");
     script_free(&session);
     connection_close(&session.client);
     if (path)

@@ -32,6 +32,13 @@ static backslash_status misuse(const invocation *call)
     return BACKSLASH_FAILED;
 }
 
+static backslash_status end_aside(const invocation *call, script *aside, script_status status)
+{
+    call->session->is_aborted = aside->is_aborted;
+    script_free(aside);
+    return status == SCRIPT_FAILED ? BACKSLASH_FAILED : BACKSLASH_DONE;
+}
+
 static backslash_status run_sql(const invocation *call)
 {
     const char *text = *call->argument ? call->command->lead : call->command->listing;
@@ -42,8 +49,7 @@ static backslash_status run_sql(const invocation *call)
         script_feed(&aside, slice_of(arena_printf(call->memory, "%s%s", text, call->argument)));
     if (status == SCRIPT_GOES_ON)
         status = script_finish(&aside);
-    script_free(&aside);
-    return status == SCRIPT_FAILED ? BACKSLASH_FAILED : BACKSLASH_DONE;
+    return end_aside(call, &aside, status);
 }
 
 static backslash_status run_file(const invocation *call)
@@ -57,9 +63,8 @@ static backslash_status run_file(const invocation *call)
     }
     script aside = script_beside(call->session, call->argument);
     const script_status status = script_read(&aside, file);
-    script_free(&aside);
     close(file);
-    return status == SCRIPT_FAILED ? BACKSLASH_FAILED : BACKSLASH_DONE;
+    return end_aside(call, &aside, status);
 }
 
 /* With no argument it goes to the opposite. */

@@ -180,7 +180,7 @@ static script_status run_command(script *self, const statement_text *order)
     if (!self->is_quiet && order->kind == VERB_WRITE)
         report_write(self, order, count);
     else if (!self->is_quiet)
-        terminal_say("%s", order->tag);
+        terminal_say("%s", self->is_aborted ? "ROLLBACK" : order->tag);
     return SCRIPT_GOES_ON;
 }
 
@@ -189,6 +189,8 @@ static script_status run_timed(script *self, const statement_text *next)
     const int64_t started_us = clock_steady_us(clock_system());
     const script_status status =
         next->kind == VERB_QUERY ? run_query(self, next) : run_command(self, next);
+    /* In a transaction that has failed, only a statement that mends or ends it succeeds. */
+    self->is_aborted = status == SCRIPT_FAILED && weir_in_transaction(self->client);
     if (self->is_timed)
         fprintf(stderr, "Time: %.3f ms\n",
                 (double)(clock_steady_us(clock_system()) - started_us) / MILLISECOND_US);
@@ -302,7 +304,7 @@ script script_beside(const script *self, const char *source)
                     .format = self->format,
                     .source = source,
                     .is_quiet = self->is_quiet,
-                    .is_timed = self->is_timed};
+                    .is_timed = self->is_timed, .is_aborted = self->is_aborted};
 }
 
 void script_reset(script *self)

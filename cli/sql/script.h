@@ -19,6 +19,7 @@ typedef struct {
     size_t done_bytes;   /* of `text` */
     uint64_t done_lines; /* before `text` */
     bool has_repeated;
+    bool is_aborted; /* a statement of the open transaction has failed */
 } script;
 
 typedef enum {

@@ -19,7 +19,10 @@ typedef struct {
 
 static const char *prompt(const shell *self)
 {
-    return script_is_pending(self->session) ? "   -> " : "weir> ";
+    const bool is_pending = script_is_pending(self->session);
+    if (!weir_in_transaction(self->session->client))
+        return is_pending ? "   -> " : "weir> ";
+    return is_pending ? "    -> " : self->session->is_aborted ? "weir!> " : "weir*> ";
 }
 
 static void remember(shell *self, slice text)

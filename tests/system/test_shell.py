@@ -86,6 +86,19 @@ def test_ctrl_c_stops_a_push_query_or_drops_what_was_typed(shell, weir):
     assert " 42\n" in enter(shell, "SELECT 6 * 7;")
 
 
+def test_the_prompt_shows_a_transaction_which_completion_cannot_fail(shell):
+    enter(shell, "BEGIN;", "weir*> ")
+    enter(shell, "SELECT nowhere.\t" + "\x7f" * 8 + "1;", "weir*> ")
+    enter(shell, "SAVEPOINT safe; SELECT nope;", "weir!> ")
+    enter(shell, "ROLLBACK TO safe;", "weir*> ")
+    enter(shell, "\\d nope", "weir!> ")
+    assert enter(shell, "COMMIT;").endswith("ROLLBACK\n")
+    enter(shell, "BEGIN;", "weir*> ")
+    assert " 2\n" in enter(shell, "INSERT INTO sectors VALUES (2) RETURNING sector_id;", "weir*> ")
+    shell.type(CTRL_D)
+    assert "rolled back" in shell.finish()
+
+
 def test_history_is_private_and_keeps_whole_statements_between_runs(terminal, tmp_path):
     first, second = start_shell(terminal), start_shell(terminal)
     enter(first, "SELECT 6 -- six", "-> ")
