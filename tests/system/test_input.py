@@ -287,6 +287,7 @@ def test_msgpack_timestamps_keep_their_microseconds_and_other_extensions_are_nam
     data, values = msgpack_cases(shared, "timestamp")
     door.rows("v timestamptz", data)
     seconds = door.weir.rows(f"SELECT extract(epoch FROM v) FROM retained({door.topic})")
-    assert [Decimal(s) * 10**6 for (s,) in seconds] == [s * 10**6 + ns // 1000 for s, ns in values]
+    assert [Decimal(s) for (s,) in seconds] == \
+        [round(s + Decimal(ns) / 10**9, 6) for s, ns in values]
     done = door.load("v bytea", msgpack_cases(shared, "ext")[0])
     assert (done.status, done.rows) == (REJECTED, []) and "extension" in done.said
