@@ -38,6 +38,7 @@ const virtual_table empty_tables[] = {
     {"pg_foreign_table", 3118, NULL, "ftrelid oid, ftserver oid, ftoptions _text?"},
     {"pg_inherits", 2611, NULL,
      "inhrelid oid, inhparent oid, inhseqno int4, inhdetachpending bool"},
+    {"pg_largeobject_metadata", 2995, NULL, "oid oid, lomowner oid, lomacl _text?"},
     {"pg_opclass", 2616, NULL,
      "oid oid, opcmethod oid, opcname name, opcnamespace oid, opcowner oid, opcfamily oid, "
      "opcintype oid, opcdefault bool, opckeytype oid"},
@@ -81,10 +82,16 @@ const virtual_table empty_tables[] = {
     {"pg_statistic_ext", 3381, NULL,
      "oid oid, stxrelid oid, stxname name, stxnamespace oid, stxowner oid, stxstattarget int4, "
      "stxkeys int2vector, stxkind _char, stxexprs text?"},
+    {"pg_subscription", 6100, NULL,
+     "oid oid, subdbid oid, subskiplsn text, subname name, subowner oid, subenabled bool, "
+     "subbinary bool, substream bool, subtwophasestate char, subdisableonerr bool, "
+     "subconninfo text, subslotname name?, subsynccommit text, subpublications _text"},
     {"pg_trigger", 2620, NULL,
      "oid oid, tgrelid oid, tgparentid oid, tgname name, tgfoid oid, tgtype int2, "
      "tgenabled char, tgisinternal bool, tgconstrrelid oid, tgconstrindid oid, tgconstraint oid, "
      "tgdeferrable bool, tginitdeferred bool, tgnargs int2, tgattr int2vector, tgargs bytea, "
      "tgqual text?, tgoldtable name?, tgnewtable name?"},
+    {"pg_user_mappings", 12327, NULL,
+     "umid oid, srvid oid, srvname name, umuser oid, usename name, umoptions _text"},
     {0},
 };

@@ -163,7 +163,13 @@ ROW_KERNEL(has_table_privilege)
 
 ROW_KERNEL(encoding_to_char)
 {
-    return put_text(self, row, arg_int(self, 0, row) == ENCODING_UTF8 ? "UTF8" : "");
+    const bool is_ours = !has_arg(self, 0) || arg_int(self, 0, row) == ENCODING_UTF8;
+    return put_text(self, row, is_ours ? "UTF8" : "");
+}
+
+ROW_KERNEL(char_to_encoding)
+{
+    return put_int(self, row, slice_is(arg_text(self, 0, row), "UTF8") ? ENCODING_UTF8 : -1);
 }
 
 /* Each unit serves until the rounded number reaches ten of the next. */
@@ -229,6 +235,9 @@ static const function catalog_functions[] = {
     {"pg_get_function_result", TEXT, {OID}, .run = get_function_result},
     {"pg_get_userbyid", NAME, {OID}, .run = get_userbyid},
     {"pg_encoding_to_char", NAME, {INT4}, .run = encoding_to_char},
+    {"pg_char_to_encoding", INT4, {NAME}, .run = char_to_encoding},
+    {"getdatabaseencoding", NAME, {0}, .run = encoding_to_char},
+    {"pg_client_encoding", NAME, {0}, .run = encoding_to_char},
     {"pg_size_pretty", TEXT, {INT8}, .run = size_pretty},
 
     {"current_schema", NAME, {0}, .run = current_schema},
@@ -237,6 +246,8 @@ static const function catalog_functions[] = {
     {"pg_type_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_function_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_operator_is_visible", BOOL, {OID}, .run = always, .variant = true},
+    {"pg_conversion_is_visible", BOOL, {OID}, .run = always, .variant = true},
+    {"pg_statistics_obj_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_collation_is_visible", BOOL, {OID}, .run = always, .variant = true},
 
     {"has_table_privilege", BOOL, {REGCLASS, TEXT}, .run = has_table_privilege, .variant = 1},
@@ -278,6 +289,7 @@ static const function catalog_functions[] = {
     {"obj_description", TEXT, {OID, NAME}, .run = absent, .optional = 1},
     {"shobj_description", TEXT, {OID, NAME}, .run = absent},
     {"col_description", TEXT, {OID, INT4}, .run = absent},
+    {"pg_get_function_sqlbody", TEXT, {OID}, .run = absent},
     {"pg_get_partkeydef", TEXT, {OID}, .run = absent},
     {"pg_get_ruledef", TEXT, {OID, BOOL}, .run = absent, .optional = 1},
     {"pg_get_triggerdef", TEXT, {OID, BOOL}, .run = absent, .optional = 1},

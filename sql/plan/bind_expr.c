@@ -88,6 +88,9 @@ static const expr *bind_column(planner *self, const clause *within, const ast_ex
     if (called && !scope_has(within->names, syntax->text))
         return session_function_bind(
             self, &(ast_expr){.kind = AST_CALL, .position = syntax->position, .text = called});
+    if (!syntax->qualifier && strcmp(syntax->text, "current_schema") == 0 &&
+        !scope_has(within->names, syntax->text))
+        return placed(self, catalogs_call(self, syntax->text, NULL, 0), syntax->position);
     const scope_column *found =
         scope_resolve(self, within->names, syntax->qualifier, syntax->text, syntax->position);
     if (!found)

@@ -47,6 +47,22 @@ bool catalogs_have_table(const planner *self, const char *name)
     return !expand_find(self, name) && !expand_applies(self, name) && virtual_table_find(name);
 }
 
+/* Adds the one system column that tools read, to join pg_description and pg_depend. */
+static plan_node *with_table_oid(planner *self, plan_node *rows, const virtual_table *table,
+                                 scope *names)
+{
+    const uint32_t width = rows->schema.count;
+    expr_list columns = node_columns(self, rows);
+    const expr *oid = expr_constant(TYPE(TYPE_OID), (value){.as_int = table->oid}, self->memory);
+    ARENA_PUSH(self->memory, columns, oid);
+    plan_node *node = node_project(self, rows, columns);
+    for (uint32_t i = 0; i <= width; i++)
+        node->schema.fields[i].name = i < width ? rows->schema.fields[i].name : "tableoid";
+    *names = scope_of(self, &node->schema, table->name);
+    names->columns.items[width].hidden = true;
+    return node;
+}
+
 static plan_node *bind_rows(planner *self, const virtual_table *table, int position, scope *names)
 {
     inventory *objects = require_inventory(self, table->name);
@@ -61,6 +77,8 @@ static plan_node *bind_rows(planner *self, const virtual_table *table, int posit
     const expr_list cells = {rows.cells.items, rows.cells.count, rows.cells.capacity};
     plan_node *node =
         node_values(self, rows.fields, cells, (uint32_t)(cells.count / rows.fields.count));
+    if (table->oid && !virtual_table_is_view(table))
+        return with_table_oid(self, node, table, names);
     *names = scope_of(self, &node->schema, table->name);
     return node;
 }
