@@ -36,6 +36,8 @@ const time_zone *time_zone_find(slice name, error *err);
 const time_zone *time_zone_find_region(slice name, error *err);
 /* As the database spells it; NULL for a fixed offset. */
 const char *time_zone_name(const time_zone *self);
+/* Such as "CEST"; NULL for a fixed offset. */
+const char *time_zone_abbreviation(const time_zone *self, int64_t utc_us);
 int64_t time_zone_to_local(const time_zone *self, int64_t utc_us);
 /* A local time that is skipped or repeated is read as PostgreSQL reads it. */
 int64_t time_zone_to_utc(const time_zone *self, int64_t local_us);

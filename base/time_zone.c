@@ -160,6 +160,12 @@ const char *time_zone_name(const time_zone *self)
     return self->name;
 }
 
+const char *time_zone_abbreviation(const time_zone *self, int64_t utc_us)
+{
+    return self->rules ? zone_rules_abbreviation(self->rules, floor_divide(utc_us, SECOND_US))
+                       : NULL;
+}
+
 static _Thread_local const time_zone *in_use;
 
 const time_zone *time_zone_use(const time_zone *zone)

@@ -25,3 +25,8 @@ int64_t zone_rules_offset_at_local(const zone_rules *self, int64_t local_s)
     const bool repeated = found.kind == cctz::time_zone::civil_lookup::REPEATED;
     return local_s - (repeated ? found.post : found.pre).time_since_epoch().count();
 }
+
+const char *zone_rules_abbreviation(const zone_rules *self, int64_t utc_s)
+{
+    return self->zone.lookup(cctz::time_point<cctz::seconds>(cctz::seconds(utc_s))).abbr;
+}

@@ -1,5 +1,5 @@
-/* Casts: which exist, where they apply unasked, and their kernels. The session's zone is UTC, so
- * a timestamp and a timestamptz are the same number. */
+/* Casts: which exist, where they apply unasked, and their kernels. In UTC a timestamp and a
+ * timestamptz are the same number. */
 #include <math.h>
 
 #include "base/calendar.h"
@@ -7,6 +7,7 @@
 #include "base/value_text.h"
 #include "sql/expr/function.h"
 #include "sql/expr/utf8.h"
+#include "sql/expr/zoned.h"
 
 ROW_KERNEL(narrow_int_checked)
 {
@@ -131,19 +132,20 @@ ROW_KERNEL(date_to_timestamp)
     int64_t days = arg_int(self, 0, row);
     if (time_is_infinite(days))
         return put_int(self, row, days);
-    return put_checked_int(self, row, (int128)days * DAY_US) ||
-           error_set(self->err, SQLSTATE_DATETIME_RANGE, "date out of range for timestamp");
+    if (!put_checked_int(self, row, (int128)days * DAY_US))
+        return error_set(self->err, SQLSTATE_DATETIME_RANGE, "date out of range for timestamp");
+    return put_checked_int(self, row, from_local_time(self, self->out.type, days * DAY_US));
 }
 
 ROW_KERNEL(timestamp_to_date)
 {
-    int64_t time = arg_int(self, 0, row);
+    int64_t time = local_time(self, self->node->args[0]->type.id, arg_int(self, 0, row));
     return put_int(self, row, time_is_infinite(time) ? time : floor_divide(time, DAY_US));
 }
 
 ROW_KERNEL(timestamp_to_time)
 {
-    int64_t time = arg_int(self, 0, row);
+    int64_t time = local_time(self, self->node->args[0]->type.id, arg_int(self, 0, row));
     if (time_is_infinite(time))
         return put_null(self, row);
     return put_int(self, row, floor_modulo(time, DAY_US));
@@ -354,6 +356,9 @@ static const expr *convert(const expr *self, type_id to, cast_context context, a
         return expr_constant(TYPE(to), item, memory);
     }
     const function *cast = find_cast(from, to);
+    if (cast && cast->variant <= (int)context && time_zone_in_use() &&
+        ((from == TIMESTAMP && to == TIMESTAMPTZ) || (from == TIMESTAMPTZ && to == TIMESTAMP)))
+        cast = &zone_cast;
     if (cast && cast->variant <= (int)context)
         return casts_by_element(from, to) ? array_cast(self, TYPE(to), context, memory, err)
                                           : expr_apply(cast, TYPE(to), &self, 1, memory, err);

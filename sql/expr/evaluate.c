@@ -3,6 +3,7 @@
  * Laziness costs no gathering: each step is handed a bitmap of the rows that nobody wants (NULL if
  * there are none). Kernels treat those as NULL, so they do no costly work there and cannot fail. */
 #include "sql/expr/function.h"
+#include "sql/expr/zoned.h"
 
 typedef struct {
     const batch *input;
@@ -145,7 +146,9 @@ static operand evaluate_call(walk *self, const expr *node, const uint64_t *unwan
     work.out = column_new(node->type.id, work.rows, self->memory);
     work.out.nulls = nulls;
     size_t failures = self->shared.context->failures.count;
+    const time_zone *before = time_zone_use(node->zone);
     callee->run(&work);
+    time_zone_use(before);
     if (!mask && self->shared.context->failures.count > failures)
         spread_failure(self, unwanted);
     return (operand){work.out, mask};

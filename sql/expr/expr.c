@@ -1,5 +1,6 @@
 /* Makes, folds, compares and rewrites expression trees. */
 #include "sql/expr/function.h"
+#include "sql/expr/zoned.h"
 
 static expr *new_node(expr_kind kind, sql_type type, const expr *const *args, uint32_t count,
                       arena *memory)
@@ -98,6 +99,7 @@ const expr *expr_apply(const function *callee, sql_type type, const expr *const 
 {
     expr *node = new_node(EXPR_CALL, type, args, count, memory);
     node->function = callee;
+    node->zone = zone_for_call(node);
     if (callee->prepare && !prepare(node, memory, err))
         return NULL;
     return fold(node, memory);
@@ -205,7 +207,7 @@ bool expr_equal(const expr *a, const expr *b)
     if (a == b)
         return true;
     if (a->kind != b->kind || !type_equal(a->type, b->type) || a->index != b->index ||
-        a->function != b->function || a->arg_count != b->arg_count)
+        a->function != b->function || a->zone != b->zone || a->arg_count != b->arg_count)
         return false;
     if (a->kind == EXPR_CONSTANT)
         return same_constant(a->type.id, &a->constant, &b->constant);
@@ -243,6 +245,7 @@ const expr *expr_substitute(const expr *self, const expr *const *columns, arena 
     node->index = self->index;
     node->function = self->function;
     node->prepared = self->prepared;
+    node->zone = self->zone;
     for (uint32_t i = 0; i < node->arg_count; i++)
         node->args[i] = expr_substitute(node->args[i], columns, memory);
     /* An argument may have become constant. If it is a bad one, the kernel says so for each row. */

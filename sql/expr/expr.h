@@ -31,6 +31,7 @@ struct expr {
     uint32_t arg_count;
     const function *function;
     const void *prepared;
+    const struct time_zone *zone; /* of a call, where it may matter and is not UTC */
 };
 
 /* The values of $1, $2... for a plan that is made once and run with many. */

@@ -1,5 +1,6 @@
 /* Syntax that works on any type or gives NULL a meaning: NOT, the IS tests, IN, NULLIF, GREATEST
  * and LEAST. */
+#include "base/calendar.h"
 #include "sql/expr/function.h"
 
 /* Up to this many integers are faster to try in turn than to hash. */
@@ -65,7 +66,7 @@ static bool compares_uncast(type_id from, type_id to)
 {
     return (from >= INT2 && from <= INT8 && type_layout(to) == LAYOUT_INT) ||
            ((from == TYPE_NAME || from == TYPE_CHAR) && to == TEXT) ||
-           (from == TIMESTAMP && to == TIMESTAMPTZ);
+           (from == TIMESTAMP && to == TIMESTAMPTZ && !time_zone_in_use());
 }
 
 /* Gives the two arguments the types that "=" would. */

@@ -6,6 +6,7 @@
 #include "base/decimal.h"
 #include "sql/expr/function.h"
 #include "sql/expr/jsonb_scan.h"
+#include "sql/expr/zoned.h"
 
 typedef struct {
     const set_function *function;
@@ -28,7 +29,8 @@ struct set_function {
     type_id item;    /* of a series; or of the last column */
     json_kind takes; /* JSON_NULL unless it reads jsonb */
     const char *columns[SET_MAX_COLUMNS];
-    const char *splitter; /* the function that makes the array from the arguments; or NULL */
+    const char *splitter;  /* the function that makes the array from the arguments; or NULL */
+    const time_zone *zone; /* of a series of timestamptz */
 };
 
 enum { START, STOP, STEP };
@@ -81,7 +83,7 @@ static set_status next_timestamp(const reading *self)
     }
     if (self->position->given == 0)
         *last = self->operands[START].as_int;
-    else if (!timestamp_add(*last, step, last, self->err))
+    else if (!timestamp_add_in(self->function->zone, *last, step, last, self->err))
         return SET_FAILED;
     return give_in_series(self, (interval_length_us(step) > 0) - (interval_length_us(step) < 0));
 }
@@ -194,6 +196,11 @@ static bool resolve_series(const expr *const *args, uint32_t count, set_call *ou
         return false;
     while (out->function->item != chosen->result)
         out->function++;
+    if (chosen->result == TIMESTAMPTZ && time_zone_in_use()) {
+        set_function *zoned = arena_copy(memory, out->function, sizeof *zoned);
+        zoned->zone = time_zone_in_use();
+        out->function = zoned;
+    }
     out->types[0] = TYPE(chosen->result);
     out->is_unique = true;
     out->operand_count = SET_MAX_OPERANDS;

@@ -3,6 +3,7 @@
 
 #include "base/calendar.h"
 #include "sql/expr/function.h"
+#include "sql/expr/zoned.h"
 
 #define MONTH_DAYS 30
 
@@ -68,7 +69,7 @@ ROW_KERNEL(timestamp_plus_span_checked)
             return false;
         time *= DAY_US;
     }
-    return timestamp_add(time, span, &self->out.ints[row], self->err);
+    return timestamp_add_in(self->node->zone, time, span, &self->out.ints[row], self->err);
 }
 
 /* In UTC a constant interval without months is a constant number of microseconds. */
@@ -76,8 +77,8 @@ VECTORISED static void timestamp_plus_span(call *self)
 {
     const operand *times = &self->args[first(self)], *spans = &self->args[1 - first(self)];
     int128 length = interval_length_us(spans->data.intervals[0]) * sign_of(self);
-    if (spans->mask || spans->data.intervals[0].months != 0 || length > INT64_MAX / 2 ||
-        length < INT64_MIN / 2) {
+    if (self->node->zone || spans->mask || spans->data.intervals[0].months != 0 ||
+        length > INT64_MAX / 2 || length < INT64_MIN / 2) {
         timestamp_plus_span_checked(self);
         return;
     }
@@ -199,9 +200,11 @@ ROW_KERNEL(justify)
 /* Field by field, borrowing a month at the length of the earlier time's month. */
 ROW_KERNEL(age)
 {
-    int64_t today = floor_divide(self->shared->context->now_us, DAY_US) * DAY_US;
-    int64_t a = has_arg(self, 1) ? arg_int(self, 0, row) : today;
-    int64_t b = arg_int(self, self->node->arg_count - 1, row);
+    int64_t today =
+        floor_divide(local_time(self, TIMESTAMPTZ, self->shared->context->now_us), DAY_US) * DAY_US;
+    const type_id type = self->node->args[0]->type.id;
+    int64_t a = has_arg(self, 1) ? local_time(self, type, arg_int(self, 0, row)) : today;
+    int64_t b = local_time(self, type, arg_int(self, self->node->arg_count - 1, row));
     if (time_is_infinite(a) || time_is_infinite(b))
         return fail_out_of_range(TIMESTAMP, self->err);
     civil_date from = civil_from_days(floor_divide(MIN(a, b), DAY_US));

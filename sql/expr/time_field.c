@@ -2,8 +2,10 @@
  * change of zone that they go with. */
 #include "base/calendar.h"
 #include "base/decimal.h"
+#include "base/scan.h"
 #include "sql/expr/function.h"
 #include "sql/expr/time_unit.h"
+#include "sql/expr/zoned.h"
 
 enum { EXTRACTING, TRUNCATING };
 
@@ -120,6 +122,13 @@ ROW_KERNEL(field_of_time)
                      unit == UNIT_EPOCH ? (decimal){time, .scale = 6} : clock_field(time, unit));
 }
 
+static decimal offset_field(slice name, int64_t offset_us)
+{
+    return decimal_from_int(slice_is_word(name, "timezone_hour")     ? offset_us / HOUR_US
+                            : slice_is_word(name, "timezone_minute") ? offset_us / MINUTE_US % 60
+                                                                     : offset_us / SECOND_US);
+}
+
 ROW_KERNEL(field_of_timestamp)
 {
     time_unit unit;
@@ -130,6 +139,10 @@ ROW_KERNEL(field_of_timestamp)
         return put_infinite_field(self, row, time, unit);
     if (unit == UNIT_EPOCH)
         return put_field(self, row, (decimal){time, .scale = 6});
+    const int64_t offset_us = local_time(self, self->node->args[1]->type.id, time) - time;
+    if (unit == UNIT_TIMEZONE)
+        return put_field(self, row, offset_field(arg_text(self, 0, row), offset_us));
+    time += offset_us;
     if (unit <= UNIT_HOUR)
         return put_field(self, row, clock_field(floor_modulo(time, DAY_US), unit));
     decimal field = decimal_from_int(date_field(floor_divide(time, DAY_US), unit)), fraction;
@@ -173,7 +186,7 @@ ROW_KERNEL(field_of_interval)
 ROW_KERNEL(truncate_timestamp)
 {
     time_unit unit;
-    const time_zone *zone = has_arg(self, 2) ? arg_zone(self, 2, row) : NULL;
+    const time_zone *zone = has_arg(self, 2) ? arg_zone(self, 2, row) : self->node->zone;
     if ((has_arg(self, 2) && !zone) || !arg_unit(self, row, &unit))
         return false;
     int64_t time = arg_int(self, 1, row);

@@ -1,9 +1,12 @@
 /* to_char for timestamps and intervals. */
+#include <stdio.h>
+
 #include "base/calendar.h"
 #include "base/number_text.h"
 #include "base/scan.h"
 #include "sql/expr/function.h"
 #include "sql/expr/time_unit.h"
+#include "sql/expr/zoned.h"
 
 typedef enum {
     SHOW_FIELD,       /* the unit's number */
@@ -13,7 +16,7 @@ typedef enum {
     SHOW_SECOND_OF_DAY,
     SHOW_WEEKDAY_FROM_1,
     SHOW_WEEKS_BEGUN, /* the unit is a day, of the month or of the year */
-    SHOW_ZERO,
+    SHOW_OFFSET_MINUTES,
     /* Words. */
     SHOW_NAME,
     SHOW_MERIDIEM,
@@ -82,9 +85,9 @@ static const pattern patterns[] = {
     {"CC", SHOW_FIELD, UNIT_CENTURY, 2},
     {"J", SHOW_FIELD, UNIT_JULIAN, 1},
     {"TZH", SHOW_OFFSET, UNIT_TIMEZONE, 3},
-    {"TZM", SHOW_ZERO, UNIT_TIMEZONE, 2},
-    {"TZ", SHOW_ZONE, UNIT_TIMEZONE, 3},
-    {"OF", SHOW_OFFSET, UNIT_TIMEZONE, 3},
+    {"TZM", SHOW_OFFSET_MINUTES, UNIT_TIMEZONE, 2},
+    {"TZ", SHOW_ZONE, UNIT_TIMEZONE, 6},
+    {"OF", SHOW_OFFSET, UNIT_TIMEZONE, 6},
 };
 
 static const char *const month_names[] = {"January",   "February", "March",    "April",
@@ -97,6 +100,9 @@ static const char *const day_names[] = {"Sunday",   "Monday", "Tuesday", "Wednes
 typedef struct {
     type_id type;
     interval parts;
+    const char *zone_name; /* such as CEST; NULL if it goes by its offset */
+    int offset_minutes;
+    char offset[sizeof "+05:30"];
 } moment;
 
 static bool is_upper(char c)
@@ -162,6 +168,8 @@ static int64_t number_for(const pattern *self, const moment *time)
         return time->parts.micros / SECOND_US;
     case SHOW_WEEKDAY_FROM_1:
         return number + 1;
+    case SHOW_OFFSET_MINUTES:
+        return abs(time->offset_minutes) % 60;
     case SHOW_WEEKS_BEGUN:
         return (number + 6) / 7;
     default:
@@ -181,9 +189,9 @@ static const char *word_for(const pattern *self, const moment *time)
     case SHOW_ERA:
         return number < 0 ? (dotted ? "B.C." : "BC") : (dotted ? "A.D." : "AD");
     case SHOW_ZONE:
-        return time->type == TIMESTAMPTZ ? "UTC" : "";
+        return time->type != TIMESTAMPTZ ? "" : time->zone_name ? time->zone_name : time->offset;
     default:
-        return "+00";
+        return time->offset;
     }
 }
 
@@ -262,17 +270,31 @@ static bool format_moment(const moment *time, slice format, buffer *out, error *
     return true;
 }
 
+static void note_zone(moment *time, const time_zone *zone, int64_t utc_us)
+{
+    time->zone_name = time_zone_abbreviation(zone, utc_us);
+    time->offset_minutes = (int)((time_zone_to_local(zone, utc_us) - utc_us) / MINUTE_US);
+    const unsigned minutes = (unsigned)abs(time->offset_minutes);
+    snprintf(time->offset, sizeof time->offset, "%c%02u:%02u", time->offset_minutes < 0 ? '-' : '+',
+             minutes / 60 % 100, minutes % 60);
+    if (minutes % 60 == 0)
+        time->offset[strlen("+00")] = '\0';
+}
+
 ROW_KERNEL(to_char)
 {
-    moment time = {.type = self->node->args[0]->type.id};
+    moment time = {.type = self->node->args[0]->type.id, .zone_name = "UTC", .offset = "+00"};
     slice format = arg_text(self, 1, row);
     if (format.size == 0 || (time.type != INTERVAL && time_is_infinite(arg_int(self, 0, row))))
         return put_null(self, row);
     if (time.type == INTERVAL) {
         time.parts = arg_interval(self, 0, row);
     } else {
-        time.parts.days = floor_divide(arg_int(self, 0, row), DAY_US);
-        time.parts.micros = floor_modulo(arg_int(self, 0, row), DAY_US);
+        const int64_t local_us = local_time(self, time.type, arg_int(self, 0, row));
+        time.parts.days = floor_divide(local_us, DAY_US);
+        time.parts.micros = floor_modulo(local_us, DAY_US);
+        if (self->node->zone)
+            note_zone(&time, self->node->zone, arg_int(self, 0, row));
     }
     return format_moment(&time, format, call_scratch(self), self->err) && put_scratch(self, row);
 }
@@ -300,7 +322,7 @@ static bool prepare_span(expr *node, arena *memory, error *err)
 /* Events come roughly in time order, so a row mostly has the text of the one before. */
 static void timestamps_to_char(call *self)
 {
-    if (!self->node->prepared || self->out.nulls || !self->args[0].mask) {
+    if (!self->node->prepared || self->node->zone || self->out.nulls || !self->args[0].mask) {
         to_char(self);
         return;
     }

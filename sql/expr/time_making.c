@@ -5,6 +5,7 @@
 #include "base/scan.h"
 #include "base/value_text.h"
 #include "sql/expr/function.h"
+#include "sql/expr/zoned.h"
 
 /* From the first three arguments. Year -1 is 1 BC. */
 static bool read_date(call *self, uint32_t row, int64_t *days)
@@ -51,7 +52,8 @@ ROW_KERNEL(make_timestamp)
         !put_checked_int(self, row, (int128)days * DAY_US + micros))
         return false;
     if (!has_arg(self, 6))
-        return true;
+        return put_checked_int(self, row,
+                               from_local_time(self, self->out.type, self->out.ints[row]));
     slice name = slice_trim(arg_text(self, 6, row));
     const time_zone *zone = time_zone_find(name, self->err);
     if (!zone)
@@ -97,6 +99,8 @@ ROW_KERNEL(from_epoch)
 ROW_KERNEL(read_clock)
 {
     int64_t now_us = self->shared->context->now_us;
+    if (self->out.type != TIMESTAMPTZ)
+        now_us = local_time(self, TIMESTAMPTZ, now_us);
     return put_int(self, row,
                    self->out.type == DATE   ? floor_divide(now_us, DAY_US)
                    : self->out.type == TIME ? floor_modulo(now_us, DAY_US)

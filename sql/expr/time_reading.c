@@ -3,6 +3,7 @@
 #include "base/number_text.h"
 #include "base/scan.h"
 #include "sql/expr/function.h"
+#include "sql/expr/zoned.h"
 
 typedef enum {
     READ_YEAR,
@@ -58,7 +59,7 @@ static const char *const unsupported[] = {"Y",  "I",  "D",  "W",  "Q",  "J",  "C
 typedef struct {
     scanner text, format;
     int64_t parts[READ_UNSUPPORTED];
-    bool twelve_hours, zone_is_west;
+    bool twelve_hours, has_zone, zone_is_west;
     error *err;
 } reader;
 
@@ -104,6 +105,7 @@ static bool read_word(reader *self, const pattern *field)
 /* A number takes all the digits that there are, unless another number follows at once. */
 static bool read_number(reader *self, const pattern *field)
 {
+    self->has_zone |= field->part == READ_ZONE_HOUR || field->part == READ_ZONE_MINUTE;
     if (field->part == READ_ZONE_HOUR)
         self->zone_is_west = scan_minus(&self->text);
     scanner ahead = self->format, in = self->text;
@@ -202,8 +204,11 @@ ROW_KERNEL(read_formatted)
     int64_t east_us = parts[READ_ZONE_HOUR] * HOUR_US + parts[READ_ZONE_MINUTE] * MINUTE_US;
     int64_t time_us = hour * HOUR_US + parts[READ_MINUTE] * MINUTE_US +
                       parts[READ_SECOND] * SECOND_US + parts[READ_MICROS];
-    return put_checked_int(
-        self, row, (int128)days * DAY_US + time_us - (in.zone_is_west ? -east_us : east_us));
+    return put_checked_int(self, row,
+                           (int128)days * DAY_US + time_us -
+                               (in.zone_is_west ? -east_us : east_us)) &&
+           (in.has_zone ||
+            put_checked_int(self, row, from_local_time(self, TIMESTAMPTZ, self->out.ints[row])));
 }
 
 const function time_reading_functions[] = {

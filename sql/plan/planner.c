@@ -122,8 +122,8 @@ static int64_t take_limit(plan_node *root)
     return limit->limit.count;
 }
 
-plan *plan_query(const statement *query, const catalog *relations, parameters given, arena *memory,
-                 error *err)
+static plan *plan_query_in_zone(const statement *query, const catalog *relations, parameters given,
+                                arena *memory, error *err)
 {
     planner self = {.memory = memory, .err = err, .relations = relations, .given = given};
     const ast_select *select = query->select;
@@ -140,6 +140,15 @@ plan *plan_query(const statement *query, const catalog *relations, parameters gi
         return NULL;
     result->emits_changes = select->emit_changes;
     result->change_limit = change_limit;
+    return result;
+}
+
+plan *plan_query(const statement *query, const catalog *relations, parameters given, arena *memory,
+                 error *err)
+{
+    const time_zone *before = time_zone_use(given.zone);
+    plan *result = plan_query_in_zone(query, relations, given, memory, err);
+    time_zone_use(before);
     return result;
 }
 

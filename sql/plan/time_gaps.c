@@ -53,7 +53,9 @@ static bool add_to_sum(time_sum *sum, const expr *item, bool negated)
         *place = item->index;
         return fits;
     }
-    /* The time zone is UTC, so this cast changes no value. */
+    /* Outside UTC a day has no fixed length. Inside, a cast changes no value. */
+    if (item->zone)
+        return false;
     if (is_call(item, "cast"))
         return is_timestamp(item) && add_to_sum(sum, item->args[0], negated);
     const bool subtracts = is_call(item, "-");

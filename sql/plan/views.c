@@ -73,7 +73,9 @@ static plan *plan_defined(const relation *view, period valid, parameters given, 
                       "\"%s\" is a plain view, which is planned with each query that uses it; "
                       "explain such a query",
                       view->name);
+    const time_zone *before = time_zone_use(NULL);
     plan *result = plan_view_query(&self);
+    time_zone_use(before);
     if (!result)
         return NULL;
     schema *output = &result->root->schema;

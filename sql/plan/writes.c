@@ -367,8 +367,8 @@ static write_plan *plan_erase(planner *self, const ast_write *erase, write_plan 
     return result->rows ? result : NULL;
 }
 
-write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
-                       arena *memory, error *err)
+static write_plan *plan_write_in_zone(const statement *write, const catalog *relations,
+                                      parameters given, arena *memory, error *err)
 {
     planner self = {.memory = memory, .err = err, .relations = relations, .given = given};
     const identifier *name = &write->write->target;
@@ -391,4 +391,13 @@ write_plan *plan_write(const statement *write, const catalog *relations, paramet
         rows->schema.fields[i].name = written->schema.fields[i].name;
     result->rows = planner_finish(&self, rows);
     return result->rows ? result : NULL;
+}
+
+write_plan *plan_write(const statement *write, const catalog *relations, parameters given,
+                       arena *memory, error *err)
+{
+    const time_zone *before = time_zone_use(given.zone);
+    write_plan *result = plan_write_in_zone(write, relations, given, memory, err);
+    time_zone_use(before);
+    return result;
 }

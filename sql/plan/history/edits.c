@@ -68,10 +68,13 @@ static expr_list first_columns(planner *self, const schema *fields, uint32_t cou
 static const expr *start_of(planner *self, const relation *table, expr_list row)
 {
     const int from = schema_find_id(&table->schema, table->options.valid_from_column);
+    /* A period is the same whoever writes it: a date means its midnight in UTC. */
+    const time_zone *zone = time_zone_use(NULL);
     const expr *starts[] = {
         row.items[table->schema.count + AT_VALID_FROM],
         from < 0 ? instant_constant(self, self->given.now_us)
                  : bind_cast(self, row.items[from], TYPE(TYPE_TIMESTAMPTZ), CAST_ASSIGNMENT, 0)};
+    time_zone_use(zone);
     return expr_special(EXPR_COALESCE, starts, COUNT_OF(starts), self->memory, self->err);
 }
 
