@@ -154,3 +154,25 @@ def test_name_holds_its_place_from_a_first_run_that_saw_nothing(numbers, start):
     finish(start(numbers.url, "follow", "now", 0, "board"))
     finish(start(numbers.url, "count", -1), "3\n")
     assert finish(start(numbers.url, "follow", "now", 3, "board")).startswith("1 3 ")
+
+
+def test_statements_after_a_lost_transaction_are_refused_until_it_is_rolled_back(weir, start):
+    weir.sql("CREATE CTABLE t (id int PRIMARY KEY)")
+    program = start(weir.url, "statements")
+
+    def run(sql):
+        print(sql, file=program.stdin, flush=True)
+        return program.stdout.readline().strip()
+
+    assert [run("BEGIN"), run("INSERT INTO t VALUES (1)")] == ["00000 open"] * 2
+    weir.server.kill()
+    weir.start()
+    # The first may leave on the connection that has broken.
+    assert run("INSERT INTO t VALUES (2)") in ("25P03 open", "08007 open")
+    assert run("INSERT INTO t VALUES (3)") == "25P03 open"
+    assert run("ROLLBACK") == "00000 none"
+
+    assert [run("BEGIN"), run("INSERT INTO t VALUES (4)")] == ["00000 open"] * 2
+    weir.sql("INSERT INTO t VALUES (4)")
+    assert [run("COMMIT"), run("INSERT INTO t VALUES (5)")] == ["40001 none", "00000 none"]
+    assert weir.rows("SELECT id FROM t ORDER BY id") == [("4",), ("5",)]

@@ -315,6 +315,35 @@ def test_ddl_takes_effect_at_once_and_leaves_the_writes_waiting(connect):
     mine.run("COMMIT")
     assert other.table("{t}_new") == other.table() == {2: 20, 3: 30}
     assert "did not undo DDL" in mine.run("BEGIN", "DROP TABLE {t}_new", "ROLLBACK")["notice"]
+    mine.run("BEGIN")
+    mine.refusal("DROP TABLE {t}_new")
+    assert "notice" not in mine.run("ROLLBACK")
+
+
+def test_a_snapshot_outlasts_added_and_dropped_columns(pair):
+    connect = make_relations(pair)
+    mine, other = connect(), connect()
+    mine.run("BEGIN", "SELECT 1")
+    for name in "{t}", "{h}":
+        other.run(f"UPDATE {name} SET n = 0 WHERE id = 1",
+                  f"ALTER TABLE {name} ADD COLUMN more text DEFAULT 'a default that is long'",
+                  f"ALTER TABLE {name} DROP COLUMN n",
+                  f"UPDATE {name} SET more = 'other' WHERE id = 1")
+        mine.run(f"UPDATE {name} SET more = 'mine' WHERE id = 2")
+    for source in "{t}", "{h}", "{h} FOR VALID_TIME AS OF now()":
+        assert mine.rows(f"SELECT id, more FROM {source} WHERE id < 3 ORDER BY id") == [
+            (1, "a default that is long"), (2, "mine")]
+
+
+def test_system_tables_show_what_is_so_now(pair):
+    mine = make_relations(pair)()
+    listing = "SELECT count(*) FROM pg_class WHERE relname = '{t}_new'"
+    mine.run("BEGIN", "SELECT * FROM weir.streams")
+    assert mine.rows(listing) == [(0,)]
+    mine.run("CREATE STREAM {t}_new (id int)", "INSERT INTO {t}_new VALUES (1)")
+    assert mine.rows(listing) == [(1,)]
+    assert mine.rows("SELECT count(*) FROM weir.streams WHERE name = '{t}_new'") == [(1,)]
+    mine.run("COMMIT")
 
 
 def test_flush_gives_a_transaction_a_new_snapshot(connect):

@@ -52,11 +52,13 @@ SCRIPTS = {
     "modes": """
         BEGIN READ ONLY
         SELECT * FROM t
-        SET TRANSACTION READ WRITE
         ROLLBACK AND CHAIN
         SHOW transaction_read_only
+        SAVEPOINT a
+        SET TRANSACTION READ WRITE
+        ROLLBACK TO a
         DELETE FROM t
-        ROLLBACK AND CHAIN
+        ROLLBACK TO a
         CREATE TABLE u (id int PRIMARY KEY)
         ROLLBACK AND NO CHAIN
         COMMIT AND CHAIN
@@ -76,7 +78,7 @@ SCRIPTS = {
         SELECT * FROM t
         DELETE FROM t WHERE id = 1; BEGIN; DELETE FROM t
         ROLLBACK
-        INSERT INTO t VALUES (3, 30); COMMIT; INSERT INTO t VALUES (4, 40); SELECT 1 / 0
+        BEGIN; INSERT INTO t VALUES (3, 30); COMMIT; INSERT INTO t VALUES (4, 40); SELECT 1 / 0
         INSERT INTO t VALUES (5, 50); CREATE INDEX ON t (n); INSERT INTO t VALUES (6, 60)""",
     "returning": """
         INSERT INTO t (id, n) VALUES (3, 30), (4, 40) RETURNING *, n * 2 AS twice, 'text'

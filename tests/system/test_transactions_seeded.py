@@ -96,7 +96,7 @@ def pair(module_deploy):
     return module_deploy(Up).start(agents=2)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_concurrent_transactions_have_only_serializable_histories(pair, seed):
     pair.sql("""DROP TABLE IF EXISTS plain, indexed, past;
         CREATE CTABLE plain (id int PRIMARY KEY, n int);

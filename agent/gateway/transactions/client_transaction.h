@@ -37,6 +37,7 @@ typedef struct {
     uint64_t statement;       /* the number of the latest */
     uint64_t flushes;         /* each of which asks for new snapshots */
     uint64_t lasting_effects; /* how many statements have run that no rollback undoes */
+    bool is_taking_effect;    /* the statement that is running is one of those, if it succeeds */
     transaction *part;        /* on this agent; NULL until the first statement */
 
     VECTOR(char *) branches; /* the names of their agents */

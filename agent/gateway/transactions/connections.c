@@ -230,6 +230,10 @@ void transaction_leave(request *asked, bool has_failed)
     while (self->queue.items[at] != asked)
         at++;
     VECTOR_REMOVE(self->queue, at);
+    if (at == 0) {
+        self->state.lasting_effects += self->state.is_taking_effect && !has_failed;
+        self->state.is_taking_effect = false;
+    }
     self->used_at_us = steady_now_us(self->door);
     /* Whether a branch's statement is undone is for the client's agent to say. */
     if (has_failed && self->state.id && !client_transaction_is_branch(self))

@@ -68,7 +68,7 @@ static bool run_begin(request *asked, const ast_transaction *control)
     static const warning already_open = {SQLSTATE_ACTIVE_TRANSACTION,
                                          "there is already a transaction in progress"};
     client_transaction *self = client_transaction_open(asked);
-    if (!self) {
+    if (!self || self->state.has_expired) {
         self = client_transaction_for(asked);
         if (self)
             client_transaction_begin(self, control->modes);

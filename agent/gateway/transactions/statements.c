@@ -110,7 +110,7 @@ static statement_entry enter_at_once(request *asked, transaction_state *state,
         return transaction_commit_then(asked, handle_exec) ? ENTRY_PUT_OFF : ENTRY_REFUSED;
     if (!(is_flush ? check_no_writes(asked, state, "FLUSH") : check_subjects(asked, state, tree)))
         return ENTRY_REFUSED;
-    state->lasting_effects += !is_flush && !state->is_implicit;
+    state->is_taking_effect = !is_flush && !state->is_implicit;
     /* The statements that follow are to see what this one does or waits for. */
     if (tree->kind != STATEMENT_DDL || state->is_implicit) {
         state->flushes++;

@@ -35,10 +35,13 @@ void pin_release(pin **self)
     free(it);
 }
 
-bool pin_fits(const pin *self, const topic *source)
+bool pin_follow(pin *self, const topic *source)
 {
-    return self->definition->schema_version == source->definition->schema_version &&
-           self->table == source->table && self->history == source->history;
+    if (self->table != source->table || self->history != source->history)
+        return false;
+    relation_release(&self->definition);
+    self->definition = relation_retain(source->definition);
+    return true;
 }
 
 size_t pin_bytes(const pin *self, const topic *source)

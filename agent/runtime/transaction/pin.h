@@ -21,7 +21,7 @@ pin *pin_retain(pin *self);
 /* Takes NULL too. */
 void pin_release(pin **self);
 
-/* Whether the topic still has the columns and the store that it had. */
-bool pin_fits(const pin *self, const topic *source);
+/* Takes on the topic's present columns. False if the topic has another store by now. */
+bool pin_follow(pin *self, const topic *source);
 /* About how much it keeps alive that the topic has let go. `source` is NULL if that was dropped. */
 size_t pin_bytes(const pin *self, const topic *source);

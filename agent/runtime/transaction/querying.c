@@ -116,7 +116,7 @@ static bool open_reader(supplier *self, transaction *within, uint32_t input, boo
                         error *err)
 {
     const plan_input *wanted = &self->source->inputs.items[input];
-    if (wanted->mode == INPUT_WATERMARK || !partition_owns(within->home, wanted->relation))
+    if (wanted->mode == INPUT_WATERMARK || !transaction_covers(within, wanted->relation))
         return true;
     const topic *source = partition_topic(within->home, wanted->relation->id);
     const bool names_system_time = source->history && !wanted->versions.is_latest;

@@ -45,7 +45,9 @@ struct transaction {
 
 /* transaction.c */
 
-/* The statement's snapshot of a topic. One that is new or altered since is taken now. */
+/* Whether the relation is in its snapshots. Other agents' are not, nor are the system tables. */
+bool transaction_covers(const transaction *self, const relation *definition);
+/* The statement's snapshot of a topic. That of one which is new since then is taken now. */
 pin *transaction_pin(transaction *self, const topic *source, error *err);
 
 /* writing.c */

@@ -43,12 +43,18 @@ void transaction_destroy(transaction **self)
     *self = NULL;
 }
 
+bool transaction_covers(const transaction *self, const relation *definition)
+{
+    return definition->agent && partition_owns(self->home, definition);
+}
+
 /* A snapshot copies nothing. What waits for a mirror is left until it can be read. */
 static void pin_all(transaction *self)
 {
     VECTOR_EACH (each, self->home->topics) {
         const topic *source = *each;
-        if (source->owned && !(topic_is_table(source) && mirror_in_the_way(self->home, source)))
+        if (transaction_covers(self, source->definition) &&
+            !(topic_is_table(source) && mirror_in_the_way(self->home, source)))
             VECTOR_PUSH(self->pins, (pinned_topic){source->definition->id, pin_new(source)});
     }
 }
@@ -86,7 +92,7 @@ pin *transaction_pin(transaction *self, const topic *source, error *err)
                        "COMMITTED",
                        topic_as_named(source)->definition->name,
                        self->home->options.limits.max_snapshot_bytes);
-        } else if (!pin_fits(each->snapshot, source)) {
+        } else if (!pin_follow(each->snapshot, source)) {
             pin_release(&each->snapshot);
             each->snapshot = pin_new(source);
         }
