@@ -74,6 +74,22 @@ ROW_KERNEL(subscript)
     return put_value(self, row, &item);
 }
 
+/* Of jsonb, a subscript is the operator ->. */
+static const expr *bind_subscript(const function *self, const expr *const *args, uint32_t count,
+                                  arena *memory, error *err)
+{
+    type_id type = args[0]->type.id;
+    if (type == JSONB)
+        return expr_call("->", args, count, memory, err);
+    if (!type_is_array(type)) {
+        error_fill(err, SQLSTATE_TYPE_MISMATCH, "cannot subscript type %s: it is not an array",
+                   type_table[type].name);
+        return NULL;
+    }
+    const expr *typed[] = {args[0], expr_cast(args[1], TYPE(INT4), CAST_ASSIGNMENT, memory, err)};
+    return typed[1] ? expr_apply(self, TYPE(type_element(type)), typed, count, memory, err) : NULL;
+}
+
 ROW_KERNEL(take_slice)
 {
     int64_t at = arg_shape(self, 0, row).first;
@@ -216,6 +232,15 @@ ROW_KERNEL(join_elements)
     return put_scratch(self, row);
 }
 
+/* The functions of jsonb take a path or a list of keys in an array's text form. */
+static const expr *bind_jsonb_path(const function *self, const expr *const *given, uint32_t count,
+                                   arena *memory, error *err)
+{
+    const expr **args = arena_copy(memory, given, count * sizeof *given);
+    args[1] = expr_cast(args[1], TYPE(TEXT), CAST_EXPLICIT, memory, err);
+    return args[1] ? expr_call(self->name, args, count, memory, err) : NULL;
+}
+
 #define MEASURE(what) .run = measure, .variant = (what)
 #define CONCATENATE .run = concatenate, .sees_nulls = true
 
@@ -223,7 +248,7 @@ ROW_KERNEL(join_elements)
 const function array_functions[] = {
     {"array", ANY, {ANY}, .run = construct, .optional = 1, .variadic = true, .sees_nulls = true,
      .bind = bind_constructor},
-    {"array subscript", ANY_ELEMENT, {ANY_ARRAY, INT8}, .run = subscript},
+    {"array subscript", ANY, {ANY, ANY}, .run = subscript, .bind = bind_subscript},
     {"array slice", ANY_ARRAY, {ANY_ARRAY, INT8, INT8}, .run = take_slice},
     {"cardinality", INT4, {ANY_ARRAY}, MEASURE(CARDINALITY)},
     {"array_length", INT4, {ANY_ARRAY, INT4}, MEASURE(LENGTH)},
@@ -247,6 +272,13 @@ const function array_functions[] = {
     {"&&", BOOL, {ANY_ARRAY, ANY_ARRAY}, .run = compare_members, .variant = OVERLAPS},
     {"array_to_string", TEXT, {ANY_ARRAY, TEXT, TEXT}, .run = join_elements, .optional = 1,
      .sees_nulls = true},
+    {"#>", JSONB, {JSONB, TYPE_TEXT_ARRAY}, .bind = bind_jsonb_path},
+    {"#>>", TEXT, {JSONB, TYPE_TEXT_ARRAY}, .bind = bind_jsonb_path},
+    {"#-", JSONB, {JSONB, TYPE_TEXT_ARRAY}, .bind = bind_jsonb_path},
+    {"?|", BOOL, {JSONB, TYPE_TEXT_ARRAY}, .bind = bind_jsonb_path},
+    {"?&", BOOL, {JSONB, TYPE_TEXT_ARRAY}, .bind = bind_jsonb_path},
+    {"jsonb_set", JSONB, {JSONB, TYPE_TEXT_ARRAY, JSONB, BOOL}, .optional = 1,
+     .bind = bind_jsonb_path},
     {0},
 };
 /* clang-format on */

@@ -210,7 +210,8 @@ ROW_KERNEL(drop_padding)
     slice text = arg_text(self, 0, row);
     while (text.size > 0 && text.data[text.size - 1] == ' ')
         text.size--;
-    return put_slice(self, row, text);
+    value item = {.as_string = string_borrow(text.data, text.size)};
+    return value_fit(TYPE(self->out.type), &item, self->err) && put_value(self, row, &item);
 }
 
 /* Between an integer and an oid, the 32 bits stay as they are. */
@@ -270,6 +271,7 @@ static const function casts[] = {
     CAST(TYPE_CHAR, TEXT, CAST_IMPLICIT, NULL),
     CAST(TYPE_BPCHAR, TEXT, CAST_IMPLICIT, drop_padding),
     CAST(TYPE_BPCHAR, TYPE_VARCHAR, CAST_IMPLICIT, drop_padding),
+    CAST(TYPE_BPCHAR, TYPE_NAME, CAST_IMPLICIT, drop_padding),
     CAST(INT2, TYPE_OID, CAST_IMPLICIT, change_sign),
     CAST(INT4, TYPE_OID, CAST_IMPLICIT, change_sign),
     CAST(INT8, TYPE_OID, CAST_IMPLICIT, narrow_int),

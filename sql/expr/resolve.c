@@ -145,10 +145,9 @@ static int score_callable(const contest *self, const function *candidate)
         has_array |= type_is_array(argument);
     }
     /* Literals alone do not make an operator one of arrays, and an array is not joined as text. */
-    bool is_operator = function_is_operator(candidate->name);
-    return is_operator && wants_array != has_array && (wants_array || candidate->result == TEXT)
-               ? -1
-               : 0;
+    if (function_is_operator(candidate->name) && wants_array)
+        return has_array ? 0 : -1;
+    return has_array && strcmp(candidate->name, "||") == 0 ? -1 : 0;
 }
 
 /* Beside a typed operand, a literal is first tried as that type. */

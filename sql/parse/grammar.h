@@ -100,7 +100,7 @@ ast_expr *parse_exists(parser *self, int position);
 ast_expr *parse_array(parser *self, int position);
 ast_expr *parse_subscript(parser *self, int position, ast_expr *array);
 ast_expr *parse_field(parser *self, ast_expr *record);
-/* The rest of (a, b), which only IN and OVERLAPS take. */
+/* The rest of (a, b), with the comparison or IN that takes it. OVERLAPS is left to the caller. */
 ast_expr *parse_row(parser *self, int position, ast_expr *first);
 /* ANY (...) or ALL (...) after an operator, whose result the caller may negate; or NULL. */
 ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool negated,

@@ -170,6 +170,18 @@ static void parse_call_order(parser *self, ast_expr *node)
     node->order_count = (uint32_t)keys.count;
 }
 
+/* A type's name, called with one argument, casts it: date(ts). */
+static ast_expr *as_cast(parser *self, ast_expr *call)
+{
+    type_id type;
+    if (call->args.count != 1 || call->distinct || call->filter || call->order || call->over ||
+        !type_find(call->text, &type))
+        return call;
+    ast_expr *cast = node_cast(self, call->position, call->args.items[0], TYPE(type));
+    cast->label = call->text;
+    return cast;
+}
+
 /* From just after the opening parenthesis. */
 static ast_expr *parse_call(parser *self, identifier name)
 {
@@ -198,7 +210,7 @@ static ast_expr *parse_call(parser *self, identifier name)
         parser_expect(self, ")");
     }
     parse_over(self, node);
-    return node;
+    return as_cast(self, node);
 }
 
 static bool is_schema(const char *name)

@@ -86,22 +86,3 @@ ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool 
     parser_expect(self, ")");
     return node;
 }
-
-ast_expr *parse_row(parser *self, int position, ast_expr *first)
-{
-    ast_expr *row = node_operator(self, position, "row", first, NULL);
-    while (parser_accept(self, ","))
-        node_add(self, row, parse_expression(self));
-    parser_expect(self, ")");
-    if (parser_at(self, "overlaps"))
-        return row;
-    error reported_when_reached;
-    parser ahead = *self;
-    ahead.err = &reported_when_reached;
-    parser_accept(&ahead, "not");
-    if (!parser_accept(&ahead, "in (") || !parser_at_subquery(&ahead))
-        parser_fail(self, position, SQLSTATE_UNSUPPORTED,
-                    "a row value can only stand before IN (SELECT ...), or on both sides of "
-                    "OVERLAPS; write the columns one by one");
-    return row;
-}

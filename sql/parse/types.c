@@ -201,11 +201,17 @@ ast_expr *parse_time_precision(parser *self, ast_expr *time)
 bool parser_at_typed_literal(const parser *self)
 {
     static const char *const openings[] = {
-        "timestamp with time", "timestamp without time",
-        "timestamp (",         "time with time",
-        "time without time",   "double precision",
-        "character varying",   "numeric (",
-        "decimal (",           "varchar (",
+        "timestamp with time",
+        "timestamp without time",
+        "timestamp (",
+        "time with time",
+        "time without time",
+        "double precision",
+        "character varying",
+        "numeric (",
+        "decimal (",
+        "varchar (",
+        "char (",
     };
     for (size_t i = 0; i < COUNT_OF(openings); i++)
         if (parser_at(self, openings[i]))
@@ -241,6 +247,7 @@ static void parse_interval_unit(parser *self, ast_expr *literal)
 ast_expr *parse_typed_literal(parser *self)
 {
     int position = parser_position(self);
+    bool has_modifier = strcmp(parser_peek(self).spelling, "(") == 0;
     int32_t time_digits;
     sql_type type = parse_type_and_digits(self, &time_digits);
     if (self->current.kind != TOKEN_STRING) {
@@ -251,8 +258,8 @@ ast_expr *parse_typed_literal(parser *self)
     ast_expr *literal = parse_primary(self);
     if (type.id == TYPE_INTERVAL)
         parse_interval_unit(self, literal);
-    /* The literal of a char has the length that it is written with. */
-    type.precision = type.id == TYPE_BPCHAR ? 0 : type.precision;
+    /* A literal of char with no length keeps its own. */
+    type.precision = type.id == TYPE_BPCHAR && !has_modifier ? 0 : type.precision;
     return rounded(self, node_cast(self, position, literal, type), time_digits);
 }
 

@@ -110,6 +110,22 @@ static const struct {
     {.name = "tumble", .bind = bind_window},
 };
 
+/* A function of one value gives one row. */
+static plan_node *bind_scalar_function(planner *self, const ast_from *call, scope *names)
+{
+    ast_expr syntax = {
+        .kind = AST_CALL, .position = call->position, .text = call->name, .args = call->args};
+    const expr *result = bind_expr(self, &(clause){&scope_empty, "FROM", NULL}, &syntax);
+    if (!result)
+        return NULL;
+    expr_list columns = {0};
+    ARENA_PUSH(self->memory, columns, result);
+    plan_node *node = node_project(self, node_one_row(self), columns);
+    node->schema.fields[0].name = call->alias ? call->alias : call->name;
+    *names = scope_of(self, &node->schema, call->name);
+    return node;
+}
+
 static plan_node *bind_from_function(planner *self, const ast_from *call, scope *names)
 {
     suggestion near = {.typed = call->name};
@@ -119,6 +135,11 @@ static plan_node *bind_from_function(planner *self, const ast_from *call, scope 
         suggestion_offer(&near, from_functions[i].name);
     }
     set_functions_offer(&near);
+    if (!call->named_args.count && !call->with_ordinality) {
+        plan_node *node = bind_scalar_function(self, call, names);
+        if (node || !near.best)
+            return node;
+    }
     return refuse(self, call->position, SQLSTATE_NO_FUNCTION, "%s() cannot stand in FROM%s",
                   call->name, planner_hint(self, near.best));
 }

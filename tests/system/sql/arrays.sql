@@ -31,10 +31,3 @@ SELECT array_agg(tags) FROM lists;
 --! 0A000 one dimension
 SELECT ARRAY(SELECT repeat('x', 1000000) FROM generate_series(1, 17));
 --! 54000 array_agg
-
--- A constant array is looked up by key.
-CREATE CTABLE t (id int PRIMARY KEY);
-INSERT INTO t SELECT generate_series(1, 100);
-SELECT id FROM t WHERE id = ANY ('{7,9,7,200}');
---= 7
---= 9

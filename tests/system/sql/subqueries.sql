@@ -105,7 +105,7 @@ SELECT 1 FROM limits a LEFT JOIN limits b ON a.id IN (SELECT id FROM limits WHER
 --! 0A000 not both
 SELECT id FROM limits LIMIT (SELECT 1);
 --! 0A000 needs a constant
-SELECT (id, most) = (1, 2) FROM limits;
+SELECT (id, most) FROM limits;
 --! 0A000 row value
 SELECT (SELECT mots FROM limits) FROM retained(trades);
 --! 42703 did you mean "most"

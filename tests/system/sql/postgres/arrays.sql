@@ -32,6 +32,8 @@ SELECT to_jsonb(ARRAY[1, NULL]), to_jsonb(ARRAY['a"']), jsonb_build_object('k', 
 -- Subscripts and sizes.
 SELECT a[1], a[n], a[0], a[9], a[2:3], a[:1], a[2:], a[3:1], a[n:n] FROM (SELECT n, string_to_array(tags, ',') a FROM d) t;
 SELECT (ARRAY[5, 6])[2], (string_to_array('a b', ' '))[1], ('[-1:0]={7,8}'::int[])[-1], -(ARRAY[1])[1];
+SELECT (ARRAY[1])[1.0], (ARRAY[1])[NULL], ('{"a": [5]}'::jsonb)['a'][0];
+SELECT id[1] FROM d;
 SELECT cardinality(a), array_length(a, 1), array_length(a, 2), array_lower(a, 1), array_upper(a, 1), array_ndims(a)
   FROM (VALUES ('{}'::int[]), ('{1,NULL}'), ('[5:6]={1,2}'), (NULL)) t (a);
 
@@ -65,6 +67,7 @@ SELECT array_position(a, 2), array_position(a, NULL), array_position(a, 1, 2), a
 SELECT a, b, a @> b, a <@ b, a && b FROM (VALUES ('{}'::int[]), ('{3,1,2}'), ('{1,NULL}')) s (a), (VALUES ('{}'::int[]), ('{1,1}'), ('{NULL}'), ('{4,2}')) t (b);
 SELECT array_to_string(ARRAY[id, n], '-'), array_to_string(ARRAY[n, id], '', '*'), array_to_string(ARRAY[n > 0], NULL) FROM d;
 SELECT string_to_array(tags, ',', ''), string_to_array('aé', NULL), regexp_split_to_array(tags, '[, ]+') FROM d;
+SELECT j #> ARRAY['a', 'b c'], j #>> ARRAY['a'], j #- ARRAY['a'], j ?| ARRAY[tags, 'a'], jsonb_set(j, ARRAY['n'], '1') FROM d, (SELECT '{"a": {"b c": 1}}'::jsonb) t (j);
 
 -- From rows, and to rows.
 SELECT array_agg(n ORDER BY id DESC), array_agg(DISTINCT id % 2), array_agg(tags ORDER BY n NULLS FIRST), array_agg(id) FILTER (WHERE false) FROM d;

@@ -31,3 +31,12 @@ SELECT E'a\\b''c', '\x00ff'::bytea, '2024-01-01T10:00:00+02:00'::timestamptz, '1
 
 SELECT id, (SELECT string_agg(e.word, ', ' ORDER BY s) FROM generate_series(0, array_upper(ARRAY[1, d.id], 1)) s, d e WHERE e.id = (ARRAY[1, d.id])[s]) FROM d;
 SELECT word, NULL, NULL FROM d UNION SELECT word, 'x', word FROM d UNION SELECT 'y', NULL, NULL ORDER BY 1, 2;
+
+SELECT * FROM upper('a'), pg_catalog.abs(-1) AS size, length('ab') t (n);
+SELECT date(timestamp '2024-01-01 10:00'), text(id), int8('2'), float8(id) / 2, char(2) 'abc' FROM d;
+
+-- Row values.
+SELECT a, b, (a, b) = (1, 2), (a, b) <> (1, 2), (a, b) < (1, 2), (a, b, 0) <= (1, 2, 0), (a, b) > (1, 2), (a, b) >= (1, NULL),
+  (a, b) IN ((0, 2), (1, 3)), (a, b) NOT IN ((1, 2)) FROM (VALUES (0), (1), (2), (NULL)) s (a), (VALUES (1), (2), (3), (NULL)) t (b);
+SELECT id FROM d WHERE NOT (id, word) = (1, 'rose') AND (id, word) > (1, '');
+SELECT (1, 2) = (1, 2, 3);
