@@ -241,6 +241,8 @@ const function jsonb_write_functions[] = {
     {"to_jsonb", JSONB, {ANY}, .run = to_jsonb},
     {"jsonb_build_array", JSONB, {ANY}, .run = build_array, BUILDER},
     {"jsonb_build_object", JSONB, {ANY}, .run = build_object, BUILDER},
+    /* SQLAlchemy calls this to list a table's columns. */
+    {"json_build_object", JSONB, {ANY}, .run = build_object, BUILDER},
     {"||", JSONB, {JSONB, JSONB}, .run = concatenate},
     {"-", JSONB, {JSONB, TEXT}, .run = remove_item},
     {"-", JSONB, {JSONB, INT4}, .run = remove_item},

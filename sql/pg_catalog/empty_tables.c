@@ -46,6 +46,8 @@ const virtual_table empty_tables[] = {
      "oid oid, oprname name, oprnamespace oid, oprowner oid, oprkind char, oprcanmerge bool, "
      "oprcanhash bool, oprleft oid, oprright oid, oprresult oid, oprcom oid, oprnegate oid, "
      "oprcode regproc, oprrest regproc, oprjoin regproc"},
+    {"pg_opfamily", 2753, NULL,
+     "oid oid, opfmethod oid, opfname name, opfnamespace oid, opfowner oid"},
     {"pg_partitioned_table", 3350, NULL,
      "partrelid oid, partstrat char, partnatts int2, partdefid oid, partattrs int2vector, "
      "partclass oidvector, partcollation oidvector, partexprs text?"},

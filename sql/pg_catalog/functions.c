@@ -28,24 +28,13 @@ static bool put_text(call *self, uint32_t row, const char *text)
     return put_scratch(self, row);
 }
 
-ROW_KERNEL(parse_reference)
+ROW_KERNEL(find_reference)
 {
     int64_t oid;
     return reference_parse(objects_of(self), self->out.type, arg_text(self, 0, row), self->memory,
-                           &oid, self->err) &&
-           put_int(self, row, oid);
-}
-
-ROW_KERNEL(find_reference)
-{
-    return parse_reference_row(self, row) || put_null(self, row);
-}
-
-ROW_KERNEL(format_reference)
-{
-    return put_text(self, row,
-                    reference_format(objects_of(self), self->args[0].data.type,
-                                     arg_int(self, 0, row), self->memory));
+                           &oid, self->err)
+               ? put_int(self, row, oid)
+               : put_null(self, row);
 }
 
 ROW_KERNEL(format_type)
@@ -212,12 +201,6 @@ ROW_KERNEL(absent)
 
 /* Rows of one name differ in how many arguments they take. */
 static const function catalog_functions[] = {
-    {"regclass in", REGCLASS, {TEXT}, .run = parse_reference},
-    {"regtype in", TYPE_REGTYPE, {TEXT}, .run = parse_reference},
-    {"regnamespace in", TYPE_REGNAMESPACE, {TEXT}, .run = parse_reference},
-    {"regproc in", TYPE_REGPROC, {TEXT}, .run = parse_reference},
-    {"regrole in", TYPE_REGROLE, {TEXT}, .run = parse_reference},
-    {"name of", TEXT, {ANY}, .run = format_reference},
     {"to_regclass", REGCLASS, {TEXT}, .run = find_reference},
     {"to_regtype", TYPE_REGTYPE, {TEXT}, .run = find_reference},
     {"to_regnamespace", TYPE_REGNAMESPACE, {TEXT}, .run = find_reference},
@@ -248,6 +231,8 @@ static const function catalog_functions[] = {
     {"pg_operator_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_conversion_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_statistics_obj_is_visible", BOOL, {OID}, .run = always, .variant = true},
+    {"pg_opclass_is_visible", BOOL, {OID}, .run = always, .variant = true},
+    {"pg_opfamily_is_visible", BOOL, {OID}, .run = always, .variant = true},
     {"pg_collation_is_visible", BOOL, {OID}, .run = always, .variant = true},
 
     {"has_table_privilege", BOOL, {REGCLASS, TEXT}, .run = has_table_privilege, .variant = 1},
@@ -331,8 +316,8 @@ static const expr *pass_argument(inventory *objects, const expr *item, type_id p
     const type_id given = item->type.id;
     if (parameter == ANY)
         parameter = given == TYPE_UNKNOWN ? TEXT : given;
-    if (type_is_object_reference(parameter) && catalog_cast_applies(given, parameter))
-        return catalog_cast(objects, item, parameter, err);
+    if (type_is_object_reference(parameter) && reference_cast_applies(given, parameter))
+        return reference_cast(objects, item, parameter, err);
     return expr_cast(item, TYPE(parameter), CAST_IMPLICIT, objects->memory, err);
 }
 
@@ -353,24 +338,4 @@ const expr *catalog_function_call(inventory *objects, const char *name, const ex
     }
     return expr_apply_prepared(callee, TYPE(callee->result), typed, count, objects,
                                objects->memory);
-}
-
-bool catalog_cast_applies(type_id from, type_id to)
-{
-    return type_is_object_reference(to) ? from == TYPE_UNKNOWN || type_is_text(from)
-                                        : type_is_object_reference(from) && type_is_text(to);
-}
-
-const expr *catalog_cast(inventory *objects, const expr *item, type_id to, error *err)
-{
-    if (!type_is_object_reference(to))
-        return catalog_function_call(objects, "name of", &item, 1, err);
-    /* A literal that names nothing is an error even if there are no rows. */
-    int64_t oid;
-    if (item->type.id == TYPE_UNKNOWN && item->kind == EXPR_CONSTANT && !item->constant.is_null &&
-        !reference_parse(objects, to, string_slice(&item->constant.as_string), objects->memory,
-                         &oid, err))
-        return NULL;
-    const char *name = arena_printf(objects->memory, "%s in", type_table[to].name);
-    return catalog_function_call(objects, name, &item, 1, err);
 }

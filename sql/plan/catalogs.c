@@ -1,6 +1,7 @@
 #include "sql/plan/catalogs.h"
 
 #include "sql/pg_catalog/functions.h"
+#include "sql/pg_catalog/references.h"
 #include "sql/pg_catalog/virtual_table.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/history/versions.h"
@@ -111,20 +112,28 @@ void catalogs_explain_missing(planner *self, const char *name)
 
 const expr *catalogs_cast(planner *self, const expr *item, sql_type type, cast_context context)
 {
-    if (catalog_cast_applies(item->type.id, type.id)) {
-        const type_id reference = type_is_object_reference(type.id) ? type.id : item->type.id;
-        inventory *objects = require_inventory(self, type_table[reference].name);
-        item = objects ? catalog_cast(objects, item, type.id, self->err) : NULL;
+    if (reference_cast_applies(item->type.id, type.id)) {
+        inventory *objects = require_inventory(self, "a cast between an oid and its name");
+        item = objects ? reference_cast(objects, item, type.id, self->err) : NULL;
     }
     return item ? expr_cast(item, type, context, self->memory, self->err) : NULL;
+}
+
+/* The type in which values of this one are written out. */
+static type_id named_type(type_id id)
+{
+    return type_is_object_reference(id)                 ? TYPE_TEXT
+           : type_is_object_reference(type_element(id)) ? TYPE_TEXT_ARRAY
+                                                        : id;
 }
 
 /* Gives each regclass and the like its name. */
 static bool name_references(planner *self, const expr **items, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (type_is_object_reference(items[i]->type.id))
-            items[i] = catalogs_cast(self, items[i], TYPE(TYPE_TEXT), CAST_EXPLICIT);
+        const type_id named = named_type(items[i]->type.id);
+        if (named != items[i]->type.id)
+            items[i] = catalogs_cast(self, items[i], TYPE(named), CAST_EXPLICIT);
         if (!items[i])
             return false;
     }
@@ -134,9 +143,16 @@ static bool name_references(planner *self, const expr **items, size_t count)
 /* Whether it takes arguments of any type for their text. */
 static bool writes_arguments(const char *name)
 {
-    static const char *const writers[] = {
-        "||",       "concat",         "concat_ws",          "format",           "quote_literal",
-        "to_jsonb", "quote_nullable", "jsonb_build_object", "jsonb_build_array"};
+    static const char *const writers[] = {"||",
+                                          "concat",
+                                          "concat_ws",
+                                          "format",
+                                          "quote_literal",
+                                          "to_jsonb",
+                                          "quote_nullable",
+                                          "jsonb_build_object",
+                                          "jsonb_build_array",
+                                          "array_to_string"};
     for (size_t i = 0; i < COUNT_OF(writers); i++)
         if (writers[i][0] == name[0] && strcmp(writers[i], name) == 0)
             return true;
@@ -149,7 +165,10 @@ const expr *catalogs_call(planner *self, const char *name, const expr **args, ui
         inventory *objects = require_inventory(self, name);
         return objects ? catalog_function_call(objects, name, args, count, self->err) : NULL;
     }
-    if (writes_arguments(name) && !name_references(self, args, count))
+    /* Beside an array, || appends. */
+    const bool appends = count == 2 && strcmp(name, "||") == 0 &&
+                         (type_is_array(args[0]->type.id) || type_is_array(args[1]->type.id));
+    if (writes_arguments(name) && !appends && !name_references(self, args, count))
         return NULL;
     return expr_call(name, args, count, self->memory, self->err);
 }
@@ -159,7 +178,7 @@ plan_node *catalogs_name_references(planner *self, plan_node *result)
     const schema *fields = &result->schema;
     bool has_reference = false;
     for (uint32_t i = 0; i < fields->count; i++)
-        has_reference |= type_is_object_reference(fields->fields[i].type.id);
+        has_reference |= named_type(fields->fields[i].type.id) != fields->fields[i].type.id;
     if (!has_reference)
         return result;
     expr_list columns = node_columns(self, result);
