@@ -338,11 +338,11 @@ def test_a_snapshot_outlasts_added_and_dropped_columns(pair):
 def test_system_tables_show_what_is_so_now(pair):
     mine = make_relations(pair)()
     listing = "SELECT count(*) FROM pg_class WHERE relname = '{t}_new'"
-    mine.run("BEGIN", "SELECT * FROM weir.streams")
+    mine.run("BEGIN", "SELECT * FROM weir.shards")
     assert mine.rows(listing) == [(0,)]
     mine.run("CREATE STREAM {t}_new (id int)", "INSERT INTO {t}_new VALUES (1)")
     assert mine.rows(listing) == [(1,)]
-    assert mine.rows("SELECT count(*) FROM weir.streams WHERE name = '{t}_new'") == [(1,)]
+    assert mine.rows("SELECT count(*) FROM weir.shards WHERE topic = '{t}_new'") == [(1,)]
     mine.run("COMMIT")
 
 
