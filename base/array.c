@@ -202,3 +202,14 @@ array_shape array_measure(type_id array_type, slice bytes)
         shape.first = (int32_t)(word_at(items.rest.data + 1, 0) ^ SIGN_BIT);
     return shape;
 }
+
+column array_elements(type_id array_type, array_shape shape, arena *memory)
+{
+    uint32_t count = (uint32_t)shape.count;
+    array_reader items = array_open(array_type, shape.elements);
+    column result = column_new(items.element, count, memory);
+    value item;
+    for (uint32_t i = 0; array_next(&items, &item, memory); i++)
+        column_set(&result, i, &item, count, memory);
+    return result;
+}

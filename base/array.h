@@ -3,7 +3,7 @@
  * string is the empty array. */
 #pragma once
 
-#include "base/type.h"
+#include "base/column.h"
 
 /* Adds an element, which may be NULL, to the array that `out` ends with. */
 void array_append(buffer *out, type_id element, const value *item);
@@ -30,6 +30,8 @@ typedef struct {
 } array_shape;
 
 array_shape array_measure(type_id array_type, slice bytes);
+/* A row for each element. */
+column array_elements(type_id array_type, array_shape shape, arena *memory);
 
 /* The text forms, which value_parse() and value_format() call: {1,NULL,"a b"}, or 1 2 3 for a
  * vector. */

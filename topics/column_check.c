@@ -1,5 +1,6 @@
 /* Each layout has a quick test that nearly all columns pass as a whole. Only the others are looked
  * at value by value. */
+#include "base/array.h"
 #include "base/value_text.h"
 #include "topics/column_codec.h"
 #include "topics/packed_ints.h"
@@ -127,8 +128,6 @@ static bool check_string(const column *self, uint32_t row, sql_type type, arena 
 static bool check_strings(const column *self, uint32_t rows, sql_type type, arena *memory,
                           error *err)
 {
-    if (type_is_array(type.id)) /* only results have them, and array_next() reads any bytes */
-        return true;
     uint64_t max_size = type.precision > 0 ? MIN(type.precision, STRING_INLINE) : STRING_INLINE;
     bool is_plain_text = type.id != TYPE_UUID && type.id != TYPE_JSONB;
     if (type.id == TYPE_BYTEA || (is_plain_text && are_short_ascii(self->strings, rows, max_size)))
@@ -136,6 +135,18 @@ static bool check_strings(const column *self, uint32_t rows, sql_type type, aren
     for (uint32_t row = 0; row < rows; row++)
         if (!check_string(self, row, type, memory, err))
             return false;
+    return true;
+}
+
+static bool check_arrays(const column *self, uint32_t rows, arena *memory, error *err)
+{
+    for (uint32_t row = 0; row < rows; row++) {
+        array_shape shape = array_measure(self->type, string_slice(&self->strings[row]));
+        column elements = array_elements(self->type, shape, memory);
+        if (shape.count > 0 &&
+            !column_check(&elements, (uint32_t)shape.count, TYPE(elements.type), memory, err))
+            return error_context(err, "the array of row %u", row + 1);
+    }
     return true;
 }
 
@@ -149,7 +160,8 @@ bool column_check(const column *self, uint32_t rows, sql_type type, arena *memor
     case LAYOUT_DECIMAL:
         return check_decimals(self, rows, type, err);
     case LAYOUT_STRING:
-        return check_strings(self, rows, type, memory, err);
+        return type_is_array(self->type) ? check_arrays(self, rows, memory, err)
+                                         : check_strings(self, rows, type, memory, err);
     case LAYOUT_FLOAT:
     case LAYOUT_INTERVAL:
         return true;

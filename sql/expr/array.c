@@ -68,7 +68,7 @@ ROW_KERNEL(subscript)
     if (wanted < shape.first || wanted >= shape.first + shape.count)
         return put_null(self, row);
     array_reader items = arg_items(self, 0, row);
-    value item;
+    value item = VALUE_NULL;
     for (int64_t at = shape.first; at <= wanted; at++)
         array_next(&items, &item, self->memory);
     return put_value(self, row, &item);

@@ -24,17 +24,6 @@ ROW_KERNEL(cast_elements)
     return put_scratch(self, row);
 }
 
-column array_elements(type_id array_type, array_shape shape, arena *memory)
-{
-    uint32_t count = (uint32_t)shape.count;
-    array_reader items = array_open(array_type, shape.elements);
-    column result = column_new(items.element, count, memory);
-    value item;
-    for (uint32_t i = 0; array_next(&items, &item, memory); i++)
-        column_set(&result, i, &item, count, memory);
-    return result;
-}
-
 const expr *array_cast(const expr *self, sql_type type, cast_context context, arena *memory,
                        error *err)
 {

@@ -130,7 +130,6 @@ const expr *expr_apply_prepared(const function *callee, sql_type type, const exp
 /* The type's modifiers are its elements'. */
 const expr *array_cast(const expr *self, sql_type type, cast_context context, arena *memory,
                        error *err);
-column array_elements(type_id array_type, array_shape shape, arena *memory);
 /* The type of an array of these. */
 bool array_type_for(type_id element, type_id *array_type, error *err);
 /* Copies of the expressions, implicitly cast to `type`. */

@@ -2,6 +2,9 @@
  */
 #include "sql/expr/function.h"
 
+/* A longer constant array would take more memory as an IN list than its hash table is worth. */
+#define MAX_LISTED_ELEMENTS 200000
+
 enum { ARG_TESTED, ARG_ARRAY, ARG_SYMBOL, ARG_COUNT };
 
 /* Any other outcome of a comparison leaves the answer open. */
@@ -108,7 +111,7 @@ static const expr *bind_quantifier(const function *self, const expr *const *give
         return NULL;
     if (array->kind == EXPR_CONSTANT && strcmp(symbol, self->variant ? "=" : "<>") == 0) {
         array_shape shape = array_measure(array->type.id, string_slice(&array->constant.as_string));
-        if (shape.count > 0)
+        if (shape.count > 0 && shape.count <= MAX_LISTED_ELEMENTS)
             return as_in_list(args[ARG_TESTED], array->type.id, shape, !self->variant, memory, err);
     }
     return expr_apply_prepared(self, TYPE(BOOL), args, ARG_COUNT, compare, memory);

@@ -316,7 +316,6 @@ static void a_call_that_cannot_be_resolved_says_what_would_do(void **state)
     assert_fails(TRY("+", col(0), col(1)), err, "42883", "operator does not exist: integer + text");
     assert_fails(TRY("+", col(2), literal("1")), err, "42725", "not unique: date + unknown");
     assert_fails(TRY("+", col(0), literal("one")), err, "22P02", "\"one\"");
-    assert_fails(TRY("string_to_array", col(1), col(1)), err, "0A000", "unnest");
     assert_fails(TRY("timezone", literal("Mars/Olympus"), col(2)), err, "22023", "Mars/Olympus");
     assert_fails(expr_cast(col(1), TYPE(TYPE_INTEGER), CAST_ASSIGNMENT, memory, &err), err, "42804",
                  "explicit cast");

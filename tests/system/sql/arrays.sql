@@ -31,3 +31,13 @@ SELECT array_agg(tags) FROM lists;
 --! 0A000 one dimension
 SELECT ARRAY(SELECT repeat('x', 1000000) FROM generate_series(1, 17));
 --! 54000 array_agg
+
+-- A subquery that is asked of each event.
+CREATE CTABLE follows (author text, reader text, PRIMARY KEY (author, reader));
+CREATE INDEX ON follows (author);
+INSERT INTO follows VALUES ('a', 'x'), ('a', 'y');
+CREATE STREAM mail AS SELECT author, ARRAY(SELECT reader FROM follows f WHERE f.author = p.author ORDER BY reader DESC)::text AS readers FROM posts p;
+FLUSH;
+SELECT DISTINCT * FROM retained(mail);
+--= a,"{y,x}"
+--= b,{}

@@ -31,6 +31,10 @@ WITH RECURSIVE a (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM a WHERE n < 3), pl
   b (n) AS (SELECT n FROM a UNION SELECT a.n * b.n FROM a, b WHERE b.n < 5) SELECT * FROM b, plain;
 WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT 1 UNION ALL (WITH u AS (SELECT * FROM t) SELECT n + 1 FROM u WHERE n < 3)) SELECT * FROM t;
 
+-- In writes.
+INSERT INTO edges WITH RECURSIVE t (n) AS (SELECT 10 UNION SELECT n + 1 FROM t WHERE n < 12) SELECT n, n + 1 FROM t;
+DELETE FROM edges WHERE source IN (WITH RECURSIVE r (n) AS (SELECT 11 UNION SELECT target FROM r, edges WHERE source = n) TABLE r);
+
 -- In a subquery that reads the outer query.
 SELECT id, CASE WHEN boss IS NOT NULL THEN (WITH RECURSIVE up (id, depth) AS (
     SELECT boss, 0 FROM staff i WHERE i.id = s.id UNION ALL SELECT i.boss, depth + 1 FROM staff i, up WHERE up.id = i.id AND i.boss <> 0)
