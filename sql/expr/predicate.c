@@ -89,9 +89,11 @@ static const expr *bind_as_equality(const function *self, const expr *const *arg
     if (self->result != ANY)
         return expr_apply(self, TYPE(self->result), typed, 2, memory, err);
     const expr *result = expr_apply(self, typed[0]->type, typed, 2, memory, err);
-    /* A date stays one, though it may have been compared as a timestamp. */
-    return args[0]->type.id == DATE ? expr_cast(result, TYPE(DATE), CAST_ASSIGNMENT, memory, err)
-                                    : result;
+    /* A date or a timestamp stays one, though it may have been compared as something else. */
+    const type_id first = args[0]->type.id;
+    return first == DATE || first == TIMESTAMP
+               ? expr_cast(result, TYPE(first), CAST_ASSIGNMENT, memory, err)
+               : result;
 }
 
 /* `variant` is the sign of the comparison that wins. NULLs are passed over. */

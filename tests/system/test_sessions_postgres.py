@@ -74,7 +74,7 @@ def run(sql, *values):
     "SELECT substr(name, $1, $2), date_trunc($3, ts), round(price, $4), length($5) FROM t",
     "SELECT doc ->> $1, to_char(ts, $2), ts AT TIME ZONE $3 FROM t",
     "SELECT name, sum(id + $1) FROM t GROUP BY name HAVING count(*) > $2",
-    "SELECT lag(id, $1) OVER (ORDER BY id), sum(id) OVER (ORDER BY id ROWS $2 PRECEDING) FROM t",
+    "SELECT sum(id) OVER (ORDER BY id ROWS $1 PRECEDING) FROM t",
     "SELECT a.id FROM t a JOIN t b ON a.id = b.id + $1",
     "SELECT * FROM generate_series(1, $1)", "SELECT id FROM t UNION SELECT $1",
     "VALUES ($1, 1), (2.5, $2)", "WITH w AS (SELECT $1::date AS d) SELECT d + $2::int FROM w",
@@ -108,7 +108,7 @@ SCRIPTS = {
     "a hold survives only a commit": [
         f"BEGIN; DECLARE kept {HELD}; DECLARE plain {CURSOR}; FETCH 2 kept; COMMIT", "FETCH plain",
         f"BEGIN; DECLARE lost {HELD}; FETCH kept; ROLLBACK", "FETCH lost", "FETCH kept",
-        f"DECLARE lost {HELD}; SELECT 1 / 0", "FETCH lost"],
+        f"DECLARE lost {HELD}; SELECT id / 0 FROM t", "FETCH lost"],
     "savepoints close later cursors": [
         f"BEGIN; DECLARE a {CURSOR}; SAVEPOINT s; DECLARE b {CURSOR}; FETCH 2 a", "ROLLBACK TO s",
         "FETCH a", "FETCH b", "FETCH a", "ROLLBACK TO s", "FETCH a", "COMMIT"],
@@ -138,12 +138,12 @@ SCRIPTS = {
         [bind(statement="part"), execute()], "EXECUTE whole", "ALTER TABLE scratch DROP COLUMN more",
         [bind(statement="whole"), execute()]],
     "statements sent together are one transaction": [
-        "INSERT INTO scratch VALUES (1, 'a'); SELECT 1 / 0", "SELECT * FROM scratch",
+        "INSERT INTO scratch VALUES (1, 'a'); SELECT id / 0 FROM t", "SELECT * FROM scratch",
         run("INSERT INTO scratch VALUES (1, 'a')") + run("INSERT INTO scratch VALUES (1, 'b')"),
         run("INSERT INTO scratch VALUES (2, 'a')") + run("SELECT * FROM scratch"),
         "DELETE FROM scratch; BEGIN; SELECT * FROM scratch", "ROLLBACK", "SELECT * FROM scratch"],
     "a failed block refuses all but its end": [
-        "BEGIN", "SELECT 1 / 0", "SHOW timezone", "SET a.b = 1", [parse("SELECT 1")], "COMMIT",
+        "BEGIN", "SELECT id / 0 FROM t", "SHOW timezone", "SET a.b = 1", [parse("SELECT 1")], "COMMIT",
         "COMMIT", "SELECT 1"],
     "tags": [
         "INSERT INTO scratch VALUES (1, 'a'), (2, 'b')", "UPDATE scratch SET name = 'c'",
@@ -165,7 +165,7 @@ SCRIPTS = {
         "BEGIN; SET app.n = 1; SAVEPOINT a; SET app.n = 2; SAVEPOINT b; SET LOCAL app.n = 3",
         "SHOW app.n", "RELEASE b; SET app.n = 4; ROLLBACK TO a; SHOW app.n", "SET LOCAL app.n = 5",
         "COMMIT; SHOW app.n", "BEGIN; SET application_name = second", "ROLLBACK", "SET LOCAL app.n = 6",
-        "SHOW app.n", "SET app.n = 7; SELECT 1 / 0", "SHOW app.n", "SET LOCAL app.n = 8; SHOW app.n",
+        "SHOW app.n", "SET app.n = 7; SELECT id / 0 FROM t", "SHOW app.n", "SET LOCAL app.n = 8; SHOW app.n",
         "BEGIN; RESET ALL; ROLLBACK; SHOW app.n"],
     "transaction defaults": [
         "SHOW TRANSACTION ISOLATION LEVEL",

@@ -1,6 +1,7 @@
 /* The session's side of transactions. The gateway keeps their writes; here are the settings and the
  * portals, which end with a transaction or return to a savepoint too. */
 #include "agent/gateway/session/state.h"
+#include "sql/parse/ast_ddl.h"
 
 static transaction_phase phase_of(const session *self)
 {
@@ -51,6 +52,19 @@ void session_begin_implicit(session *self)
     transaction_default_modes(self->door, self->peer, default_modes(self));
 }
 
+/* A view outlives the session, so it cannot have the zone that its maker may count on. */
+static void tell_of_utc(const session *self, const statement *tree)
+{
+    if (!self->config.zone || tree->kind != STATEMENT_DDL || !tree->ddl->query.name ||
+        tree->ddl->object == OBJECT_VIEW)
+        return;
+    error notice;
+    error_fill(&notice, "00000",
+               "this view computes in UTC, not in the session's time zone; for another, write AT "
+               "TIME ZONE");
+    session_notify(self, "NOTICE", &notice);
+}
+
 bool block_enter(session *self, const statement *tree, bool is_last, error *err)
 {
     const bool changes = statement_is_write(tree) || tree->kind == STATEMENT_DDL ||
@@ -60,6 +74,7 @@ bool block_enter(session *self, const statement *tree, bool is_last, error *err)
         return error_set(err, "25006",
                          "cannot write in a read-only transaction: default_transaction_read_only "
                          "is on");
+    tell_of_utc(self, tree);
     /* Under READ COMMITTED, what is read before the first write needs no transaction. */
     const bool needs_one =
         statement_is_write(tree) || (tree->kind == STATEMENT_SELECT &&

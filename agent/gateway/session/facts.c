@@ -53,10 +53,23 @@ void facts_pack(const session_facts *self, buffer *out)
     }
 }
 
+static const char *refuse_change(const char *name, const char *text, arena *memory, error *err)
+{
+    (void)name;
+    (void)text;
+    (void)memory;
+    error_fill(err, SQLSTATE_UNSUPPORTED,
+               "set_config() needs a session, which only a PostgreSQL client such as psql has");
+    return NULL;
+}
+
 session_facts *facts_unpack(const msgpack_object *packed, arena *memory, error *err)
 {
-    if (!packed)
-        return facts_new(DEFAULT_NAME, DEFAULT_NAME, 0, memory);
+    if (!packed) {
+        session_facts *defaults = facts_new(DEFAULT_NAME, DEFAULT_NAME, 0, memory);
+        defaults->check = refuse_change;
+        return defaults;
+    }
     map_reader fields = map_read(packed, memory, err);
     session_facts *self = facts_new(map_string(&fields, "user"), map_string(&fields, "database"),
                                     (int32_t)map_int(&fields, "pid"), memory);
@@ -93,6 +106,10 @@ batch *facts_show(session_facts *self, identifier name, arena *memory, error *er
         batch *answer = text ? new_listing(known ? &known->name : &name.name, 1, 1, memory) : NULL;
         if (answer)
             put_text(answer, 0, 0, text);
+        else
+            error_prepend(err,
+                          "SHOW takes a setting, STREAMS, CTABLES, VIEWS, SOURCES, SINKS, INDEXES, "
+                          "AGENTS, COLUMNS FROM or CREATE");
         return answer;
     }
     static const char *const names[] = {"name", "setting", "description"};

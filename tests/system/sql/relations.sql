@@ -90,6 +90,10 @@ SELECT * FROM volume;
 
 SET timezone = 2;
 --! 0A000 needs a session
+SELECT set_config('timezone', '2', false);
+--! 0A000 needs a session
+SHOW streamz;
+--! 42704 STREAMS
 EXPLAIN ANALYZE SELECT * FROM beats;
 --! 42809 query that ends
 CREATE STREAM stamped (n int, ts timestamptz DEFAULT now(), WATERMARK FOR ts AS ts);
