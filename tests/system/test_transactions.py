@@ -170,7 +170,8 @@ def test_read_committed_sees_each_commit_and_loses_no_update(connect):
     assert mine.table() == {1: 12, 2: 21, 3: 30}
     mine.run("COMMIT")
 
-    for first in "UPDATE {t} SET n = n + 1 WHERE id = 1", "SELECT n FROM {t} WHERE id = 1 FOR UPDATE":
+    for first in ("UPDATE {t} SET n = n + 1 WHERE id = 1",
+                  "SELECT n FROM {t} WHERE id = 1 FOR UPDATE"):
         mine.run("BEGIN ISOLATION LEVEL READ COMMITTED", first)
         other.run("UPDATE {t} SET n = n + 100 WHERE id = 1")
         mine.run("UPDATE {t} SET n = 0 WHERE id = 1")
@@ -236,7 +237,8 @@ def test_published_events_belong_to_the_transaction(connect):
     for fields, code in [({"events": [{"id": 5, "n": "five"}]}, "22000"),
                          ({"events": [{"id": 4, "n": 1}], "insert": True}, "23505"),
                          ({"events": [], "producer": "p", "seq": 1}, "0A000")]:
-        assert mine.requests.ask({"op": "publish", "topic": table, **fields})["error"]["code"] == code
+        reply = mine.requests.ask({"op": "publish", "topic": table, **fields})
+        assert reply["error"]["code"] == code
         mine.run("ROLLBACK TO a")
     assert other.table() == {1: 10, 2: 20, 3: 30}
     mine.run("COMMIT")
@@ -281,8 +283,7 @@ def test_returning_gives_the_rows_as_they_were_written(connect):
     assert mine.rows("DELETE FROM {h} WHERE id = 2 RETURNING n") == [(20,)]
     assert mine.run("DELETE FROM {t} WHERE id = 7 RETURNING id")["count"] == 1
     assert mine.refusal("DELETE FROM {t} RETURNING 1 / (id - 2)").code == "22012"
-    again = {"op": "open", "sql": "DELETE FROM {t} RETURNING id".format(**mine.names), "again": True}
-    assert mine.requests.ask(again)["error"]["code"] == "08007"
+    assert mine.refusal("DELETE FROM {t} RETURNING id", again=True).code == "08007"
     assert (mine.table(), mine.table("{h}")) == ({1: 10, 2: 20, 3: 30}, {1: 11})
 
 

@@ -142,7 +142,7 @@ static bool open_reader(supplier *self, transaction *within, uint32_t input, boo
                    .stored_fields = &wanted->schema};
     if (it->has_own) {
         it->own = shadow_view_open(target->own);
-        it->stored_fields = with_key(&wanted->schema, it->own.table, self->memory);
+        it->stored_fields = with_key(&wanted->schema, target->definition, self->memory);
     }
     start_reading(self, input, source);
     return topic_is_table(source) || open_events(self, within, input, target, err);

@@ -193,7 +193,7 @@ static uint32_t list_unmatched(ctable_matches found, uint32_t rows, arena *memor
     uint32_t count = 0;
     *list = ARENA_ARRAY(memory, uint32_t, rows);
     for (uint32_t row = 0, match = 0; row < rows; row++) {
-        if (match < found.rows->rows && found.key_rows[match] == row)
+        if (found.key_rows && match < found.rows->rows && found.key_rows[match] == row)
             match++;
         else
             (*list)[count++] = row;

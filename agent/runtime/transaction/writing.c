@@ -128,7 +128,7 @@ static bool write_shadow(const writing *self, buffered_write *write, const batch
         read_set_add_keys(within->reads, stored, self->stored->definition->key,
                           write->mark.keys->columns, write->mark.keys->rows, self->memory);
 
-    if (write->takes_periods) {
+    if (timeline && self->is_insert) {
         if (first_fault(validate_periods(timeline->definition, rows, time_us, NULL, self->memory),
                         rows->rows, err))
             return false;
