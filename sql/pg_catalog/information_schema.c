@@ -107,7 +107,7 @@ static void fill_columns(table_rows *rows, inventory *objects)
             continue;
         const schema fields = class_fields(each, rows->memory);
         for (uint32_t i = 0; i < fields.count; i++)
-            add_column(rows, objects, each, &fields.fields[i], class_attribute_number(&fields, i));
+            add_column(rows, objects, each, &fields.fields[i], class_attribute_number(each, i));
     }
 }
 

@@ -61,6 +61,17 @@ static const char *primary_key_name(const char *table, arena *memory)
     return arena_printf(memory, "%.*s%s", SLICE_ARGS(kept), suffix);
 }
 
+/* Tools order columns by attnum, a smallint. A mirror's column gets a new id when its type changes.
+ */
+static bool ids_can_number(const schema *fields)
+{
+    for (uint32_t i = 0; i < fields->count; i++)
+        if (fields->fields[i].id > INT16_MAX ||
+            (i > 0 && fields->fields[i].id < fields->fields[i - 1].id))
+            return false;
+    return true;
+}
+
 static void release_relation(void *held)
 {
     relation *definition = held;
@@ -77,7 +88,8 @@ static void add_relation(inventory *self, const relation *definition)
                      .kind = definition->kind == RELATION_PLAIN_VIEW ? CLASS_PLAIN_VIEW
                              : definition->query                     ? CLASS_KEPT_VIEW
                                                                      : CLASS_TABLE,
-                     .relation = definition};
+                     .relation = definition,
+                     .numbers_by_id = ids_can_number(&definition->schema)};
     ARENA_PUSH(self->memory, self->classes, made);
 
     made.kind = CLASS_INDEX;
@@ -238,17 +250,20 @@ schema class_fields(const pg_class *self, arena *memory)
     return keys;
 }
 
-int class_attribute_number(const schema *fields, uint32_t position)
+static int column_number(const pg_class *self, uint32_t position)
 {
-    /* Ids rise along a schema, and a long life of ALTERs may take them past a smallint. */
-    const bool ids_fit = fields->fields[fields->count - 1].id <= INT16_MAX;
-    return (int)(ids_fit ? fields->fields[position].id : position + 1);
+    return (int)(self->numbers_by_id ? self->relation->schema.fields[position].id : position + 1);
+}
+
+int class_attribute_number(const pg_class *self, uint32_t position)
+{
+    return self->kind == CLASS_INDEX ? (int)position + 1 : column_number(self, position);
 }
 
 int class_indexed_number(const pg_class *index, uint32_t position)
 {
-    const schema *all = &index->relation->schema;
-    return class_attribute_number(all, (uint32_t)schema_find_id(all, index->columns.ids[position]));
+    const int at = schema_find_id(&index->relation->schema, index->columns.ids[position]);
+    return column_number(index, (uint32_t)at);
 }
 
 bool class_has_indexes(const pg_class *self)

@@ -55,6 +55,7 @@ typedef struct {
     class_kind kind;
     const relation *relation; /* the one it is, or is an index of; NULL for a virtual table */
     const virtual_table *table;
+    bool numbers_by_id; /* the ids of the relation's columns serve as attnum */
     /* For an index. A primary key's is also its constraint. */
     column_list columns;
     bool is_primary;
@@ -106,7 +107,7 @@ uint32_t class_table_oid(const pg_class *self);
 const char *class_schema_name(const pg_class *self);
 schema class_fields(const pg_class *self, arena *memory);
 /* attnum of the field at that position. As in PostgreSQL, a dropped column leaves a gap. */
-int class_attribute_number(const schema *fields, uint32_t position);
+int class_attribute_number(const pg_class *self, uint32_t position);
 /* attnum, in its table, of an index's column. */
 int class_indexed_number(const pg_class *index, uint32_t position);
 bool class_has_indexes(const pg_class *self);

@@ -62,7 +62,7 @@ static void fill_attribute(table_rows *rows, inventory *objects)
     VECTOR_EACH (each, objects->classes) {
         const schema fields = class_fields(each, rows->memory);
         for (uint32_t i = 0; i < fields.count; i++)
-            add_attribute(rows, each, &fields.fields[i], class_attribute_number(&fields, i));
+            add_attribute(rows, each, &fields.fields[i], class_attribute_number(each, i));
     }
 }
 
@@ -79,7 +79,7 @@ static void fill_attrdef(table_rows *rows, inventory *objects)
             row_begin(rows);
             row_int(rows, "oid", (uint32_t)(each->relation->id * MAX_COLUMNS + i));
             row_int(rows, "adrelid", each->oid);
-            row_int(rows, "adnum", class_attribute_number(fields, i));
+            row_int(rows, "adnum", class_attribute_number(each, i));
             row_text(rows, "adbin", expression);
         }
     }

@@ -65,7 +65,8 @@ def rows_of(query):
 
 @pytest.mark.parametrize("command, shown", [
     (r"\dt", "Odd name"), (r"\d", "materialized view"), (r"\di", "Odd name_A b_idx"),
-    (r"\dv", "named"), (r"\dm", "fares"), (r"\dt public.s*", "stops"), (r"\dn pg_catalog", "postgres"),
+    (r"\dv", "named"), (r"\dm", "fares"), (r"\dt public.s*", "stops"),
+    (r"\dn pg_catalog", "postgres"),
     (r"\d stops", "btree (seq, route)"), (r'\d "Odd name"', 'btree ("order")'),
     (r"\d+ stops", "extended"), (r'\d+ public."Odd name"', "main"), (r"\d named", "View"),
     (r"\d fares", "Materialized view"), (r"\d by_name", "public.stops"),
@@ -197,15 +198,16 @@ OURS = "IN ('stops', 'Odd name', 'named')"
     "ORDER BY 1",
     "SELECT 'PUBLIC.Stops'::regclass, 'pg_class'::regclass::oid, to_regclass('none'), "
     "'information_schema.tables'::regclass, 0::regclass, 7::regclass, 'stops'::regclass || '!'",
-    "SELECT 'int4[]'::regtype, 'varchar(3)'::regtype::oid, to_regtype('no_such'), 11::regnamespace, "
-    "10::regrole, pg_typeof(1.5), pg_typeof(NULL::date), pg_typeof(now())::text",
+    "SELECT 'int4[]'::regtype, 'varchar(3)'::regtype::oid, to_regtype('no_such'), "
+    "11::regnamespace, 10::regrole, pg_typeof(1.5), pg_typeof(NULL::date), pg_typeof(now())::text",
     "SELECT '{int4,NULL}'::regtype[]::oid[], ARRAY['stops'::regclass]::text[], "
     "array_to_string('{named}'::regclass[] || 'stops'::regclass, ' '), relname FROM pg_class "
     "WHERE oid = ANY('{stops,fares}'::regclass[]) ORDER BY 4",
     "SELECT DISTINCT tableoid::regclass FROM pg_type",
     "SELECT format_type(1700, 524294), format_type(1043, NULL), format_type(1015, 9), "
     "format_type(NULL, 1), format_type(1, -1), format_type(0, -1)",
-    "SELECT pg_get_indexdef('by_name'::regclass), pg_get_indexdef('by_name'::regclass, 2, true), "
+    "SELECT pg_get_indexdef('by_name'::regclass), "
+    "pg_get_indexdef('by_name'::regclass, 2, true), "
     "pg_get_indexdef('by_name'::regclass, 3, true), pg_get_indexdef(1), pg_get_viewdef('stops'), "
     "pg_get_constraintdef(1), pg_get_userbyid(1), pg_table_is_visible(1)",
     "SELECT current_schema, current_schemas(true)::text, current_schemas(false)::text, "
@@ -250,7 +252,9 @@ def test_each_kind_of_relation_is_listed_and_what_is_hidden_is_not(up, upstream)
     weir.sql("CREATE STREAM events (id int, ts timestamptz) WITH (durability = 'none');"
              "CREATE STREAM large AS SELECT * FROM events WHERE id > 9;"
              "CREATE CTABLE counts AS SELECT id, count(*) FROM events GROUP BY id;"
-             "CREATE CTABLE prices (id int PRIMARY KEY) WITH (history = true, agent = 'a2')")
+             "CREATE CTABLE prices (id int PRIMARY KEY) WITH (history = true, agent = 'a2');"
+             "CREATE CTABLE hourly RHYTHM INTERVAL '1 hour' AS "
+             "SELECT id FROM prices")
 
     def listed(command, *columns):
         lines = psql(weir.postgres_port, command, options=["-At"]).stdout.splitlines()
@@ -259,6 +263,7 @@ def test_each_kind_of_relation_is_listed_and_what_is_hidden_is_not(up, upstream)
     assert listed(r"\dtm+", 1, 2, 4, 5) == [
         ("counts", "materialized view", "unlogged", "ctable"),
         ("events", "table", "unlogged", "stream"),
+        ("hourly", "materialized view", "permanent", "history"),
         ("large", "materialized view", "unlogged", "stream"),
         ("orders", "table", "permanent", "mirror"),
         ("prices", "table", "permanent", "history")]
@@ -271,11 +276,25 @@ def test_each_kind_of_relation_is_listed_and_what_is_hidden_is_not(up, upstream)
                      "USING (table_schema, table_name) WHERE table_schema = 'public' "
                      "GROUP BY 1, 2, 3 ORDER BY 1") == [
         ("counts", "VIEW", "NO", "id count"), ("events", "BASE TABLE", "YES", "id ts"),
-        ("large", "VIEW", "NO", "id ts"), ("orders", "BASE TABLE", "NO", "id"),
+        ("hourly", "VIEW", "NO", "id"), ("large", "VIEW", "NO", "id ts"),
+        ("orders", "BASE TABLE", "NO", "id"),
         ("prices", "BASE TABLE", "YES", "id")]
     assert weir.rows("SELECT has_table_privilege('orders', 'INSERT'), "
                      "has_table_privilege('events', 'INSERT'), "
                      "has_table_privilege('events', 'DELETE')") == [("f", "t", "f")]
+
+
+def test_a_mirrors_columns_stay_in_order_when_one_changes_its_type(weir, upstream):
+    upstream.sql("CREATE TABLE t (a int, b int, id int PRIMARY KEY)")
+    source = Source(weir, upstream)
+    source.mirror("t")
+    upstream.sql("ALTER TABLE t ALTER a TYPE date USING NULL")
+    weir.sql("ALTER CTABLE t RESYNC")
+    source.check("t")
+    assert weir.rows("SELECT attname, atttypid::regtype, attnum = ANY(indkey) FROM pg_attribute "
+                     "JOIN pg_index ON indrelid = attrelid WHERE attrelid = 't'::regclass "
+                     "ORDER BY attnum") == [
+        ("a", "date", "f"), ("b", "integer", "f"), ("id", "integer", "t")]
 
 
 def test_oids_outlast_other_changes_and_a_prepared_statement_sees_those(weir):

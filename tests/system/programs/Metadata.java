@@ -47,7 +47,8 @@ public class Metadata {
         print("getIndexInfo", () -> about.getIndexInfo(null, "public", table, false, true));
         print("getImportedKeys", () -> about.getImportedKeys(null, "public", table));
         print("getExportedKeys", () -> about.getExportedKeys(null, "public", table));
-        print("getBestRowIdentifier", () -> about.getBestRowIdentifier(null, "public", table, 0, true));
+        print("getBestRowIdentifier",
+                () -> about.getBestRowIdentifier(null, "public", table, 0, true));
         print("getTablePrivileges", () -> about.getTablePrivileges(null, "public", table));
         print("getColumnPrivileges", () -> about.getColumnPrivileges(null, "public", table, "%"));
     }
@@ -67,8 +68,9 @@ public class Metadata {
             print("getUDTs", () -> about.getUDTs(null, "public", "%", null));
             print("getFunctions", () -> about.getFunctions(null, "public", "%"));
             print("getProcedures", () -> about.getProcedures(null, "public", "%"));
-            System.out.printf("limits\tNAME=%d\tKEY=%d\tISOLATION=%d%n", about.getMaxTableNameLength(),
-                    about.getMaxColumnsInIndex(), about.getDefaultTransactionIsolation());
+            System.out.printf("limits\tNAME=%d\tKEY=%d\tISOLATION=%d%n",
+                    about.getMaxTableNameLength(), about.getMaxColumnsInIndex(),
+                    about.getDefaultTransactionIsolation());
             System.out.println("keywords\tLIST=" + about.getSQLKeywords());
         }
     }
