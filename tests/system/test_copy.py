@@ -145,6 +145,7 @@ INPUTS = [
     ("CSV", b'1,"\n\\.\n",\\.\n\\.\nignored'),
     ("CSV", b'1,a,"b"\r\n2,"c\n",d\r\n'),
     ("CSV", b'1,a,"b"'),
+    ("CSV", b"1,a,b\n\\."),
     ("CSV", b'1,a,"never closed\n2,b,c\n'),
     ("CSV", b"1,a,b\n2,c\r,d\n"),
     ("CSV ESCAPE '\\'", b'1,"a\\"b\\\\",c\\d\n2,"e\\f",""""\n'),

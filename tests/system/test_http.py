@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 from harness import TIMEOUT_S, Cluster, Up, wait_until
-from harness.memory import memory_of
+from harness.memory import measures_memory, memory_of
 
 EVENTS = {"Accept": "text/event-stream"}
 FRIEND = "https://app.example:8443"
@@ -173,6 +173,7 @@ def test_an_error_in_mid_stream_cannot_be_taken_for_the_end(weir, topic):
         assert events.read().startswith(b'event: error\ndata: {"error":{"code":"42P01"')
 
 
+@measures_memory
 def test_a_client_that_does_not_read_costs_little_and_misses_nothing(up):
     weir = up()
     weir.sql("CREATE STREAM s (n int)")

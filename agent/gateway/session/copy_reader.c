@@ -238,10 +238,13 @@ static bool split_line(copy_reader *self, slice line, arena *memory, copy_row *o
 static copy_progress next_line(copy_reader *self, arena *memory, copy_row *out, error *err)
 {
     slice line;
+    const size_t start = self->consumed;
     const copy_progress progress = take_line(self, &line, err);
     if (progress != COPY_ROW)
         return progress;
-    if (slice_is(line, "\\.")) {
+    /* In CSV these letters may be a value, and are one unless a line end follows. */
+    const bool has_line_end = self->consumed > start + line.size;
+    if (slice_is(line, "\\.") && (has_line_end || self->how->format == COPY_TEXT)) {
         self->has_met_marker = true;
         return copy_reader_next(self, memory, out, err);
     }
