@@ -73,6 +73,17 @@ def test_psycopg_pipelines_writes_and_reads_in_both_formats(weir, agent):
             assert found.fetchall() == [ROW] * 50
 
 
+def test_asyncpg_cancels_at_its_time_out_and_goes_on(weir, agent):
+    weir.sql(f"CREATE STREAM quiet_{agent} (n int) WITH (agent = '{agent}')")
+
+    async def work(connection):
+        statement = await connection.prepare(f"SELECT n FROM quiet_{agent}")
+        with pytest.raises(asyncio.TimeoutError):
+            await statement.fetch(timeout=0.05)
+        return await connection.fetchval("SELECT 1")
+    assert with_asyncpg(weir, work) == 1
+
+
 def test_asyncpg_iterates_over_a_slow_stream_and_fetches_whole_batches(weir, agent):
     weir.sql(f"CREATE STREAM slow_{agent} (n int) WITH (agent = '{agent}')")
     follow = f"SELECT n FROM slow_{agent} SINCE START"

@@ -126,6 +126,23 @@ static void put_copy_rows(conversation *self, const batch *rows)
     }
 }
 
+static bool put_rows(conversation *self, const batch *rows, error *err)
+{
+    portal_run *run = &self->run;
+    buffer *out = output_of(self);
+    const size_t before = out->size;
+    if (run->copy_to)
+        put_copy_rows(self, rows);
+    else
+        put_data_rows(self, rows, portal_fields(run->source), portal_binary_fields(run->source));
+    run->rows += rows->rows;
+    /* So long a row comes in a batch of its own. */
+    if (out->size - before <= INT32_MAX)
+        return true;
+    out->size = before;
+    return error_set(err, SQLSTATE_LIMIT, "a row is over the 2 GiB that a message can hold");
+}
+
 static void suspend(conversation *self)
 {
     put_bare_message(output_of(self), SERVER_PORTAL_SUSPENDED);
@@ -177,13 +194,9 @@ conversation_need step_execute(conversation *self)
         suspend(self);
         break;
     case QUERY_READY:
-        if (run->copy_to)
-            put_copy_rows(self, rows);
-        else
-            put_data_rows(self, rows, portal_fields(run->source),
-                          portal_binary_fields(run->source));
-        run->rows += rows->rows;
-        if (run->rows == run->max_rows)
+        if (!put_rows(self, rows, &err))
+            fail_run(self, &err);
+        else if (run->rows == run->max_rows)
             suspend(self);
         break;
     case QUERY_DONE:
