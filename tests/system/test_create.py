@@ -99,6 +99,12 @@ def test_an_ambiguous_column_is_text_until_an_option_settles_it(weir, topic, cel
     assert rows(weir, topic + "_settled") == [("x", settled)]
 
 
+def test_a_stray_cell_that_makes_a_column_text_is_named(weir, topic):
+    text = "v\nn/a\n1\n2\n"
+    assert 'column "v" is text, because "n/a"' in weir.pub(topic, "--create", text=text).stderr
+    assert "v bigint" in weir.pub(topic + "_null", "--create", "--null", "n/a", text=text).stdout
+
+
 @pytest.mark.parametrize("through", ["file", "pipe", "gzip"])
 def test_the_last_row_counts_as_much_as_the_first(weir, topic, tmp_path, through):
     text = ("n,code\n" + "1234567,1234567\n" * 150_000 + "1,007\n").encode()

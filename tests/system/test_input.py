@@ -119,6 +119,12 @@ def test_a_file_without_a_header_needs_the_option(door):
     assert door.rows(PEOPLE, "1:a:2\n", no_header="", delimiter=":") == [("1", "a", "2")]
 
 
+def test_a_text_can_stand_for_null(door):
+    assert door.rows("a int, b text", 'a,b\nNA,NA\n1,"NA"\n', null="NA") == \
+        [(None, None), ("1", "NA")]
+    assert door.column("int", ["-999", "5"], null="-999").rows == [None, "5"]
+
+
 def test_extra_columns_bring_one_notice(door):
     done = door.load("id int", "age,id,town\n5,1,a\n6,2,b\n")
     assert done.rows == [("1",), ("2",)] and done.said.count('"age", "town"') == 1
@@ -140,6 +146,7 @@ def test_an_option_that_makes_no_sense_is_refused(door):
 # A type, and each cell of one column with the value that it gives.
 VALUES = [
     ("int", {" 36 ": "36", "36.0": "36", "1e3": "1000", "+7": "7", "\u221212": "-12"}),
+    ("numeric", {"(1,234.50)": "-1234.50", "3.75-": "-3.75"}),
     ("int", {"1,234": "1234", "2,000": "2000"}),
     ("int", {"1.000": "1000", "1.234.567": "1234567", "36,0": "36"}),
     ("int", {"1 234": "1234", "1\u202f234\u00a0": "1234", "1'234'567": "1234567"}),

@@ -147,7 +147,13 @@ static void blame_column(csv_state *self, uint32_t row, const char *name, const 
     blame(self, row, arena_printf(self->from->memory, "column \"%s\": %s", name, cause->message));
 }
 
-/* False for an empty cell that has no quotes. */
+static bool is_null_text(const csv_state *self, uint32_t row, uint32_t cell_at)
+{
+    const char *null_text = self->from->options->null_text;
+    return *null_text && slice_is(slice_trim(csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1)), null_text);
+}
+
+/* False for a cell that is NULL in a column of any type. */
 static bool read_cell(csv_state *self, uint32_t row, uint32_t cell_at, slice *cell)
 {
     *cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
@@ -156,7 +162,7 @@ static bool read_cell(csv_state *self, uint32_t row, uint32_t cell_at, slice *ce
     const bool quoted = csv_unquote(cell, self->from->memory);
     if (self->encoding == ENCODING_WINDOWS_1252 && !slice_is_text(*cell))
         *cell = reader_decode_windows_1252(self->from, *cell);
-    return quoted || cell->size > 0;
+    return (quoted || cell->size > 0) && !is_null_text(self, row, cell_at);
 }
 
 static value parse_cell(csv_state *self, uint32_t row, uint32_t cell_at, uint32_t target)
@@ -187,6 +193,10 @@ static void convert_column(csv_state *self, uint32_t cell, uint32_t target, colu
         value item = parse_cell(self, row, cell, target);
         column_set(out, row, &item, count, self->from->memory);
     }
+    /* The quick conversion has taken NA for text, and -999 for a number. */
+    for (uint32_t row = 0; *self->from->options->null_text && row < count; row++)
+        if (is_null_text(self, row, cell))
+            column_set(out, row, &VALUE_NULL, count, self->from->memory);
 }
 
 static void profile_cells(csv_state *self)

@@ -41,7 +41,7 @@ static uint32_t number_types(slice plain)
            (integer_parse(TYPE_BIGINT, plain, &whole, &ignored) ? TYPE_BIT(TYPE_BIGINT) : 0);
 }
 
-/* Codes that only look like numbers: 007, +15550100, 555 010 999 and 12e3. */
+/* Codes that only look like numbers: 007, +15550100, 555 010 999, (1), 1- and 12e3. */
 static bool is_code(slice text)
 {
     scanner in = scan_start(text);
@@ -51,7 +51,7 @@ static bool is_code(slice text)
     const char next = scan_peek(&in, 0);
     return (head.size > 1 && *head.data == '0') ||
            (!has_mark &&
-            (next == '+' || next == ' ' || ((next | 0x20) == 'e' && is_digit(scan_peek(&in, 1)))));
+            (next == '+' || next == ' ' || next == '(' || next == '-' || ((next | 0x20) == 'e' && is_digit(scan_peek(&in, 1)))));
 }
 
 static fitting as_number(slice text, decimal_mark given, arena *scratch)

@@ -58,6 +58,15 @@ static bool set_delimiter(input_options *options, const choice *self, slice text
     return true;
 }
 
+static bool set_null(input_options *options, const choice *self, slice text, error *err)
+{
+    (void)self;
+    if (text.size >= sizeof options->null_text)
+        return error_set(err, SQLSTATE_BAD_PARAMETER, "give at most %zu bytes", sizeof options->null_text - 1);
+    *(char *)mempcpy(options->null_text, text.data, text.size) = '\0';
+    return true;
+}
+
 static bool set_no_header(input_options *options, const choice *self, slice text, error *err)
 {
     (void)self;

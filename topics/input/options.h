@@ -24,6 +24,7 @@ typedef struct {
     input_format format;
     char delimiter;
     bool no_header;
+    char null_text[32];
     decimal_mark decimal;
     date_order date_order;
     int64_t epoch_unit_ns; /* of a bare number as a time */
@@ -35,6 +36,7 @@ typedef struct {
       "the input's format (default: by extension, else by content)")                               \
     X(delimiter, "delimiter", "CHAR", "between CSV cells, or \"tab\" (default: from the header)")  \
     X(no_header, "no-header", NULL, "the CSV has no header, and has the topic's columns in order") \
+    X(null, "null", "TEXT", "a CSV cell that means NULL unless it is quoted, such as NA") \
     X(decimal, "decimal", "point|comma", "the decimal mark, which says how to read 1,234")         \
     X(date_order, "date-order", "mdy|dmy|ymd", "how to read 01/02/2024")                           \
     X(epoch, "epoch", "s|ms|us|ns", "the unit of times that are bare numbers")

@@ -4,6 +4,9 @@
 #include "topics/input/fitting.h"
 #include "topics/input/names.h"
 
+/* A column with more values that are only text is plainly text, and needs no closer look. */
+#define MAX_STRAYS 100
+
 /* The first of these that holds all of a column's values is its type. */
 static const type_id preferred_types[] = {
     TYPE_BOOLEAN,   TYPE_BIGINT,      TYPE_NUMERIC, TYPE_DOUBLE,   TYPE_DATE,
@@ -17,6 +20,9 @@ typedef struct {
     fitting fits;
     bool is_used, has_values;
     slice example; /* a value that has two readings */
+    /* Cells that can only be text, the first of them, and those that can be more. */
+    uint64_t strays, typed_cells;
+    slice first_stray;
     int head;      /* the first of its family */
     /* Of a head. */
     bool is_split;
@@ -129,9 +135,15 @@ void profile_see_null(profile *self, int key)
 
 void profile_see_cell(profile *self, int key, slice text)
 {
-    const fitting *fits = &self->keys.items[key].fits;
-    if ((fits->types[0] | fits->types[1]) != TYPE_BIT(TYPE_TEXT) && slice_trim(text).size > 0)
-        see(self, key, fitting_of_cell(text, self->options, self->scratch), text);
+    key_profile *seen = &self->keys.items[key];
+    if (seen->strays > MAX_STRAYS || slice_trim(text).size == 0)
+        return;
+    const fitting fits = fitting_of_cell(text, self->options, self->scratch);
+    if ((fits.types[0] | fits.types[1]) != TYPE_BIT(TYPE_TEXT))
+        seen->typed_cells++;
+    else if (seen->strays++ == 0)
+        seen->first_stray = keep(self, text);
+    see(self, key, fits, text);
 }
 
 void profile_see_json(profile *self, int key, const json_node *node)
@@ -181,18 +193,19 @@ static decimal_mark shown_mark(const key_profile *key)
                                 : DECIMAL_MARK_COMMA;
 }
 
-static type_id stay_text(profile *self, const key_profile *key, const char *name,
-                         const char *choice)
+static void notice_text(profile *self, const char *name, slice cell, const char *cause)
 {
-    const input_options *options = self->options;
-    if (options->notice)
-        options->notice(
-            options->context,
-            arena_printf(self->memory,
-                         "column \"%s\" is text, because \"%s\" can be read in more than "
-                         "one way; %s settles it",
-                         name, slice_printable(key->example, MAX_NAME_BYTES, self->memory),
-                         input_options_spell(options, choice, self->memory)));
+    if (self->options->notice)
+        self->options->notice(self->options->context,
+            arena_printf(self->memory, "column \"%s\" is text, because \"%s\" %s", name,
+                         slice_printable(cell, MAX_NAME_BYTES, self->memory), cause));
+}
+
+static type_id stay_text(profile *self, const key_profile *key, const char *name, const char *choice)
+{
+    notice_text(self, name, key->example,
+                arena_printf(self->memory, "can be read in more than one way; %s settles it",
+                             input_options_spell(self->options, choice, self->memory)));
     return TYPE_TEXT;
 }
 
@@ -208,6 +221,8 @@ static type_id choose_type(profile *self, const key_profile *key, const char *na
     const type_id first = best_type(key, 0), second = best_type(key, 1);
     if (first == TYPE_TEXT && second == TYPE_TEXT && key->fits.marks & FITTING_NEEDS_ORDER)
         return stay_text(self, key, name, "date-order");
+    if (key->strays > 0 && key->strays <= MAX_STRAYS && key->strays < key->typed_cells)
+        notice_text(self, name, key->first_stray, "fits no other type, though most of its cells do");
     if (is_text(first) || is_text(second))
         return is_text(second) ? first : second;
     if (!(key->fits.marks & FITTING_DIFFERS))

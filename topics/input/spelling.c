@@ -61,12 +61,27 @@ static char *read_whole(scanner *in, decimal_mark mark, char *to)
     return is_sound ? to : NULL;
 }
 
+/* Also as accounts have it: (12.50) and 12.50-. */
+static bool take_minus(scanner *in)
+{
+    const size_t size = (size_t)(in->end - in->at);
+    if (size > 2 && *in->at == '(' && in->end[-1] == ')') {
+        *in = (scanner){in->at + 1, in->end - 1};
+        return true;
+    }
+    if (size > 1 && is_digit(*in->at) && in->end[-1] == '-') {
+        in->end--;
+        return true;
+    }
+    return take_text(in, MINUS_SIGN) || scan_minus(in);
+}
+
 bool spelling_of_number(slice text, decimal_mark mark, arena *memory, slice *plain)
 {
     scanner in = scan_start(text);
     char *start = arena_alloc(memory, text.size + 1), *to = start;
     skip_spaces(&in);
-    if (take_text(&in, MINUS_SIGN) || scan_minus(&in))
+    if (take_minus(&in))
         *to++ = '-';
     const char *first_digit = in.at, *first_written = to;
     if (!(to = read_whole(&in, mark, to)))
