@@ -1,4 +1,5 @@
-/* The text form of each type. What is read is written in a form that reads as the same value. */
+/* The text and binary forms of each type. What is read is written in forms that read the same. */
+#include "base/pg_types.h"
 #include "base/time_text.h"
 #include "base/value_text.h"
 #include "tests/support/fuzz/fuzz.h"
@@ -6,6 +7,8 @@
 static const char *const spellings[] = {
     " +1_000.50e-2 ",
     "0x1F",
+    "{1,NULL,\"3\"}",
+    "1 2",
     "yes",
     "a\\001\\\\b",
     "{A0EEBC999C0B4EF8BB6D6BB9BD380A11}",
@@ -27,27 +30,43 @@ void fuzz_make_seeds(arena *memory)
             buffer text = {0};
             value_format(rows->columns[at].type, &item, &text);
             fuzz_seed(buffer_slice(&text));
+            text.size = 0;
+            pg_binary_format(rows->columns[at].type, &item, &text);
+            fuzz_seed(buffer_slice(&text));
             buffer_free(&text);
         }
     for (size_t at = 0; at < COUNT_OF(spellings); at++)
         fuzz_seed(slice_of(spellings[at]));
+    fuzz_seed(FUZZ_BYTES("\0\0\0\1\0\0\0\0\0\0\0\x17\0\0\0\1\0\0\0\1\0\0\0\4\0\0\0\7"));
+}
+
+static void check_forms(sql_type type, const value *item, arena *memory)
+{
+    error err;
+    value again;
+    buffer text = {0}, bytes = {0};
+    value_format(type.id, item, &text);
+    ASSERT(value_parse(type, (slice){buffer_string(&text), text.size}, memory, &again, &err));
+    ASSERT(value_compare(type.id, item, &again) == 0);
+    pg_binary_format(type.id, item, &bytes);
+    ASSERT(pg_binary_parse(type, (slice){buffer_string(&bytes), bytes.size}, memory, &again, &err));
+    ASSERT(value_compare(type.id, item, &again) == 0);
+    value_format_json(type.id, item, &text);
+    ASSERT(slice_is_text(buffer_slice(&text)));
+    buffer_free(&text);
+    buffer_free(&bytes);
 }
 
 static void read_as(sql_type type, slice input, arena *memory)
 {
-    error err;
-    value item, again;
-    if (!value_parse(type, input, memory, &item, &err)) {
-        ASSERT(slice_is_text(slice_of(err.message)));
-        return;
+    for (int is_binary = 0; is_binary < 2; is_binary++) {
+        error err;
+        value item;
+        if ((is_binary ? pg_binary_parse : value_parse)(type, input, memory, &item, &err))
+            check_forms(type, &item, memory);
+        else
+            ASSERT(slice_is_text(slice_of(err.message)));
     }
-    buffer text = {0};
-    value_format(type.id, &item, &text);
-    ASSERT(value_parse(type, (slice){buffer_string(&text), text.size}, memory, &again, &err));
-    ASSERT(value_compare(type.id, &item, &again) == 0);
-    value_format_json(type.id, &item, &text);
-    ASSERT(slice_is_text(buffer_slice(&text)));
-    buffer_free(&text);
 }
 
 void fuzz_one(slice input, arena *memory)
