@@ -53,6 +53,8 @@ CELLS = [
     (["78701", "02134"], "text", None),
     (["+15550100", "5"], "text", None),
     (["555 010 999", "5"], "text", None),
+    (["(1,2)", "(30,97)"], "text", None),
+    (["(1,234.50)", "3.75-"], "numeric", ["-1234.50", "-3.75"]),
     (["12e3", "5"], "text", None),
     (["192.168.100.200", "10.100.100.100"], "text", None),
     (["1,234", "1,234,567"], "bigint", ["1234", "1234567"]),
@@ -72,6 +74,7 @@ CELLS = [
     (["2024-03-01T10:00:00Z", "2024-03-01 10:00:00"], "text", None),
     (["2024-03-01T10:00:00.123456789Z"] * 2, "text", None),
     (["10:15:00", "23:59:59.5"], "time", None),
+    (["10:15:00,5", "26:00:00,25"], "interval", ["10:15:00.5", "26:00:00.25"]),
     (["10:15:00", "26:00:00"], "interval", None),
     (["3:45", "2:10"], "text", None),
     (["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"] * 2, "uuid", None),
@@ -101,7 +104,8 @@ def test_an_ambiguous_column_is_text_until_an_option_settles_it(weir, topic, cel
 
 def test_a_stray_cell_that_makes_a_column_text_is_named(weir, topic):
     text = "v\nn/a\n1\n2\n"
-    assert 'column "v" is text, because "n/a"' in weir.pub(topic, "--create", text=text).stderr
+    said = weir.pub(topic, "--create", text=text).stderr
+    assert 'column "v" is text, because "n/a"' in said and "--null" in said
     assert "v bigint" in weir.pub(topic + "_null", "--create", "--null", "n/a", text=text).stdout
 
 

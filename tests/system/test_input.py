@@ -98,6 +98,12 @@ SAME_FILES = {
     "empty rows": PLAIN.replace("\n", "\n\n,,\n"),
     "titles": "People of May\nMade by,us,\n\n" + PLAIN,
     "other names and order": ' GRÖßE ,"Full Name",ID\n1.5,Zoë,1\n,"",2\n',
+    "names in brackets": PLAIN.replace("id,full_name,größe", "[id],[full_name],[größe]"),
+    "names with other code points":
+        PLAIN.replace("id,full_name,größe", "i\u00a0d,FULL–NAME,GRO\u0308SSE"),
+    **{f"Windows-1252 from {ascii(title)}": f"{title}\n{PLAIN}".encode("cp1252")
+       for title in ["€ a month", "Šibenik", "“People”"]},
+    "two files joined": PLAIN.replace("\n2", "\n\ufeffid,full_name,größe\n2"),
     "gzip": gzip.compress(PLAIN.encode()),
     "JSON lines": "\n".join(map(json.dumps, EVENTS)),
     "JSON array": json.dumps(EVENTS, indent=1),
@@ -123,6 +129,7 @@ def test_a_text_can_stand_for_null(door):
     assert door.rows("a int, b text", 'a,b\nNA,NA\n1,"NA"\n', null="NA") == \
         [(None, None), ("1", "NA")]
     assert door.column("int", ["-999", "5"], null="-999").rows == [None, "5"]
+    assert door.spell("null") in door.column("int", ["N/A"]).said
 
 
 def test_extra_columns_bring_one_notice(door):
@@ -160,6 +167,8 @@ VALUES = [
     ("boolean", {"true": "t", "FALSE": "f", "t": "t", "F": "f", "Yes": "t", " no": "f", "1": "t",
                  "0": "f"}),
     ("interval", {"0:05:00": "00:05:00", "26:00:01": "26:00:01", "1 day": "1 day"}),
+    ("timestamp", {"2024-03-01T10:15:00,25": "2024-03-01 10:15:00.25",
+                   "Mar 1, 2024, 1:15\u202fPM": "2024-03-01 13:15:00"}),
     ("date", dict.fromkeys(["2024-03-01", "2024/03/01", "1 Mar 2024", "1-Mar-2024"], "2024-03-01")),
     ("date", {"01/02/2024": "2024-02-01", "13/02/2024": "2024-02-13", "3.2.2024": "2024-02-03"}),
     ("date", {"02/13/2024": "2024-02-13", "01/02/2024": "2024-01-02"}),

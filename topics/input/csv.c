@@ -85,6 +85,15 @@ static bool is_empty_row(const csv_state *self, csv_row row)
     return true;
 }
 
+/* Files that are joined end to end bring their byte order marks along. */
+static bool repeats_header(const csv_state *self, slice text)
+{
+    const size_t mark = strlen(BYTE_ORDER_MARK);
+    if (strncmp(text.data, BYTE_ORDER_MARK, mark) == 0)
+        text = (slice){text.data + mark, text.size - mark};
+    return self->layout.targets.count > 1 && slice_equal(text, buffer_slice(&self->layout.header));
+}
+
 /* Whether a row that the quick checks doubt is to be converted. */
 static bool examine_row(csv_state *self, csv_row row, uint32_t kept)
 {
@@ -95,7 +104,7 @@ static bool examine_row(csv_state *self, csv_row row, uint32_t kept)
         reader_notice(from, NOTICE_EMPTY_ROW, "skipping rows in which every cell is empty");
         return false;
     }
-    if (self->layout.targets.count > 1 && slice_equal(text, buffer_slice(&self->layout.header))) {
+    if (repeats_header(self, text)) {
         reader_notice(from, NOTICE_REPEATED_HEADER, "skipping rows that repeat the header");
         return false;
     }
@@ -124,7 +133,7 @@ static void sift_rows(csv_state *self)
         slice text = row_text(self, rows[i]);
         char first = *text.data;
         bool doubtful = rows[i].cells != cells || text.size > most_bytes || first == delimiter ||
-                        (unsigned char)first <= ' ' ||
+                        (unsigned char)first <= ' ' || first == *BYTE_ORDER_MARK ||
                         (header.size > 0 && first == *header.data && text.size == header.size);
         if (!doubtful || examine_row(self, rows[i], kept))
             rows[kept++] = rows[i];
@@ -142,21 +151,28 @@ static void blame(csv_state *self, uint32_t row, const char *cause)
         self->causes[row] = cause;
 }
 
-static void blame_column(csv_state *self, uint32_t row, const char *name, const error *cause)
+static void blame_column(csv_state *self, uint32_t row, const char *name, const error *cause,
+                         const char *hint)
 {
-    blame(self, row, arena_printf(self->from->memory, "column \"%s\": %s", name, cause->message));
+    blame(self, row,
+          arena_printf(self->from->memory, "column \"%s\": %s%s", name, cause->message, hint));
+}
+
+static slice cell_as_written(const csv_state *self, uint32_t row, uint32_t cell_at)
+{
+    return csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
 }
 
 static bool is_null_text(const csv_state *self, uint32_t row, uint32_t cell_at)
 {
     const char *null_text = self->from->options->null_text;
-    return *null_text && slice_is(slice_trim(csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1)), null_text);
+    return *null_text && slice_is(slice_trim(cell_as_written(self, row, cell_at)), null_text);
 }
 
 /* False for a cell that is NULL in a column of any type. */
 static bool read_cell(csv_state *self, uint32_t row, uint32_t cell_at, slice *cell)
 {
-    *cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
+    *cell = cell_as_written(self, row, cell_at);
     if (self->layout.is_spaced && cell_at > 0 && cell->size > 0 && *cell->data == ' ')
         *cell = (slice){cell->data + 1, cell->size - 1};
     const bool quoted = csv_unquote(cell, self->from->memory);
@@ -177,7 +193,9 @@ static value parse_cell(csv_state *self, uint32_t row, uint32_t cell_at, uint32_
     error cause;
     if (values_parse(self->from, target, cell, &item, &cause))
         return item;
-    blame_column(self, row, wanted->name, &cause);
+    blame_column(self, row, wanted->name, &cause,
+                 input_options_hint_null(self->from->options, cell_as_written(self, row, cell_at),
+                                         self->from->memory));
     return VALUE_NULL;
 }
 
@@ -215,11 +233,11 @@ static void convert_ops(csv_state *self, uint32_t cell_at, batch *rows)
 {
     rows->signs = arena_alloc(self->from->memory, rows->rows);
     for (uint32_t row = 0; row < rows->rows; row++) {
-        slice cell = csv_span(&self->cells, self->cells.rows.items[row].first + cell_at, 1);
+        slice cell = cell_as_written(self, row, cell_at);
         csv_unquote(&cell, self->from->memory);
         error cause;
         if (!reader_parse_op(cell, &rows->signs[row], &cause))
-            blame_column(self, row, "_op", &cause);
+            blame_column(self, row, "_op", &cause, "");
     }
 }
 

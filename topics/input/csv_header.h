@@ -8,7 +8,7 @@ typedef struct {
     char delimiter;
     bool is_spaced; /* in the header, a space follows each delimiter */
     VECTOR(int)
-        targets; /* for each cell of a row: a field, TARGET_NONE or TARGET_OP; or a profile's key */
+    targets; /* for each cell of a row: a field, TARGET_NONE or TARGET_OP; or a profile's key */
     buffer header; /* as written; empty with --no-header */
 } csv_layout;
 

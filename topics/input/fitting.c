@@ -41,17 +41,19 @@ static uint32_t number_types(slice plain)
            (integer_parse(TYPE_BIGINT, plain, &whole, &ignored) ? TYPE_BIT(TYPE_BIGINT) : 0);
 }
 
-/* Codes that only look like numbers: 007, +15550100, 555 010 999, (1), 1- and 12e3. */
+/* Codes that only look like numbers: 007, +15550100, 555 010 999, 12e3, 1-, (1) and (1,2). */
 static bool is_code(slice text)
 {
     scanner in = scan_start(text);
+    if (scan_take(&in, '('))
+        return !has(text, '.');
     scan_take(&in, '-');
     const slice head = scan_while(&in, is_digit);
     const bool has_mark = has(text, '.') || has(text, ',');
     const char next = scan_peek(&in, 0);
+    const bool has_exponent = (next | 0x20) == 'e' && is_digit(scan_peek(&in, 1));
     return (head.size > 1 && *head.data == '0') ||
-           (!has_mark &&
-            (next == '+' || next == ' ' || next == '(' || next == '-' || ((next | 0x20) == 'e' && is_digit(scan_peek(&in, 1)))));
+           (!has_mark && (next == '+' || next == ' ' || next == '-' || has_exponent));
 }
 
 static fitting as_number(slice text, decimal_mark given, arena *scratch)
@@ -197,7 +199,7 @@ fitting fitting_of_cell(slice text, const input_options *options, arena *scratch
         widen(&result, either_way(TYPE_BIT(TYPE_TEXT)));
         return result;
     }
-    result = as_string(text, options->date_order, scratch);
+    result = as_string(spelling_of_time(text, scratch), options->date_order, scratch);
     widen(&result, as_boolean(text));
     return result;
 }
@@ -210,7 +212,8 @@ fitting fitting_of_json(const json_node *node, const input_options *options, are
     else if (node->kind == JSON_NUMBER)
         widen(&result, either_way(number_types(node->text)));
     else if (node->kind == JSON_STRING)
-        widen(&result, as_string(node->text, options->date_order, scratch));
+        widen(&result,
+              as_string(spelling_of_time(node->text, scratch), options->date_order, scratch));
     return result;
 }
 

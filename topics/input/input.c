@@ -81,21 +81,12 @@ static input_format format_of_name(const char *path)
     return INPUT_DETECT;
 }
 
-/* A short map or array cannot start UTF-8, and a longer one has a small count after its mark. */
-static bool looks_like_msgpack(slice window)
-{
-    uint8_t first = (uint8_t)window.data[0];
-    return (first >= 0x80 && first <= 0x9f) ||
-           (first >= 0xdc && first <= 0xdf && (uint8_t)window.data[1] < 8);
-}
-
 static bool detect_text_format(reader *from, input_format *format, error *err)
 {
     for (;;) {
         slice window = source_window(from->source), text = slice_trim(window);
         if (text.size > 0 || source_ended(from->source) || reader_gives_up(from, window.size)) {
-            *format =
-                text.size > 0 && (*text.data == '{' || *text.data == '[') ? INPUT_JSON : INPUT_CSV;
+            *format = json_is_likely(text) ? INPUT_JSON : INPUT_CSV;
             return true;
         }
         if (!source_fill(from->source, err))
@@ -116,7 +107,7 @@ static bool start(reader *from, error *err)
 
     input_format format =
         from->options->format ? from->options->format : format_of_name(from->name);
-    if (format == INPUT_DETECT && looks_like_msgpack(window))
+    if (format == INPUT_DETECT && msgpack_is_likely(window))
         format = INPUT_MSGPACK;
     if (format != INPUT_MSGPACK && !source_expect_text(from->source, err))
         return false;

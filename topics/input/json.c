@@ -14,6 +14,17 @@ typedef struct {
     buffer text;
 } json_state;
 
+/* A header may have names in brackets. */
+bool json_is_likely(slice start)
+{
+    scanner in = scan_start(start);
+    if (!scan_take(&in, '['))
+        return scan_take(&in, '{');
+    const slice word = scan_while(&in, is_letter);
+    return word.size == 0 || scan_done(&in) || slice_is(word, "true") || slice_is(word, "false") ||
+           slice_is(word, "null");
+}
+
 static void *start(reader *from, const void *origin)
 {
     json_state *self = NEW(json_state);

@@ -53,6 +53,23 @@ static measurement measure(slice bytes, size_t *size)
     return at <= bytes.size ? MEASURED : UNFINISHED;
 }
 
+/* A short map or array, or a longer one with a small count after its mark. */
+static bool starts_event(const uint8_t *at)
+{
+    return (at[0] >= 0x80 && at[0] <= 0x9f) || (at[0] >= 0xdc && at[0] <= 0xdf && at[1] < 8);
+}
+
+/* No UTF-8 starts like an event, but Windows-1252 may, with a euro sign or a curly quote. Its
+ * letters then read as a key that is a number, or stand where the next event would. */
+bool msgpack_is_likely(slice start)
+{
+    const uint8_t *data = (const uint8_t *)start.data;
+    if (!starts_event(data) || (data[0] < 0x90 && data[1] >= ' ' && data[1] < 0x7f))
+        return false;
+    size_t size;
+    return measure(start, &size) != MEASURED || data[size] < '\t' || data[size] >= 0x7f;
+}
+
 static void *start(reader *from, const void *origin)
 {
     ASSERT(!origin); /* its values have one reading each, so there is no survey */

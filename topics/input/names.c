@@ -80,21 +80,46 @@ bool name_can_be_kept(slice written)
     return true;
 }
 
-static bool is_punctuation(char c)
+/* The letters and digits of a name, one at a time: without case, and each accent on its own. */
+typedef struct {
+    slice rest;
+    utf8proc_int32_t parts[8]; /* of the last character */
+    utf8proc_ssize_t count, taken;
+} letters;
+
+/* 0 at the end. */
+static utf8proc_int32_t take_letter(letters *self)
 {
-    return !is_letter(c) && !is_digit(c) && !(c & 0x80);
+    while (self->taken >= self->count && self->rest.size > 0) {
+        const char first = *self->rest.data;
+        if (!(first & 0x80)) {
+            self->rest = (slice){self->rest.data + 1, self->rest.size - 1};
+            if (is_letter(first) || is_digit(first))
+                return first | 0x20;
+            continue;
+        }
+        const utf8proc_int32_t point = take_character(&self->rest);
+        if (!is_part_of_word(point))
+            continue;
+        const utf8proc_ssize_t room = COUNT_OF(self->parts),
+                               count = utf8proc_decompose_char(
+                                   point, self->parts, room, UTF8PROC_CASEFOLD | UTF8PROC_DECOMPOSE,
+                                   NULL);
+        self->count = MIN(count, room);
+        self->taken = 0;
+    }
+    return self->taken < self->count ? self->parts[self->taken++] : 0;
 }
 
 bool names_are_alike(slice a, slice b)
 {
-    scanner x = scan_start(a), y = scan_start(b);
-    for (bool empty = true;; x.at++, y.at++, empty = false) {
-        scan_while(&x, is_punctuation);
-        scan_while(&y, is_punctuation);
-        if (scan_done(&x) || scan_done(&y))
-            return scan_done(&x) && scan_done(&y) && !empty;
-        if (strncasecmp(x.at, y.at, 1) != 0)
+    letters x = {.rest = a}, y = {.rest = b};
+    for (bool is_empty = true;; is_empty = false) {
+        const utf8proc_int32_t letter = take_letter(&x);
+        if (letter != take_letter(&y))
             return false;
+        if (letter == 0)
+            return !is_empty;
     }
 }
 

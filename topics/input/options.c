@@ -62,7 +62,8 @@ static bool set_null(input_options *options, const choice *self, slice text, err
 {
     (void)self;
     if (text.size >= sizeof options->null_text)
-        return error_set(err, SQLSTATE_BAD_PARAMETER, "give at most %zu bytes", sizeof options->null_text - 1);
+        return error_set(err, SQLSTATE_BAD_PARAMETER, "give at most %zu bytes",
+                         sizeof options->null_text - 1);
     *(char *)mempcpy(options->null_text, text.data, text.size) = '\0';
     return true;
 }
@@ -123,4 +124,14 @@ const char *input_options_spell(const input_options *self, const char *name, are
     return arena_printf(memory, "%s%s%s%s", self->is_from_query ? "?" : "--",
                         self->is_from_query ? replace(arena_strdup(memory, name), '-', '_') : name,
                         lead, found->argument ? found->argument : "");
+}
+
+const char *input_options_hint_null(const input_options *self, slice cell, arena *memory)
+{
+    static const char *const usual[] = {"na", "n/a", "#n/a", "null", "none", "nil", "\\n", "-"};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (slice_is_word(slice_trim(cell), usual[i]))
+            return arena_printf(memory, "; if that means NULL, say so with %s",
+                                input_options_spell(self, "null", memory));
+    return "";
 }

@@ -36,7 +36,7 @@ typedef struct {
       "the input's format (default: by extension, else by content)")                               \
     X(delimiter, "delimiter", "CHAR", "between CSV cells, or \"tab\" (default: from the header)")  \
     X(no_header, "no-header", NULL, "the CSV has no header, and has the topic's columns in order") \
-    X(null, "null", "TEXT", "a CSV cell that means NULL unless it is quoted, such as NA") \
+    X(null, "null", "TEXT", "a CSV cell that means NULL unless it is quoted, such as NA")          \
     X(decimal, "decimal", "point|comma", "the decimal mark, which says how to read 1,234")         \
     X(date_order, "date-order", "mdy|dmy|ymd", "how to read 01/02/2024")                           \
     X(epoch, "epoch", "s|ms|us|ns", "the unit of times that are bare numbers")
@@ -47,3 +47,5 @@ bool input_options_set(input_options *self, const char *name, const char *text, 
 
 /* For a message: "--date-order mdy|dmy|ymd", or "?date_order=mdy|dmy|ymd". */
 const char *input_options_spell(const input_options *self, const char *name, arena *memory);
+/* For a message about a CSV cell that fits no type: the remedy if it is one such as NA, else "". */
+const char *input_options_hint_null(const input_options *self, slice cell, arena *memory);

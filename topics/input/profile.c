@@ -23,7 +23,7 @@ typedef struct {
     /* Cells that can only be text, the first of them, and those that can be more. */
     uint64_t strays, typed_cells;
     slice first_stray;
-    int head;      /* the first of its family */
+    int head; /* the first of its family */
     /* Of a head. */
     bool is_split;
     uint64_t last_turn;
@@ -94,8 +94,7 @@ static int add_key(profile *self, slice name, error *err)
     return (int)self->keys.count - 1;
 }
 
-/* Events mostly list their keys in one order, so the search starts after the last that was found.
- */
+/* Events mostly list their keys in one order, so the search starts after the last one found. */
 static int find_key(const profile *self, slice name)
 {
     for (size_t tried = 0; tried < self->keys.count; tried++) {
@@ -196,12 +195,14 @@ static decimal_mark shown_mark(const key_profile *key)
 static void notice_text(profile *self, const char *name, slice cell, const char *cause)
 {
     if (self->options->notice)
-        self->options->notice(self->options->context,
+        self->options->notice(
+            self->options->context,
             arena_printf(self->memory, "column \"%s\" is text, because \"%s\" %s", name,
                          slice_printable(cell, MAX_NAME_BYTES, self->memory), cause));
 }
 
-static type_id stay_text(profile *self, const key_profile *key, const char *name, const char *choice)
+static type_id stay_text(profile *self, const key_profile *key, const char *name,
+                         const char *choice)
 {
     notice_text(self, name, key->example,
                 arena_printf(self->memory, "can be read in more than one way; %s settles it",
@@ -222,7 +223,10 @@ static type_id choose_type(profile *self, const key_profile *key, const char *na
     if (first == TYPE_TEXT && second == TYPE_TEXT && key->fits.marks & FITTING_NEEDS_ORDER)
         return stay_text(self, key, name, "date-order");
     if (key->strays > 0 && key->strays <= MAX_STRAYS && key->strays < key->typed_cells)
-        notice_text(self, name, key->first_stray, "fits no other type, though most of its cells do");
+        notice_text(
+            self, name, key->first_stray,
+            arena_printf(self->memory, "fits no other type, though most of its cells do%s",
+                         input_options_hint_null(self->options, key->first_stray, self->memory)));
     if (is_text(first) || is_text(second))
         return is_text(second) ? first : second;
     if (!(key->fits.marks & FITTING_DIFFERS))
@@ -257,6 +261,9 @@ static void join_families(profile *self)
         fitting_narrow(&head->fits, key->fits);
         head->is_used |= key->is_used;
         head->has_values |= key->has_values;
+        head->first_stray = head->strays > 0 ? head->first_stray : key->first_stray;
+        head->strays += key->strays;
+        head->typed_cells += key->typed_cells;
         head->example = head->example.data ? head->example : key->example;
         key->is_used = false;
     }

@@ -65,6 +65,10 @@ struct format_reader {
 
 extern const format_reader csv_reader, json_reader, msgpack_reader;
 
+/* Whether input that starts with those bytes of a window is in that format, and not CSV. */
+bool json_is_likely(slice start);
+bool msgpack_is_likely(slice start);
+
 /* A silent reader of a fork of the source, with no state yet. */
 reader reader_fork(reader *self);
 void reader_free(reader *self);
@@ -77,8 +81,7 @@ void reader_reject(reader *self, uint32_t index, slice raw, const char *cause);
 const char *reader_too_large(reader *self);
 /* Whether to stop waiting for the end of an event that has so many bytes so far. */
 bool reader_gives_up(const reader *self, size_t bytes);
-/* Rejects the window's first line, of which the end may be yet to come, as the part's only event.
- */
+/* Rejects the window's first line, whose end may be yet to come, as the part's only event. */
 void reader_reject_line(reader *self, const char *cause);
 
 /* The text as UTF-8. What is not Windows-1252 either stays as it is, to be rejected. */

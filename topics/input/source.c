@@ -374,7 +374,7 @@ bool source_expect_text(source *self, error *err)
         decode_units(self, &self->bytes);
         pad(self);
     }
-    self->start = starts_with(self, "\xef\xbb\xbf", 3) ? 3 : 0;
+    self->start = starts_with(self, BYTE_ORDER_MARK, 3) ? 3 : 0;
     self->is_unicode = self->utf16 || self->start > 0;
     return true;
 }

@@ -1,11 +1,12 @@
-/* A window that moves over the bytes of a file, a pipe or memory, after gzip and UTF-16 are undone.
- */
+/* A window that moves over the bytes of a file, a pipe or memory, with gzip and UTF-16 undone. */
 #pragma once
 
 #include "base/buffer.h"
 
 /* This many zero bytes follow the window. */
 #define SOURCE_PADDING 64
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct source source;
 

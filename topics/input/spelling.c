@@ -3,10 +3,12 @@
 #include "base/scan.h"
 
 #define NO_BREAK_SPACE "\u00a0"
+#define NARROW_SPACE "\u202f"
 #define MINUS_SIGN "\u2212"
 
 /* These group digits under either decimal mark: spaces of four kinds, and Swiss apostrophes. */
-static const char *const group_marks[] = {" ", NO_BREAK_SPACE, "\u202f", "\u2009", "'", "\u2019"};
+static const char *const group_marks[] = {" ", NO_BREAK_SPACE, NARROW_SPACE, "\u2009",
+                                          "'", "\u2019"};
 
 static bool take_text(scanner *in, const char *text)
 {
@@ -103,6 +105,31 @@ bool spelling_of_number(slice text, decimal_mark mark, arena *memory, slice *pla
     *plain = (slice){start, (size_t)(to - start)};
     numeral ignored;
     return scan_done(&in) && numeral_parse(*plain, &ignored);
+}
+
+static bool is_comma_after_seconds(slice text, const char *at)
+{
+    return *at == ',' && at - text.data >= 6 && at[-3] == ':' && at[-6] == ':' &&
+           at + 1 < text.data + text.size && is_digit(at[1]);
+}
+
+slice spelling_of_time(slice text, arena *memory)
+{
+    size_t plain = 0;
+    while (plain < text.size && text.data[plain] != ',' && !(text.data[plain] & 0x80))
+        plain++;
+    if (plain == text.size)
+        return text;
+    char *start = arena_alloc(memory, text.size), *to = start;
+    for (scanner in = {text.data, text.data + text.size}; !scan_done(&in);) {
+        if (take_text(&in, NO_BREAK_SPACE) || take_text(&in, NARROW_SPACE)) {
+            *to++ = ' ';
+        } else {
+            *to++ = is_comma_after_seconds(text, in.at) ? '.' : *in.at;
+            in.at++;
+        }
+    }
+    return slice_trim((slice){start, (size_t)(to - start)});
 }
 
 static bool is_between_numbers(char c)

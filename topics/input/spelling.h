@@ -15,6 +15,9 @@ _Static_assert((DECIMAL_MARK_POINT | DECIMAL_MARK_COMMA) == BOTH_READINGS &&
  * `plain` is then the number as SQL writes it. */
 bool spelling_of_number(slice text, decimal_mark mark, arena *memory, slice *plain);
 
+/* The text with a point before any fraction of a second, and with only plain spaces. */
+slice spelling_of_time(slice text, arena *memory);
+
 /* For a date that starts as 13/02/2024 does, the orders that give a month. Otherwise none. */
 readings spelling_of_date(slice text);
 

@@ -257,6 +257,8 @@ bool values_parse(reader *from, uint32_t target, slice text, value *out, error *
     const sql_type type = field_at(from, target)->type;
     if (is_number_type(type.id))
         return parse_number(from, target, text, out, err);
+    if (type.id >= TYPE_DATE && type.id <= TYPE_INTERVAL)
+        text = spelling_of_time(text, from->memory);
     if (type.id >= TYPE_DATE && type.id <= TYPE_TIMESTAMPTZ)
         return parse_time(from, target, text, out, err);
     return value_parse(type, type.id == TYPE_UUID ? slice_trim(text) : text, from->memory, out,
