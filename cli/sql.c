@@ -1,6 +1,4 @@
 /* `weir sql`. */
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -12,6 +10,7 @@ typedef struct {
     const char *url, *statements, *file;
     int format;
     bool is_quiet, is_timed;
+    int64_t max_statement_bytes;
 } sql_settings;
 
 static const option options[] = {
@@ -26,23 +25,23 @@ static const option options[] = {
            "print no command tags or row counts", .letter = 'q'),
     OPTION("timing", NULL, OPTION_FLAG, sql_settings, is_timed,
            "say how long each statement takes"),
+    OPTION("max-statement-bytes", "SIZE", OPTION_BYTES, sql_settings, max_statement_bytes,
+           "how far to look for a statement's end (default 16M)", .min = 1, .max = 1 << 30),
     OPTION_URL(sql_settings),
     {0},
 };
 
-static int run_input(const sql_settings *settings, script *session, int input)
+static int run_input(const sql_settings *settings, script *session)
 {
-    if (!settings->statements && !settings->file && isatty(input))
+    if (!settings->statements && !settings->file && isatty(STDIN_FILENO))
         return shell_run(session);
     if (settings->statements && *settings->statements == '\\')
         return backslash_run(session, slice_of(settings->statements)) == BACKSLASH_FAILED
                    ? EXIT_FAILED
                    : EXIT_DONE;
-    script_status status = settings->statements
-                               ? script_feed(session, slice_of(settings->statements))
-                               : script_read(session, input);
-    if (settings->statements && status == SCRIPT_GOES_ON)
-        status = script_finish(session);
+    const script_status status = settings->statements
+                                     ? script_run_text(session, slice_of(settings->statements))
+                                     : script_run_file(session);
     return status == SCRIPT_FAILED ? EXIT_FAILED : EXIT_DONE;
 }
 
@@ -54,23 +53,17 @@ static int run(const void *given, operands rest)
     if (settings->statements && settings->file)
         return command_misused("give -c or -f, not both");
     const char *path = settings->file && strcmp(settings->file, "-") != 0 ? settings->file : NULL;
-    int input = path ? open(path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
-    if (input < 0)
-        return command_failed("cannot read %s: %s", path, strerror(errno));
-
     script session = {.client = connection_open(settings->url),
                       .format = settings->format,
-                      .source = path,
+                      .file_name = path,
+                      .max_statement_bytes = (size_t)settings->max_statement_bytes,
                       .is_quiet = settings->is_quiet,
                       .is_timed = settings->is_timed};
-    int status =
-        session.client ? run_input(settings, &session, input) : command_error(client_error());
+    int status = session.client ? run_input(settings, &session) : command_error(client_error());
     if (session.client && weir_in_transaction(session.client))
         command_note("the transaction had no COMMIT, and is rolled back");
     script_free(&session);
     connection_close(&session.client);
-    if (path)
-        close(input);
     return status;
 }
 
@@ -83,7 +76,9 @@ const command command_sql = {
                "A query on a stream goes on until its LIMIT, or until Ctrl-C.\n",
     .options = options,
     .max_operands = OPERANDS_ANY,
-    .defaults = &(const sql_settings){.url = DEFAULT_URL, .format = PRINT_TABLE},
+    .defaults = &(const sql_settings){.url = DEFAULT_URL,
+                                      .format = PRINT_TABLE,
+                                      .max_statement_bytes = 16 << 20},
     .settings_bytes = sizeof(sql_settings),
     .run = run,
 };

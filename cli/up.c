@@ -70,14 +70,12 @@ static int apply_script(const role_settings *settings, slice text, arena *memory
     }
 
     script session = {.client = connection_open(local_url(settings, settings->port, memory)),
-                      .source = settings->script_path,
+                      .file_name = settings->script_path,
                       .is_quiet = true,
                       .may_repeat = true};
     if (!session.client)
         return command_error(client_error());
-    script_status status = script_feed(&session, text);
-    if (status == SCRIPT_GOES_ON)
-        status = script_finish(&session);
+    const script_status status = script_run_text(&session, text);
     script_free(&session);
     connection_close(&session.client);
     error err;

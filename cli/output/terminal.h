@@ -15,3 +15,9 @@ PRINTF_LIKE(1) void terminal_say(const char *format, ...);
 
 /* Whether the user's locale has UTF-8. */
 bool terminal_has_unicode(void);
+
+/* Whether the byte of UTF-8 is not the first of its character. */
+static inline bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}

@@ -1,9 +1,6 @@
 #include "cli/sql/backslash.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/scan.h"
 #include "base/value_text.h"
@@ -45,26 +42,16 @@ static backslash_status run_sql(const invocation *call)
     if (!text)
         return misuse(call);
     script aside = script_beside(call->session, NULL);
-    script_status status =
-        script_feed(&aside, slice_of(arena_printf(call->memory, "%s%s", text, call->argument)));
-    if (status == SCRIPT_GOES_ON)
-        status = script_finish(&aside);
-    return end_aside(call, &aside, status);
+    const char *sql = arena_printf(call->memory, "%s%s", text, call->argument);
+    return end_aside(call, &aside, script_run_text(&aside, slice_of(sql)));
 }
 
 static backslash_status run_file(const invocation *call)
 {
     if (!*call->argument)
         return misuse(call);
-    const int file = open(call->argument, O_RDONLY | O_CLOEXEC);
-    if (file < 0) {
-        terminal_say("cannot read %s: %s", call->argument, strerror(errno));
-        return BACKSLASH_FAILED;
-    }
     script aside = script_beside(call->session, call->argument);
-    const script_status status = script_read(&aside, file);
-    close(file);
-    return end_aside(call, &aside, status);
+    return end_aside(call, &aside, script_run_file(&aside));
 }
 
 /* With no argument it goes to the opposite. */

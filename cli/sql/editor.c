@@ -59,11 +59,6 @@ static int read_character(EditLine *line, wchar_t *out)
     return -1;
 }
 
-static bool continues_character(char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 /* What all of the choices start with, in whole characters. */
 static slice common_start(const completion *found)
 {

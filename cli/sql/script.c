@@ -1,11 +1,8 @@
 #include "cli/sql/script.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/time_text.h"
@@ -15,19 +12,10 @@
 #include "client/batches.h"
 #include "sql/parse/lexer.h"
 #include "sql/parse/parser.h"
+#include "topics/input/source.h"
 
-enum {
-    READ_BYTES = 256 << 10,
-    /* How much of a long line is shown on either side of a fault. */
-    EXCERPT_BYTES = 60,
-};
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static bool continues_character(char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
+/* How much of a long line is shown on either side of a fault. */
+#define EXCERPT_BYTES 60
 
 static void append_excerpt(slice line, size_t fault, buffer *out)
 {
@@ -74,9 +62,9 @@ static void report(const script *self, const statement_text *failed, const char 
     buffer_printf(&out, " (SQLSTATE %s)\n  at line %" PRIu64, cause->code, line);
     if (cause->position > 0)
         buffer_printf(&out, ", column %zu", place);
-    if (self->source) {
+    if (self->file_name) {
         buffer_append_string(&out, " of ");
-        terminal_escape(slice_of(self->source), &out);
+        terminal_escape(slice_of(self->file_name), &out);
     }
     buffer_append_char(&out, '\n');
     const slice faulty = {text.data + line_start, line_size};
@@ -245,24 +233,40 @@ static void drop_finished_lines(script *self)
     memmove(self->text.data, self->text.data + dropped, self->text.size);
 }
 
+/* Without it, a quote that is never closed would have all later input held, and searched again. */
+static script_status check_pending_size(const script *self)
+{
+    const slice pending = script_pending_text(self);
+    if (self->max_statement_bytes == 0 || pending.size <= self->max_statement_bytes)
+        return SCRIPT_GOES_ON;
+    arena *memory = arena_new();
+    const statement_text next = statement_text_read(pending, memory);
+    error cause;
+    error_fill(&cause, SQLSTATE_LIMIT,
+               "the statement has no end within max_statement_bytes (%zu); look for a quote that "
+               "is not closed, or raise it with --max-statement-bytes, here and on the agent",
+               self->max_statement_bytes);
+    report(self, &next, "ERROR", &cause);
+    arena_destroy(&memory);
+    return SCRIPT_FAILED;
+}
+
 script_status script_feed(script *self, slice text)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (self->text.size == 0 && text.size >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
-        text = (slice){text.data + mark, text.size - mark};
     buffer_append(&self->text, text.data, text.size);
     if (text.size == 0 || !memchr(text.data, ';', text.size))
-        return SCRIPT_GOES_ON;
+        return check_pending_size(self);
 
     script_status status = SCRIPT_GOES_ON;
     for (size_t size;
          status == SCRIPT_GOES_ON && (size = sql_statement_size(script_pending_text(self)));)
         status = run_statement(self, size);
     drop_finished_lines(self);
-    return status;
+    return status == SCRIPT_GOES_ON ? check_pending_size(self) : status;
 }
 
-script_status script_finish(script *self)
+/* Runs a last statement that has no semicolon. */
+static script_status finish(script *self)
 {
     slice rest = script_pending_text(self);
     /* So that a fault at the end of the input is shown on the last line that has text. */
@@ -271,25 +275,40 @@ script_status script_finish(script *self)
     return rest.size > 0 ? run_statement(self, rest.size) : SCRIPT_GOES_ON;
 }
 
-script_status script_read(script *self, int descriptor)
+static script_status run_source(script *self, source *bytes)
 {
-    char *block = memory_alloc(READ_BYTES);
-    script_status status = SCRIPT_GOES_ON;
-    for (ssize_t size = -1; status == SCRIPT_GOES_ON && size != 0;) {
-        struct pollfd watched[] = {{descriptor, POLLIN, 0}, {stop_descriptor(), POLLIN, 0}};
-        poll(watched, COUNT_OF(watched), -1);
-        if (stop_requested()) {
-            command_note("interrupted");
-            status = SCRIPT_FAILED;
-        } else if ((size = read(descriptor, block, READ_BYTES)) >= 0) {
-            status = size ? script_feed(self, (slice){block, (size_t)size}) : script_finish(self);
-        } else if (errno != EINTR && errno != EAGAIN) {
-            command_note("cannot read %s: %s", self->source ? self->source : "standard input",
-                         strerror(errno));
-            status = SCRIPT_FAILED;
-        }
+    error err;
+    for (bool is_read = source_expect_text(bytes, &err); is_read;
+         is_read = source_fill(bytes, &err)) {
+        const script_status status = script_feed(self, source_window(bytes));
+        source_consume(bytes, source_window(bytes).size);
+        if (status != SCRIPT_GOES_ON)
+            return status;
+        if (source_ended(bytes))
+            return finish(self);
     }
-    free(block);
+    command_note("%s: %s", self->file_name ? self->file_name : "standard input", err.message);
+    return SCRIPT_FAILED;
+}
+
+script_status script_run_text(script *self, slice text)
+{
+    source *bytes = source_open_bytes(text);
+    const script_status status = run_source(self, bytes);
+    source_close(&bytes);
+    return status;
+}
+
+script_status script_run_file(script *self)
+{
+    error err;
+    source *bytes = source_open(self->file_name ? self->file_name : "-", stop_descriptor(), &err);
+    if (!bytes) {
+        command_note("%s", err.message);
+        return SCRIPT_FAILED;
+    }
+    const script_status status = run_source(self, bytes);
+    source_close(&bytes);
     return status;
 }
 
@@ -298,13 +317,15 @@ bool script_is_pending(const script *self)
     return !sql_is_blank(script_pending_text(self));
 }
 
-script script_beside(const script *self, const char *source)
+script script_beside(const script *self, const char *file_name)
 {
     return (script){.client = self->client,
                     .format = self->format,
-                    .source = source,
+                    .file_name = file_name,
                     .is_quiet = self->is_quiet,
-                    .is_timed = self->is_timed, .is_aborted = self->is_aborted};
+                    .is_timed = self->is_timed,
+                    .max_statement_bytes = self->max_statement_bytes,
+                    .is_aborted = self->is_aborted};
 }
 
 void script_reset(script *self)

@@ -9,9 +9,10 @@
 typedef struct {
     weir_client *client;
     print_format format;
-    const char *source; /* the file's name, for errors; may be NULL */
-    bool is_quiet;      /* no command tags or row counts */
-    bool is_timed;      /* says how long each statement took */
+    const char *file_name;      /* may be NULL */
+    size_t max_statement_bytes; /* of one that awaits its end; 0 for no limit */
+    bool is_quiet;              /* no command tags or row counts */
+    bool is_timed;              /* says how long each statement took */
     /* Passes over, with a notice, what fails only because an earlier run has done it. */
     bool may_repeat;
 
@@ -29,14 +30,14 @@ typedef enum {
 } script_status;
 
 /* One with the same client and settings, and no text. */
-script script_beside(const script *self, const char *source);
+script script_beside(const script *self, const char *file_name);
 
 /* Adds text, and runs the statements that it completes. */
 script_status script_feed(script *self, slice text);
-/* Runs a last statement that has no semicolon. */
-script_status script_finish(script *self);
-/* Both, for all that can be read from the descriptor, as it comes. */
-script_status script_read(script *self, int descriptor);
+/* These run a whole script, which may have a byte order mark, UTF-16 or gzip. The file is
+ * `file_name`, or else standard input, and its statements run as they come. */
+script_status script_run_text(script *self, slice text);
+script_status script_run_file(script *self);
 
 /* Whether a statement has begun and awaits its end. */
 bool script_is_pending(const script *self);

@@ -92,7 +92,7 @@ def count(weir, topic):
 
 
 def test_statements_give_json_lines(weir):
-    reply = call(weir, "/sql", """
+    reply = call(weir, "/sql", """\ufeff
         CREATE CTABLE items (id bigint PRIMARY KEY, name text, tags jsonb); -- a; comment
         INSERT INTO items VALUES (9007199254740993, 'a;\n"b"', '[1]'), (2, NULL, NULL);;
         SELECT * FROM items ORDER BY id; SELECT 1 WHERE false""")

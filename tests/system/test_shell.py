@@ -1,9 +1,11 @@
 """The shell of `weir sql`, and what any command shows, on a real terminal."""
 
 import contextlib
+import gzip
 import json
 import re
 import stat
+import subprocess
 
 import pytest
 
@@ -164,6 +166,25 @@ def test_backslash_commands(shell, tmp_path):
     assert re.fullmatch(r'{"n":2}\nTime: \d+\.\d{3} ms\n', enter(shell, "SELECT 2 AS n;"))
     shell.type("\\q\n")
     shell.finish()
+
+
+@pytest.mark.parametrize("encode", [
+    lambda text: text.encode("utf-16"), lambda text: gzip.compress(text.encode("utf-8-sig"))],
+    ids=["UTF-16", "gzip"])
+def test_a_script_is_read_however_it_is_saved(terminal, tmp_path, encode):
+    path = tmp_path / "script"
+    path.write_bytes(encode("SELECT 'Zoë' AS a;\r\nSELECT 12 AS b"))
+    assert terminal("sql", "-f", path, "--format", "json").finish() == '{"a":"Zoë"}\n{"b":12}\n'
+    path.write_bytes(path.read_bytes()[:-1])
+    assert '"b"' not in terminal("sql", "-f", path, "--format", "json").finish(1)
+
+
+def test_a_statement_with_no_end_is_given_up_before_the_input_ends(weir):
+    script = weir.spawn("sql", "--max-statement-bytes", "1K", stdin=subprocess.PIPE)
+    script.popen.stdin.write(b"SELECT 1;\nSELECT '" + b"SELECT 1;\n" * 200)
+    script.popen.stdin.flush()
+    script.wait(1)
+    assert "--max-statement-bytes" in script.stderr and "at line 2" in script.stderr
 
 
 TABLE = "SELECT * FROM (VALUES ('日本', 1.5), ('e\u0301', 100), (E'two\\nlines', NULL)) v (word, n)"

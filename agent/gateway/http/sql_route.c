@@ -4,6 +4,7 @@
 #include "agent/gateway/http/routes.h"
 #include "agent/gateway/session/session.h"
 #include "base/json.h"
+#include "topics/input/source.h"
 
 #define SQLSTATE_ACTIVE_TRANSACTION "25001"
 
@@ -54,7 +55,9 @@ static void *start(http_exchange *asked)
 {
     script *self = ARENA_NEW(asked->memory, script);
     self->asked = asked;
-    self->rest = (slice){buffer_string(&asked->body), asked->body.size};
+    const char *body = buffer_string(&asked->body);
+    const size_t mark = strncmp(body, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    self->rest = (slice){body + mark, asked->body.size - mark};
     self->sends_events = exchange_header_has(asked, "Accept", MEDIA_EVENT_STREAM);
     asked->media_type = self->sends_events ? MEDIA_EVENT_STREAM : MEDIA_JSON_LINES;
     error err;
