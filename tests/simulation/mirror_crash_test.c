@@ -141,7 +141,7 @@ static bool pause_a_little(scene *self)
 static void write_all(scene *self)
 {
     for (int acknowledged = 0; acknowledged < TRANSACTIONS;) {
-        mirror_writer *writer = source_open(&self->shop);
+        mirror_writer *writer = source_connect(&self->shop);
         int number = number_of(mirror_writer_start(writer), self->memory);
         assert_true(number >= acknowledged);
         assert_int_equal(number_of(slice_of(mirror_writer_standing(writer, self->ledger->id).memo),

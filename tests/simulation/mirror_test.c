@@ -43,7 +43,7 @@ static void go_live(scene *self)
 static void reopen(scene *self)
 {
     mirror_writer_destroy(&self->writer);
-    self->writer = source_open(&self->shop);
+    self->writer = source_connect(&self->shop);
 }
 
 static int set_up(void **state)
@@ -131,7 +131,7 @@ static void a_new_writer_fences_the_earlier_one(void **state)
 {
     scene *self = *state;
     write_rows(self, "1, 1, late", NULL);
-    mirror_writer *newer = source_open(&self->shop);
+    mirror_writer *newer = source_connect(&self->shop);
     assert_false(try_commit(self, "further"));
     assert_non_null(strstr(self->err.message, "replaced"));
     assert_true(slice_is(mirror_writer_start(newer), "somewhere"));

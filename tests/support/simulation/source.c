@@ -57,7 +57,7 @@ const relation *source_define_mirror(connector *self, const char *name, const ch
     return mirror;
 }
 
-mirror_writer *source_open(connector *self)
+mirror_writer *source_connect(connector *self)
 {
     for (;;) {
         error err;

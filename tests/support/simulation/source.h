@@ -20,6 +20,6 @@ const relation *source_define_mirror(connector *self, const char *name, const ch
                                      const char *key);
 
 /* Tries until the agent answers. */
-mirror_writer *source_open(connector *self);
+mirror_writer *source_connect(connector *self);
 /* Waits until all the writer's commits are durable. */
 bool source_settle(connector *self, mirror_writer *writer, error *err);
