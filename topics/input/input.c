@@ -1,11 +1,12 @@
 #include "base/scan.h"
-#include "topics/input/reader.h"
+#include "topics/input/values.h"
 
 /* How long a pipe may be quiet before a profile makes do with the rows that have come. */
 #define PROFILE_PATIENCE_MS 2000
 
 struct input {
     reader shared;
+    reader ahead; /* of input_survey(); without a source at other times */
     column_habit *habits;
 };
 
@@ -56,6 +57,7 @@ void input_close(input **self)
 {
     if (!*self)
         return;
+    reader_free(&(*self)->ahead);
     reader_free(&(*self)->shared);
     free((*self)->habits);
     free(*self);
@@ -129,12 +131,40 @@ static bool read_part(reader *from, clock_source *clock, error *err)
     return false;
 }
 
+static column_habit *habits_of(input *self)
+{
+    if (!self->habits)
+        self->habits =
+            memory_zeroed((self->shared.options->fields->count + 1) * sizeof *self->habits);
+    return self->habits;
+}
+
+bool input_survey(input *self, clock_source *clock)
+{
+    ASSERT(!self->shared.format);
+    reader *ahead = &self->ahead;
+    error ignored; /* the load itself meets it later */
+    bool goes_on = true, is_starved = false;
+    if (!ahead->source) {
+        *ahead = reader_fork(&self->shared);
+        ahead->survey = SURVEY_FAR;
+        ahead->habits = habits_of(self);
+        goes_on = start(ahead, &ignored);
+    }
+    goes_on = goes_on && reader_read(ahead, clock_wall_us(clock), &is_starved, &ignored) &&
+              (is_starved ? !source_ended(ahead->source) && source_fill(ahead->source, &ignored)
+                          : values_are_in_doubt(ahead));
+    if (!goes_on) {
+        reader_free(ahead);
+        *ahead = (reader){0};
+    }
+    return goes_on;
+}
+
 bool input_next(input *self, clock_source *clock, input_part *out, error *err)
 {
     reader *from = &self->shared;
-    if (!self->habits)
-        from->habits = self->habits =
-            memory_zeroed((from->options->fields->count + 1) * sizeof *self->habits);
+    from->habits = habits_of(self);
     if ((!from->format && !start(from, err)) || !read_part(from, clock, err))
         return error_context(err, "%s", from->name);
     *out = from->part;

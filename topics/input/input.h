@@ -31,6 +31,10 @@ void input_close(input **self);
  * end. It is valid until the next call. Fails if the rest of the input cannot be read. */
 bool input_next(input *self, clock_source *clock, input_part *out, error *err);
 
+/* Reads one part ahead to settle ambiguous values, which input_next() would do all at once. For a
+ * caller that must not stall: before input_next(), call it until it returns false. */
+bool input_survey(input *self, clock_source *clock);
+
 /* Shows the values to the profile, and leaves them for input_next(). It comes before that, and
  * needs no `fields` in the options. Of a pipe that goes quiet or is very long, it reads only the
  * start. */

@@ -41,7 +41,7 @@ static readings reading_for(const reader *from, const doubt *about)
     return is_usual && !has_decimal_commas(from) ? DECIMAL_MARK_POINT : 0;
 }
 
-static bool has_open_doubt(const reader *from)
+bool values_are_in_doubt(const reader *from)
 {
     for (uint32_t i = 0; i < from->options->fields->count; i++)
         if (from->habits[i].surveyed == SURVEY_FAR && !reading_for(from, &(doubt){.target = i}))
@@ -65,7 +65,7 @@ static void survey(reader *from, const doubt *about, survey_reach reach)
     ahead.state = from->format->start(&ahead, from->state);
     error ignored; /* the load itself meets it later */
     for (bool is_starved; reader_read(&ahead, from->part.now_us, &is_starved, &ignored) &&
-                          reach == SURVEY_FAR && has_open_doubt(from);) {
+                          reach == SURVEY_FAR && values_are_in_doubt(from);) {
         if (is_starved && source_would_wait(ahead.source))
             reader_notice(from, NOTICE_WAITING,
                           "waiting for a row that shows how to read \"%s\" in column \"%s\"; %s "

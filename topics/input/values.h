@@ -14,3 +14,5 @@ bool values_parse_plain_number(reader *from, uint32_t target, slice text, value 
 
 /* The mark by which that field's numbers can be read with no more thought, if there is one yet. */
 decimal_mark values_decimal_mark(const reader *from, uint32_t target);
+/* Whether a far survey has met a value whose column has not yet shown how to read it. */
+bool values_are_in_doubt(const reader *from);

@@ -13,6 +13,8 @@
 #include "topics/input/source.h"
 
 #define SHOWN_REJECTIONS 100
+/* In a smaller body, a search for the row that settles a column holds nobody up. */
+#define LONG_BODY_BYTES (1 << 20)
 #define STEP_US MILLISECOND_US
 
 static const struct {
@@ -41,7 +43,7 @@ typedef struct {
     source *trial; /* until it has shown that gzip gives all of the body, and not too much */
     input *reader;
     uint64_t events, part_start; /* read so far; and before the request whose reply is due */
-    bool has_sent, is_waiting, has_read_all, has_failed;
+    bool is_surveying, has_sent, is_waiting, has_read_all, has_failed;
     error failure;
     buffer request;
 
@@ -132,6 +134,7 @@ static void *start(http_exchange *asked)
         self->trial = source_open_bytes(body);
         source_limit(self->trial, (size_t)asked->door->limits->max_frame_bytes);
     }
+    self->is_surveying = self->trial || body.size > LONG_BODY_BYTES;
     self->reader = input_open_bytes(body, "body", &self->reading);
     return self;
 }
@@ -267,7 +270,9 @@ static int64_t step(void *state)
         }
         if (clock_steady_us(clock) >= until_us)
             return DEADLINE_NOW;
-        if (!(self->trial ? try_inflating : publish_next)(self, &self->failure))
+        if (!self->trial && self->is_surveying)
+            self->is_surveying = input_survey(self->reader, clock);
+        else if (!(self->trial ? try_inflating : publish_next)(self, &self->failure))
             self->has_failed = true;
     }
     return DEADLINE_NEVER;

@@ -203,6 +203,30 @@ static void ambiguous_values_need_an_option(void **state)
     check("at\n01/02/2024\n1709288100500\n", "2024-02-01 00:00:00; 2024-03-01 10:15:00.5", NULL);
 }
 
+static void survey_goes_a_part_at_a_time_and_only_while_in_doubt(void **state)
+{
+    use_columns("day date");
+    for (int is_ambiguous = 0; is_ambiguous < 2; is_ambiguous++) {
+        buffer text = {0};
+        buffer_append_string(&text, "day\n");
+        for (int row = 0; row < 16 * BATCH_ROWS; row++)
+            buffer_append_string(&text, is_ambiguous ? "01/02/2024\n" : "2024-02-01\n");
+        buffer_append_string(&text, "13/02/2024\n");
+        input *file = input_open_bytes(buffer_slice(&text), "text", &options);
+        int steps = 0;
+        while (input_survey(file, clock_system()))
+            steps++;
+        assert_true(is_ambiguous ? steps >= 4 : steps == 0);
+        input_part part;
+        error err;
+        assert_ok(input_next(file, clock_system(), &part, &err), err);
+        assert_string_equal(batch_to_text(batch_slice(part.rows, 0, 1, memory), memory),
+                            "2024-02-01");
+        input_close(&file);
+        buffer_free(&text);
+    }
+}
+
 static void json_comes_as_lines_an_array_or_pretty_objects(void **state)
 {
     const char *expected = "1, a}\"; 2, NULL";
@@ -367,6 +391,7 @@ int main(void)
         TEST(stray_quote_costs_only_its_line),
         TEST(large_rows_are_rejected_whole),
         TEST(ambiguous_values_need_an_option),
+        TEST(survey_goes_a_part_at_a_time_and_only_while_in_doubt),
         TEST(json_comes_as_lines_an_array_or_pretty_objects),
         TEST(damaged_json_costs_only_its_event),
         TEST(json_numbers_keep_every_digit),
