@@ -37,6 +37,9 @@ output_status output_write(buffer *bytes)
     slice rest = buffer_slice(bytes);
     bytes->size = 0;
     while (rest.size > 0) {
+        /* A slow terminal would take minutes over a large table. */
+        if (stop_requested() && isatty(STDOUT_FILENO))
+            return OUTPUT_CLOSED;
         ssize_t written = write(STDOUT_FILENO, rest.data, rest.size);
         if (written >= 0) {
             rest = (slice){rest.data + written, rest.size - (size_t)written};

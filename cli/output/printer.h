@@ -16,11 +16,11 @@ static inline bool print_format_is_aligned(print_format format)
 
 typedef enum {
     OUTPUT_WRITTEN,
-    OUTPUT_CLOSED, /* the reader has gone, as `head` does, which is no failure */
+    OUTPUT_CLOSED, /* the reader has gone, as `head` does, or has pressed Ctrl-C; no failure */
     OUTPUT_FAILED, /* and has been reported */
 } output_status;
 
-/* Writes all of it, through any signal, and empties the buffer. */
+/* Writes all of it, and empties the buffer. Only on a terminal does a signal cut that short. */
 output_status output_write(buffer *bytes);
 
 /* Whether the reader has gone. No write shows that while a topic is quiet, so whoever waits for

@@ -26,8 +26,10 @@ static const char other_keywords[] =
 static const char planned_functions[] =
     "avg bool_and bool_or coalesce count dense_rank first_value greatest lag last_value lead least "
     "max min nullif rank row_number stddev string_agg sum variance watermark ";
-static const char from_functions[] = "bsort cumulate hop match_recognize on_change on_silence "
-                                     "resample retained session tumble ";
+static const char from_functions[] =
+    "bsort cumulate generate_series hop match_recognize on_change on_silence "
+    "resample retained session tumble ";
+static const char schemas[] = "information_schema pg_catalog public weir ";
 static const char before_relation[] =
     "ctable describe from into join stream table update view \\d \\d+ ";
 
@@ -161,9 +163,12 @@ static bool offer_columns_in_reach(search *self)
 
 static void offer_qualified(search *self)
 {
-    if (slice_is_word(self->qualifier, "weir"))
+    if (is_listed(schemas, self->qualifier))
         offer_query(self,
-                    "SELECT table_name FROM information_schema.tables WHERE table_schema = 'weir'",
+                    arena_printf(self->memory,
+                                 "SELECT table_name FROM information_schema.tables WHERE "
+                                 "table_schema = lower('%.*s')",
+                                 SLICE_ARGS(self->qualifier)),
                     offer_name);
     else if (!offer_columns_of(self, self->qualifier)) /* it may be an alias */
         offer_columns_in_reach(self);
@@ -211,16 +216,17 @@ static slice take_token_before(slice text, size_t *at)
     return word.size > 0 || *at == 0 ? word : (slice){text.data + --*at, 1};
 }
 
-/* False inside a string. */
+/* False inside a string or a comment. */
 static bool find_word(search *self, size_t cursor)
 {
     const char *text = self->text.data;
-    char open = 0;
+    char open = 0; /* what ends the string, name or comment at hand */
     size_t at = cursor;
     for (size_t i = 0; i < cursor; i++) {
-        if (open ? text[i] != open : text[i] != '"' && text[i] != '\'')
+        const bool starts_comment = strncmp(text + i, "--", 2) == 0;
+        if (open ? text[i] != open : text[i] != '"' && text[i] != '\'' && !starts_comment)
             continue;
-        open = open ? '\0' : text[i];
+        open = open ? '\0' : starts_comment ? '\n' : text[i];
         at = open ? i : cursor;
     }
     self->is_quoted = open == '"';
@@ -229,7 +235,7 @@ static bool find_word(search *self, size_t cursor)
     self->found.start = at;
     if (at > 0 && text[--at] == '.')
         self->qualifier = take_word_before(self->text, &at);
-    return open != '\'';
+    return !open || self->is_quoted;
 }
 
 static void offer_for_place(search *self)

@@ -17,11 +17,16 @@
 #define CATALOG_GIVE_UP_MS 1000
 #define USUAL_WIDTH 80
 
+/* Between these, a terminal puts marks around what is pasted. */
+#define MARK_PASTES "\033[?2004h"
+#define STOP_MARKING_PASTES "\033[?2004l"
+
 struct editor {
     const script *session;
     EditLine *line;
     History *history;
     const char *prompt;
+    bool marks_pastes, is_pasting;
     /* Of its own, since a look-up that fails would abort the user's transaction. */
     weir_client *catalog;
 };
@@ -129,8 +134,8 @@ static unsigned char complete(EditLine *line, int key)
     editor *self = editor_of(line);
     const LineInfo *shown = el_line(line);
     const slice typed = {shown->buffer, (size_t)(shown->cursor - shown->buffer)};
-    if (slice_trim(typed).size == 0) /* pasted text is indented so */
-        return el_insertstr(line, "    ") == 0 ? CC_REFRESH : CC_ERROR;
+    if (self->is_pasting || slice_trim(typed).size == 0)
+        return el_insertstr(line, "\t") == 0 ? CC_REFRESH : CC_ERROR;
 
     arena *memory = arena_new();
     const slice before = script_pending_text(self->session);
@@ -144,6 +149,46 @@ static unsigned char complete(EditLine *line, int key)
             : apply(self, &found, (slice){text + found.start, cursor - found.start}, memory);
     arena_destroy(&memory);
     return outcome;
+}
+
+static unsigned char begin_paste(EditLine *line, int key)
+{
+    (void)key;
+    editor_of(line)->is_pasting = true;
+    return CC_NORM;
+}
+
+static unsigned char end_paste(EditLine *line, int key)
+{
+    (void)key;
+    editor_of(line)->is_pasting = false;
+    return CC_NORM;
+}
+
+static void bind_keys(editor *self)
+{
+    EditLine *line = self->line;
+    el_set(line, EL_ADDFN, "weir-complete", "Complete a keyword or a name", complete);
+    el_set(line, EL_ADDFN, "weir-begin-paste", "Take tabs as text", begin_paste);
+    el_set(line, EL_ADDFN, "weir-end-paste", "Let tabs complete again", end_paste);
+    static const char *const keys[][2] = {
+        {"^R", "em-inc-search-prev"},      {"^W", "ed-delete-prev-word"},
+        {"\\e[3~", "ed-delete-next-char"}, {"\\e[1~", "ed-move-to-beg"},
+        {"\\e[4~", "ed-move-to-end"},      {"\\e[1;5D", "ed-prev-word"},
+        {"\\e[1;5C", "em-next-word"}};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
+    el_source(line, NULL); /* the user's ~/.editrc, whose choice of vi or emacs resets all keys */
+    el_set(line, EL_BIND, "^I", "weir-complete", NULL);
+
+    /* In vi, Escape is a key of its own, and cannot start a mark. */
+    const char *style, *kind = getenv("TERM");
+    el_get(line, EL_EDITOR, &style);
+    if (strcmp(style, "emacs") != 0)
+        return;
+    el_set(line, EL_BIND, "\\e[200~", "weir-begin-paste", NULL);
+    el_set(line, EL_BIND, "\\e[201~", "weir-end-paste", NULL);
+    self->marks_pastes = kind && strcmp(kind, "dumb") != 0 && isatty(STDERR_FILENO);
 }
 
 editor *editor_new(const script *session)
@@ -161,15 +206,7 @@ editor *editor_new(const script *session)
     el_set(line, EL_HIST, history, self->history);
     el_set(line, EL_GETCFN, read_character);
     el_set(line, EL_SIGNAL, 1); /* it restores the terminal, and passes the signal on */
-    el_set(line, EL_ADDFN, "weir-complete", "Complete a keyword or a name", complete);
-    static const char *const keys[][2] = {
-        {"^I", "weir-complete"},       {"^R", "em-inc-search-prev"},
-        {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"},
-        {"\\e[1~", "ed-move-to-beg"},  {"\\e[4~", "ed-move-to-end"},
-        {"\\e[1;5D", "ed-prev-word"},  {"\\e[1;5C", "em-next-word"}};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
-    el_source(line, NULL); /* the user's ~/.editrc */
+    bind_keys(self);
     return self;
 }
 
@@ -190,11 +227,18 @@ const char *editor_read(editor *self, const char *prompt)
     /* Before the prompt shows, or the terminal itself would echo and edit what is typed at once. */
     el_set(self->line, EL_PREP_TERM, 1);
     int size;
+    fputs(self->marks_pastes ? MARK_PASTES : "", stderr);
     const char *text = el_gets(self->line, &size);
+    fputs(self->marks_pastes ? STOP_MARKING_PASTES : "", stderr);
     return stop_requested() ? NULL : text;
 }
 
 void editor_remember(editor *self, const char *statement)
 {
     recall_add(self->history, statement);
+}
+
+void editor_interrupt(editor *self)
+{
+    self->is_pasting = false;
 }

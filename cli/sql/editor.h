@@ -14,3 +14,5 @@ void editor_destroy(editor **self);
  * requested. A statement that is recalled may be several lines. */
 const char *editor_read(editor *self, const char *prompt);
 void editor_remember(editor *self, const char *statement);
+/* After Ctrl-C, at which the terminal drops the rest of a paste, with its closing mark. */
+void editor_interrupt(editor *self);

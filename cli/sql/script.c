@@ -109,6 +109,10 @@ static script_status print_rows(const script *self, const statement_text *query,
     if (written == OUTPUT_WRITTEN && (status == WEIR_DONE || count > 0))
         written = printer_flush(out);
 
+    if (written == OUTPUT_CLOSED && stop_requested() && !is_endless) {
+        terminal_say("interrupted");
+        return SCRIPT_FAILED;
+    }
     if (written != OUTPUT_WRITTEN)
         return written == OUTPUT_CLOSED ? SCRIPT_ENDED : SCRIPT_FAILED;
     if (status != WEIR_DONE && !(status == WEIR_INTERRUPTED && is_endless))

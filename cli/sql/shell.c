@@ -46,6 +46,7 @@ static void end_statement(shell *self)
 static void absorb_interrupt(shell *self)
 {
     client_forget_interrupt(self->session->client);
+    editor_interrupt(self->lines);
     stop_clear();
     fputc('\n', stderr);
     end_statement(self);

@@ -88,6 +88,14 @@ def test_ctrl_c_stops_a_push_query_or_drops_what_was_typed(shell, weir):
     assert " 42\n" in enter(shell, "SELECT 6 * 7;")
 
 
+def test_ctrl_c_stops_a_table_that_the_terminal_is_slow_to_show(shell):
+    shell.type("SELECT repeat('x', 100) || n FROM generate_series(1, 20000) n;\n")
+    shell.wait_for_output("xxx")
+    shell.type(CTRL_C)
+    assert "x19999" not in shell.expect("interrupted", "weir> ")
+    assert " 42\n" in enter(shell, "SELECT 6 * 7;")
+
+
 def test_the_prompt_shows_a_transaction_which_completion_cannot_fail(shell):
     enter(shell, "BEGIN;", "weir*> ")
     enter(shell, "SELECT nowhere.\t" + "\x7f" * 8 + "1;", "weir*> ")
@@ -134,10 +142,27 @@ def test_a_file_that_is_no_history_is_left_alone(terminal, tmp_path):
     ('SELECT * FROM "Gr\t;', "weight"),
     ("SELECT 1 AS n FROM reta\ttra\t) WHERE false ORDER BY traded\t;", "(0 rows)"),
     ("SELECT name FROM weir.age\t;", "a1"),
+    ("SELECT * FROM public.sec\t;", "energy"),
     ("\\d sec\t", "sector_name"),
-    ("\\conn\t", "Connected")], ids=range(10))
+    ("\\conn\t", "Connected")], ids=range(11))
 def test_tab_completes(shell, keys, shown):
     assert shown in enter(shell, keys)
+
+
+def test_a_quote_in_a_comment_does_not_stop_completion(shell):
+    enter(shell, "SELECT * -- that's all", "-> ")
+    assert "energy" in enter(shell, "FROM sec\t;")
+
+
+def test_tab_completes_with_the_keys_of_vi_too(terminal, tmp_path):
+    (tmp_path / ".editrc").write_text("bind -v\n")
+    assert "energy" in enter(start_shell(terminal), "TABLE sec\t;")
+
+
+def test_a_pasted_tab_is_text(terminal):
+    shell = start_shell(terminal, TERM="xterm")
+    shell.type("\x1b[200~SELECT\tascii('\t') * 11,\tsector_name\tFROM\n\x1b[201~sec\t;\n")
+    shell.expect("\x1b[?2004l", " 99 ", "energy", "\x1b[?2004h")
 
 
 def test_tab_lists_the_choices_of_the_catalog_as_it_is_now(shell, weir):

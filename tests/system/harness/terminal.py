@@ -44,6 +44,14 @@ class Terminal:
     def type(self, keys):
         os.write(self._outer, keys.encode())
 
+    def wait_for_output(self, text):
+        """Reads little beyond the text, so that a program with much more to write is held up."""
+        def has_come():
+            if select.select([self._outer], [], [], 0)[0]:
+                self.screen += os.read(self._outer, 4096)
+            return text.encode() in self.screen
+        wait_until(has_come, lambda: f"{text} in {self.screen!r}")
+
     def expect(self, *texts):
         """Waits for the texts, in order, and takes and returns all up to the end of the last."""
         pattern = re.compile(b".*?".join(re.escape(text.encode()) for text in texts), re.DOTALL)
