@@ -15,6 +15,7 @@ import itertools
 import re
 import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import asyncpg
@@ -40,9 +41,12 @@ def numbered(sql):
 def running(command, **pipes):
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", **pipes,
                           env=drivers.environment(), preexec_fn=die_with_parent) as process:
+        watchdog = threading.Timer(TIMEOUT_S, process.kill)
+        watchdog.start()
         try:
             yield process
         finally:
+            watchdog.cancel()
             process.kill()
 
 
@@ -76,15 +80,19 @@ class Psql:
         return self._lines(f"PREPARE look_up AS {numbered(sql)}; {calls}")
 
     def fetch(self, sql, size):
-        return numbers_printed(self._unbuffered(f"--set=FETCH_COUNT={size}", f"--command={sql}"))
+        """Unaligned, psql would end a row's line only when the next row comes."""
+        return numbers_printed(self._unbuffered("--csv", f"--set=FETCH_COUNT={size}",
+                                                f"--command={sql}"))
 
     def write(self, sql, ids, text, end):
         calls = "".join(f"EXECUTE put({id}, :'text');" for id in ids)
         self._lines(f"PREPARE put AS {numbered(sql)}; BEGIN; {calls} {end};", f"--set=text={text}")
 
     def cancel(self, sql):
+        """After a signal psql prints no more tables, but still copies."""
         command = self._unbuffered("--set=VERBOSITY=sqlstate", "--set=ON_ERROR_STOP=0",
-                                   f"--command=COPY ({sql}) TO STDOUT", "--command=SELECT 1")
+                                   f"--command=COPY ({sql}) TO STDOUT",
+                                   "--command=COPY (SELECT 1) TO STDOUT")
         with running(command, stderr=subprocess.PIPE) as process:
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
