@@ -189,8 +189,9 @@ plan_node *node_scan(planner *self, const relation *target, input_mode mode, int
 
 plan_node *node_values(planner *self, schema columns, expr_list cells, uint32_t rows)
 {
-    return node_make(self,
-                     (plan_node){.kind = PLAN_VALUES, .schema = columns, .values = {cells, rows}});
+    return node_make(self, (plan_node){.kind = PLAN_VALUES,
+                                       .schema = columns,
+                                       .values = {.cells = cells, .rows = rows}});
 }
 
 plan_node *node_one_row(planner *self)

@@ -41,13 +41,13 @@ def machine(tmp_path):
 
 def test_only_missing_packages_are_named_and_installed(machine):
     result = machine.setup("demo")
-    assert result.returncode == 0 and "python3-msgpack python3-zmq" in result.stderr
+    assert result.returncode == 0 and {"python3-msgpack", "python3-zmq"} <= set(result.stderr.split())
     words = machine.calls()[-1].split()
     assert "install" in words and "python3-zmq" in words and "python3" not in words
 
 
 def test_nothing_happens_when_all_are_there(machine):
-    machine.provide("dpkg-query", "printf 'installed python3%s\\n' '' -zmq -msgpack")
+    machine.provide("dpkg-query", f"sed 's/^/installed /' {SCRIPT.parent}/packages/demo.txt")
     result = machine.setup("demo")
     assert (result.returncode, result.stderr, machine.calls()) == (0, "", [])
 
