@@ -43,8 +43,8 @@ def compare(servers, steps):
     transcripts = []
     for port, database in servers:
         with contextlib.closing(Wire(port).start(
-                user="postgres", database=database, TimeZone="UTC", application_name="first",
-                default_transaction_isolation="read committed")) as wire:
+                user="postgres", database=database, TimeZone="UTC", application_name="first"
+                )) as wire:
             wire.sql("DELETE FROM scratch")
             transcripts.append([
                 wire.ask(query(step)) if isinstance(step, str) else wire.ask(*step, SYNC)

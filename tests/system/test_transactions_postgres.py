@@ -6,6 +6,7 @@ import random
 import psycopg2
 import pytest
 from harness import Up
+from harness.drivers import odbc
 
 SETUP = """DROP TABLE IF EXISTS t;
     CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, tag text DEFAULT 'new');
@@ -144,3 +145,16 @@ def test_a_connection_that_goes_takes_its_writes_with_it(weir):
         connection.commit()
         connection.cursor().execute("INSERT INTO gone VALUES (2)")
     assert weir.rows("SELECT id FROM gone") == [("1",)]
+
+
+@pytest.mark.parametrize("driver", ["psycopg2", "odbc"])
+def test_a_program_that_polls_and_never_commits_sees_each_change(weir, driver):
+    table = f"polled_by_{driver}"
+    weir.sql(f"CREATE CTABLE {table} (id int PRIMARY KEY, n int)")
+    with contextlib.closing(psycopg2.connect(weir.dsn) if driver == "psycopg2"
+                            else odbc(weir.postgres_port, autocommit=False)) as connection:
+        cursor = connection.cursor()
+        for n in range(3):
+            weir.sql(f"UPSERT INTO {table} VALUES (1, {n})")
+            cursor.execute(f"SELECT n FROM {table}")
+            assert [row[0] for row in cursor.fetchall()] == [n]

@@ -40,7 +40,7 @@ static transaction_modes default_modes(const session *self)
 {
     const settings *config = &self->config;
     return (transaction_modes){config->default_isolation ? config->default_isolation
-                                                         : ISOLATION_SERIALIZABLE,
+                                                         : ISOLATION_READ_COMMITTED,
                                config->is_read_only ? ACCESS_READ_ONLY : ACCESS_READ_WRITE};
 }
 
@@ -78,7 +78,7 @@ bool block_enter(session *self, const statement *tree, bool is_last, error *err)
     /* Under READ COMMITTED, what is read before the first write needs no transaction. */
     const bool needs_one =
         statement_is_write(tree) || (tree->kind == STATEMENT_SELECT &&
-                                     self->config.default_isolation != ISOLATION_READ_COMMITTED);
+                                     default_modes(self).isolation != ISOLATION_READ_COMMITTED);
     if (needs_one && !is_last)
         session_begin_implicit(self);
     return true;

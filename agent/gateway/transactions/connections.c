@@ -233,6 +233,8 @@ void transaction_leave(request *asked, bool has_failed)
     if (at == 0) {
         self->state.lasting_effects += self->state.is_taking_effect && !has_failed;
         self->state.is_taking_effect = false;
+        if (self->state.part)
+            transaction_end_statement(self->state.part);
     }
     self->used_at_us = steady_now_us(self->door);
     /* Whether a branch's statement is undone is for the client's agent to say. */

@@ -61,9 +61,8 @@ static void pin_all(transaction *self)
 
 int64_t transaction_start_statement(transaction *self, uint64_t number)
 {
+    transaction_end_statement(self);
     self->statement = number;
-    if (self->rule == SNAPSHOT_FOR_EACH)
-        transaction_renew_snapshot(self);
     if (self->snapshot_us)
         return self->snapshot_us;
     self->snapshot_us = timelines_now(self->home);
@@ -73,6 +72,12 @@ int64_t transaction_start_statement(transaction *self, uint64_t number)
     if (self->rule == SNAPSHOT_FOR_ALL)
         pin_all(self);
     return self->snapshot_us;
+}
+
+void transaction_end_statement(transaction *self)
+{
+    if (self->rule == SNAPSHOT_FOR_EACH)
+        transaction_renew_snapshot(self);
 }
 
 int64_t transaction_now(const transaction *self)

@@ -29,6 +29,8 @@ void transaction_destroy(transaction **self);
 
 /* Numbers rise. Returns the time of the statement's snapshot, to plan it with. */
 int64_t transaction_start_statement(transaction *self, uint64_t number);
+/* Lets go of a snapshot that was the statement's alone. Its queries keep what they read. */
+void transaction_end_statement(transaction *self);
 /* What now() gives, once a statement has started. */
 int64_t transaction_now(const transaction *self);
 /* Gives the next statement a new snapshot. Earlier reads are still checked. */
