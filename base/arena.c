@@ -103,6 +103,14 @@ size_t arena_bytes(const arena *self)
     return self->used_bytes;
 }
 
+size_t arena_footprint_bytes(const arena *self)
+{
+    size_t bytes = sizeof *self;
+    for (const chunk *each = self->chunks; each; each = each->older)
+        bytes += sizeof *each + each->bytes + ARENA_SLACK;
+    return bytes;
+}
+
 static __attribute__((noinline)) char *take_from_new_chunk(arena *self, size_t bytes)
 {
     size_t chunk_bytes = MAX(bytes, self->next_chunk_bytes);

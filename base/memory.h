@@ -67,6 +67,8 @@ void arena_reset(arena *self);
 void arena_on_release(arena *self, void (*release)(void *resource), void *resource);
 /* How much has been handed out since the last reset. */
 size_t arena_bytes(const arena *self);
+/* How much it has taken from the heap. */
+size_t arena_footprint_bytes(const arena *self);
 
 /* Blocks are aligned to 16 bytes, and ARENA_SLACK bytes past their end may be read. */
 #define ARENA_SLACK 32

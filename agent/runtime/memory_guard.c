@@ -129,13 +129,22 @@ bool memory_has_room(const partition *self, const topic *target, error *err)
     return true;
 }
 
-bool memory_fits_query(const partition *self, size_t state_bytes, error *err)
+static bool fits(const partition *self, const char *what_holds, size_t bytes, error *err)
 {
     const size_t limit = (size_t)self->options.limits.max_memory_bytes;
-    if (limit > 0 && state_bytes > limit / 10 && self->memory_bytes + state_bytes > limit)
-        return error_set(
-            err, SQLSTATE_OUT_OF_MEMORY,
-            "the query holds %zu bytes, which takes agent %s over max_memory_bytes (%zu)",
-            state_bytes, self->name, limit);
+    if (limit > 0 && bytes > limit / 10 && self->memory_bytes + bytes > limit)
+        return error_set(err, SQLSTATE_OUT_OF_MEMORY,
+                         "%s %zu bytes, which takes agent %s over max_memory_bytes (%zu)",
+                         what_holds, bytes, self->name, limit);
     return true;
+}
+
+bool memory_fits_query(const partition *self, size_t state_bytes, error *err)
+{
+    return fits(self, "the query holds", state_bytes, err);
+}
+
+bool memory_fits_transactions(const partition *self, error *err)
+{
+    return fits(self, "open transactions hold", self->buffered_bytes, err);
 }

@@ -16,6 +16,8 @@ bool memory_has_room(const partition *self, const topic *target, error *err);
 
 /* Whether a query may go on with that much state. A tenth of the limit is always allowed. */
 bool memory_fits_query(const partition *self, size_t state_bytes, error *err);
+/* The same for the writes that all open transactions have buffered. */
+bool memory_fits_transactions(const partition *self, error *err);
 
 /* What the view holds, with its table if it has one. */
 size_t memory_of_view(const view *subject);

@@ -76,6 +76,7 @@ struct partition {
     int64_t opened_at_us;
     size_t memory_bytes; /* of its tables and views, as of `measured_commit` */
     uint64_t measured_commit;
+    size_t buffered_bytes; /* by its open transactions */
 
     bool has_stopped; /* by damage or a failed write; it then does nothing more */
     error failure;

@@ -418,6 +418,20 @@ def test_a_transaction_is_bounded_in_what_it_writes_and_in_what_it_keeps_alive(u
     assert mine.table("{h}") == {1: 10, 2: 20}
 
 
+def test_open_transactions_share_the_agents_memory(up):
+    connect = make_relations(up("--max-memory-bytes", "8M"))
+    fill = "INSERT INTO {s} SELECT k, k FROM generate_series(1, 100000) k"
+    clients = [connect() for _ in range(8)]
+    with pytest.raises(RequestError, match="open transactions hold .* max_memory_bytes"):
+        for each in clients:
+            each.run("BEGIN", "SAVEPOINT a", fill)
+    clients[0].run("ROLLBACK TO a")
+    for each in clients[1:]:
+        each.run("ROLLBACK")
+    clients[0].run(fill, fill, "COMMIT")
+    assert clients[0].rows("SELECT count(*) FROM retained({s})") == [(200_000,)]
+
+
 def test_a_transaction_fails_whole_when_the_agent_with_its_writes_restarts(cluster):
     weir = cluster("a1", "a2")
     connect = make_relations(weir, "a2")

@@ -41,6 +41,7 @@ struct transaction {
     VECTOR(write_target *) targets;
     VECTOR(buffered_write *) writes;
     size_t write_bytes;
+    size_t buffered_bytes; /* those and the shadows', as the partition last counted them */
 };
 
 /* transaction.c */

@@ -35,6 +35,7 @@ void transaction_destroy(transaction **self)
         relation_release(&(*each)->definition);
         free(*each);
     }
+    it->home->buffered_bytes -= it->buffered_bytes;
     read_set_release(&it->reads);
     VECTOR_FREE(it->pins);
     VECTOR_FREE(it->writes);

@@ -3,6 +3,7 @@
 
 #include "agent/runtime/commit.h"
 #include "agent/runtime/edits.h"
+#include "agent/runtime/memory_guard.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/transaction/state.h"
 #include "agent/runtime/validation.h"
@@ -156,16 +157,23 @@ static bool write_events(const writing *self, const batch *rows, error *err)
     return check_rows(self, rows, err);
 }
 
+static void count_buffered(transaction *self)
+{
+    self->home->buffered_bytes -= self->buffered_bytes;
+    self->buffered_bytes = self->write_bytes;
+    VECTOR_EACH (each, self->targets)
+        self->buffered_bytes += (*each)->own ? shadow_bytes((*each)->own) : 0;
+    self->home->buffered_bytes += self->buffered_bytes;
+}
+
 static bool check_size(const transaction *self, error *err)
 {
     const int64_t max_bytes = self->home->options.limits.max_transaction_bytes;
-    size_t bytes = self->write_bytes;
-    VECTOR_EACH (each, self->targets)
-        bytes += (*each)->own ? shadow_bytes((*each)->own) : 0;
-    return (int64_t)bytes <= max_bytes ||
-           error_set(err, SQLSTATE_LIMIT,
-                     "the transaction's writes are over max_transaction_bytes (%" PRId64 ")",
-                     max_bytes);
+    if ((int64_t)self->buffered_bytes > max_bytes)
+        return error_set(err, SQLSTATE_LIMIT,
+                         "the transaction's writes are over max_transaction_bytes (%" PRId64 ")",
+                         max_bytes);
+    return memory_fits_transactions(self->home, err);
 }
 
 bool transaction_write(transaction *self, const write_plan *how, bool is_insert, batch_list rows,
@@ -188,7 +196,8 @@ bool transaction_write(transaction *self, const write_plan *how, bool is_insert,
         buffered_write *write = buffer_rows(&it, *each);
         const bool ok =
             stored->table ? write_shadow(&it, write, *each, err) : write_events(&it, *each, err);
-        self->write_bytes += arena_bytes(write->memory);
+        self->write_bytes += arena_footprint_bytes(write->memory);
+        count_buffered(self);
         if (!ok || !check_size(self, err))
             return false;
     }
@@ -201,7 +210,7 @@ void transaction_undo_after(transaction *self, uint64_t statement_number)
         buffered_write *write = self->writes.items[self->writes.count - 1];
         write_target *target = write->target;
         if (write->statement <= statement_number)
-            return;
+            break;
         if (--target->writes > 0 && write->mark.keys)
             shadow_undo(target->own, &write->mark,
                         self->snapshot_us ? self->snapshot_us : self->home->commit_time_us);
@@ -212,10 +221,11 @@ void transaction_undo_after(transaction *self, uint64_t statement_number)
             relation_release(&target->definition);
             free(target);
         }
-        self->write_bytes -= arena_bytes(write->memory);
+        self->write_bytes -= arena_footprint_bytes(write->memory);
         self->writes.count--;
         arena_destroy(&(arena *){write->memory});
     }
+    count_buffered(self);
 }
 
 static bool only_deletes(const transaction *self, const write_target *target)
