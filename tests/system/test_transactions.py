@@ -226,6 +226,17 @@ def test_a_history_is_edited_and_joined_as_it_would_be_outside(connect):
     assert inside[2] == [(2,), (10,), (None,)]
 
 
+def test_a_commit_fails_if_a_period_that_was_to_start_with_it_has_ended(pair):
+    connect = make_relations(pair)
+    mine, other = connect(), connect()
+    # now() is the time of the snapshot, so this is valid when written and over by the commit.
+    mine.run("BEGIN", "DELETE FROM {t}",
+             "INSERT INTO {h} (id, n, _valid_to) VALUES (3, 30, now() + INTERVAL '1 microsecond')")
+    refusal = mine.refusal("COMMIT")
+    assert refusal.code == "40001" and "ended before the commit" in refusal.message
+    assert len(other.table()) == 3
+
+
 def test_published_events_belong_to_the_transaction(connect):
     mine, other = connect(), connect()
     table = mine.names["t"]

@@ -249,23 +249,51 @@ static bool check_targets(const transaction *self, error *err)
     return true;
 }
 
+/* Gives a write to a history the periods that it has in the open commit. */
+static const batch *edits_at_commit(const partition *home, const buffered_write *write,
+                                    arena *memory)
+{
+    const relation *timeline =
+        partition_topic(home, write->target->definition->id)->timeline->definition;
+    batch *rows = arena_copy(memory, write->rows, sizeof *rows);
+    rows->schema = &timeline->schema;
+    return write->takes_periods ? edits_from_rows(timeline, rows, home->commit_time_us, memory)
+                                : rows;
+}
+
+/* A period that starts at the commit may have ended before it, and its row would vanish. */
+static bool check_periods(const partition *home, const buffered_write *write, error *err)
+{
+    const relation *table = write->target->definition;
+    if (!table->options.history)
+        return true;
+    arena *scratch = arena_new();
+    const batch *edits = edits_at_commit(home, write, scratch);
+    const period_columns periods = edits_periods(edits);
+    bool ok = true;
+    for (uint32_t row = 0; ok && row < edits->rows; row++)
+        ok = !column_is_null(periods.from, row) ||
+             !period_is_empty(edits_period(periods, row, home->commit_time_us));
+    arena_destroy(&scratch);
+    return ok || error_set(err, SQLSTATE_SERIALIZATION,
+                           "a period that the transaction wrote in %s ended before the commit, at "
+                           "which it was to start; run the transaction again",
+                           table->name);
+}
+
 /* The keys that the write met are as they were in the shadow, so it cannot fail. */
 static void commit_write(partition *home, const buffered_write *write)
 {
     topic *target = partition_topic(home, write->target->definition->id);
     topic *timeline = target->timeline;
     batch rows = *write->rows;
-    rows.schema = &(timeline ? timeline : target)->definition->schema;
+    rows.schema = &target->definition->schema;
     edit_rules rules = write->rules;
     if (rules.on_conflict == CONFLICT_FAIL)
         rules.on_conflict = CONFLICT_REPLACE;
 
     if (timeline) {
-        const batch *edits =
-            write->takes_periods
-                ? edits_from_rows(timeline->definition, &rows, home->commit_time_us, write->memory)
-                : &rows;
-        timeline_edit(home, timeline, edits, rules, TIME_MAX);
+        timeline_edit(home, timeline, edits_at_commit(home, write, write->memory), rules, TIME_MAX);
     } else if (target->table) {
         const write_rules table_rules = {.on_conflict = rules.on_conflict,
                                          .unchanged = rules.unchanged};
@@ -295,12 +323,15 @@ query_status transaction_commit(transaction *self, error *err)
         return status;
 
     commit_begin(home, 0);
+    bool ok = true;
     VECTOR_EACH (each, self->writes)
-        commit_write(home, *each);
+        ok = ok && check_periods(home, *each, err);
+    for (size_t at = 0; ok && at < self->writes.count; at++)
+        commit_write(home, self->writes.items[at]);
     commit_end(home);
     if (home->has_stopped)
         *err = home->failure;
-    return home->has_stopped ? QUERY_FAILED : QUERY_DONE;
+    return ok && !home->has_stopped ? QUERY_DONE : QUERY_FAILED;
 }
 
 bool transaction_commit_whole(transaction *self, error *err)
