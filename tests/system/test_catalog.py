@@ -254,7 +254,7 @@ def test_each_kind_of_relation_is_listed_and_what_is_hidden_is_not(up, upstream)
              "CREATE CTABLE counts AS SELECT id, count(*) FROM events GROUP BY id;"
              "CREATE CTABLE prices (id int PRIMARY KEY) WITH (history = true, agent = 'a2');"
              "CREATE CTABLE hourly RHYTHM INTERVAL '1 hour' AS "
-             "SELECT id FROM prices")
+             "SELECT id FROM prices FOR VALID_TIME AS OF rhythm_start")
 
     def listed(command, *columns):
         lines = psql(weir.postgres_port, command, options=["-At"]).stdout.splitlines()
