@@ -23,6 +23,7 @@ typedef struct {
     uint32_t parameter_count;
     uint64_t repeated_weight; /* what sharing operands adds to a walk of the tree */
     bool is_for_update;
+    int exists_position; /* of the query in the latest EXISTS, which needs no select list */
 } parser;
 
 void parser_advance(parser *self);

@@ -21,6 +21,11 @@ static ast_expr *parse_parenthesised(parser *self, int position)
     return parser_accept(self, ".") ? parse_field(self, inner) : inner;
 }
 
+static ast_expr *parse_named_row(parser *self, int position)
+{
+    return parse_row(self, position, parse_expression(self));
+}
+
 static ast_expr *parse_case(parser *self, int position)
 {
     ast_expr *node = node_new(self, AST_CASE, position, NULL);
@@ -136,7 +141,7 @@ static const struct {
     {"(", parse_parenthesised},   {"case", parse_case},           {"cast (", parse_cast},
     {"extract (", parse_extract}, {"position (", parse_position}, {"substring (", parse_substring},
     {"trim (", parse_trim},       {"overlay (", parse_overlay},   {"exists (", parse_exists},
-    {"array", parse_array},
+    {"array", parse_array},       {"row (", parse_named_row},
 };
 
 static const struct {
@@ -153,7 +158,6 @@ static const struct {
 };
 
 static const refusal refused_operands[] = {
-    {"row (", "a row value", "write the columns one by one"},
     {"current_time", NULL, "use now()::time"},
     {"localtime", NULL, "use now()::time"},
     {0},

@@ -66,7 +66,11 @@ static void parse_select(parser *self, ast_select *query)
     } else if (!parser_accept(self, "all")) {
         query->distinct = parser_accept(self, "distinct");
     }
-    parse_targets(self, query);
+    if (query->position == self->exists_position && parser_at(self, "from"))
+        ARENA_PUSH(self->memory, query->targets,
+                   (ast_target){.value = node_new(self, AST_NUMBER, query->position, "1")});
+    else
+        parse_targets(self, query);
     if (parser_accept(self, "from"))
         query->from = parse_from(self);
     if (parser_accept(self, "where"))

@@ -1,6 +1,8 @@
 /* Row values. They are no values of their own: comparing two is written out column by column. */
 #include "sql/parse/grammar.h"
 
+#define DISTINCT "is distinct from"
+
 static ast_expr *joined(parser *self, ast_expr_kind kind, ast_expr *first, ast_expr *second)
 {
     ast_expr *node = node_new(self, kind, first->position, NULL);
@@ -31,6 +33,7 @@ static ast_expr *compare_in_order(parser *self, const char *symbol, const ast_ex
 static ast_expr *parse_comparison(parser *self, const char *symbol, ast_expr *row)
 {
     int position = parser_position(self);
+    parser_accept(self, "row");
     parser_expect(self, "(");
     if (parser_at_subquery(self))
         parser_unsupported(self, "comparing a row with a subquery", "use IN (SELECT ...)");
@@ -42,12 +45,12 @@ static ast_expr *parse_comparison(parser *self, const char *symbol, ast_expr *ro
     if (self->failed)
         return row;
     bool is_equality = strcmp(symbol, "=") == 0;
-    if (!is_equality && strcmp(symbol, "<>") != 0)
+    if (!is_equality && strcmp(symbol, "<>") != 0 && strcmp(symbol, DISTINCT) != 0)
         return compare_in_order(self, symbol, row, others);
     ast_expr *node = node_new(self, is_equality ? AST_AND : AST_OR, position, NULL);
     for (size_t at = 0; at < others.count; at++)
         node_add(self, node, compare_at(self, symbol, row, others, at));
-    return node;
+    return others.count == 1 ? node->args.items[0] : node;
 }
 
 static ast_expr *parse_membership(parser *self, int position, ast_expr *row)
@@ -64,8 +67,9 @@ static ast_expr *parse_membership(parser *self, int position, ast_expr *row)
 
 ast_expr *parse_row(parser *self, int position, ast_expr *first)
 {
-    static const char *const symbols[][2] = {{"=", "="},   {"<>", "<>"}, {"!=", "<>"}, {"<", "<"},
-                                             {"<=", "<="}, {">", ">"},   {">=", ">="}};
+    static const char *const symbols[][2] = {{"=", "="},   {"<>", "<>"},        {"!=", "<>"},
+                                             {"<", "<"},   {"<=", "<="},        {">", ">"},
+                                             {">=", ">="}, {DISTINCT, DISTINCT}};
     ast_expr *row = node_operator(self, position, "row", first, NULL);
     while (parser_accept(self, ","))
         node_add(self, row, parse_expression(self));
@@ -74,6 +78,8 @@ ast_expr *parse_row(parser *self, int position, ast_expr *first)
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
         if (parser_accept(self, symbols[i][0]))
             return parse_comparison(self, symbols[i][1], row);
+    if (parser_accept(self, "is not distinct from"))
+        return node_operator(self, position, "not", parse_comparison(self, DISTINCT, row), NULL);
     if (parser_accept(self, "in ("))
         return parse_membership(self, position, row);
     if (parser_accept(self, "not in ("))

@@ -67,6 +67,7 @@ ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const
 
 ast_expr *parse_exists(parser *self, int position)
 {
+    self->exists_position = parser_position(self);
     return parse_subquery(self, position, AST_EXISTS, NULL, NULL);
 }
 

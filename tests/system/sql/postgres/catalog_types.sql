@@ -39,4 +39,6 @@ SELECT date(timestamp '2024-01-01 10:00'), text(id), int8('2'), float8(id) / 2, 
 SELECT a, b, (a, b) = (1, 2), (a, b) <> (1, 2), (a, b) < (1, 2), (a, b, 0) <= (1, 2, 0), (a, b) > (1, 2), (a, b) >= (1, NULL),
   (a, b) IN ((0, 2), (1, 3)), (a, b) NOT IN ((1, 2)) FROM (VALUES (0), (1), (2), (NULL)) s (a), (VALUES (1), (2), (3), (NULL)) t (b);
 SELECT id FROM d WHERE NOT (id, word) = (1, 'rose') AND (id, word) > (1, '');
+SELECT a, b, (a, b) IS DISTINCT FROM (1, NULL), ROW(a, b) IS NOT DISTINCT FROM ROW(NULL, 2), ROW(a) = ROW(1), ROW(a) < ROW(b),
+  ROW(a, b) IN (ROW(1, 2)) FROM (VALUES (1), (NULL)) s (a), (VALUES (2), (NULL)) t (b);
 SELECT (1, 2) = (1, 2, 3);
