@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/pg_types.h"
+#include "base/scan.h"
 #include "sql/pg_catalog/definitions.h"
 #include "sql/pg_catalog/references.h"
 
@@ -135,7 +136,34 @@ ROW_KERNEL(current_schemas)
     return put_scratch(self, row);
 }
 
-/* There are no grants, so this goes by what the relation takes. The user's name may come first.
+/* There are no grants, so this goes by what the relation takes. */
+static bool check_privilege(const pg_class *subject, slice asked, bool *is_held, error *err)
+{
+    static const char *const changes[] = {"update", "delete", "truncate", "references", "trigger"};
+    static const char option[] = " with grant option";
+    const size_t option_bytes = strlen(option);
+    if (asked.size > option_bytes &&
+        slice_is_word((slice){asked.data + asked.size - option_bytes, option_bytes}, option))
+        asked.size -= option_bytes;
+    if (slice_is_word(asked, "select") || slice_is_word(asked, "insert")) {
+        *is_held |= slice_is_word(asked, "select") || class_takes_inserts(subject);
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        if (slice_is_word(asked, changes[i])) {
+            *is_held |= class_takes_updates(subject);
+            return true;
+        }
+    }
+    return error_quoting(err, SQLSTATE_BAD_PARAMETER, "unrecognized privilege type: ", asked, "");
+}
+
+static bool is_not_comma(char c)
+{
+    return c != ',';
+}
+
+/* Whether it has any in a list. The user's name may come first.
  * The variant is how many arguments follow the relation. */
 ROW_KERNEL(has_table_privilege)
 {
@@ -143,11 +171,14 @@ ROW_KERNEL(has_table_privilege)
     const pg_class *found = arg_class(self, last - (uint32_t)self->variant, row);
     if (!found)
         return put_null(self, row);
-    const slice list = arg_text(self, last, row);
-    const char *asked = arena_strndup(self->memory, list.data, list.size);
-    return put_bool(self, row,
-                    strcasestr(asked, "select") || class_takes_updates(found) ||
-                        (strcasestr(asked, "insert") && class_takes_inserts(found)));
+    scanner list = scan_start(arg_text(self, last, row));
+    bool is_held = false;
+    do
+        if (!check_privilege(found, slice_trim(scan_while(&list, is_not_comma)), &is_held,
+                             self->err))
+            return false;
+    while (scan_take(&list, ','));
+    return put_bool(self, row, is_held);
 }
 
 ROW_KERNEL(encoding_to_char)

@@ -127,8 +127,7 @@ static type_id named_type(type_id id)
                                                         : id;
 }
 
-/* Gives each regclass and the like its name. */
-static bool name_references(planner *self, const expr **items, size_t count)
+bool catalogs_name_values(planner *self, const expr **items, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const type_id named = named_type(items[i]->type.id);
@@ -168,7 +167,7 @@ const expr *catalogs_call(planner *self, const char *name, const expr **args, ui
     /* Beside an array, || appends. */
     const bool appends = count == 2 && strcmp(name, "||") == 0 &&
                          (type_is_array(args[0]->type.id) || type_is_array(args[1]->type.id));
-    if (writes_arguments(name) && !appends && !name_references(self, args, count))
+    if (writes_arguments(name) && !appends && !catalogs_name_values(self, args, count))
         return NULL;
     return expr_call(name, args, count, self->memory, self->err);
 }
@@ -182,7 +181,7 @@ plan_node *catalogs_name_references(planner *self, plan_node *result)
     if (!has_reference)
         return result;
     expr_list columns = node_columns(self, result);
-    if (!name_references(self, columns.items, columns.count))
+    if (!catalogs_name_values(self, columns.items, columns.count))
         return NULL;
     plan_node *named = node_project(self, result, columns);
     for (uint32_t i = 0; i < fields->count; i++)

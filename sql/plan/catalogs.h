@@ -18,5 +18,7 @@ void catalogs_explain_missing(planner *self, const char *name);
 const expr *catalogs_call(planner *self, const char *name, const expr **args, uint32_t count);
 /* expr_cast(), which also knows the names of oids. */
 const expr *catalogs_cast(planner *self, const expr *item, sql_type type, cast_context context);
-/* A query's result, with the text of each regclass and the like: its reader has no catalog. */
+/* Puts the text of each regclass and the like in its place. */
+bool catalogs_name_values(planner *self, const expr **items, size_t count);
+/* The same for a query's result, whose reader has no catalog. */
 plan_node *catalogs_name_references(planner *self, plan_node *result);

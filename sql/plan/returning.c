@@ -1,4 +1,5 @@
 /* The RETURNING clause of a write. */
+#include "sql/plan/catalogs.h"
 #include "sql/plan/writes.h"
 
 typedef struct {
@@ -37,7 +38,7 @@ static bool bind_output(planner *self, const scope *names, const ast_target *tar
     if (item && (self->subqueries || self->watermarks.count > 0))
         return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
                       "RETURNING can read only the row that was written");
-    return item &&
+    return item && catalogs_name_values(self, &item, 1) &&
            add_output(self, list, item, target->alias ? target->alias : bind_output_name(syntax),
                       syntax->position);
 }

@@ -203,6 +203,9 @@ OURS = "IN ('stops', 'Odd name', 'named')"
     "SELECT '{int4,NULL}'::regtype[]::oid[], ARRAY['stops'::regclass]::text[], "
     "array_to_string('{named}'::regclass[] || 'stops'::regclass, ' '), relname FROM pg_class "
     "WHERE oid = ANY('{stops,fares}'::regclass[]) ORDER BY 4",
+    "SELECT EXISTS (SELECT FROM information_schema.tables WHERE table_name = 'stops'), "
+    "NOT EXISTS (SELECT FROM pg_tables WHERE tablename = 'none')",
+    "SELECT has_table_privilege('fares', 'references , Select WITH GRANT OPTION')",
     "SELECT DISTINCT tableoid::regclass FROM pg_type",
     "SELECT format_type(1700, 524294), format_type(1043, NULL), format_type(1015, 9), "
     "format_type(NULL, 1), format_type(1, -1), format_type(0, -1)",
@@ -339,6 +342,7 @@ def test_a_users_relation_hides_a_catalog_and_a_plain_view_may_read_one(weir):
                  f"b AS ({' UNION ALL '.join(['SELECT * FROM a'] * 20)}) "
                  + " UNION ALL ".join(["SELECT * FROM b"] * 20), "54000", "from the catalogs",
                  id="a catalog is named 400 times"),
+    ("SELECT has_table_privilege('stops', 'select, selects')", "22023", '"selects"'),
     ("SELECT format_type(1)", "42883", "does not take 1 argument"),
 ])
 def test_a_misuse_is_refused_with_its_cause(pair, statement, code, words):

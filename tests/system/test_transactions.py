@@ -290,6 +290,7 @@ def test_returning_gives_the_rows_as_they_were_written(connect):
     assert mine.rows("UPSERT INTO {t} (id, n) VALUES (1, 10), (7, 70) RETURNING *") == [
         (1, 10, "a"), (7, 70, None)]
     assert mine.rows("INSERT INTO {s} VALUES (1, 2) RETURNING id + n") == [(3,)]
+    assert mine.rows("INSERT INTO {s} VALUES (23, 0) RETURNING id::regtype") == [("integer",)]
     assert mine.rows("UPDATE {h} SET n = n + 1 WHERE id = 1 RETURNING *") == [(1, 11)]
     assert mine.rows("DELETE FROM {h} WHERE id = 2 RETURNING n") == [(20,)]
     assert mine.run("DELETE FROM {t} WHERE id = 7 RETURNING id")["count"] == 1
