@@ -74,3 +74,21 @@ def test_an_endless_recursion_is_cancelled_and_the_connection_goes_on(weir):
             await connection.fetch(ENDLESS, timeout=0.2)
         assert await connection.fetchval("SELECT count(*) FROM t") == 1000
     with_asyncpg(weir, work)
+
+
+def test_arrays_in_a_views_state_and_in_the_catalog_outlast_a_crash(up):
+    weir = up()
+    rows = "INSERT INTO s VALUES (1, 1.5, 'a'), (1, 2.5, NULL)"
+    # ERASE returns once there is a checkpoint.
+    weir.sql(f"""CREATE STREAM s (k int, x numeric, t text);
+        CREATE CTABLE seen AS SELECT k, count(DISTINCT ARRAY[x, k]) AS kinds,
+            max(k::oid)::bigint AS top, array_agg(t)::text AS texts FROM s GROUP BY k;
+        CREATE VIEW listed AS SELECT ARRAY[k::oid] AS keys, 'seen'::regclass AS source FROM seen;
+        CREATE CTABLE other (id int PRIMARY KEY);
+        {rows}; ERASE FROM other WHERE true""")
+    assert list(weir.data.rglob("checkpoint"))
+    weir.server.kill()
+    weir.start()
+    weir.sql(f"{rows}; FLUSH")
+    assert weir.rows("SELECT * FROM seen, listed") == [
+        ("1", "2", "1", "{a,a,NULL,NULL}", "{1}", "seen")]
