@@ -2,55 +2,19 @@
 
 #include "topics/input/names.h"
 #include "topics/input/reader.h"
+#include "topics/message.h"
 
 typedef struct {
     reader *from;
     uint64_t events; /* before this part */
 } msgpack_state;
 
-typedef enum { MEASURED, UNFINISHED, NOT_MSGPACK } measurement;
-
-/* For the marks from 0xc0 to 0xdf: the bytes of a length, and what follows it. */
-static const struct {
-    uint8_t length_bytes, fixed_bytes, items_each;
-} marks[32] = {
-    [0x04] = {1, 0, 0},  [0x05] = {2, 0, 0}, [0x06] = {4, 0, 0},                     /* bin */
-    [0x07] = {1, 1, 0},  [0x08] = {2, 1, 0}, [0x09] = {4, 1, 0},                     /* ext */
-    [0x0a] = {0, 4, 0},  [0x0b] = {0, 8, 0},                                         /* float */
-    [0x0c] = {0, 1, 0},  [0x0d] = {0, 2, 0}, [0x0e] = {0, 4, 0}, [0x0f] = {0, 8, 0}, /* uint */
-    [0x10] = {0, 1, 0},  [0x11] = {0, 2, 0}, [0x12] = {0, 4, 0}, [0x13] = {0, 8, 0}, /* int */
-    [0x14] = {0, 2, 0},  [0x15] = {0, 3, 0}, [0x16] = {0, 5, 0}, [0x17] = {0, 9, 0},
-    [0x18] = {0, 17, 0},                                         /* fixext */
-    [0x19] = {1, 0, 0},  [0x1a] = {2, 0, 0}, [0x1b] = {4, 0, 0}, /* str */
-    [0x1c] = {2, 0, 1},  [0x1d] = {4, 0, 1},                     /* array */
-    [0x1e] = {2, 0, 2},  [0x1f] = {4, 0, 2},                     /* map */
-};
-
-/* Finds an object's end without believing its counts, which the library would allocate for. */
-static measurement measure(slice bytes, size_t *size)
+/* Of the object at the start; 0 if it is unfinished, or is no msgpack. */
+static size_t measure(slice bytes)
 {
-    const uint8_t *data = (const uint8_t *)bytes.data;
-    uint64_t at = 0;
-    for (uint64_t pending = 1; pending > 0; pending--) {
-        if (at + pending > bytes.size)
-            return UNFINISHED;
-        uint8_t mark = data[at++];
-        if (mark == 0xc1)
-            return NOT_MSGPACK;
-        if (mark >= 0x80 && mark < 0xa0) {
-            pending += (mark & 15U) * (mark < 0x90 ? 2 : 1);
-        } else if (mark >= 0xa0 && mark < 0xc0) {
-            at += mark & 31U;
-        } else if (mark >= 0xc0 && mark < 0xe0) {
-            uint64_t length = 0;
-            for (int i = 0; i < marks[mark & 31].length_bytes; i++)
-                length = length << 8 | data[at++];
-            pending += length * marks[mark & 31].items_each;
-            at += marks[mark & 31].items_each ? 0 : length + marks[mark & 31].fixed_bytes;
-        }
-    }
-    *size = at;
-    return at <= bytes.size ? MEASURED : UNFINISHED;
+    size_t size;
+    error ignored;
+    return message_measure(bytes, &size, &ignored) ? size : 0;
 }
 
 /* A short map or array, or a longer one with a small count after its mark. */
@@ -66,8 +30,8 @@ bool msgpack_is_likely(slice start)
     const uint8_t *data = (const uint8_t *)start.data;
     if (!starts_event(data) || (data[0] < 0x90 && data[1] >= ' ' && data[1] < 0x7f))
         return false;
-    size_t size;
-    return measure(start, &size) != MEASURED || data[size] < '\t' || data[size] >= 0x7f;
+    const size_t size = measure(start);
+    return size == 0 || data[size] < '\t' || data[size] >= 0x7f;
 }
 
 static void *start(reader *from, const void *origin)
@@ -79,19 +43,20 @@ static void *start(reader *from, const void *origin)
 }
 
 /* Unpacks events while they are good, and returns why the next is not, or NULL. */
-static const char *unpack_objects(reader *from, msgpack_zone *zone, msgpack_object_array *events,
-                                  size_t *used, size_t *next_size)
+static const char *unpack_objects(reader *from, msgpack_object_array *events, size_t *used,
+                                  size_t *next_size)
 {
-    slice window = source_window(from->source);
+    const slice window = source_window(from->source);
     while (events->size < BATCH_ROWS &&
-           measure((slice){window.data + *used, window.size - *used}, next_size) == MEASURED) {
-        size_t offset = 0;
+           (*next_size = measure((slice){window.data + *used, window.size - *used})) > 0) {
         if (*next_size > from->options->max_event_bytes)
             return reader_too_large(from);
-        if (msgpack_unpack(window.data + *used, *next_size, &offset, zone,
-                           &events->ptr[events->size]) != MSGPACK_UNPACK_SUCCESS)
-            return "the event is nested too deeply";
-        events->size++;
+        error err;
+        const msgpack_object *event =
+            message_parse((slice){window.data + *used, *next_size}, from->memory, &err);
+        if (!event)
+            return arena_printf(from->memory, "%s", err.message);
+        events->ptr[events->size++] = *event;
         *used += *next_size;
     }
     return NULL;
@@ -103,7 +68,7 @@ static bool check_rest(msgpack_state *self, error *err)
     reader *from = self->from;
     slice window = source_window(from->source);
     size_t size;
-    if (measure(window, &size) == NOT_MSGPACK)
+    if (!message_measure(window, &size, err))
         error_fill(err, SQLSTATE_DATA, "this is not msgpack");
     else if (window.size > 0 && source_ended(from->source))
         error_fill(err, SQLSTATE_DATA, "the input ends in the middle of it");
@@ -192,15 +157,10 @@ static bool read_events(void *state, error *err)
     reader *from = self->from;
     input_part *part = &from->part;
     msgpack_object_array events = {0, ARENA_ARRAY(from->memory, msgpack_object, BATCH_ROWS)};
-    msgpack_zone zone;
-    if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE))
-        return error_set(err, SQLSTATE_LIMIT, "out of memory");
     size_t used = 0, next_size = 0;
-    const char *cause = unpack_objects(from, &zone, &events, &used, &next_size);
+    const char *cause = unpack_objects(from, &events, &used, &next_size);
     rejection_list rejected = {0};
-    const bool is_taken = take_events(from, events, &rejected, err);
-    msgpack_zone_destroy(&zone);
-    if (!is_taken)
+    if (!take_events(from, events, &rejected, err))
         return false;
     if (cause) {
         ARENA_PUSH(from->memory, rejected, (rejection){events.size, cause, ""});
