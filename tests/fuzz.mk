@@ -3,7 +3,9 @@
 FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(sort $(wildcard tests/fuzz/*_fuzz.c)))
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
-FUZZ_LIMITS := -max_len=4096 -timeout=30 -rss_limit_mb=4096 -print_final_stats=1
+FUZZ_OPTIONS := -max_len=4096 -timeout=30 -rss_limit_mb=4096 -entropic=0 -print_final_stats=1
+# These start a cluster for each input, so a brief run tries fewer.
+SLOW_FUZZERS := postgres request
 
 fuzz_make = $(MAKE) BUILD=$(BUILD)/fuzz SANITIZE=1 CC='$(FUZZ_CC)' CXX='$(FUZZ_CC)' \
 	OPTIMISE='-O1 -gline-tables-only -fsanitize=fuzzer-no-link' $(FUZZERS:%=$(BUILD)/fuzz/%.$(1))
@@ -26,7 +28,7 @@ $(BUILD)/%.seeds: $(BUILD)/%_fuzz
 	@rm -rf $@ && $< --seeds $@
 
 # A failing input is kept as NAME-crash-HASH, which the program takes as its argument.
-fuzz_run = $(BUILD)/$*_fuzz $(FUZZ_LIMITS) -artifact_prefix=$(BUILD)/$*- $(1) $< >$@.log 2>&1 \
+fuzz_run = $(BUILD)/$*_fuzz $(FUZZ_OPTIONS) -artifact_prefix=$(BUILD)/$*- $(1) $< >$@.log 2>&1 \
 	&& echo "fuzz $*: $$(grep DONE $@.log)" || { tail -n 60 $@.log; false; }
 
 # Neither is ever made, so each runs every time.
@@ -36,4 +38,5 @@ $(BUILD)/%.fuzzed: $(BUILD)/%.seeds
 
 $(BUILD)/%.tried: $(BUILD)/%.seeds
 	@rm -rf $@.corpus && mkdir $@.corpus
-	@$(call fuzz_run,-seed=1 -runs=10000 -reload=0 $@.corpus)
+	@$(call fuzz_run,-seed=1 -runs=$(if $(filter $*,$(SLOW_FUZZERS)),1000,10000) \
+		-reload=0 $@.corpus)

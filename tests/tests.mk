@@ -27,6 +27,7 @@ test: ## install what is missing, build, and run every test
 	@deploy/setup.sh build demo test
 	@$(MAKE) all unit
 	@$(MAKE) unit-sanitized
+	@$(MAKE) fuzz-briefly
 	@$(MAKE) system
 
 unit: $(addsuffix .run,$(UNIT_TESTS)) ## run the C tests
