@@ -7,14 +7,15 @@ import decimal
 import io
 import random
 import struct
+import subprocess
 import uuid
 
 import asyncpg
 import psycopg
 import psycopg2
 import pytest
-from harness import Up
-from harness.drivers import psql
+from harness import TIMEOUT_S, Up
+from harness.drivers import environment, psql
 
 TABLES = """
     CREATE TABLE words (id int PRIMARY KEY, a text, b text DEFAULT 'usual');
@@ -319,6 +320,19 @@ def test_psql_copies_files_and_inline_data(weir, tmp_path):
     """).stdout
     assert said.splitlines() == ["CREATE TABLE", "COPY 1", "COPY 1", "COPY 2"]
     assert target.read_text() == source.read_text() + "2,Depot\n"
+
+
+def test_the_data_of_pg_dump_loads_through_psql(weir, postgres):
+    table = "CREATE TABLE dumped (id int PRIMARY KEY, note text)"
+    weir.sql(table)
+    postgres.sql(table)
+    for number, note in enumerate(AWKWARD):
+        postgres.sql("INSERT INTO dumped VALUES (%s, %s)", [number, note])
+    dump = subprocess.check_output(["pg_dump", "--data-only", postgres.dsn], encoding="utf-8",
+                                   env=environment(), timeout=TIMEOUT_S)
+    psql(weir.postgres_port, input=f"SET synchronous_commit = off; SET work_mem = '1GB';\n{dump}")
+    with connect(weir.dsn) as connection:
+        assert [note for note, in connection.execute("SELECT note FROM dumped ORDER BY id")] == AWKWARD
 
 
 def test_psycopg2_copies_inside_its_transaction(weir):

@@ -111,7 +111,8 @@ static const char *check_date_style(const setting *self, const char *text, arena
     return self->default_value;
 }
 
-/* As in PostgreSQL, a schema that does not exist is passed over. */
+/* As in PostgreSQL, a schema that does not exist is passed over. With no path at all, which is what
+ * pg_dump's scripts set, every name has its schema. */
 static const char *check_search_path(const setting *self, const char *text, arena *memory,
                                      error *err)
 {
@@ -121,7 +122,7 @@ static const char *check_search_path(const setting *self, const char *text, aren
         has_public |= slice_is_word(name, "public") || slice_is(name, "\"public\"");
         has_other |= slice_is_word(name, "weir") || slice_is_word(name, "information_schema");
     }
-    if (has_public && !has_other)
+    if ((has_public && !has_other) || !*text)
         return text;
     return refuse_value(self, SQLSTATE_UNSUPPORTED, text,
                         "names without a schema are always looked for in pg_catalog and public",
@@ -243,6 +244,13 @@ static const char *check_by_statement(const setting *self, const char *text, are
     return refuse_value(self, SQLSTATE_UNSUPPORTED, text, "use SET TRANSACTION", memory, err);
 }
 
+static const char *check_empty(const setting *self, const char *text, arena *memory, error *err)
+{
+    return *text ? refuse_value(self, SQLSTATE_UNSUPPORTED, text, "in Weir it is always empty",
+                                memory, err)
+                 : text;
+}
+
 static const char *check_no_roles(const setting *self, const char *text, arena *memory, error *err)
 {
     return refuse_value(self, SQLSTATE_UNSUPPORTED, text, "connect as that user", memory, err);
@@ -265,7 +273,7 @@ const setting setting_table[] = {
      "The least severe messages that the client gets.", false},
     {"DateStyle", "ISO, MDY", check_date_style, NULL, "How dates are written and read.", true},
     {"default_table_access_method", "heap", check_choice, "heap", "The one kind of table.", false},
-    {"default_tablespace", "", FIXED, "There are no tablespaces.", false},
+    {"default_tablespace", "", check_empty, NULL, "There are no tablespaces.", false},
     {"default_transaction_deferrable", "off", check_boolean, NULL,
      "No effect: a transaction that only reads never has to wait.", false},
     {"default_transaction_isolation", "read committed", check_choice, LEVELS,
@@ -308,8 +316,8 @@ const setting setting_table[] = {
      "A backslash in a plain string stands for itself.", true},
     {"statement_timeout", "0", check_duration, NULL,
      "How long a statement may run; 0 for no limit.", false},
-    {"synchronous_commit", "on", check_boolean, "on", "A commit is answered once it is on disk.",
-     false},
+    {"synchronous_commit", "on", check_boolean, NULL,
+     "No effect: a commit is as durable as its relation.", false},
     {"TimeZone", "UTC", check_zone, NULL, "The zone in which times are shown and read.", true},
     {"transaction_deferrable", "off", check_by_statement, NULL, "No transaction has to wait.",
      false},
@@ -317,6 +325,7 @@ const setting setting_table[] = {
      "The isolation level of this transaction.", false},
     {"transaction_read_only", "off", check_by_statement, NULL,
      "Whether this transaction is read-only.", false},
+    {"work_mem", "4MB", check_label, NULL, "No effect: max_memory_bytes bounds memory.", false},
     {"xmloption", "content", check_choice, "content|document", "No effect: there is no xml type.",
      false},
 };
