@@ -17,6 +17,9 @@ bool cursor_check_room(request *asked)
 {
     const gateway *door = asked->door;
     const slice peer = counted_peer(asked);
+    /* A session counts its own, and does not count the statement at hand. */
+    if (asked->on_reply)
+        return true;
     int64_t held = 0;
     VECTOR_EACH (each, door->cursors)
         held += slice_equal((*each)->peer, peer);

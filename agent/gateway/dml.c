@@ -128,6 +128,7 @@ static bool finish(request *asked, writing *self)
                          "%s changed while the statement waited for another agent; run it again",
                          self->target->name);
     query_destroy(&self->source);
+    asked->has_taken_effect = true;
     if (self->how->erases)
         return finish_erasing(asked, self, target);
     if (transaction_of(asked))

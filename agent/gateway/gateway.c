@@ -31,7 +31,7 @@ static const struct {
     {"purge", handle_purge, false},       {"report", handle_report, false},
     {"attend", handle_attend, false},     {"catch_up", handle_catch_up, false},
     {"mirror", handle_mirror, false},     {"mirror_open", handle_mirror_open, false},
-    {"renew", handle_renew, false},
+    {"renew", handle_renew, false},       {"withdraw", handle_withdraw, false},
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
@@ -116,6 +116,7 @@ static bool dispatch(request *asked)
         return error_set(&asked->err, SQLSTATE_PROTOCOL, "a request must be a map with an \"op\"");
     asked->fields = map_read(map, asked->memory, &asked->err);
     const char *op = map_string(&asked->fields, "op");
+    asked->ticket = (uint64_t)map_int_or(&asked->fields, "ticket", 0);
     if (asked->fields.failed || !gateway_check_serving(asked->door, &asked->err))
         return false;
 

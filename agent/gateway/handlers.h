@@ -3,6 +3,9 @@
 
 #include "agent/gateway/request.h"
 
+/* request.c */
+request_handler handle_withdraw;
+
 /* statements.c */
 request_handler handle_open, handle_exec;
 

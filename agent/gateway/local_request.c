@@ -40,6 +40,8 @@ static void drop(request **place)
 {
     request *asked = *place;
     const cursor *stand_in = cursor_find(asked->door, asked->cursor_id);
+    if (asked->is_forwarding)
+        request_withdraw(asked);
     if (asked->is_answered || (stand_in && stand_in->remote_agent)) {
         asked->on_reply = close_unwanted_cursor;
         asked->context = asked->door;
@@ -55,6 +57,13 @@ void local_requests_cancel(gateway *door, const void *context)
         if (*place && (*place)->on_reply && (*place)->context == context)
             drop(place);
     }
+}
+
+void local_requests_withdraw(gateway *door, const void *context)
+{
+    VECTOR_EACH (each, door->deferred)
+        if (*each && (*each)->on_reply && (*each)->context == context)
+            request_withdraw(*each);
 }
 
 slice local_peer(gateway *door, arena *memory)

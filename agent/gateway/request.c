@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/gateway/handlers.h"
 #include "agent/gateway/transactions/requests.h"
 
 #define MAX_DEFERRED_REQUESTS 16384
@@ -116,6 +117,7 @@ void request_keep(request *self)
 
 typedef struct {
     reply_handler *observe;
+    const char *agent;
 } forwarding;
 
 static bool await_owner(request *self, void *state)
@@ -147,7 +149,7 @@ static void on_owner_reply(void *context, const reply *answer)
 bool request_forward(request *self, const char *agent, reply_handler *observe)
 {
     forwarding *state = ARENA_NEW(self->memory, forwarding);
-    state->observe = observe;
+    *state = (forwarding){observe, arena_strdup(self->memory, agent)};
     if (!request_defer(self, await_owner, NULL, state))
         return false;
 
@@ -155,13 +157,16 @@ bool request_forward(request *self, const char *agent, reply_handler *observe)
     const msgpack_object_map *fields = &self->fields.map->via.map;
     const bool has_branch = transaction_has_branches(self);
     self->is_forwarding = true;
-    pack_map(&marked, fields->size + 1 + has_branch);
+    self->ticket = clock_random(self->door->host->clock) >> 1 | 1;
+    pack_map(&marked, fields->size + 2 + has_branch);
     if (has_branch) {
         pack_string(&marked, "branch");
         transaction_pack_branch(self, agent, &marked);
     }
     pack_string(&marked, "forwarded");
     pack_bool(&marked, true);
+    pack_string(&marked, "ticket");
+    pack_uint(&marked, self->ticket);
     for (uint32_t at = 0; at < fields->size; at++) {
         pack_object(&marked, &fields->ptr[at].key);
         pack_object(&marked, &fields->ptr[at].val);
@@ -171,6 +176,39 @@ bool request_forward(request *self, const char *agent, reply_handler *observe)
                    (call_timeouts){FORWARD_CONNECT_US, 0}, on_owner_reply, self, &self->err);
     buffer_free(&marked);
     return is_sent;
+}
+
+void request_withdraw(request *self)
+{
+    gateway *door = self->door;
+    if (self->is_answered || self->has_taken_effect)
+        return;
+    if (self->step != await_owner) {
+        error_fill(&self->err, SQLSTATE_CANCELED, "the request was withdrawn");
+        request_fail(self, &self->err);
+        door->late_deadline_us = DEADLINE_NOW;
+        return;
+    }
+    const forwarding *state = self->state;
+    buffer body = {0};
+    map_writer fields = request_begin(&body, "withdraw");
+    pack_uint(map_key(&fields, "ticket"), self->ticket);
+    error ignored; /* if the agent is out of reach, the request fails for that */
+    peers_call(door->cluster, state->agent, buffer_slice(&body),
+               (call_timeouts){FORWARD_CONNECT_US, FORWARD_CONNECT_US}, NULL, door, &ignored);
+    buffer_free(&body);
+}
+
+bool handle_withdraw(request *asked)
+{
+    const uint64_t ticket = map_uint(&asked->fields, "ticket");
+    if (asked->fields.failed)
+        return false;
+    VECTOR_EACH (each, asked->door->deferred)
+        if (*each && ticket && (*each)->ticket == ticket && !(*each)->is_forwarding)
+            request_withdraw(*each);
+    request_reply(asked);
+    return true;
 }
 
 static const relation *find_relation(request *self)

@@ -27,6 +27,8 @@ struct request {
     uint64_t transaction_id;         /* that it says it belongs to, or 0 */
     bool is_in_transaction;          /* it reads and writes through that */
     bool is_forwarding;
+    uint64_t ticket;       /* by which both agents know a request that is forwarded, or 0 */
+    bool has_taken_effect; /* so it is too late to withdraw it */
 
     request_stepper *step;
     void (*release)(void *state);
@@ -52,6 +54,10 @@ void request_keep(request *self);
 
 /* Has the agent of that name answer. `observe`, unless NULL, sees its reply first. */
 bool request_forward(request *self, const char *agent, reply_handler *observe);
+
+/* Makes a deferred query or write fail with 57014, here or where it was forwarded to, unless it has
+ * taken effect. Its reply tells which. */
+void request_withdraw(request *self);
 
 /* The relation that the request names by `topic` or by `topic_id`. */
 const relation *request_relation(request *self);

@@ -2,14 +2,17 @@
 
 import contextlib
 import re
+from pathlib import Path
 
 import pytest
 
-from harness import Up
-from harness.wire import SYNC, Wire, bind, describe, execute, failure, kinds, parse, query, rows
+from harness import Up, wait_until
+from harness.wire import (COPY_DONE, SYNC, Wire, bind, copy_data, describe, execute, failure, kinds,
+                          parse, query, rows)
 
 INT8, INT4, TEXT, TIMESTAMPTZ, INTERVAL = 20, 23, 25, 1184, 1186
 ENDLESS_WORK = "SELECT count(*) FROM generate_series(1, 1000000000000), rates FOR VALID_TIME ALL"
+LONG_WORK = [ENDLESS_WORK, f"EXPLAIN ANALYZE {ENDLESS_WORK}", f"INSERT INTO s (n) {ENDLESS_WORK}"]
 
 
 @pytest.fixture(scope="module")
@@ -71,14 +74,49 @@ def test_a_cursor_whose_fetch_was_cancelled_does_not_skip_rows_in_silence(wire, 
     wire.sql("CLOSE c")
 
 
-@pytest.mark.parametrize("sql", [ENDLESS_WORK, f"EXPLAIN ANALYZE {ENDLESS_WORK}",
-                                 f"INSERT INTO s (n) {ENDLESS_WORK}"])
-def test_a_cancel_stops_long_work(wire, sql):
-    wire.sql("BEGIN")
+def start_long_work(deployment, wire, sql):
+    """Returns once a1 has it, since the other agent passes requests on in order."""
     wire.ask(query(f"SHOW timezone; {sql}"), until="C")
+    assert deployment.at("a2").value("SELECT rate FROM rates") == 5
+
+
+def wait_for_rest(deployment):
+    status = Path(f"/proc/{deployment.agent_pid('a1')}/status")
+    wait_until(lambda: "(sleeping)" in status.read_text(), "a1 to stop working")
+
+
+@pytest.mark.parametrize("begin", ["", "BEGIN"])
+@pytest.mark.parametrize("sql", LONG_WORK)
+def test_a_cancel_stops_long_work(deployment, wire, begin, sql):
+    wire.sql(begin)
+    start_long_work(deployment, wire, sql)
     wire.cancel()
     assert failure(wire.until())["C"] == "57014"
+    wait_for_rest(deployment)
     assert wire.sql("ROLLBACK; SELECT rate FROM rates") == [[b"5"]]
+
+
+@pytest.mark.parametrize("sql", LONG_WORK)
+def test_long_work_stops_when_its_client_goes(deployment, wire, sql):
+    start_long_work(deployment, wire, sql)
+    wire.reset()
+    wait_for_rest(deployment)
+
+
+def test_a_write_that_is_stopped_late_has_failed_only_if_it_wrote_nothing(wire):
+    """Whichever wins each race."""
+    wire.sql("CREATE STREAM raced (n int) WITH (agent = 'a1')")
+    written = 0
+    for _ in range(10):
+        wire.ask(query("COPY raced FROM STDIN"), copy_data(b"1\n"), COPY_DONE, until="G")
+        wire.cancel()
+        written += "E" not in kinds(wire.until())
+    wire.sql("SET statement_timeout = 1")
+    for count in 1, 30, 1000, 3000:
+        sql = f"INSERT INTO raced SELECT length(md5(n::text)) FROM generate_series(1, {count}) n"
+        written += len(rows(wire.ask(query(f"{sql} RETURNING n"))))
+    assert wire.sql("RESET ALL; SELECT count(*) FROM retained(raced)") == [[b"%d" % written]]
+    wire.sql("DROP STREAM raced")
 
 
 def test_a_cancel_between_statements_does_nothing(wire):
@@ -87,12 +125,18 @@ def test_a_cancel_between_statements_does_nothing(wire):
     assert wire.sql("FETCH c") == [[b"5"]]
 
 
-@pytest.mark.parametrize("sql", ["SELECT n FROM s", ENDLESS_WORK,
+@pytest.mark.parametrize("sql", ["SELECT n FROM s", *LONG_WORK,
                                  "DECLARE c CURSOR FOR SELECT n FROM s; MOVE 1 c"])
 def test_statement_timeout_stops_waiting_and_working(wire, sql):
     report = failure(wire.ask(query(f"SET statement_timeout = 20; {sql}")))
     assert (report["C"], report["M"]) == ("57014", "canceling statement due to statement timeout")
     assert wire.sql("SHOW statement_timeout") == [[b"0"]]
+
+
+def test_statement_timeout_stops_a_copy_when_more_data_comes(wire, connect, deployment):
+    wire.ask(query("SET statement_timeout = 1; COPY s (n) FROM STDIN"), until="G")
+    assert code(connect(deployment), "SET statement_timeout = 2; SELECT n FROM s") == "57014"
+    assert "timeout" in failure(wire.ask(copy_data(b"1\n"), COPY_DONE))["M"]
 
 
 @pytest.mark.parametrize("sql, types", [
@@ -172,7 +216,7 @@ def test_limits_name_their_settings(up, connect):
     declare = "DECLARE {} CURSOR WITH HOLD FOR SELECT generate_series(1, 9)".format
     wire.sql(f"{declare('a')}; {declare('b')}")
     assert "max_cursors (2)" in failure(wire.ask(query(declare("c"))))["M"]
-    wire.sql(f"CLOSE b; {declare('c')}")
+    assert wire.sql(f"CLOSE b; {declare('c')}; SELECT 1") == [[b"1"]]
 
     replies = wire.ask(*(parse("SELECT 1", f"p{n}") for n in range(100)), SYNC)
     assert kinds(replies).startswith("11") and "max_prepared_bytes" in failure(replies)["M"]
@@ -180,8 +224,13 @@ def test_limits_name_their_settings(up, connect):
 
 
 def test_an_idle_cursor_is_closed_but_one_that_waits_is_not(up, connect):
-    wire = connect(up("--cursor-idle-seconds", "1"))
+    weir = up("--cursor-idle-seconds", "1")
+    wire = connect(weir)
     wire.sql("CREATE STREAM s (n int)")
-    wire.sql("DECLARE idle CURSOR WITH HOLD FOR SELECT n FROM s")
+    wire.sql("DECLARE idle CURSOR WITH HOLD FOR SELECT n FROM s; INSERT INTO s VALUES (1)")
+    suspended = connect(weir)
+    suspended.sql("BEGIN")
+    suspended.ask(parse("SELECT n FROM s SINCE START"), bind(portal="p"), execute("p", 9), SYNC)
     assert code(wire, "SET statement_timeout = '1.6s'; SELECT n FROM s") == "57014"
     assert "cursor_idle_seconds" in failure(wire.ask(query("FETCH idle")))["M"]
+    assert "cursor_idle_seconds" in failure(suspended.ask(execute("p", 9), SYNC))["M"]

@@ -112,6 +112,10 @@ SCRIPTS = {
     "savepoints close later cursors": [
         f"BEGIN; DECLARE a {CURSOR}; SAVEPOINT s; DECLARE b {CURSOR}; FETCH 2 a", "ROLLBACK TO s",
         "FETCH a", "FETCH b", "FETCH a", "ROLLBACK TO s", "FETCH a", "COMMIT"],
+    "a portal outlives a failure that is rolled back": [
+        "BEGIN", [parse("SELECT id FROM t ORDER BY id"), bind(portal="p"), execute("p", 2)],
+        "SAVEPOINT s", [execute("p", 1), describe("P", "missing")], [execute("p", 1)],
+        "ROLLBACK TO s", [execute("p", 2)], "COMMIT"],
     "a cursor keeps its snapshot": [
         "INSERT INTO scratch VALUES (1, 'a')", "BEGIN; DECLARE c CURSOR FOR SELECT * FROM scratch",
         "INSERT INTO scratch VALUES (2, 'b')", "FETCH ALL c", "ROLLBACK"],

@@ -1,16 +1,19 @@
 """The parts of the protocol that drivers use in ways of their own."""
 
 import asyncio
+import contextlib
 import datetime
 import decimal
+import io
 import uuid
 
 import asyncpg
 import psycopg
+import pyodbc
 import pytest
 
 from harness import TIMEOUT_S, Up
-from harness.drivers import HOST
+from harness.drivers import HOST, odbc
 
 VALUES = {
     "boolean": True,
@@ -71,6 +74,44 @@ def test_psycopg_pipelines_writes_and_reads_in_both_formats(weir, agent):
         for binary in False, True:
             found = connection.execute(f"SELECT * FROM retained(piped_{agent})", binary=binary)
             assert found.fetchall() == [ROW] * 50
+
+
+def test_asyncpg_prepares_again_when_a_table_gains_a_column(weir, agent):
+    weir.sql(f"""CREATE CTABLE grown_{agent} (id int PRIMARY KEY) WITH (agent = '{agent}');
+                 INSERT INTO grown_{agent} VALUES (1)""")
+
+    async def work(connection):
+        before = await connection.fetchrow(f"SELECT * FROM grown_{agent}")
+        weir.sql(f"ALTER TABLE grown_{agent} ADD COLUMN note text")
+        return tuple(before), tuple(await connection.fetchrow(f"SELECT * FROM grown_{agent}"))
+    assert with_asyncpg(weir, work) == ((1,), (1, None))
+
+
+def test_asyncpg_resets_a_connection_for_its_pool_and_copies_a_query_with_arguments(weir):
+    async def work(connection):
+        await connection.execute("SET app.who = me; DECLARE c CURSOR WITH HOLD FOR SELECT 1")
+        await connection.reset()
+        await connection.execute("DECLARE c CURSOR WITH HOLD FOR SELECT 1")
+        copied = io.BytesIO()
+        await connection.copy_from_query("SELECT current_setting('app.who'), $1::text, $2::int",
+                                         "it's", 7, output=copied)
+        return copied.getvalue()
+    assert with_asyncpg(weir, work) == b"\tit's\t7\n"
+
+
+def test_odbc_undoes_only_the_statement_that_failed(weir, agent):
+    """By savepoints of its own, and with a cursor open."""
+    table = f"kept_{agent}"
+    weir.sql(f"CREATE CTABLE {table} (id int PRIMARY KEY) WITH (agent = '{agent}')")
+    with contextlib.closing(odbc(weir.postgres_port, autocommit=False, UseDeclareFetch=1,
+                                 Fetch=1)) as connection:
+        connection.execute(f"INSERT INTO {table} VALUES (1), (2), (3)")
+        cursor = connection.execute(f"SELECT id FROM {table} ORDER BY id")
+        with pytest.raises(pyodbc.IntegrityError):
+            connection.execute(f"INSERT INTO {table} VALUES (4), (?)", 1)
+        assert [row.id for row in cursor] == [1, 2, 3]
+        connection.commit()
+    assert weir.value(f"SELECT count(*) FROM {table}") == 3
 
 
 def test_asyncpg_cancels_at_its_time_out_and_goes_on(weir, agent):

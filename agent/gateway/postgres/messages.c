@@ -1,5 +1,6 @@
 #include "agent/gateway/postgres/messages.h"
 
+#include "agent/gateway/session/session.h"
 #include "base/pg_types.h"
 
 slice body_bytes(message_body *self, size_t size)
@@ -108,6 +109,9 @@ void put_report(buffer *out, server_message type, const char *severity, const er
                      slice_printable(slice_of(cause->message), sizeof cause->message, memory));
     if (position > 0)
         add_report_field(out, 'P', arena_printf(memory, "%zu", position));
+    /* pgJDBC and asyncpg prepare the statement again only if this routine is named. */
+    if (strcmp(cause->message, STALE_STATEMENT) == 0)
+        add_report_field(out, 'R', "RevalidateCachedQuery");
     buffer_append_char(out, '\0');
     message_end(out, start);
     arena_destroy(&memory);

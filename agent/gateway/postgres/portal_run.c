@@ -9,8 +9,7 @@
 
 bool check_not_canceled(const conversation *self, error *err)
 {
-    return !self->is_canceled ||
-           error_set(err, SQLSTATE_CANCELED, "canceling statement due to user request");
+    return check_not_stopped(self->is_canceled ? STOPPED_BY_USER : NOT_STOPPED, err);
 }
 
 const schema *described_fields(const statement *tree, const schema *fields)
@@ -146,6 +145,7 @@ static bool put_rows(conversation *self, const batch *rows, error *err)
 static void suspend(conversation *self)
 {
     put_bare_message(output_of(self), SERVER_PORTAL_SUSPENDED);
+    portal_suspend(self->run.source);
     finish(self);
 }
 
@@ -248,7 +248,9 @@ conversation_need step_copy_in(conversation *self)
 {
     copy_in *target = self->run.copy_from;
     error err;
-    switch (check_not_canceled(self, &err) ? copy_in_step(target, &err) : QUERY_FAILED) {
+    if (self->is_canceled)
+        copy_in_cancel(target);
+    switch (copy_in_step(target, &err)) {
     case QUERY_WAITING:
         return NEEDS_AGENT;
     case QUERY_READY:

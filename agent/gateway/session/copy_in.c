@@ -21,7 +21,7 @@ struct copy_in {
     session *owner;
     const ast_copy *how;
     load_target target;
-    int64_t now_us;
+    int64_t now_us, timeout_at_us;
 
     schema copied;
     uint32_t *places; /* of each copied field in the rows */
@@ -37,7 +37,7 @@ struct copy_in {
     uint64_t total_rows;
 
     stage stage;
-    bool commits, is_waiting, has_failed;
+    bool commits, is_waiting, is_canceled, has_failed;
     error failure;
     buffer body;
 };
@@ -88,6 +88,7 @@ copy_in *copy_in_new(gateway *door, session *owner, const ast_copy *how, bool is
         return NULL;
     }
     self->now_us = clock_wall_us(door->host->clock);
+    self->timeout_at_us = session_timeout_at(owner);
     self->reader = copy_reader_new(how, self->copied.count, (size_t)door->limits->max_event_bytes);
     self->awaits_header = how->header != COPY_NO_HEADER;
     self->capacity = MIN(BATCH_ROWS, MAX_BATCH_CELLS / MAX(1, self->target.fields.count));
@@ -133,6 +134,11 @@ void copy_in_feed(copy_in *self, slice data)
 void copy_in_end(copy_in *self)
 {
     copy_reader_end(self->reader);
+}
+
+void copy_in_cancel(copy_in *self)
+{
+    self->is_canceled = true;
 }
 
 /* Says where in the data the error is. */
@@ -293,8 +299,25 @@ static void send_commit(copy_in *self)
     send_body(self);
 }
 
+static bool has_sent_commit(const copy_in *self)
+{
+    return self->commits && self->stage == FINISHED;
+}
+
+static stop_reason reason_to_stop(const copy_in *self)
+{
+    if (has_sent_commit(self))
+        return NOT_STOPPED;
+    if (self->is_canceled)
+        return STOPPED_BY_USER;
+    return clock_steady_us(self->door->host->clock) >= self->timeout_at_us ? STOPPED_BY_TIMEOUT
+                                                                           : NOT_STOPPED;
+}
+
 query_status copy_in_step(copy_in *self, error *err)
 {
+    if (!check_not_stopped(reason_to_stop(self), err))
+        return QUERY_FAILED;
     if (self->is_waiting)
         return QUERY_WAITING;
     if (self->has_failed) {
@@ -320,5 +343,7 @@ query_status copy_in_step(copy_in *self, error *err)
 
 int64_t copy_in_deadline(const copy_in *self)
 {
-    return self->is_waiting ? DEADLINE_NEVER : DEADLINE_NOW;
+    if (!self->is_waiting)
+        return DEADLINE_NOW;
+    return has_sent_commit(self) ? DEADLINE_NEVER : self->timeout_at_us;
 }

@@ -20,6 +20,9 @@ uint32_t copy_in_columns(const copy_in *self);
 void copy_in_feed(copy_in *self, slice data);
 void copy_in_end(copy_in *self);
 
+/* Makes the next step fail, unless the commit has begun. So does statement_timeout. */
+void copy_in_cancel(copy_in *self);
+
 /* Works on what it was fed. QUERY_READY asks for more. After QUERY_WAITING it is called again at
  * the deadline, or after any step of the agent. QUERY_DONE comes only after copy_in_end(). */
 query_status copy_in_step(copy_in *self, error *err);

@@ -23,12 +23,11 @@ static bool describe_query(const catalog *relations, const statement *tree, para
     return source != NULL;
 }
 
-static bool describe_write(const partition *home, const statement *tree, parameters given,
+static bool describe_write(const catalog *relations, const statement *tree, parameters given,
                            arena *memory, description *out, error *err)
 {
-    const write_plan *how = plan_write(tree, home->catalog, given, memory, err);
+    const write_plan *how = plan_write(tree, relations, given, memory, err);
     out->fields = how ? how->returning : NULL;
-    out->writes_elsewhere = how && !partition_owns(home, how->target);
     return how != NULL;
 }
 
@@ -49,7 +48,7 @@ bool describe_statement(const session *self, const statement *tree, parameters g
     if (tree->kind == STATEMENT_SELECT) {
         ok = describe_query(home->catalog, tree, given, memory, out, err);
     } else if (statement_is_write(tree)) {
-        ok = describe_write(home, tree, given, memory, out, err);
+        ok = describe_write(home->catalog, tree, given, memory, out, err);
     } else if (tree->kind == STATEMENT_SHOW) {
         ok = describe_answer(ddl_show(tree, home->catalog, memory, err), out);
     } else if (statement_command(tree, COMMAND_SHOW)) {
@@ -165,10 +164,9 @@ bool describe_again(const session *self, prepared *source, error *err)
         return true;
     arena *memory = arena_new();
     description now;
-    const bool ok =
-        try_plan(self, source, new_inferred(source, memory), memory, &now, err) &&
-        (fields_are_alike(now.fields, source->found.fields) ||
-         error_set(err, SQLSTATE_UNSUPPORTED, "cached plan must not change result type"));
+    const bool ok = try_plan(self, source, new_inferred(source, memory), memory, &now, err) &&
+                    (fields_are_alike(now.fields, source->found.fields) ||
+                     error_set(err, SQLSTATE_UNSUPPORTED, STALE_STATEMENT));
     if (ok) {
         now.fields = source->found.fields;
         source->found = now;

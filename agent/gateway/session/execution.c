@@ -43,6 +43,8 @@ static void on_started(void *context, const reply *answer)
     self->is_waiting = false;
     if (answer->failure) {
         *fail(self) = *answer->failure;
+        if (error_is(answer->failure, SQLSTATE_CANCELED))
+            check_not_stopped(self->withdrawn_for, self->failure);
         return;
     }
     error err;
@@ -53,7 +55,8 @@ static void on_started(void *context, const reply *answer)
     self->is_endless = map_flag(&fields, "endless");
     pass_on_notice(self, &fields);
     if (self->fields && !has_expected_columns(self, &fields))
-        error_fill(fail(self), SQLSTATE_UNSUPPORTED, "cached plan must not change result type");
+        error_fill(fail(self), SQLSTATE_UNSUPPORTED,
+                   "the statement ran, but its result's columns were altered meanwhile");
     arena_destroy(&fields.memory);
 }
 
@@ -169,6 +172,21 @@ query_status execution_next(execution *self, uint32_t max_rows, const batch **ro
                        "the cursor was closed after cursor_idle_seconds (%lld) without a fetch",
                        (long long)self->owner->door->limits->cursor_idle_seconds);
     }
+}
+
+void execution_withdraw(execution *self, stop_reason reason)
+{
+    if (!self->is_waiting || self->cursor_id || self->withdrawn_for != NOT_STOPPED)
+        return;
+    self->withdrawn_for = reason;
+    local_requests_withdraw(self->owner->door, self);
+}
+
+void execution_rest(const execution *self)
+{
+    cursor *source = self->cursor_id ? cursor_find(self->owner->door, self->cursor_id) : NULL;
+    if (source && !source->remote_agent)
+        source->is_fetching = false;
 }
 
 void execution_end(execution *self)

@@ -10,6 +10,7 @@ typedef struct {
     const schema *fields; /* NULL if it gives no rows */
     bool has_started, is_waiting, is_endless, is_exhausted;
     error *failure;
+    stop_reason withdrawn_for;
     uint64_t count; /* of the rows that it wrote */
     uint64_t cursor_id;
 
@@ -25,5 +26,9 @@ void execution_start(execution *self, session *owner, slice body, const schema *
 query_status execution_settle(execution *self, error *err);
 /* As cursor_next(). With QUERY_WAITING it may lower the session's deadline. */
 query_status execution_next(execution *self, uint32_t max_rows, const batch **rows, error *err);
+/* Asks that its request fail, if that has had no effect yet. execution_settle() tells. */
+void execution_withdraw(execution *self, stop_reason reason);
+/* After QUERY_WAITING, if it is not called again for now. Its cursor then counts as idle. */
+void execution_rest(const execution *self);
 /* Drops its request, closes its cursor, and leaves it as all zeros. */
 void execution_end(execution *self);

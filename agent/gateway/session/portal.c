@@ -264,30 +264,32 @@ query_status portal_pull(portal *self, uint32_t max_rows, const batch **rows, er
     return status;
 }
 
-/* A write that may commit where this agent cannot stop it is let finish, so that its client is not
- * told of a failure that is none. */
-static bool can_be_stopped(const portal *self)
+static stop_reason reason_to_stop(const session *owner)
 {
-    const session *owner = self->owner;
-    const statement_kind kind = self->tree->kind;
-    if (statement_is_write(self->tree) && kind != STATEMENT_ERASE)
-        return transaction_phase_of(owner->door, owner->peer) != TRANSACTION_NONE ||
-               (self->run.is_waiting && !self->source->found.writes_elsewhere);
-    return kind != STATEMENT_ERASE && kind != STATEMENT_DDL && kind != STATEMENT_TRANSACTION &&
-           kind != STATEMENT_ADVANCE_WATERMARK;
-}
-
-static bool check_not_stopped(portal *self, error *err)
-{
-    session *owner = self->owner;
+    if (owner->is_cancelled)
+        return STOPPED_BY_USER;
     const bool is_late = owner->timeout_at_us != DEADLINE_NEVER &&
                          clock_steady_us(owner->door->host->clock) >= owner->timeout_at_us;
-    if (!is_late && !owner->is_cancelled)
+    return is_late ? STOPPED_BY_TIMEOUT : NOT_STOPPED;
+}
+
+/* A client is never told of a failure that is none. So what takes effect at once is let finish, and
+ * a write that commits by itself is stopped only by the agent that would commit it. */
+static bool may_go_on(portal *self, error *err)
+{
+    session *owner = self->owner;
+    const stop_reason reason = reason_to_stop(owner);
+    const statement_kind kind = self->tree->kind;
+    if (reason == NOT_STOPPED)
         return true;
-    if (can_be_stopped(self))
-        return error_set(err, SQLSTATE_CANCELED, "canceling statement due to %s",
-                         owner->is_cancelled ? "user request" : "statement timeout");
     owner->timeout_at_us = DEADLINE_NEVER;
+    if (kind == STATEMENT_ERASE || kind == STATEMENT_DDL || kind == STATEMENT_TRANSACTION ||
+        kind == STATEMENT_ADVANCE_WATERMARK)
+        return true;
+    if (!statement_is_write(self->tree) ||
+        transaction_phase_of(owner->door, owner->peer) != TRANSACTION_NONE)
+        return check_not_stopped(reason, err);
+    execution_withdraw(&self->run, reason);
     return true;
 }
 
@@ -295,18 +297,14 @@ static bool take_turn(portal *self, bool is_last, error *err)
 {
     session *owner = self->owner;
     if (owner->running == self)
-        return check_not_stopped(self, err);
+        return may_go_on(self, err);
     owner->running = self;
     owner->is_cancelled = false;
-    owner->timeout_at_us = owner->config.timeout_us ? clock_steady_us(owner->door->host->clock) +
-                                                          owner->config.timeout_us
-                                                    : DEADLINE_NEVER;
+    owner->timeout_at_us = session_timeout_at(owner);
     if (self->stage == PORTAL_DONE && !self->fields) {
         fail_naming(err, SQLSTATE_WRONG_STATE, self->name, "cannot be run a second time");
         return false;
     }
-    if (!block_admits(owner, self->tree, err))
-        return false;
     if (self->stage != PORTAL_NEW)
         return true;
     self->is_last = is_last;
@@ -320,6 +318,9 @@ query_status portal_next(portal *self, uint32_t max_rows, bool is_last, const ba
     session *owner = self->owner;
     if (!self->tree)
         return QUERY_DONE;
+    /* The portal is left as it is, since ROLLBACK TO may let it go on. */
+    if (owner->running != self && !block_admits(owner, self->tree, err))
+        return QUERY_FAILED;
     owner->deadline_us = DEADLINE_NEVER;
     const bool may_run = take_turn(self, is_last, err);
     const query_status status = !may_run ? QUERY_FAILED
@@ -338,4 +339,10 @@ query_status portal_next(portal *self, uint32_t max_rows, bool is_last, const ba
         err->position = 0;
     owner->running = NULL;
     return status;
+}
+
+void portal_suspend(portal *self)
+{
+    execution_rest(&self->run);
+    self->owner->running = NULL;
 }

@@ -60,6 +60,19 @@ void session_cancel(session *self)
     self->deadline_us = DEADLINE_NOW;
 }
 
+bool check_not_stopped(stop_reason reason, error *err)
+{
+    return reason == NOT_STOPPED ||
+           error_set(err, SQLSTATE_CANCELED, "canceling statement due to %s",
+                     reason == STOPPED_BY_USER ? "user request" : "statement timeout");
+}
+
+int64_t session_timeout_at(const session *self)
+{
+    const int64_t timeout_us = self->config.timeout_us;
+    return timeout_us ? clock_steady_us(self->door->host->clock) + timeout_us : DEADLINE_NEVER;
+}
+
 void session_notify(const session *self, const char *severity, const error *notice)
 {
     const char *least = settings_get(&self->config, "client_min_messages");

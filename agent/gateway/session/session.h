@@ -52,6 +52,16 @@ query_status session_sync(session *self, error *err);
  * already. Does nothing if none is. */
 void session_cancel(session *self);
 
+typedef enum { NOT_STOPPED, STOPPED_BY_USER, STOPPED_BY_TIMEOUT } stop_reason;
+
+/* Fails with 57014 for any reason but the first. */
+bool check_not_stopped(stop_reason reason, error *err);
+/* When statement_timeout stops a statement that starts now. */
+int64_t session_timeout_at(const session *self);
+
+/* The message of a bind that fails, and has run nothing, because DDL has changed the result. */
+#define STALE_STATEMENT "cached plan must not change result type"
+
 /* What a prepared statement takes and gives. */
 typedef struct {
     const statement *tree; /* NULL if the text is blank */
@@ -100,6 +110,8 @@ bool *portal_takes_short_batches(portal *self);
  * COPY TO gives the rows of its query. COPY FROM is not run here: see copy_in.h. */
 query_status portal_next(portal *self, uint32_t max_rows, bool is_last, const batch **rows,
                          error *err);
+/* Its client has the rows that it asked for, and may ask for more later. */
+void portal_suspend(portal *self);
 /* After QUERY_DONE: "SELECT 3", "INSERT 0 1", "CREATE TABLE". `rows` were given by this execution.
  */
 void portal_tag(const portal *self, uint64_t rows, buffer *out);

@@ -15,7 +15,6 @@
 typedef struct {
     const schema *fields; /* NULL if it gives no rows */
     bool reads_session, changes_settings;
-    bool writes_elsewhere; /* to a relation of another agent */
 } description;
 
 struct prepared {
