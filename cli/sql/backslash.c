@@ -161,7 +161,7 @@ static bool is_part_of_name(char c)
 backslash_status backslash_run(script *session, slice line)
 {
     scanner in = scan_start(line);
-    while (in.end[-1] == ';')
+    while (!scan_done(&in) && in.end[-1] == ';')
         in.end--;
     const slice name = scan_while(&in, is_part_of_name);
     const slice argument = slice_trim((slice){in.at, (size_t)(in.end - in.at)});

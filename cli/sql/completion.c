@@ -268,7 +268,7 @@ static int compare_choices(const void *a, const void *b)
 
 completion completion_find(weir_client *catalog, slice text, size_t cursor, arena *memory)
 {
-    search self = {.catalog = catalog, .text = text, .memory = memory};
+    search self = {.catalog = catalog, .text = text, .qualifier = slice_of(""), .memory = memory};
     if (find_word(&self, cursor))
         offer_for_place(&self);
     const char **choices = self.found.choices.items;

@@ -78,6 +78,8 @@ static void report(const script *self, const statement_text *failed, const char 
 static script_status fail(const script *self, const statement_text *failed)
 {
     report(self, failed, "ERROR", client_error());
+    if (stop_requested() && failed->may_write)
+        terminal_say("The agent goes on with the statement, which may still take effect.");
     return SCRIPT_FAILED;
 }
 
@@ -158,6 +160,8 @@ static void report_write(const script *self, const statement_text *order, int64_
 
 static script_status run_command(script *self, const statement_text *order)
 {
+    const bool commits = weir_in_transaction(self->client) &&
+                         (strcmp(order->tag, "COMMIT") == 0 || strcmp(order->tag, "END") == 0);
     int64_t count = 0;
     if (weir_exec(self->client, order->sql, NULL, 0, &count) != WEIR_OK) {
         error cause = *client_error();
@@ -171,8 +175,8 @@ static script_status run_command(script *self, const statement_text *order)
         terminal_say("NOTICE: %s", weir_notice(self->client));
     if (!self->is_quiet && order->kind == VERB_WRITE)
         report_write(self, order, count);
-    else if (!self->is_quiet)
-        terminal_say("%s", self->is_aborted ? "ROLLBACK" : order->tag);
+    else if (!self->is_quiet) /* a commit has a notice only if it was a rollback */
+        terminal_say("%s", commits && weir_notice(self->client) ? "ROLLBACK" : order->tag);
     return SCRIPT_GOES_ON;
 }
 
@@ -181,8 +185,10 @@ static script_status run_timed(script *self, const statement_text *next)
     const int64_t started_us = clock_steady_us(clock_system());
     const script_status status =
         next->kind == VERB_QUERY ? run_query(self, next) : run_command(self, next);
-    /* In a transaction that has failed, only a statement that mends or ends it succeeds. */
-    self->is_aborted = status == SCRIPT_FAILED && weir_in_transaction(self->client);
+    /* In a transaction that has failed, only a statement that mends or ends it succeeds. The agent
+     * does not hear of Ctrl-C. */
+    if (!stop_requested())
+        self->is_aborted = status == SCRIPT_FAILED && weir_in_transaction(self->client);
     if (self->is_timed)
         fprintf(stderr, "Time: %.3f ms\n",
                 (double)(clock_steady_us(clock_system()) - started_us) / MILLISECOND_US);

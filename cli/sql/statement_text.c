@@ -57,6 +57,7 @@ statement_text statement_text_read(slice sql, arena *memory)
     for (size_t i = 0; is_read && i < COUNT_OF(verbs); i++)
         if (strcmp(word.spelling, verbs[i].word) == 0)
             result.kind = verbs[i].kind;
+    result.may_write = result.kind != VERB_QUERY;
     /* The search for the bare word spares a long INSERT a second pass of the lexer. */
     if (result.kind == VERB_WRITE && strcasestr(result.sql, "returning") &&
         has_returning(sql, word, memory))

@@ -14,6 +14,7 @@ typedef struct {
     const char *sql;
     size_t first_token; /* in `sql` */
     verb_kind kind;
+    bool may_write; /* also one with RETURNING, which is run as a query */
     char *tag;
 } statement_text;
 

@@ -6,10 +6,11 @@ import json
 import re
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import Up
+from harness import Up, wait_until
 from harness.terminal import Terminal
 
 CTRL_A, CTRL_C, CTRL_D, CTRL_R, UP, LEFT = "\x01", "\x03", "\x04", "\x12", "\x1b[A", "\x1b[D"
@@ -39,6 +40,10 @@ def terminal(weir, tmp_path):
     with contextlib.ExitStack() as stack:
         yield lambda *args, **env: stack.enter_context(contextlib.closing(
             Terminal(*args, env={"WEIR_URL": weir.url, "HOME": str(tmp_path), **env})))
+
+
+def cpu_ticks(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().split()[13])
 
 
 def start_shell(terminal, **env):
@@ -107,6 +112,28 @@ def test_the_prompt_shows_a_transaction_which_completion_cannot_fail(shell):
     assert " 2\n" in enter(shell, "INSERT INTO sectors VALUES (2) RETURNING sector_id;", "weir*> ")
     shell.type(CTRL_D)
     assert "rolled back" in shell.finish()
+
+
+def test_ctrl_c_leaves_a_transaction_able_to_commit_and_says_so(shell, weir):
+    weir.sql("CREATE CTABLE kept (n int PRIMARY KEY)")
+    enter(shell, "BEGIN; INSERT INTO kept VALUES (1);", "weir*> ")
+    shell.type("SELECT repeat('x', 100) FROM generate_series(1, 20000);\n")
+    shell.wait_for_output("xxx")
+    shell.type(CTRL_C)
+    shell.expect("interrupted", "weir*> ")
+    assert enter(shell, "COMMIT;") == "COMMIT\n"
+    assert weir.rows("TABLE kept") == [("1",)]
+
+
+def test_an_interrupted_write_is_said_to_go_on(up, terminal):
+    own = up()
+    own.sql("CREATE STREAM s (n bigint)")
+    shell = start_shell(terminal, WEIR_URL=own.url)
+    shell.type("INSERT INTO s SELECT count(*) FROM generate_series(1, 1000000000000);\n")
+    spent = cpu_ticks(own.server.pid)
+    wait_until(lambda: cpu_ticks(own.server.pid) > spent + 20)
+    shell.type(CTRL_C)
+    shell.expect("may still take effect", "weir> ")
 
 
 def test_history_is_private_and_keeps_whole_statements_between_runs(terminal, tmp_path):
