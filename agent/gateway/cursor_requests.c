@@ -1,6 +1,7 @@
 /* fetch and close. */
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/transactions.h"
 #include "topics/events.h"
 
 #define DEFAULT_TIMEOUT_MS 1000
@@ -109,6 +110,14 @@ bool fetch_first_rows(cursor *source, int64_t rows, bool as_frames, map_writer *
     return status == QUERY_DONE;
 }
 
+/* A query's error fails the transaction, however late it comes. A session sees to its own. */
+static bool fail_transaction(request *asked)
+{
+    if (!asked->on_reply)
+        transaction_fail(asked->door, asked->peer);
+    return false;
+}
+
 static bool step_fetch(request *asked, void *state)
 {
     fetch *self = state;
@@ -118,7 +127,8 @@ static bool step_fetch(request *asked, void *state)
     const query_status status = gather(self, source, &asked->err);
     /* A push query's rows are results in their own right, so its error waits for the next fetch. */
     if (status == QUERY_FAILED)
-        return source->is_endless && self->item_count > 0 && answer_fetch(asked, self, false);
+        return source->is_endless && self->item_count > 0 ? answer_fetch(asked, self, false)
+                                                          : fail_transaction(asked);
     const int64_t next_us = status == QUERY_WAITING ? cursor_deadline(source) : DEADLINE_NOW;
     const bool is_late = clock_steady_us(asked->door->host->clock) >= self->timeout_at_us;
     if (status == QUERY_DONE || (self->is_full && (source->is_endless || status == QUERY_READY)) ||
@@ -130,8 +140,9 @@ static bool step_fetch(request *asked, void *state)
 
 static void on_remote_fetch(void *context, const reply *answer)
 {
-    (void)answer;
     request *asked = context;
+    if (answer->failure)
+        fail_transaction(asked);
     cursor *source = cursor_find(asked->door, asked->cursor_id);
     if (source) {
         source->is_fetching = false;

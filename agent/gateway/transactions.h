@@ -3,7 +3,8 @@
  * BEGIN, COMMIT, ROLLBACK and the savepoint statements come by `exec`, like any other. Until the
  * end, the connection's `open`, `exec` and `publish` requests belong to its transaction, on
  * whichever agent they run. They run one at a time, and one that fails or is dropped fails the
- * transaction. A cursor outlives the transaction that opened it. */
+ * transaction. So does a query that fails in a fetch. A cursor outlives the transaction that opened
+ * it. */
 #pragma once
 
 #include "agent/gateway/request.h"

@@ -107,6 +107,7 @@ def test_the_prompt_shows_a_transaction_which_completion_cannot_fail(shell):
     enter(shell, "SAVEPOINT safe; SELECT nope;", "weir!> ")
     enter(shell, "ROLLBACK TO safe;", "weir*> ")
     enter(shell, "\\d nope", "weir!> ")
+    enter(shell, "ROLLBACK TO safe; SELECT 1 / (2 - n) FROM generate_series(1, 2) n;", "weir!> ")
     assert enter(shell, "COMMIT;").endswith("ROLLBACK\n")
     enter(shell, "BEGIN;", "weir*> ")
     assert " 2\n" in enter(shell, "INSERT INTO sectors VALUES (2) RETURNING sector_id;", "weir*> ")
