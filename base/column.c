@@ -155,17 +155,48 @@ column column_slice(const column *self, uint32_t first, uint32_t count, arena *m
     return result;
 }
 
-/* Moves the long strings into one block. */
-static void own_strings(string *strings, uint32_t rows, arena *memory)
+/* A join repeats a value for each of its matches. Those of this size or more share one copy. */
+#define SHARED_STRING_BYTES 1024
+#define RECENT_STRINGS 61
+
+static void own_large_strings(string *strings, uint32_t rows, arena *memory)
+{
+    struct {
+        slice original;
+        const char *copy;
+    } recent[RECENT_STRINGS] = {0};
+    for (string *text = strings; text < strings + rows; text++) {
+        if (text->size < SHARED_STRING_BYTES)
+            continue;
+        const size_t at = (uintptr_t)text->pointer % RECENT_STRINGS;
+        if (recent[at].original.data != text->pointer || recent[at].original.size != text->size) {
+            recent[at].original = string_slice(text);
+            recent[at].copy = arena_copy(memory, text->pointer, text->size);
+        }
+        text->pointer = recent[at].copy;
+    }
+}
+
+static bool goes_in_block(const string *text)
+{
+    return text->size > STRING_INLINE && text->size < SHARED_STRING_BYTES;
+}
+
+void strings_own(string *strings, uint32_t rows, arena *memory)
 {
     size_t bytes = 0;
-    for (uint32_t i = 0; i < rows; i++)
-        bytes += strings[i].size > STRING_INLINE ? strings[i].size : 0;
+    uint32_t largest = 0;
+    for (uint32_t i = 0; i < rows; i++) {
+        bytes += goes_in_block(&strings[i]) ? strings[i].size : 0;
+        largest = MAX(largest, strings[i].size);
+    }
+    if (largest >= SHARED_STRING_BYTES)
+        own_large_strings(strings, rows, memory);
     if (bytes == 0)
         return;
     char *next = arena_alloc(memory, bytes);
     for (uint32_t i = 0; i < rows; i++) {
-        if (strings[i].size > STRING_INLINE) {
+        if (goes_in_block(&strings[i])) {
             strings[i].pointer = memcpy(next, strings[i].pointer, strings[i].size);
             next += strings[i].size;
         }
@@ -177,7 +208,7 @@ column column_copy(const column *self, uint32_t rows, arena *memory)
     column result = column_slice(self, 0, rows, memory);
     result.values = arena_copy(memory, self->values, rows * type_width(self->type));
     if (type_layout(self->type) == LAYOUT_STRING)
-        own_strings(result.strings, rows, memory);
+        strings_own(result.strings, rows, memory);
     return result;
 }
 

@@ -67,6 +67,8 @@ column column_take_or_null(const column *self, const uint32_t *rows, uint32_t co
 column column_slice(const column *self, uint32_t first, uint32_t count, arena *memory);
 /* A copy that borrows nothing. */
 column column_copy(const column *self, uint32_t rows, arena *memory);
+/* Gives the strings copies of the bytes that they borrow. */
+void strings_own(string *strings, uint32_t rows, arena *memory);
 
 /* Both treat NULL as a value: equal to itself and greater than all others. */
 bool column_equal_at(const column *a, uint32_t row_a, const column *b, uint32_t row_b);

@@ -133,11 +133,8 @@ void row_store_take(const row_store *self, const uint32_t *rows, uint32_t count,
 {
     for (uint32_t i = 0; i < self->width; i++) {
         out[i] = column_take(&self->columns[i], rows, count, memory);
-        if (!has_strings(&out[i]))
-            continue;
-        for (string *text = out[i].strings; text < out[i].strings + count; text++)
-            if (text->size > STRING_INLINE)
-                text->pointer = arena_copy(memory, text->pointer, text->size);
+        if (has_strings(&out[i]))
+            strings_own(out[i].strings, count, memory);
     }
 }
 

@@ -43,8 +43,8 @@ bool parser_at_subquery(const parser *self)
     return is_query;
 }
 
-ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
-                         ast_expr *tested)
+static ast_expr *node_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
+                               ast_expr *tested)
 {
     ast_expr *node = node_new(self, AST_SUBQUERY, position, symbol);
     node->use = use;
@@ -58,6 +58,13 @@ ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const
     /* The rules for NULL read the tested value twice more. */
     for (int i = 0; tested && i < 2; i++)
         node->weight += node_share(self, tested)->weight;
+    return node;
+}
+
+ast_expr *parse_subquery(parser *self, int position, ast_subquery_use use, const char *symbol,
+                         ast_expr *tested)
+{
+    ast_expr *node = node_subquery(self, position, use, symbol, tested);
     size_t start = self->current.start;
     node->query = parse_query(self);
     node->weight += self->current.start - start;
@@ -81,9 +88,17 @@ ast_expr *parse_quantified(parser *self, int position, const char *symbol, bool 
     all = all != negated;
     if (parser_at_subquery(self))
         return parse_subquery(self, position, all ? AST_ALL : AST_ANY, symbol, tested);
-    ast_expr *node =
-        node_operator(self, position, all ? "all of" : "any of", tested, parse_expression(self));
-    node_add(self, node, node_new(self, AST_STRING, position, symbol));
+    ast_expr *array = parse_expression(self);
     parser_expect(self, ")");
+    /* = ANY (ARRAY(SELECT ...)) is IN, which is a join, and no search of an array for each row. */
+    if (array->kind == AST_SUBQUERY && array->use == AST_ARRAY &&
+        strcmp(symbol, all ? "<>" : "=") == 0) {
+        ast_expr *join = node_subquery(self, position, all ? AST_ALL : AST_ANY, symbol, tested);
+        join->query = array->query;
+        join->weight += array->weight;
+        return join;
+    }
+    ast_expr *node = node_operator(self, position, all ? "all of" : "any of", tested, array);
+    node_add(self, node, node_new(self, AST_STRING, position, symbol));
     return node;
 }

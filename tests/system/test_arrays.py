@@ -10,6 +10,7 @@ import pytest
 
 from harness import TIMEOUT_S, Up
 from harness.drivers import DATABASE, HOST, USER
+from harness.memory import measures_memory, memory_of
 
 # Each list follows another, so a plan that is kept must not keep the elements.
 LISTS = [[1, 2], [3, 4], [5], [], [7, None, 7, 2000], [8, 9], list(range(500, 1500))]
@@ -92,3 +93,18 @@ def test_arrays_in_a_views_state_and_in_the_catalog_outlast_a_crash(up):
     weir.sql(f"{rows}; FLUSH")
     assert weir.rows("SELECT * FROM seen, listed") == [
         ("1", "2", "1", "{a,a,NULL,NULL}", "{1}", "seen")]
+
+
+def test_any_of_a_subquerys_array_is_a_join(weir):
+    assert weir.rows("EXPLAIN SELECT name FROM t WHERE id = ANY (ARRAY(SELECT id + 1 FROM t))") == \
+        weir.rows("EXPLAIN SELECT name FROM t WHERE id IN (SELECT id + 1 FROM t)")
+
+
+@measures_memory
+def test_a_large_array_is_not_copied_for_each_row_that_it_is_joined_to(up):
+    weir = up()
+    query = ("SELECT count(*) FROM generate_series(1, 2000) n WHERE "
+             "ARRAY[n] < (SELECT array_agg(m) FROM generate_series(1001, 21000) m)")
+    before = memory_of(weir.agent_pid("a1"), "VmHWM")
+    assert weir.rows(query) == [("1001",)]
+    assert memory_of(weir.agent_pid("a1"), "VmHWM") - before < 50 << 20

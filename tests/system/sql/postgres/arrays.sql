@@ -93,3 +93,8 @@ SELECT * FROM information_schema._pg_expandarray(ARRAY['a']);
 SELECT (jsonb_each('{"a": "x"}')).key, jsonb_each('{"a": "x"}');
 SELECT (jsonb_each('{}')).nothing;
 SELECT (abs(1)).x;
+
+-- The array of a subquery, under ANY and ALL.
+SELECT n, n = ANY (ARRAY(SELECT m FROM (VALUES (1), (NULL)) s (m))), n <> ALL (ARRAY(SELECT 1 WHERE n > 1)),
+  n = ANY (ARRAY(SELECT m FROM (VALUES (1), (2), (3)) s (m) WHERE m <= n ORDER BY m DESC LIMIT 1)),
+  n < ANY (ARRAY(SELECT 2.5)) FROM (VALUES (1), (2), (4), (NULL)) t (n);
