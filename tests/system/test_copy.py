@@ -332,7 +332,8 @@ def test_the_data_of_pg_dump_loads_through_psql(weir, postgres):
                                    env=environment(), timeout=TIMEOUT_S)
     psql(weir.postgres_port, input=f"SET synchronous_commit = off; SET work_mem = '1GB';\n{dump}")
     with connect(weir.dsn) as connection:
-        assert [note for note, in connection.execute("SELECT note FROM dumped ORDER BY id")] == AWKWARD
+        loaded = connection.execute("SELECT * FROM dumped ORDER BY id").fetchall()
+    assert loaded == list(enumerate(AWKWARD))
 
 
 def test_psycopg2_copies_inside_its_transaction(weir):

@@ -142,7 +142,8 @@ def test_statement_timeout_stops_a_copy_when_more_data_comes(wire, connect, depl
 @pytest.mark.parametrize("sql, types", [
     ("SELECT rate FROM rates FOR SYSTEM_TIME AS OF $1 FOR VALID_TIME AS OF $2", [TIMESTAMPTZ] * 2),
     ("SELECT rate FROM rates FOR VALID_TIME FROM $1 TO $2", [TIMESTAMPTZ] * 2),
-    ("UPDATE rates FOR PORTION OF VALID_TIME FROM $1 TO $2 SET rate = $3", [TIMESTAMPTZ] * 2 + [INT4]),
+    ("UPDATE rates FOR PORTION OF VALID_TIME FROM $1 TO $2 SET rate = $3",
+     [TIMESTAMPTZ] * 2 + [INT4]),
     ("UPSERT INTO rates (id, _valid_from) VALUES ($1, $2)", [INT4, TIMESTAMPTZ]),
     ("SELECT n FROM s SINCE $1 LIMIT $2", [TIMESTAMPTZ, INT8]),
     ("SELECT count(*) FROM TUMBLE(s, ts, $1, zone => $2) GROUP BY window_start", [INTERVAL, TEXT]),
@@ -181,7 +182,8 @@ def test_every_setting_takes_its_own_value_or_says_why_not(deployment, connect):
     listed = wire.sql("SHOW ALL")
     assert len(listed) > 40
     for name, text, _ in listed:
-        replies = wire.ask(parse("SELECT set_config($1, $2, false)"), bind(name, text), execute(), SYNC)
+        replies = wire.ask(parse("SELECT set_config($1, $2, false)"), bind(name, text), execute(),
+                           SYNC)
         assert rows(replies) == [[text]] or failure(replies)["C"] in ("55P02", "0A000"), name
     assert wire.sql("SHOW ALL") == listed
 
@@ -190,7 +192,8 @@ def test_every_setting_takes_its_own_value_or_says_why_not(deployment, connect):
     ("SET DateStyle = German", "only ISO, MDY"), ("SET client_encoding = LATIN1", "UTF8"),
     ("SET search_path = mine", "public"), ("SET bytea_output = escape", "takes hex"),
     ("SET standard_conforming_strings = off", "always on"), ("SET timezon = 1", '"TimeZone"?'),
-    ("SET idle_session_timeout = 5", "always 0"), ("DECLARE c SCROLL CURSOR FOR SELECT 1", "forward"),
+    ("SET idle_session_timeout = 5", "always 0"),
+    ("DECLARE c SCROLL CURSOR FOR SELECT 1", "forward"),
     ("SELECT 1 WHERE set_config('a.b', '1', false) = '1'", "by itself"),
     ("CREATE STREAM mine AS SELECT n, current_user FROM s", "depends on the session"),
 ])

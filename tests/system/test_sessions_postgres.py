@@ -135,20 +135,21 @@ SCRIPTS = {
         [describe("S", "p"), bind(b"4", b"y", statement="p"), execute()], run("EXECUTE p (5, 'z')"),
         [parse("SELECT 7", "q")], "EXECUTE q", "DEALLOCATE q", "EXECUTE q", "DEALLOCATE q",
         "PREPARE w AS INSERT INTO scratch VALUES ($1, $2)", "EXECUTE w (1, 'a')",
-        "BEGIN; PREPARE r AS SELECT 1; ROLLBACK", "EXECUTE r", "DEALLOCATE PREPARE ALL", "EXECUTE r"],
+        "BEGIN; PREPARE r AS SELECT 1; ROLLBACK", "EXECUTE r", "DEALLOCATE PREPARE ALL",
+        "EXECUTE r"],
     "a statement's columns cannot change": [
         [parse("SELECT * FROM scratch", "whole"), parse("SELECT id FROM scratch", "part")],
         "ALTER TABLE scratch ADD COLUMN more int", [bind(statement="whole"), execute()],
-        [bind(statement="part"), execute()], "EXECUTE whole", "ALTER TABLE scratch DROP COLUMN more",
-        [bind(statement="whole"), execute()]],
+        [bind(statement="part"), execute()], "EXECUTE whole",
+        "ALTER TABLE scratch DROP COLUMN more", [bind(statement="whole"), execute()]],
     "statements sent together are one transaction": [
         "INSERT INTO scratch VALUES (1, 'a'); SELECT id / 0 FROM t", "SELECT * FROM scratch",
         run("INSERT INTO scratch VALUES (1, 'a')") + run("INSERT INTO scratch VALUES (1, 'b')"),
         run("INSERT INTO scratch VALUES (2, 'a')") + run("SELECT * FROM scratch"),
         "DELETE FROM scratch; BEGIN; SELECT * FROM scratch", "ROLLBACK", "SELECT * FROM scratch"],
     "a failed block refuses all but its end": [
-        "BEGIN", "SELECT id / 0 FROM t", "SHOW timezone", "SET a.b = 1", [parse("SELECT 1")], "COMMIT",
-        "COMMIT", "SELECT 1"],
+        "BEGIN", "SELECT id / 0 FROM t", "SHOW timezone", "SET a.b = 1", [parse("SELECT 1")],
+        "COMMIT", "COMMIT", "SELECT 1"],
     "tags": [
         "INSERT INTO scratch VALUES (1, 'a'), (2, 'b')", "UPDATE scratch SET name = 'c'",
         "DELETE FROM scratch WHERE id = 1 RETURNING name", "TRUNCATE scratch",
@@ -168,9 +169,9 @@ SCRIPTS = {
     "settings end with their transaction": [
         "BEGIN; SET app.n = 1; SAVEPOINT a; SET app.n = 2; SAVEPOINT b; SET LOCAL app.n = 3",
         "SHOW app.n", "RELEASE b; SET app.n = 4; ROLLBACK TO a; SHOW app.n", "SET LOCAL app.n = 5",
-        "COMMIT; SHOW app.n", "BEGIN; SET application_name = second", "ROLLBACK", "SET LOCAL app.n = 6",
-        "SHOW app.n", "SET app.n = 7; SELECT id / 0 FROM t", "SHOW app.n", "SET LOCAL app.n = 8; SHOW app.n",
-        "BEGIN; RESET ALL; ROLLBACK; SHOW app.n"],
+        "COMMIT; SHOW app.n", "BEGIN; SET application_name = second", "ROLLBACK",
+        "SET LOCAL app.n = 6", "SHOW app.n", "SET app.n = 7; SELECT id / 0 FROM t", "SHOW app.n",
+        "SET LOCAL app.n = 8; SHOW app.n", "BEGIN; RESET ALL; ROLLBACK; SHOW app.n"],
     "transaction defaults": [
         "SHOW TRANSACTION ISOLATION LEVEL",
         "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
@@ -198,8 +199,8 @@ SCRIPTS = {
         for digits in (3, 0, -3, -15, 4)],
     "names of zones": [
         f"SET TIME ZONE {zone}; SELECT ts FROM t WHERE id = 1"
-        for zone in ("'europe/paris'", "-7", "5.5", "INTERVAL '-03:30' HOUR TO MINUTE", "'GMT+03:00'",
-                     "'<+02>-02'", "CET", "'Mars/Olympus'", "LOCAL")],
+        for zone in ("'europe/paris'", "-7", "5.5", "INTERVAL '-03:30' HOUR TO MINUTE",
+                     "'GMT+03:00'", "'<+02>-02'", "CET", "'Mars/Olympus'", "LOCAL")],
 }
 
 
@@ -211,12 +212,14 @@ def test_script(servers, name):
 IN_A_ZONE = [
     "ts, wall, ts::timestamp, ts::date, ts::time, wall::timestamptz, day::timestamptz, ts::text",
     "'2024-03-10 02:30'::timestamptz, '1850-01-01'::timestamptz, wall::text::timestamptz",
-    "'2024-01-01 00:00+03'::timestamptz, 'infinity'::timestamptz, ts > day, ts < '2024-03-10 09:00'",
-    "extract(hour FROM ts), extract(epoch FROM ts), date_part('dow', ts), extract(timezone FROM ts)",
-    "extract(timezone_hour FROM ts), extract(timezone_minute FROM ts), extract(hour FROM wall)",
-    "date_trunc('day', ts), date_trunc('hour', ts), date_trunc('month', day), date_trunc('day', wall)",
+    "'2024-01-01 00:00+03'::timestamptz, 'infinity'::timestamptz, ts > day",
+    "ts < '2024-03-10 09:00'",
+    "extract(hour FROM ts), extract(epoch FROM ts), date_part('dow', ts)",
+    "extract(timezone FROM ts), extract(timezone_hour FROM ts), extract(timezone_minute FROM ts)",
+    "date_trunc('day', ts), date_trunc('hour', ts), date_trunc('month', day)",
+    "date_trunc('day', wall), extract(hour FROM wall), make_timestamptz(2024, id, 1, 0, 0, 0)",
     "ts + interval '1 day', ts + interval '24 hours', ts - interval '5 months 2 days 1 hour'",
-    "age(ts, '2023-12-31'), ts - wall, ts AT TIME ZONE 'UTC', make_timestamptz(2024, id, 1, 0, 0, 0)",
+    "age(ts, '2023-12-31'), ts - wall, ts AT TIME ZONE 'UTC'",
     "to_char(ts, 'YYYY-MM-DD HH24:MI TZ OF TZH:TZM'), to_char(wall, 'HH24 TZ')",
     "to_timestamp('2024-07-01 10', 'YYYY-MM-DD HH24'), to_timestamp('2024 +02', 'YYYY TZH')",
     "to_jsonb(ts), concat(ts, '!'), 'at ' || ts, ARRAY[ts], nullif(wall, ts)",

@@ -4,7 +4,7 @@ tables()                     the names in schema public
 look_up(sql, ids)            a row for each id, as text joined by "|", from one statement
 fetch(sql, size)             yields the first column, through a cursor with batches of that size
 write(sql, ids, text, end)   runs it for each (id, text) in a transaction, and commits or rolls back
-cancel(sql)                  cancels an endless query; gives its SQLSTATE, and then SELECT 1's answer
+cancel(sql)                  cancels an endless query; gives its SQLSTATE, then SELECT 1's answer
 
 A parameter is written as ? in `sql`.
 """
