@@ -45,7 +45,8 @@ def test_psycopg_passes_and_receives_lists(weir, driver):
     with contextlib.closing(driver.connect(weir.dsn)) as connection:
         cursor = connection.cursor()
         for wanted in LISTS * 2:
-            cursor.execute("SELECT ARRAY(SELECT id FROM t WHERE id = ANY (%s) ORDER BY id)", [wanted])
+            cursor.execute("SELECT ARRAY(SELECT id FROM t WHERE id = ANY (%s) ORDER BY id)",
+                           [wanted])
             assert cursor.fetchall() == [(found(wanted),)]
         names = ["n7", 'a "b", {c}\\', None, "NULL", ""]
         cursor.execute("SELECT id, %s::text[] FROM t WHERE name = ANY (%s)", [names, names])
@@ -65,7 +66,8 @@ def test_asyncpg_learns_the_type_of_a_list_from_its_use(weir):
 
 
 def test_the_elements_of_an_array_are_looked_up_by_key(weir):
-    plan = "\n".join(line for (line,) in weir.rows("EXPLAIN SELECT * FROM t WHERE id = ANY ('{1,2}')"))
+    plan = "\n".join(
+        line for (line,) in weir.rows("EXPLAIN SELECT * FROM t WHERE id = ANY ('{1,2}')"))
     assert "Lookup t by key" in plan and "Scan" not in plan
 
 
