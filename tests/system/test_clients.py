@@ -18,7 +18,8 @@ def weir(module_deploy):
     for agent in made.names:
         made.sql(f"""
             CREATE CTABLE items_{agent}
-              (id int PRIMARY KEY, name text, price numeric(8,2), day date) WITH (agent = '{agent}');
+              (id int PRIMARY KEY, name text, price numeric(8,2), day date)
+              WITH (agent = '{agent}');
             INSERT INTO items_{agent} SELECT n, 'é' || n, n * 1.25, DATE '2024-02-20' + n
               FROM generate_series(1, {ITEMS}) n;
             CREATE STREAM once_{agent} (n int) WITH (agent = '{agent}');

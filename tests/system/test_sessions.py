@@ -1,7 +1,9 @@
 """What sessions do that PostgreSQL cannot judge: push queries, Weir's own clauses, and limits."""
 
 import contextlib
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -104,19 +106,48 @@ def test_long_work_stops_when_its_client_goes(deployment, wire, sql):
 
 
 def test_a_write_that_is_stopped_late_has_failed_only_if_it_wrote_nothing(wire):
-    """Whichever wins each race."""
     wire.sql("CREATE STREAM raced (n int) WITH (agent = 'a1')")
-    written = 0
-    for _ in range(10):
-        wire.ask(query("COPY raced FROM STDIN"), copy_data(b"1\n"), COPY_DONE, until="G")
-        wire.cancel()
-        written += "E" not in kinds(wire.until())
     wire.sql("SET statement_timeout = 1")
+    written = 0
     for count in 1, 30, 1000, 3000:
         sql = f"INSERT INTO raced SELECT length(md5(n::text)) FROM generate_series(1, {count}) n"
         written += len(rows(wire.ask(query(f"{sql} RETURNING n"))))
     assert wire.sql("RESET ALL; SELECT count(*) FROM retained(raced)") == [[b"%d" % written]]
     wire.sql("DROP STREAM raced")
+
+
+@contextlib.contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_copy_that_is_canceled_as_it_commits_has_failed_only_if_it_wrote_nothing(
+        deployment, connect):
+    """The agents take turns: a2 sends the rows, a1 takes them, and a2 sends the commit."""
+    a1, a2 = deployment, deployment.at("a2")
+    pids = {a1: deployment.agent_pid("a1"), a2: deployment.agent_pid("a2")}
+    idle = {a1: connect(a1), a2: connect(a2)}
+
+    def let_work(agent):
+        for _ in range(20):
+            idle[agent].sql("SELECT 1")
+    wire = connect(a2)
+    wire.sql("CREATE STREAM copied (n int) WITH (agent = 'a1'); SELECT rate FROM rates")
+    with paused(pids[a1]):
+        wire.ask(query("COPY copied FROM STDIN"), copy_data(b"1\n"), COPY_DONE, until="G")
+        let_work(a2)
+    with paused(pids[a2]):
+        let_work(a1)
+    with paused(pids[a1]):
+        let_work(a2)
+        wire.cancel()
+        let_work(a2)
+    has_failed = "E" in kinds(wire.until())
+    assert wire.sql("SELECT n FROM retained(copied)") == ([] if has_failed else [[b"1"]])
 
 
 def test_a_cancel_between_statements_does_nothing(wire):

@@ -177,14 +177,14 @@ prepared *session_prepare(session *self, const char *name, slice sql, const sql_
 
 bool prepared_add_by_sql(session *self, const prepared *outer, error *err)
 {
-    prepared *made = prepared_new(outer->shape.tree->session->name.name);
+    const ast_session *command = outer->shape.tree->session;
+    prepared *made = prepared_new(command->name.name);
     bool ok = parse(self, made, outer->sql, err);
     if (ok) {
-        const statement *whole = made->shape.tree;
-        made->subject = made->shape.tree = statement_inner(whole);
+        made->subject = made->shape.tree = statement_inner(made->shape.tree);
         made->is_inner = made->is_by_sql = true;
-        ok = analyse(self, made, whole->session->types.items, (uint32_t)whole->session->types.count,
-                     whole->parameter_count, err) &&
+        ok = analyse(self, made, command->types.items, (uint32_t)command->types.count,
+                     outer->shape.tree->parameter_count, err) &&
              enlist(self, made, err);
     }
     if (!ok)
