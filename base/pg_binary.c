@@ -202,7 +202,7 @@ static bool take_bytes(type_id id, slice *rest, int64_t size, slice *out, error 
 
 static bool take_int(type_id id, slice *rest, int64_t *out, error *err)
 {
-    slice bytes;
+    slice bytes = {0};
     if (!take_bytes(id, rest, INT_BYTES, &bytes, err))
         return false;
     *out = big_endian_get_signed(bytes.data, INT_BYTES);
