@@ -13,7 +13,7 @@ typedef struct {
 
 struct front_door {
     int descriptor; /* readable when step() has work */
-    /* Reads, and runs what it can, within a bound. It sends nothing that it read from the partition.
+    /* Reads, and runs what it can, within a bound. It sends only what express() might.
      * Returns a deadline. */
     int64_t (*step)(front_door *self);
     /* After a flush: sends what step() has prepared. If the flush failed, and the partition has

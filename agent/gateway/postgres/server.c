@@ -307,17 +307,27 @@ static void unmute(postgres_server *self)
         update_watch(*each);
 }
 
-/* False if there is more to do than that. */
-static bool answer_lookups(connection *self, uint32_t events, express_outcome *outcome)
+static bool can_answer_at_once(const connection *self, uint32_t events)
 {
-    if (events != EPOLLIN || self->need != NEEDS_INPUT || self->is_blocked)
-        return false;
+    return events == EPOLLIN && !self->is_active && self->need == NEEDS_INPUT && !self->is_blocked;
+}
+
+static void leave_to_step(connection *self, express_outcome *outcome)
+{
+    activate(self);
+    self->need = NEEDS_TURN;
+    outcome->needs_step = true;
+}
+
+static void answer_at_once(connection *self, express_outcome *outcome)
+{
     receive(self);
     if (conversation_answer_lookups(self->talk)) {
         outcome->has_answered = self->was_active = true;
         transmit(self);
     }
-    return conversation_is_idle(self->talk) && !self->is_broken && !self->has_hung_up;
+    if (!conversation_is_idle(self->talk) || self->is_broken || self->has_hung_up)
+        leave_to_step(self, outcome);
 }
 
 static express_outcome express(front_door *face)
@@ -328,13 +338,13 @@ static express_outcome express(front_door *face)
     const int count = epoll_wait(face->descriptor, events, EVENTS_PER_STEP, 0);
     for (int i = 0; i < count; i++) {
         connection *it = events[i].data.ptr;
-        if (!it || it->is_active) {
+        if (it && can_answer_at_once(it, events[i].events)) {
+            answer_at_once(it, &outcome);
+        } else if (!it || it->is_active) {
             mute(self, it);
             outcome.needs_step = true;
-        } else if (!answer_lookups(it, events[i].events, &outcome)) {
-            activate(it);
-            it->need = NEEDS_TURN;
-            outcome.needs_step = true;
+        } else {
+            leave_to_step(it, &outcome);
         }
     }
     return outcome;
@@ -348,10 +358,14 @@ static int64_t step(front_door *face)
     struct epoll_event events[EVENTS_PER_STEP];
     const int count = epoll_wait(face->descriptor, events, EVENTS_PER_STEP, 0);
     for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr)
-            take_event(events[i].data.ptr, events[i].events);
-        else
+        connection *it = events[i].data.ptr;
+        /* A look-up that was left to the step would wait for the step's sync. */
+        if (!it)
             accept_connections(self);
+        else if (!can_answer_at_once(it, events[i].events))
+            take_event(it, events[i].events);
+        else
+            answer_at_once(it, &(express_outcome){0});
     }
     sweep(self);
     self->has_canceled = false;
