@@ -321,8 +321,8 @@ bool value_fit(sql_type type, value *self, error *err)
         return fit_varchar(type.precision, &self->as_string, err);
     case TYPE_NAME:
     case TYPE_CHAR:
-        self->as_string = cut_to_bytes(string_slice(&self->as_string),
-                                       type.id == TYPE_NAME ? MAX_NAME_BYTES : 1);
+        self->as_string =
+            cut_to_bytes(string_slice(&self->as_string), type.id == TYPE_NAME ? MAX_NAME_BYTES : 1);
         return true;
     default:
         return type_layout(type.id) != LAYOUT_INT || fit_integer(type.id, self->as_int, err);

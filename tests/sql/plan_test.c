@@ -276,7 +276,8 @@ static void a_limit_on_changes_is_left_to_the_cursor(void **state)
 static void outputs_have_the_names_and_types_of_postgresql(void **state)
 {
     market *self = *state;
-    self->given = (parameters){&TYPE(TYPE_UNKNOWN), &(value){.as_string = string_borrow("7", 1)}, .count = 1};
+    self->given =
+        (parameters){&TYPE(TYPE_UNKNOWN), &(value){.as_string = string_borrow("7", 1)}, .count = 1};
     const plan *query = market_plan(
         self, "SELECT 'a', 1, 3000000000, 1.5, $1 + 1 AS next, 1::int8, max(price), sum(size), "
               "sum(size::int8), avg(size), avg(size::real), min(_arrived) FROM retained(trades)");
