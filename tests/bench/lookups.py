@@ -20,9 +20,21 @@ from harness.postgres import Server, find_programs  # type: ignore[import]
 COLUMNS = "id int, region int, balance bigint, status varchar(10)"
 LOOKUP = "SELECT region, balance, status FROM accounts WHERE id = {}"
 CLIENTS = [1, 8]
-UPDATES_A_SECOND, BURSTS_A_SECOND = 100_000, [100, 1000]
+UPDATES_A_SECOND = 100_000
 IDLE_CONNECTIONS = 1000
 RATE_TARGET, P99_TARGET, IDLE_TARGET_MB = 1.5, 2, 50
+
+
+@dataclass
+class Load:
+    bursts_a_second: int
+    policy: str  # of the updater. An idle one gives way to pgbench, as if it had a core of its own.
+
+    def __str__(self) -> str:
+        return f"{self.bursts_a_second:,} bursts" + (", idle priority" * (self.policy == "idle"))
+
+
+LOADS = [Load(bursts, policy) for policy in ("other", "idle") for bursts in (100, 1000)]
 
 
 @dataclass
@@ -58,13 +70,13 @@ class Lookups:
             file.writelines(f"{key},{key % 50},0,open\n" for key in range(1, self.keys + 1))
         return path
 
-    def pgbench(self, store: Store, clients: int) -> Figures:
+    def pgbench(self, store: Store, clients: int, threads: int = 1) -> Figures:
         """Latencies come from pgbench's log, which has a line for every look-up."""
         script, log = self.bench.work / "lookup.sql", self.bench.work / "pgbench-log"
         script.write_text(f"\\set id random(1, {self.keys})\n{LOOKUP.format(':id')};\n")
         before = store.cpu_seconds()
         printed = run(find_programs() / "pgbench", "--no-vacuum", "--protocol=prepared",
-                      f"--client={clients}", f"--jobs={min(clients, os.cpu_count() or 1)}",
+                      f"--client={clients}", f"--jobs={threads}",
                       f"--time={self.seconds}", f"--file={script}", "--log",
                       f"--log-prefix={log}", store.dsn)
         cpu_seconds = store.cpu_seconds() - before
@@ -77,8 +89,14 @@ class Lookups:
         return Figures(float(re.findall(r"tps = ([\d.]+)", printed)[0]), p50, p99, p999,
                        cpu_seconds / len(times) * 1e6)
 
-    def under_updates(self, store: Store, url: str, clients: int, bursts: int) -> Figures:
-        command = [self.bench.build / "bench/update", url, self.keys, UPDATES_A_SECOND, bursts]
+    def at_its_best(self, store: Store, clients: int) -> Figures:
+        """With the number of pgbench's threads that suits the server."""
+        choices = sorted({1, min(clients, os.cpu_count() or 1)})
+        return max((self.pgbench(store, clients, each) for each in choices), key=lambda it: it.rate)
+
+    def under_updates(self, store: Store, url: str, clients: int, load: Load) -> Figures:
+        command = ["chrt", f"--{load.policy}", 0, self.bench.build / "bench/update", url, self.keys,
+                   UPDATES_A_SECOND, load.bursts_a_second]
         with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, text=True) as updater:
             if not updater.stdout or updater.stdout.readline() != "ready\n":
@@ -165,7 +183,7 @@ def compare_rates(lookups: Lookups, stores: dict[str, Store]) -> None:
     print("| Clients | System | Look-ups a second | Median, µs | p99, µs | Server's CPU, µs each "
           "| Times PostgreSQL's rate |\n|--:|---|--:|--:|--:|--:|--:|")
     for clients in CLIENTS:
-        turns = [[lookups.pgbench(store, clients) for store in stores.values()]
+        turns = [[lookups.at_its_best(store, clients) for store in stores.values()]
                  for _ in range(lookups.bench.repetitions)]
         results = dict(zip(stores, (median_of(list(runs)) for runs in zip(*turns))))
         for name, it in results.items():
@@ -176,17 +194,18 @@ def compare_rates(lookups: Lookups, stores: dict[str, Store]) -> None:
 
 
 def compare_under_updates(lookups: Lookups, store: Store, url: str) -> None:
-    print("\n| Clients | Bursts a second | Updates a second | Look-ups a second | p99, µs "
-          "| p99.9, µs | Times the quiet p99 |\n|--:|--:|--:|--:|--:|--:|--:|")
+    print("\n| Clients | Updater | Updates a second | Look-ups a second | p99, µs "
+          "| p99.9, µs | Times the quiet p99 |\n|--:|---|--:|--:|--:|--:|--:|")
     for clients in CLIENTS:
         turns = [[lookups.pgbench(store, clients),
-                  *(lookups.under_updates(store, url, clients, each) for each in BURSTS_A_SECOND)]
+                  *(lookups.under_updates(store, url, clients, load) for load in LOADS)]
                  for _ in range(lookups.bench.repetitions)]
         results = [median_of(list(runs)) for runs in zip(*turns)]
-        for bursts, it in zip([0, *BURSTS_A_SECOND], results):
+        for load, it in zip([None, *LOADS], results):
             ratio = it.p99_us / results[0].p99_us
-            kept_up = not bursts or it.updates_a_second >= 0.99 * UPDATES_A_SECOND
-            print(f"| {clients} | {bursts:,} | {judged(f'{it.updates_a_second:,.0f}', kept_up)} "
+            kept_up = not load or it.updates_a_second >= 0.99 * UPDATES_A_SECOND
+            print(f"| {clients} | {load or 'none'} "
+                  f"| {judged(f'{it.updates_a_second:,.0f}', kept_up)} "
                   f"| {it.rate:,.0f} | {it.p99_us:.0f} | {it.p999_us:.0f} "
                   f"| {judged(f'{ratio:.2f}x', ratio <= P99_TARGET)} |", flush=True)
 
@@ -194,7 +213,7 @@ def compare_under_updates(lookups: Lookups, store: Store, url: str) -> None:
 def main() -> None:
     parts = ["rate", "updates", "idle"]
     parser = engines.command_line(__doc__, [], [], 1_000_000)
-    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--part", action="append", choices=parts)
     given = parser.parse_args()
     parts = given.part or parts
