@@ -232,6 +232,7 @@ int64_t agent_step(agent *self)
     int64_t deadline_us = take_input(self);
     const bool is_durable = partition_flush(self->home);
     gateway_send_replies(self->door);
+    partition_pause(self->home);
     VECTOR_EACH (each, self->front_doors)
         lower(&deadline_us, (*each)->send(*each));
     if (is_durable)

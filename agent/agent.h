@@ -31,7 +31,7 @@ typedef struct {
 
 #define AGENT_CHECKPOINT_BYTES (64 << 20)
 #define AGENT_RECENT_BYTES (8 << 20)
-#define AGENT_SPIN_US 50
+#define AGENT_SPIN_US 100
 
 /* Recovers from the directory, and binds. Does not need the broker. */
 agent *agent_new(const platform *host, const agent_options *options, error *err);

@@ -87,10 +87,13 @@ static void serve_in_pause(void *context)
     express *self = context;
     if (!is_attentive(self) || now_of(self) < self->next_pause_us)
         return;
+    const int64_t start_us = now_of(self);
     self->home->is_interrupted = true;
     serve(self);
     self->home->is_interrupted = false;
-    self->next_pause_us = now_of(self) + PAUSE_EVERY_US;
+    /* However many clients there are, the work keeps a third of the time. */
+    const int64_t end_us = now_of(self);
+    self->next_pause_us = end_us + MAX(PAUSE_EVERY_US, (end_us - start_us) / 2);
 }
 
 /* With one processor, the client could not run meanwhile. */
@@ -129,8 +132,7 @@ void express_open(express *self, partition *home, front_door *door)
 {
     self->home = home;
     self->door = door;
-    home->on_pause = serve_in_pause;
-    home->pause_context = self;
+    home->on_pause = (interlude){serve_in_pause, self};
 }
 
 void express_close(express *self)

@@ -27,6 +27,12 @@ size_t ctable_bytes(const ctable *self);
 /* What an inserted row does when its key is taken. */
 typedef enum { CONFLICT_FAIL, CONFLICT_SKIP, CONFLICT_REPLACE } conflict_rule;
 
+/* What to do at a pause in long work. */
+typedef struct {
+    void (*call)(void *context); /* may be NULL */
+    void *context;
+} interlude;
+
 typedef struct {
     conflict_rule on_conflict;
     /* For each column, whether a replaced row keeps the value it has; NULL if none does. */
@@ -34,6 +40,7 @@ typedef struct {
     /* A few keys can change many large rows. With this, the write ends once its changes have
      * several times BATCH_BYTES; and if they are just the input's rows, they borrow its columns. */
     bool is_piecewise;
+    interlude between_blocks; /* of rows; it may use ctable_find(), and nothing else */
 } write_rules;
 
 typedef struct {

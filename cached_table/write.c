@@ -304,6 +304,8 @@ static bool write_rows(writer *self, const batch *rows)
         arena_alloc(table->scratch, MIN(rows->rows, BLOCK_ROWS + 1) * tuple_bytes(&table->format));
 
     for (uint32_t first = 0, count; first < rows->rows && !is_full(self); first += count) {
+        if (first > 0 && self->rules.between_blocks.call)
+            self->rules.between_blocks.call(self->rules.between_blocks.context);
         count = MIN(BLOCK_ROWS, rows->rows - first);
         count += starts_update(rows, first + count - 1);
         if (!write_block(self, rows, first, count, tags + first, packed))

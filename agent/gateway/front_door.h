@@ -1,5 +1,5 @@
-/* A door that serves another protocol than ZeroMQ's on the agent's own thread, so that a query takes
- * no hop. It turns what it hears into local requests (local_request.h). */
+/* A door that serves another protocol than ZeroMQ's on the agent's own thread, so that a query
+ * takes no hop. It turns what it hears into local requests (local_request.h). */
 #pragma once
 
 #include "agent/gateway/gateway.h"

@@ -214,7 +214,8 @@ static void write_queued(partition *self, queued_batch next)
         return;
     }
     if (next.target->table) {
-        const write_rules rules = {.on_conflict = CONFLICT_REPLACE};
+        const write_rules rules = {.on_conflict = CONFLICT_REPLACE,
+                                   .between_blocks = self->on_pause};
         write_result result;
         error err;
         const bool written = ctable_write(commit_table(self, next.target, self->commit), next.rows,

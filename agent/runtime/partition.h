@@ -67,8 +67,7 @@ struct partition {
     uint64_t reshaped_in_commit;
     /* Set while look-ups are served in the middle of other work; see partition_pause(). */
     bool is_interrupted;
-    void (*on_pause)(void *context);
-    void *pause_context;
+    interlude on_pause;
     uint64_t logged_bytes; /* since the last checkpoint began */
     checkpointer *checkpoints;
     bool has_dropped_history; /* since the last checkpoint began */
@@ -112,8 +111,8 @@ static inline bool partition_is_at_rest(const partition *self)
  * called anywhere but inside a call to a table, in a commit too. */
 static inline void partition_pause(const partition *self)
 {
-    if (self->on_pause)
-        self->on_pause(self->pause_context);
+    if (self->on_pause.call)
+        self->on_pause.call(self->on_pause.context);
 }
 
 /* After a flush: retention, checkpoints and collection, a little at a time. Returns a deadline. */

@@ -128,7 +128,8 @@ static bool apply_rows(transaction *self, topic *mirror, const mirror_step *step
     const write_rules rules = {.on_conflict = CONFLICT_REPLACE,
                                .unchanged =
                                    unchanged_flags(rows->schema, step->unchanged, self->memory),
-                               .is_piecewise = true};
+                               .is_piecewise = true,
+                               .between_blocks = home->on_pause};
     ctable *table = commit_table(home, mirror, home->commit);
     for (uint32_t done = 0; done < rows->rows;) {
         const batch *rest = done ? batch_slice(rows, done, rows->rows - done, home->scratch) : rows;

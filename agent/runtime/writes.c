@@ -169,7 +169,7 @@ static const batch *sift(admission *self, const event_group *group)
 /* Returns how many rows replaced one written since that commit. */
 static uint32_t upsert(partition *self, topic *target, const batch *rows, uint64_t since_commit)
 {
-    const write_rules rules = {.on_conflict = CONFLICT_REPLACE};
+    const write_rules rules = {.on_conflict = CONFLICT_REPLACE, .between_blocks = self->on_pause};
     write_result result;
     error err;
     const bool written = ctable_write(commit_table(self, target, since_commit), rows, rules,
@@ -269,7 +269,8 @@ static bool write_table(partition *self, topic *target, const write_plan *how, b
                         arena *memory, uint64_t *count, error *err)
 {
     const write_rules rules = {.on_conflict = write_conflict_rule(how),
-                               .unchanged = how->unchanged};
+                               .unchanged = how->unchanged,
+                               .between_blocks = self->on_pause};
     VECTOR_EACH (each, rows) {
         write_result result;
         if (!ctable_write(commit_table_on_trial(self, target), *each, rules, memory, &result, err))

@@ -95,7 +95,7 @@ typedef struct {
         ROLE_OPTION("http-origins", "ORIGINS", OPTION_TEXT, http_origins,                          \
                     "the web pages that may call the HTTP port, such as https://example.com"),     \
         ROLE_OPTION("spin-us", "N", OPTION_INTEGER, spin_us,                                       \
-                    "how many microseconds to stay awake after a look-up by key (default 50)",     \
+                    "how many microseconds to stay awake after a look-up by key (default 100)",    \
                     .min = 0, .max = 10000),                                                       \
         ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
                     "the address at which others reach this host (default the --listen address, "  \

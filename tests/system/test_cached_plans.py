@@ -238,20 +238,22 @@ def test_lookups_go_on_during_a_sync_and_show_nothing_of_it(held, verdict, answe
 def test_lookups_under_writes_and_checkpoints_see_what_was_acknowledged_and_never_go_back(up):
     weir = up("--checkpoint-bytes", "1K", "--segment-bytes", "4K")
     weir.sql(f"CREATE CTABLE accounts {ACCOUNTS}; {ROWS}")
-    first, last, acknowledged = 10, 300, [10]
+    first, last, acknowledged = 10, 200, [10]
 
     def write():
         with connect(weir.dsn) as writer:
             for balance in range(first + 1, last + 1):
-                writer.execute("UPDATE accounts SET balance = %s WHERE id <= 2", [balance])
+                writer.execute("UPDATE accounts SET balance = %s WHERE id <> 4", [balance])
                 acknowledged[0] = balance
 
-    weir.sql(f"UPDATE accounts SET balance = {first} WHERE id = 2")
+    # So many rows that look-ups come between those of one statement.
+    weir.sql(f"INSERT INTO accounts (id, balance) SELECT n, {first} "
+             "FROM generate_series(5, 2000) AS n")
     looker, seen, key = weir.closing(Looker(weir.dsn)), first, 1
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(write)
         while not writing.done():
-            least, key = max(seen, acknowledged[0]), 3 - key
+            least, key = max(seen, acknowledged[0]), 2001 - key
             (seen,) = looker.send(key).answer()
             assert seen >= least
             assert looker.send(4).answer() == [7]

@@ -296,7 +296,8 @@ static void commit_write(partition *home, const buffered_write *write)
         timeline_edit(home, timeline, edits_at_commit(home, write, write->memory), rules, TIME_MAX);
     } else if (target->table) {
         const write_rules table_rules = {.on_conflict = rules.on_conflict,
-                                         .unchanged = rules.unchanged};
+                                         .unchanged = rules.unchanged,
+                                         .between_blocks = home->on_pause};
         write_result result;
         const bool ok = ctable_write(commit_table(home, target, home->commit), &rows, table_rules,
                                      home->scratch, &result, &(error){0});
