@@ -115,7 +115,7 @@ static set_status expand_row(expand_stage *self, expansion *out, error *err)
     const plan_node *node = self->base.node;
     const expand_settings *settings = settings_of(self);
     bool is_new = self->given == 0;
-    value operands[MAX_OPERANDS], cells[MAX_CELLS];
+    value operands[MAX_OPERANDS] = {0}, cells[MAX_CELLS];
     for (uint32_t i = 0; i < node->special.sides[0].operands; i++)
         operands[i] = column_get(&self->rows->columns[i], self->next_row);
     size_t bytes_per_row = carried_string_bytes(self);

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-import pyodbc
+import pyodbc  # type: ignore[import]
 
 from board import show_board
 

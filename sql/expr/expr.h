@@ -26,9 +26,9 @@ struct expr {
     expr_kind kind;
     sql_type type;
     uint32_t index;
-    value constant;
-    const expr **args;
     uint32_t arg_count;
+    const expr **args;
+    value constant;
     const function *function;
     const void *prepared;
     const struct time_zone *zone; /* of a call, where it may matter and is not UTC */

@@ -41,7 +41,8 @@ def machine(tmp_path):
 
 def test_only_missing_packages_are_named_and_installed(machine):
     result = machine.setup("demo")
-    assert result.returncode == 0 and {"python3-msgpack", "python3-zmq"} <= set(result.stderr.split())
+    assert result.returncode == 0
+    assert {"python3-msgpack", "python3-zmq"} <= set(result.stderr.split())
     words = machine.calls()[-1].split()
     assert "install" in words and "python3-zmq" in words and "python3" not in words
 

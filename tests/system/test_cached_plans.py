@@ -181,8 +181,8 @@ class Looker:
 @pytest.fixture(scope="module")
 def held_sync_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("held") / "held_sync.so"
-    subprocess.run(["cc", "-shared", "-fPIC", ROOT / "tests/system/harness/held_sync.c",
-                    "-o", library], check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library,
+                    ROOT / "tests/system/harness/held_sync.c"], check=True)
     return library
 
 

@@ -11,10 +11,10 @@ typedef enum { DECIMAL_MARK_UNKNOWN, DECIMAL_MARK_POINT, DECIMAL_MARK_COMMA } de
 
 typedef struct {
     const schema *fields;
-    bool allow_deletes; /* whether `_op` has a meaning */
     size_t max_event_bytes;
     size_t max_input_bytes; /* max_frame_bytes, for what gzip inflates to; 0 for no limit */
     int stop_descriptor;    /* a wait for input fails once this is readable; -1 for none */
+    bool allow_deletes;     /* whether `_op` has a meaning */
     bool is_from_query;     /* messages spell a choice as a query parameter, and not as a flag */
     /* Hears, once a file, of each kind of thing that is left out or taken for granted. */
     void (*notice)(void *context, const char *line);

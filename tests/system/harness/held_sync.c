@@ -1,6 +1,5 @@
 /* For LD_PRELOAD. While the FIFO that $HELD_SYNC names exists, each fdatasync() waits to read a
  * byte from it, and fails if that is 'x'. Opening the FIFO to write returns once a sync is held. */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
