@@ -7,8 +7,8 @@
 
 #include "base/calendar.h"
 #include "base/decimal_digits.h"
+#include "base/sortable.h"
 
-#define SIGN_BIT (UINT64_C(1) << 63)
 #define WORD_BYTES sizeof(uint64_t)
 
 /* In the order that they sort in. The first subscript, if it is not 1, follows MARK_END. */
@@ -19,25 +19,11 @@ enum { STRING_END, STRING_ESCAPE };
 
 enum { DECIMAL_KEY_WORDS = 4, INTERVAL_KEY_WORDS = 2 };
 
-static void append_word(buffer *out, uint64_t word)
-{
-    word = htobe64(word);
-    buffer_append(out, &word, sizeof word);
-}
-
 static uint64_t word_at(const char *bytes, size_t index)
 {
     uint64_t word;
     memcpy(&word, bytes + index * sizeof word, sizeof word);
     return be64toh(word);
-}
-
-static void append_float(buffer *out, double number)
-{
-    uint64_t bits;
-    number = isnan(number) ? NAN : number == 0 ? 0 : number;
-    memcpy(&bits, &number, sizeof bits);
-    append_word(out, bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
 }
 
 /* The key is a class, the place of the first digit, and the digits from the left. */
@@ -59,15 +45,15 @@ static void append_decimal(buffer *out, decimal number)
         key[3] = (uint64_t)aligned ^ flip;
     }
     for (size_t i = 0; i < COUNT_OF(key); i++)
-        append_word(out, key[i]);
+        sortable_append_word(out, key[i]);
     buffer_append(out, &number, sizeof number);
 }
 
 static void append_interval(buffer *out, interval span)
 {
     uint128 length = (uint128)interval_length_us(span);
-    append_word(out, (uint64_t)(length >> 64) ^ SIGN_BIT);
-    append_word(out, (uint64_t)length);
+    sortable_append_word(out, (uint64_t)(length >> 64) ^ SIGN_BIT);
+    sortable_append_word(out, (uint64_t)length);
     buffer_append(out, &span, sizeof span);
 }
 
@@ -94,10 +80,10 @@ void array_append(buffer *out, type_id element, const value *item)
         buffer_append_char(out, (char)item->as_bool);
         break;
     case LAYOUT_INT:
-        append_word(out, (uint64_t)item->as_int ^ SIGN_BIT);
+        sortable_append_word(out, (uint64_t)item->as_int ^ SIGN_BIT);
         break;
     case LAYOUT_FLOAT:
-        append_float(out, item->as_float);
+        sortable_append_float(out, item->as_float);
         break;
     case LAYOUT_DECIMAL:
         append_decimal(out, item->as_decimal);
@@ -116,7 +102,7 @@ void array_end(buffer *out, int32_t first_subscript)
     if (first_subscript == 1)
         return;
     buffer_append_char(out, MARK_END);
-    append_word(out, (uint64_t)(int64_t)first_subscript ^ SIGN_BIT);
+    sortable_append_word(out, (uint64_t)(int64_t)first_subscript ^ SIGN_BIT);
 }
 
 /* Moves past an element, and gives what follows its mark: nothing for a NULL. */

@@ -2,14 +2,13 @@
  * sorts as it is; the value's bytes; a zero; the separator; and a trailer. */
 #include "sql/expr/operands.h"
 
-#include <endian.h>
 #include <math.h>
 #include <xxhash.h>
 
 #include "base/decimal_digits.h"
+#include "base/sortable.h"
 #include "sql/expr/function.h"
 
-#define SIGN_BIT (UINT64_C(1) << 63)
 #define DAYS_IN_MONTH 30
 
 enum { ARG_VALUE, ARG_SEPARATOR, ARG_FIRST_KEY };
@@ -22,31 +21,16 @@ typedef struct {
 
 #define NULL_BYTES UINT32_MAX
 
-static void append_word(buffer *out, uint64_t word)
-{
-    word = htobe64(word);
-    memcpy(buffer_reserve(out, sizeof word), &word, sizeof word);
-    out->size += sizeof word;
-}
-
 static void append_wide(buffer *out, uint128 number)
 {
-    append_word(out, (uint64_t)(number >> 64));
-    append_word(out, (uint64_t)number);
+    sortable_append_word(out, (uint64_t)(number >> 64));
+    sortable_append_word(out, (uint64_t)number);
 }
 
 static void invert_from(buffer *out, size_t start)
 {
     for (size_t at = start; at < out->size; at++)
         out->data[at] = (char)~out->data[at];
-}
-
-static void append_float(buffer *out, double number)
-{
-    uint64_t bits;
-    number = isnan(number) ? NAN : number == 0 ? 0 : number;
-    memcpy(&bits, &number, sizeof bits);
-    append_word(out, bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
 }
 
 /* A class, the place of the first digit, and the digits from the left. */
@@ -65,7 +49,7 @@ static void append_decimal(buffer *out, decimal number)
     size_t start = out->size;
     uint128 magnitude = decimal_magnitude(number);
     int digits = count_digits(magnitude);
-    append_word(out, (uint64_t)(int64_t)(digits - number.scale) ^ SIGN_BIT);
+    sortable_append_word(out, (uint64_t)(int64_t)(digits - number.scale) ^ SIGN_BIT);
     append_wide(out, magnitude * power_of_ten(DECIMAL_DIGITS - digits));
     if (number.coefficient < 0)
         invert_from(out, start);
@@ -92,10 +76,10 @@ static void append_sortable(const call *self, uint32_t index, uint32_t row, buff
         buffer_append_char(out, (char)arg_bool(self, index, row));
         break;
     case LAYOUT_INT:
-        append_word(out, (uint64_t)arg_int(self, index, row) ^ SIGN_BIT);
+        sortable_append_word(out, (uint64_t)arg_int(self, index, row) ^ SIGN_BIT);
         break;
     case LAYOUT_FLOAT:
-        append_float(out, arg_float(self, index, row));
+        sortable_append_float(out, arg_float(self, index, row));
         break;
     case LAYOUT_DECIMAL:
         append_decimal(out, arg_decimal(self, index, row));
