@@ -6,11 +6,13 @@
 #include "agent/gateway/http/http_door.h"
 #include "agent/gateway/postgres/server.h"
 #include "agent/membership.h"
+#include "agent/procedures/dataflows.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/reads.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timers.h"
+#include "sql/expr/random.h"
 
 /* The longest path that a Unix socket may have. */
 #define MAX_SOCKET_PATH_BYTES 107
@@ -28,6 +30,7 @@ struct agent {
     express *lookups;                  /* NULL without front doors */
     membership *member;
     int64_t next_tick_us;
+    bool has_stepped;
 };
 
 static void format_tcp(char *out, size_t size, const char *address, int port)
@@ -207,6 +210,8 @@ static int64_t take_input(agent *self)
     VECTOR_EACH (each, self->front_doors)
         lower(&deadline_us, (*each)->step(*each));
     lower(&deadline_us, channel_step(self->broker));
+    /* Last, so that what a write sets off shares its sync, and is there when the writer hears. */
+    dataflows_step(self->home->flows);
     return deadline_us;
 }
 
@@ -228,6 +233,10 @@ static int64_t give_output(agent *self)
 
 int64_t agent_step(agent *self)
 {
+    /* The sequence belongs to the thread, which need not be the one that made the agent. */
+    if (!self->has_stepped)
+        random_use(clock_random(self->host->clock));
+    self->has_stepped = true;
     const uint64_t commit = self->home->commit;
     int64_t deadline_us = take_input(self);
     const bool is_durable = partition_flush(self->home);

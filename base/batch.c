@@ -2,6 +2,8 @@
 
 #include "base/value_text.h"
 
+const batch batch_of_nothing = {.schema = &(const schema){0}, .rows = 1};
+
 /* Leaves the columns for the caller to fill. */
 static batch *batch_shell(const batch_header *header, const schema *fields, uint32_t rows,
                           arena *memory)

@@ -18,6 +18,14 @@ typedef enum { SIGN_INSERT = 0, SIGN_DELETE = 1, SIGN_UPDATE_NEW = 2, SIGN_UPDAT
 
 #define WATERMARK_NONE TIME_MIN
 
+/* How a stream's events fall into atomic batches, which are their writer's units whatever batches
+ * carry them. These numbers are stored and sent. */
+typedef enum {
+    ATOMIC_NONE = 0,      /* each event stands alone */
+    ATOMIC_STARTS = 1,    /* they belong together, up to the next start or the commit's end */
+    ATOMIC_CONTINUES = 2, /* they belong with those before */
+} atomic_mark;
+
 typedef struct {
     uint64_t topic_id; /* never reused */
     uint32_t shard;
@@ -28,7 +36,8 @@ typedef struct {
     uint64_t commit;
     int64_t commit_time_us;
     int64_t watermark_us; /* after these rows */
-    bool end_of_commit;   /* the topic has no further batch in this commit */
+    bool end_of_commit;   /* the topic has no further events in this commit */
+    uint8_t atomic;       /* an atomic_mark */
     slice producer;
 } batch_header;
 
@@ -42,6 +51,9 @@ typedef struct {
      * WATERMARK_NONE. NULL when no row was behind. This alone decides lateness for a window. */
     int64_t *behind;
 } batch;
+
+/* One row with no columns, for expressions that read none. */
+extern const batch batch_of_nothing;
 
 static inline sign batch_sign(const batch *self, uint32_t row)
 {

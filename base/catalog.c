@@ -99,6 +99,20 @@ static const system_definition system_relations[] = {
       {"memory_bytes", TYPE_BIGINT},
       {"system_time", TYPE_TIMESTAMPTZ},
       {"horizon", TYPE_TIMESTAMPTZ}}},
+    {TOPIC_TRIGGERS,
+     "weir.triggers",
+     1,
+     {{"name", TYPE_TEXT},
+      {"source", TYPE_TEXT},
+      {"dataflow", TYPE_TEXT},
+      {"agent", TYPE_TEXT},
+      {"state", TYPE_TEXT},
+      {"lag_events", TYPE_BIGINT},
+      {"committed", TYPE_BIGINT},
+      {"aborted", TYPE_BIGINT},
+      {"missed_events", TYPE_BIGINT},
+      {"state_bytes", TYPE_BIGINT},
+      {"error", TYPE_TEXT}}},
 };
 
 static relation *system_relation_new(const system_definition *definition)
@@ -158,10 +172,23 @@ void catalog_destroy(catalog **self)
     *self = NULL;
 }
 
+static bool is_named_as_relation(const relation *entry)
+{
+    return !entry->timeline_of && !relation_is_routine(entry);
+}
+
 const relation *catalog_find(const catalog *self, const char *name)
 {
     VECTOR_EACH (each, self->relations)
-        if (!(*each)->timeline_of && strcmp((*each)->name, name) == 0)
+        if (is_named_as_relation(*each) && strcmp((*each)->name, name) == 0)
+            return *each;
+    return NULL;
+}
+
+const relation *catalog_find_routine(const catalog *self, relation_kind kind, const char *name)
+{
+    VECTOR_EACH (each, self->relations)
+        if ((*each)->kind == kind && strcmp((*each)->name, name) == 0)
             return *each;
     return NULL;
 }
@@ -187,6 +214,14 @@ const relation *catalog_find_id(const catalog *self, uint64_t id)
     return locate(self, id, &at) ? self->relations.items[at] : NULL;
 }
 
+size_t catalog_place(const catalog *self, uint64_t id)
+{
+    size_t at;
+    const bool is_there = locate(self, id, &at);
+    ASSERT(is_there);
+    return at;
+}
+
 const relation *catalog_followed(const catalog *self, const relation *named)
 {
     return relation_has_rhythm(named) && !named->timeline_of ? catalog_find_id(self, named->id + 1)
@@ -209,7 +244,7 @@ const relation *catalog_require(const catalog *self, const char *name, error *er
 
     suggestion near = {.typed = name};
     VECTOR_EACH (each, self->relations)
-        if (!(*each)->timeline_of)
+        if (is_named_as_relation(*each))
             suggestion_offer(&near, (*each)->name);
     if (near.best)
         error_fill(err, SQLSTATE_NO_RELATION,
@@ -217,6 +252,33 @@ const relation *catalog_require(const catalog *self, const char *name, error *er
     else
         error_fill(err, SQLSTATE_NO_RELATION, "relation \"%s\" does not exist", name);
     return NULL;
+}
+
+const relation *catalog_require_routine(const catalog *self, relation_kind kind, const char *name,
+                                        error *err)
+{
+    const relation *found = catalog_find_routine(self, kind, name);
+    if (found)
+        return found;
+
+    suggestion near = {.typed = name};
+    VECTOR_EACH (each, self->relations)
+        if ((*each)->kind == kind)
+            suggestion_offer(&near, (*each)->name);
+    error_fill(err, kind == RELATION_PROCEDURE ? SQLSTATE_NO_FUNCTION : SQLSTATE_NO_OBJECT,
+               "%s \"%s\" does not exist%s%s%s", relation_kind_name(kind), name,
+               near.best ? "; did you mean \"" : "", near.best ? near.best : "",
+               near.best ? "\"?" : "");
+    return NULL;
+}
+
+bool catalog_check_public(const relation *named, error *err)
+{
+    return !relation_is_window(named) ||
+           error_set(err, SQLSTATE_READ_ONLY,
+                     "\"%s\" is a window, which is private to its procedure; have that write what "
+                     "others need to a CTable or a stream",
+                     named->name);
 }
 
 void catalog_put(catalog *self, relation *definition)

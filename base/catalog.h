@@ -16,6 +16,8 @@ enum {
     TOPIC_MIRRORS = 7,   /* name, source, upstream, state, error */
     TOPIC_HISTORIES = 8, /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
  horizon */
+    TOPIC_TRIGGERS = 9,  /* name, source, dataflow, agent, state, lag_events, committed, aborted,
+                            missed_events, state_bytes, error */
     TOPIC_FIRST_FREE = 100,
 };
 
@@ -53,13 +55,20 @@ void catalog_destroy(catalog **self);
 
 /* These return NULL if there is none. A timeline is only found by its id. */
 const relation *catalog_find(const catalog *self, const char *name);
+const relation *catalog_find_routine(const catalog *self, relation_kind kind, const char *name);
 const relation *catalog_find_id(const catalog *self, uint64_t id);
+/* Where in `relations` an id is that the catalog has. */
+size_t catalog_place(const catalog *self, uint64_t id);
 /* The topic that subscribers of a relation follow: its own, or a RHYTHM view's timeline. */
 const relation *catalog_followed(const catalog *self, const relation *named);
 const member *catalog_find_member(const catalog *self, const char *name);
 
-/* catalog_find(), with an error that suggests a near name. */
+/* The same as the first two, with an error that suggests a near name. */
 const relation *catalog_require(const catalog *self, const char *name, error *err);
+const relation *catalog_require_routine(const catalog *self, relation_kind kind, const char *name,
+                                        error *err);
+/* Fails for a window, in words for whoever is not its procedure. */
+bool catalog_check_public(const relation *named, error *err);
 
 /* Takes the caller's reference, and replaces any relation with the same id. */
 void catalog_put(catalog *self, relation *definition);

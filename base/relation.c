@@ -44,6 +44,7 @@ relation *relation_copy(const relation *self)
     copy->name = copy_text(self->name, memory);
     copy->agent = copy_text(self->agent, memory);
     copy->query = copy_text(self->query, memory);
+    copy->statement = copy_text(self->statement, memory);
     copy->schema = *schema_copy(&self->schema, memory);
     copy->key = copy_columns(self->key, memory);
     copy->outside = outside_link_copy(&self->outside, memory);
@@ -56,6 +57,16 @@ relation *relation_copy(const relation *self)
     memset(&copy->inputs, 0, sizeof copy->inputs);
     VECTOR_EACH (input, self->inputs)
         ARENA_PUSH(memory, copy->inputs, relation_retain(*input));
+    return copy;
+}
+
+relation *relation_copy_alone(const relation *self)
+{
+    relation *copy = relation_copy(self);
+    VECTOR_EACH (input, copy->inputs)
+        relation_release(input);
+    copy->inputs.count = 0;
+    copy->query = NULL;
     return copy;
 }
 
@@ -145,6 +156,16 @@ bool relation_is_connector(const relation *self)
     return self->kind == RELATION_SOURCE || self->kind == RELATION_SINK;
 }
 
+bool relation_is_routine(const relation *self)
+{
+    return self->kind >= RELATION_PROCEDURE;
+}
+
+bool relation_is_window(const relation *self)
+{
+    return self->options.window.size > 0;
+}
+
 const char *relation_outside_option(const relation *self, const char *name)
 {
     VECTOR_EACH (option, self->outside.options)
@@ -161,6 +182,9 @@ const char *relation_kind_name(relation_kind kind)
         [RELATION_PLAIN_VIEW] = "plain view",
         [RELATION_SOURCE] = "source",
         [RELATION_SINK] = "sink",
+        [RELATION_PROCEDURE] = "procedure",
+        [RELATION_TRIGGER] = "trigger",
+        [RELATION_DATAFLOW] = "dataflow",
     };
     return names[kind];
 }

@@ -6,13 +6,17 @@
 #include "base/schema.h"
 
 /* Only the first two have a topic. A plain view is a query with a name. Sources and sinks, together
- * called connectors, are run by the replication agent. */
+ * called connectors, are run by the replication agent. The last three, together called routines,
+ * each have names of their own. */
 typedef enum {
     RELATION_STREAM = 1,
     RELATION_CTABLE = 2,
     RELATION_PLAIN_VIEW = 3,
     RELATION_SOURCE = 4,
     RELATION_SINK = 5,
+    RELATION_PROCEDURE = 6,
+    RELATION_TRIGGER = 7,
+    RELATION_DATAFLOW = 8,
 } relation_kind;
 
 /* Columns by their ids. */
@@ -25,6 +29,16 @@ typedef struct {
     const char *name;
     column_list columns;
 } index_definition;
+
+/* A procedure's window is a CTable that only it may use. Two columns follow the user's; see
+ * agent/procedures/window.c. */
+typedef struct {
+    int64_t size, slide; /* in rows or microseconds; 0 if this is no window */
+    bool is_by_time;
+    uint32_t time_column; /* 0 for the time of the transaction */
+} window_options;
+
+enum { WINDOW_HIDDEN_COLUMNS = 2 };
 
 /* Counted from arrival. A CTable's retention bounds its past changes, never its rows. */
 typedef struct {
@@ -39,6 +53,8 @@ typedef struct {
     uint32_t valid_from_column, valid_to_column; /* ids, or 0 */
     interval valid_for;                          /* all zero for none */
     rhythm rhythm; /* of a view that runs its query for each interval, and of its timeline */
+    uint32_t batch_column; /* of a stream: neighbours that agree in it are one atomic batch; or 0 */
+    window_options window;
 } relation_options;
 
 #define RELATION_DEFAULTS                                                                          \
@@ -107,6 +123,11 @@ struct relation {
     uint64_t source_id;
     outside_link outside;
 
+    /* A routine is kept as the statement that made it, and is planned against the catalog as it is.
+     * Of the three only a trigger has an `agent`, and its source as its one input. */
+    const char *statement;
+    bool is_for_each_batch;
+
     arena *memory; /* holds all of the above, apart from the inputs themselves */
     uint32_t references;
 };
@@ -115,6 +136,8 @@ struct relation {
 relation *relation_new(void);
 /* A copy that may be changed. */
 relation *relation_copy(const relation *self);
+/* The same without a query or inputs, to be one of another's `inputs`. */
+relation *relation_copy_alone(const relation *self);
 relation *relation_retain(const relation *self);
 void relation_release(relation **self);
 
@@ -128,9 +151,11 @@ bool relation_has_valid_for(const relation *self);
 bool relation_has_rhythm(const relation *self);
 bool relation_has_topic(const relation *self);
 bool relation_is_connector(const relation *self);
+bool relation_is_routine(const relation *self);
+bool relation_is_window(const relation *self);
 /* The text of that option in `outside`, or NULL. */
 const char *relation_outside_option(const relation *self, const char *name);
-/* "stream", "CTable", "plain view", "source" or "sink". */
+/* For messages: "stream", "CTable", "plain view". */
 const char *relation_kind_name(relation_kind kind);
 
 outside_link outside_link_copy(const outside_link *link, arena *memory);

@@ -86,6 +86,9 @@ batch *ctable_snapshot_read(const ctable_snapshot *self, uint32_t *place, const 
 /* About the size of the old versions that are kept for it, and for no later snapshot. */
 size_t ctable_snapshot_kept_bytes(const ctable_snapshot *self);
 
+/* The same for the newest rows, the open commit's too. The table must not be written meanwhile. */
+batch *ctable_read(const ctable *self, uint32_t *place, const schema *fields, arena *memory);
+
 /* The newest row with this key, which is one row of each key column; or no row. `*commit` is the
  * last that may have changed the answer. Not for a bag. */
 batch *ctable_find(ctable *self, const column *key, const schema *fields, arena *memory,

@@ -122,23 +122,33 @@ uint64_t table_snapshot_stamp(const ctable_snapshot *self)
     return is_current ? STAMP_NEWEST : self->stamp;
 }
 
-batch *ctable_snapshot_read(const ctable_snapshot *self, uint32_t *place, const schema *fields,
-                            arena *memory)
+static batch *read_as_of(const ctable *table, uint64_t stamp, uint32_t *place, const schema *fields,
+                         arena *memory)
 {
-    const ctable *table = self->table;
     if (*place >= table->rows.end)
         return NULL;
     uint32_t room = MIN(BATCH_ROWS, table->rows.end - *place), count = 0;
     const tuple **rows = ARENA_ARRAY(memory, const tuple *, room);
     size_t bytes = 0;
     while (count < room && bytes < BATCH_BYTES && *place < table->rows.end) {
-        const tuple *row = table_row_as_of(table, (*place)++, self->stamp);
+        const tuple *row = table_row_as_of(table, (*place)++, stamp);
         if (row) {
             rows[count++] = row;
             bytes += tuple_string_bytes(&table->format, row);
         }
     }
     return count > 0 ? tuples_unpack(&table->format, rows, count, fields, memory) : NULL;
+}
+
+batch *ctable_read(const ctable *self, uint32_t *place, const schema *fields, arena *memory)
+{
+    return read_as_of(self, STAMP_NEWEST, place, fields, memory);
+}
+
+batch *ctable_snapshot_read(const ctable_snapshot *self, uint32_t *place, const schema *fields,
+                            arena *memory)
+{
+    return read_as_of(self->table, self->stamp, place, fields, memory);
 }
 
 batch *ctable_snapshot_next(ctable_snapshot *self, const schema *fields, arena *memory)

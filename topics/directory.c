@@ -71,6 +71,11 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_nonzero(map, "valid_for_days", options->valid_for.days);
     pack_nonzero(map, "valid_for_us", options->valid_for.micros);
     pack_rhythm(map, &options->rhythm);
+    pack_nonzero(map, "batch_column", options->batch_column);
+    pack_nonzero(map, "window_size", options->window.size);
+    pack_nonzero(map, "window_slide", options->window.slide);
+    pack_flag(map, "window_by_time", options->window.is_by_time);
+    pack_nonzero(map, "window_time_column", options->window.time_column);
 }
 
 static void pack_outside(buffer *out, const outside_link *link, bool with_secret)
@@ -121,6 +126,8 @@ static void pack_definition(buffer *out, const relation *self, extent wanted)
     pack_nonzero(&map, "watermark_delay_us", self->watermark_delay_us);
     pack_optional(&map, "query", self->query);
     pack_flag(&map, "since_now", self->since_now);
+    pack_optional(&map, "statement", self->statement);
+    pack_flag(&map, "each_batch", self->is_for_each_batch);
     pack_nonzero(&map, "timeline_of", (int64_t)self->timeline_of);
     pack_nonzero(&map, "source_id", (int64_t)self->source_id);
     if (self->outside.system)
@@ -236,6 +243,8 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     self->watermark_delay_us = map_int_or(map, "watermark_delay_us", 0);
     self->query = map_string_or(map, "query", NULL);
     self->since_now = map_flag(map, "since_now");
+    self->statement = relation_is_routine(self) ? map_string(map, "statement") : NULL;
+    self->is_for_each_batch = map_flag(map, "each_batch");
     self->timeline_of = (uint64_t)map_within(map, "timeline_of", 0, INT64_MAX);
     self->source_id = (uint64_t)map_within(map, "source_id", 0, INT64_MAX);
     const msgpack_object *outside = map_find(map->map, "outside");
@@ -251,7 +260,8 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     if (!unpack_column_list(key, self, &self->key, err))
         return false;
     const uint32_t named[] = {self->watermark_column, self->options.valid_from_column,
-                              self->options.valid_to_column};
+                              self->options.valid_to_column, self->options.batch_column,
+                              self->options.window.time_column};
     for (size_t i = 0; i < COUNT_OF(named); i++)
         if (named[i] && !require_column(self, named[i], err))
             return false;
@@ -289,6 +299,14 @@ static void unpack_history_options(map_reader *map, relation_options *options)
     unpack_rhythm(map, &options->rhythm);
 }
 
+static void unpack_window(map_reader *map, window_options *window)
+{
+    window->size = map_within(map, "window_size", 0, INT64_MAX);
+    window->slide = map_within(map, "window_slide", window->size > 0, INT64_MAX);
+    window->is_by_time = map_flag(map, "window_by_time");
+    window->time_column = (uint32_t)map_within(map, "window_time_column", 0, UINT32_MAX);
+}
+
 /* Takes over `self`, which brings the structure if `with_columns` is false. */
 static relation *unpack_definition(const msgpack_object *object, relation *self, bool with_columns,
                                    error *err)
@@ -297,7 +315,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->id = map_uint(&map, "id");
     self->version = map_uint(&map, "version");
     self->name = map_string(&map, "name");
-    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_SINK);
+    self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_DATAFLOW);
     self->agent = map_string_or(&map, "agent", NULL);
     self->options.durable = map_flag(&map, "durable");
     self->options.retention_us = map_int(&map, "retention_us");
@@ -306,7 +324,9 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->options.allowed_lateness_us = map_int_or(&map, "allowed_lateness_us", 0);
     self->options.ttl_us = map_int_or(&map, "ttl_us", 0);
     self->options.idle_timeout_us = map_int_or(&map, "idle_timeout_us", 0);
+    self->options.batch_column = (uint32_t)map_within(&map, "batch_column", 0, UINT32_MAX);
     unpack_history_options(&map, &self->options);
+    unpack_window(&map, &self->options.window);
     if (map.failed || (with_columns && !unpack_structure(&map, self, err))) {
         error_prepend(err, "definition of relation \"%s\"", self->name);
         relation_release(&self);

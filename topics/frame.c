@@ -8,7 +8,7 @@
 
 #include "topics/tokens.h"
 
-#define FRAME_ITEMS 15
+#define FRAME_ITEMS 16
 /* The checksum is always a uint 64, so that it is found from the end. */
 #define MARK_UINT64 0xcf
 #define CHECKSUM_BYTES 9
@@ -31,6 +31,7 @@ static void write_header(const batch_header *header, buffer *out)
     pack_int(out, header->commit_time_us);
     pack_int(out, header->watermark_us);
     pack_bool(out, header->end_of_commit);
+    pack_uint(out, header->atomic);
     pack_text(out, header->producer);
 }
 
@@ -116,6 +117,7 @@ static void read_header(tokens *input, batch_header *out)
     out->commit_time_us = tokens_int(input);
     out->watermark_us = tokens_int(input);
     out->end_of_commit = tokens_next(input, MSGPACK_OBJECT_BOOLEAN).via.boolean;
+    out->atomic = (uint8_t)tokens_uint(input, ATOMIC_CONTINUES);
     msgpack_object_str producer = tokens_next(input, MSGPACK_OBJECT_STR).via.str;
     out->producer = (slice){producer.ptr, producer.size};
 }

@@ -169,7 +169,8 @@ static void pack_history(buffer *out, const relation *definition, const topic *t
 static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
-           !definition->timeline_of && strcmp(definition->agent, agent) == 0;
+           !definition->timeline_of && !relation_is_window(definition) &&
+           strcmp(definition->agent, agent) == 0;
 }
 
 static bool is_view_of(const relation *definition, const char *agent)

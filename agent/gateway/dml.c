@@ -177,11 +177,8 @@ static bool reads_relation(const plan *source, uint64_t id)
 
 static const write_plan *plan_call(request *asked, const invocation *call)
 {
-    if (map_flag(&asked->fields, "again")) {
-        error_fill(&asked->err, SQLSTATE_OUTCOME_UNKNOWN,
-                   "the connection broke after the write was sent, and it may have been made");
+    if (!check_first_attempt(asked))
         return NULL;
-    }
     return call->cached_write ? call->cached_write
                               : plan_write(call->tree, asked->door->home->catalog, call->given,
                                            call->memory, &asked->err);

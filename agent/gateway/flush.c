@@ -7,6 +7,7 @@
 #include "agent/gateway/connectors.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/heads.h"
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
@@ -53,6 +54,18 @@ static bool check_wait_is_short(const view_input *input, error *err)
     return false;
 }
 
+static bool check_trigger(const trigger *subject, const head_list *heads, bool *reached, error *err)
+{
+    const topic_head *head = find_head(heads, subject->source->definition->id);
+    const bool is_there = !head || (trigger_has_reached(subject, head->seq) &&
+                                    has_reached(subject->intake->inputs.items, heads));
+    *reached = *reached && is_there;
+    if (is_there || subject->can_run || error_is(&subject->obstacle, SQLSTATE_UNAVAILABLE))
+        return true;
+    return error_set(err, SQLSTATE_WRONG_STATE, "trigger %s cannot run: %s", trigger_name(subject),
+                     subject->obstacle.message);
+}
+
 static bool analysis_is_there(const analysis *subject, const head_list *heads)
 {
     bool reached = analysis_has_reached(subject, 0, 0);
@@ -77,6 +90,9 @@ static bool step_await(request *asked, void *state)
             memory_explain_pause(*each, &asked->err);
             return false;
         }
+        if ((*each)->trigger &&
+            !check_trigger((*each)->trigger, &self->heads, &reached, &asked->err))
+            return false;
         reached = reached && (*each)->started;
         VECTOR_EACH (input, (*each)->inputs) {
             if (has_reached(input, &self->heads))
@@ -236,10 +252,12 @@ static bool step_flush(request *asked, void *state)
     return send_round(asked, self);
 }
 
-/* Inputs have lower ids than their views, so one pass finds every depth. */
+/* Inputs have lower ids than their views, so one pass finds every depth. Each trigger may join one
+ * such chain to another. */
 static size_t longest_chain(const catalog *relations, arena *memory)
 {
     size_t *depths = arena_zeroed(memory, sizeof *depths * relations->relations.count), longest = 0;
+    size_t triggers = 0;
     for (size_t at = 0; at < relations->relations.count; at++) {
         const relation *reader = relations->relations.items[at];
         for (size_t before = 0; reader->query && before < at; before++)
@@ -248,8 +266,9 @@ static size_t longest_chain(const catalog *relations, arena *memory)
         if (reader->timeline_of)
             depths[at] = depths[at - 1];
         longest = MAX(longest, depths[at]);
+        triggers += reader->kind == RELATION_TRIGGER;
     }
-    return longest;
+    return longest + triggers * (longest + 1);
 }
 
 bool handle_flush(request *asked)

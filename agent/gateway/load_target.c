@@ -23,6 +23,8 @@ bool load_target_open(load_target *self, const catalog *known, const char *name,
     const relation *found = catalog_require(known, name, err);
     if (!found)
         return false;
+    if (!catalog_check_public(found, err))
+        return NULL;
     if (!relation_has_topic(found))
         return error_set(err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",
                          found->name, relation_kind_name(found->kind));

@@ -167,7 +167,7 @@ static bool commit_staged(request *asked, staged_transaction *open, topic *targe
                           publication events)
 {
     events.seq = open->first_seq;
-    events.is_atomic = true;
+    events.is_atomic = events.is_one_batch = true;
     events.groups = open->groups.items;
     events.group_count = open->groups.count;
     VECTOR_EACH (group, open->groups)
@@ -253,7 +253,7 @@ bool handle_publish(request *asked)
     topic *target = request_owned_topic(asked);
     const bool has_frame = map_has(&asked->fields, "batch");
     event_group group = {0};
-    publication events = {.groups = &group, .group_count = 1};
+    publication events = {.is_one_batch = !has_frame, .groups = &group, .group_count = 1};
     if (!target || !read_numbering(asked, &events) ||
         !(has_frame ? read_frame : read_maps)(asked, target, &group))
         return false;

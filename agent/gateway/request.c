@@ -79,7 +79,16 @@ static buffer *start_reply(request *self)
 
 map_writer request_reply(request *self)
 {
-    return map_begin(start_reply(self));
+    map_writer answer = map_begin(start_reply(self));
+    if (self->notices.count > 0)
+        pack_array(map_key(&answer, "notices"), self->notices.count);
+    VECTOR_EACH (each, self->notices) {
+        map_writer fields = map_begin(answer.out);
+        pack_string(map_key(&fields, "level"), each->level);
+        pack_string(map_key(&fields, "code"), each->code);
+        pack_string(map_key(&fields, "message"), each->message);
+    }
+    return answer;
 }
 
 void request_relay(request *self, slice packed)
@@ -234,8 +243,8 @@ const relation *request_relation(request *self)
 {
     const relation *found = find_relation(self);
     if (!found || relation_has_topic(found))
-        return found;
-    if (relation_is_connector(found))
+        return found && catalog_check_public(found, &self->err) ? found : NULL;
+    if (found->kind != RELATION_PLAIN_VIEW)
         error_fill(&self->err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",
                    found->name, relation_kind_name(found->kind));
     else

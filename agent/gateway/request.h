@@ -8,6 +8,11 @@ typedef bool request_handler(request *self);
 /* The same for a deferred request. If it has not answered, it may lower `deadline_us`. */
 typedef bool request_stepper(request *self, void *state);
 
+/* What a procedure has said with RAISE, for the reply. */
+typedef struct {
+    const char *level, *code, *message;
+} request_notice;
+
 struct request {
     gateway *door;
     arena *memory; /* holds the request itself */
@@ -16,6 +21,7 @@ struct request {
     slice body;
     map_reader fields;
     error err;
+    VECTOR(request_notice) notices;
     bool is_answered;
 
     /* Of a request from inside the agent, whose reply does not go to the outbox. */

@@ -238,6 +238,7 @@ static const struct {
     [STATEMENT_UPDATE] = {run_write, false},
     [STATEMENT_ERASE] = {run_write, false},
     [STATEMENT_DELETE] = {run_write, false},
+    [STATEMENT_CALL] = {run_call, true},
     [STATEMENT_COPY] = {refuse_copy, true},
     [STATEMENT_TRANSACTION] = {run_transaction, false},
     [STATEMENT_DDL] = {run_command, false},
@@ -245,12 +246,23 @@ static const struct {
     [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
 };
 
+bool refuse_cursor(request *asked)
+{
+    return error_set(&asked->err, SQLSTATE_WRONG_KIND,
+                     "this statement gives no rows, so it has no cursor; send it with \"exec\"");
+}
+
+bool check_first_attempt(request *asked)
+{
+    return !map_flag(&asked->fields, "again") ||
+           error_set(&asked->err, SQLSTATE_OUTCOME_UNKNOWN,
+                     "the connection broke after the write was sent, and it may have been made");
+}
+
 static bool check_gives_rows(request *asked, const statement *tree)
 {
     const bool returns = kinds[tree->kind].run == run_write && tree->write->returning;
-    return returns || kinds[tree->kind].gives_rows ||
-           error_set(&asked->err, SQLSTATE_WRONG_KIND,
-                     "this statement gives no rows, so it has no cursor; send it with \"exec\"");
+    return returns || kinds[tree->kind].gives_rows || refuse_cursor(asked);
 }
 
 static bool run(request *asked, bool wants_cursor)

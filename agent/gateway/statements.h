@@ -21,8 +21,13 @@ bool run_show(request *asked, invocation call);
 bool run_session_statement(request *asked, invocation call);
 bool run_explain(request *asked, invocation call);
 bool run_write(request *asked, invocation call);
+bool run_call(request *asked, invocation call);
 
 /* The same for the rows of RETURNING, which are in the arena. */
 bool open_returned(request *asked, invocation call, const batch *rows);
 
+/* Fails, as the statement that came by `open` gives no rows. */
+bool refuse_cursor(request *asked);
+/* Fails if a write is being sent again, and so may have been made. */
+bool check_first_attempt(request *asked);
 void answer_count(request *asked, uint64_t count);

@@ -59,10 +59,7 @@ static bool update_push(stage *self, input_side side, const batch *rows)
         return false;
     change_list changes = change_list_new(rows->rows, stage_memory(self));
     for (uint32_t row = 0; row < rows->rows; row++)
-        change_list_add(&changes, row,
-                        !self->node->update.only_new && is_update->bools[row] &&
-                            !column_is_null(is_update, row),
-                        true);
+        change_list_add(&changes, row, plan_updates_row(self->node, is_update, row), true);
 
     batch *result = stage_output(self, &rows->header, 0);
     change_list_fill(&changes, rows->columns, rows->columns + width, result, stage_memory(self));

@@ -2,6 +2,7 @@
 #include "agent/runtime/writes.h"
 
 #include "agent/operators/window_grid.h"
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/notes.h"
 #include "sql/plan/special/stream_operators.h"
 
@@ -54,7 +55,9 @@ static int64_t closing_watermark(const partition *self, const topic *source, are
             if (relation_reads(*each, input->id))
                 input_us = MAX(input_us, input->watermark_us);
         error ignored; /* a view that cannot be planned has no windows to close */
-        const plan *query = input_us == WATERMARK_NONE ? NULL : plan_view(*each, memory, &ignored);
+        const plan *query = input_us == WATERMARK_NONE || !(*each)->query
+                                ? NULL
+                                : plan_view(*each, memory, &ignored);
         if (!query)
             continue;
         const needed_watermark output = {(*each)->id, after_node(query->root, input_us)};
@@ -84,7 +87,7 @@ typedef struct {
 } reached_topic;
 
 /* The running views that the stream's events reach here, and whose windows its watermark does not
- * close, each after its inputs. */
+ * close, each after its inputs; and those of the triggers that go by a batch_column. */
 static bool find_holders(const partition *self, const topic *source, view_list *found,
                          arena *memory, error *err)
 {
@@ -102,15 +105,16 @@ static bool find_holders(const partition *self, const topic *source, view_list *
                     lagging = view_input_is_at(input, from->fed->head) ? from->lagging : *each;
             }
         }
-        if (!is_reached || !(*each)->pipeline || (*each)->has_failed)
+        const trigger *fed = (*each)->trigger;
+        if (!is_reached || !((*each)->pipeline || fed) || (*each)->has_failed)
             continue;
         ARENA_PUSH(memory, reached, (reached_topic){(*each)->output, lagging});
-        if (!ignores_watermark((*each)->plan->root))
+        if (fed ? fed->waiting.batch_column < 0 : !ignores_watermark((*each)->plan->root))
             continue;
         if (lagging)
             return error_set(err, SQLSTATE_UNAVAILABLE,
-                             "the view %s has not yet taken all the events; FLUSH first",
-                             lagging->definition->name);
+                             "the %s %s has not yet taken all the events; FLUSH first",
+                             lagging->trigger ? "trigger" : "view", lagging->definition->name);
         ARENA_PUSH(memory, *found, *each);
     }
     return true;

@@ -1,5 +1,6 @@
 #include "agent/runtime/commit.h"
 
+#include "agent/procedures/dataflows.h"
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timeline.h"
@@ -22,6 +23,7 @@ typedef struct {
     topic *target;       /* of a RECORD_BATCH */
     batch_header header; /* the same */
     size_t offset, size; /* of the body or the note, in `payloads` */
+    bool is_unlogged;
 } pending_record;
 
 typedef struct {
@@ -43,6 +45,10 @@ struct open_commit {
     VECTOR(rejected_row) rejected;
     arena *memory; /* until the commit ends */
     buffer text;
+    uint64_t atomic_group; /* 0 if each event stands alone */
+    uint64_t atomic_groups;
+    const topic *unlogged;
+    bool owes_triggers;
 
     /* These outlast the commit, until it is durable. */
     VECTOR(unsent_frame) unsent;
@@ -87,6 +93,29 @@ void commit_begin(partition *self, int64_t not_before_us)
     self->commit++;
     self->commit_time_us = MAX(MAX(now_us, not_before_us), self->commit_time_us + 1);
     self->system_time_us = self->commit_time_us;
+    commit_group_events(self, true);
+}
+
+void commit_group_events(partition *self, bool is_atomic)
+{
+    self->open->atomic_group = is_atomic ? ++self->open->atomic_groups : 0;
+}
+
+void commit_keep_unlogged(partition *self, const topic *target)
+{
+    self->open->unlogged = target;
+}
+
+void commit_let_triggers_run(partition *self)
+{
+    if (self->open->owes_triggers)
+        dataflows_keep_up(self->flows);
+    commit_rest_triggers(self);
+}
+
+void commit_rest_triggers(partition *self)
+{
+    self->open->owes_triggers = false;
 }
 
 /* False if the commit has it open already. */
@@ -164,6 +193,7 @@ void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
     const topic_position start = {epoch, rows->header.seq};
     VECTOR_EACH (each, source->consumers) {
         const view *reader = (*each)->owner;
+        reader->home->open->owes_triggers |= source->row_at_a_time;
         if (topic_is_table(source)
                 ? reader->started && !reader->has_failed
                 : view_input_is_at(*each, start) &&
@@ -171,6 +201,15 @@ void commit_dispatch(topic *source, uint32_t epoch, const batch *rows)
             view_push(*each, rows);
     }
     analyses_hear(source, rows);
+}
+
+static atomic_mark mark_for(const open_commit *open, topic *target, const batch *rows)
+{
+    if (topic_is_table(target) || rows->rows == 0)
+        return ATOMIC_NONE;
+    const bool continues = target->atomic_group == open->atomic_group;
+    target->atomic_group = open->atomic_group;
+    return !open->atomic_group ? ATOMIC_NONE : continues ? ATOMIC_CONTINUES : ATOMIC_STARTS;
 }
 
 /* Numbers, records and dispatches one batch of an owned topic. */
@@ -192,8 +231,13 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
                                  .commit = self->commit,
                                  .commit_time_us = self->commit_time_us,
                                  .watermark_us = watermark_us,
+                                 .atomic = mark_for(open, target, &rows),
                                  .producer = rows.header.producer};
-    pending_record record = {RECORD_BATCH, target, rows.header, spool_size(&open->payloads), 0};
+    pending_record record = {.kind = RECORD_BATCH,
+                             .target = target,
+                             .header = rows.header,
+                             .offset = spool_size(&open->payloads),
+                             .is_unlogged = target == open->unlogged};
     if (encoded)
         buffer_append(&open->payloads.tail, encoded->body.data, encoded->body.size);
     else if (rows.rows > 0)
@@ -236,6 +280,7 @@ void commit_drain(partition *self)
         write_queued(self, self->open->queue.items[at]);
     self->open->queue.count = 0;
     self->open->is_draining = false;
+    self->wave = self->next_wave;
     arena_reset(self->scratch);
 }
 
@@ -317,6 +362,7 @@ static void append_rejected(partition *self)
         return;
     const member *me = catalog_find_member(self->catalog, self->name);
     topic *target = partition_topic(self, me->rejected_id);
+    commit_group_events(self, false);
 
     for (size_t next = 0; next < open->rejected.count;) {
         batch *rows = batch_new(&target->definition->schema, BATCH_ROWS, self->scratch);
@@ -343,7 +389,8 @@ static void mark_last_batches(partition *self)
     for (size_t at = self->open->records.count; at-- > 0;) {
         pending_record *record = &self->open->records.items[at];
         if (record->kind == RECORD_BATCH && record->target->closed_in_commit != self->commit) {
-            record->target->closed_in_commit = self->commit;
+            if (record->header.events > 0)
+                record->target->closed_in_commit = self->commit;
             record->header.end_of_commit = true;
         }
     }
@@ -364,12 +411,19 @@ static void log_batch(partition *self, const pending_record *record, slice body)
                 &open->frames);
     written.size = open->frames.size - written.offset;
 
-    log_one(self, &(log_record){.kind = RECORD_BATCH,
-                                .topic_id = header->topic_id,
-                                .seq = header->seq,
-                                .events = header->events,
-                                .time_us = header->commit_time_us,
-                                .payload = {open->frames.data + written.offset, written.size}});
+    const log_record whole = {.kind = RECORD_BATCH,
+                              .topic_id = header->topic_id,
+                              .seq = header->seq,
+                              .events = header->events,
+                              .time_us = header->commit_time_us,
+                              .payload = {open->frames.data + written.offset, written.size}};
+    if (record->is_unlogged) {
+        unlogged_add(&record->target->derived, whole);
+        /* Recovery has it to do all the same, and checkpoints are what bounds that. */
+        self->logged_bytes += written.size;
+    } else {
+        log_one(self, &whole);
+    }
     if (header->events > 0)
         record->target->bytes += written.size;
     if (self->outlets && (written.offset < MAX_UNSENT_BYTES || header->end_of_commit) &&
@@ -379,12 +433,10 @@ static void log_batch(partition *self, const pending_record *record, slice body)
         open->frames.size = written.offset;
 }
 
-static void log_records(partition *self)
+static bool log_records(partition *self)
 {
     open_commit *open = self->open;
     mark_last_batches(self);
-    log_one(self, &(log_record){
-                      .kind = RECORD_COMMIT, .seq = self->commit, .time_us = self->commit_time_us});
     VECTOR_EACH (record, open->records) {
         slice payload;
         error err;
@@ -392,18 +444,26 @@ static void log_records(partition *self)
         if (!spool_read(&open->payloads, record->offset, record->size, &payload, &err)) {
             commit_log_fail(self->log, &err);
             partition_stop(self, &err);
-            return;
+            return false;
         }
         if (record->kind == RECORD_BATCH)
             log_batch(self, record, payload);
         else
             log_one(self, &(log_record){.kind = record->kind, .payload = payload});
     }
-    commit_log_end_commit(self->log);
+    return true;
+}
+
+static void forget_records(open_commit *open)
+{
+    open->records.count = 0;
+    spool_clear(&open->payloads);
+    arena_reset(open->memory);
 }
 
 void commit_finish_writes(partition *self)
 {
+    commit_let_triggers_run(self);
     append_rejected(self);
     commit_close_tables(self);
 }
@@ -413,11 +473,24 @@ void commit_end(partition *self)
     open_commit *open = self->open;
     commit_finish_writes(self);
     /* A partition that has stopped may have done so halfway through this commit. */
-    if (open->records.count > 0 && !self->has_stopped)
+    if (open->records.count > 0 && !self->has_stopped) {
+        log_one(self, &(log_record){.kind = RECORD_COMMIT,
+                                    .seq = self->commit,
+                                    .time_us = self->commit_time_us});
+        if (log_records(self))
+            commit_log_end_commit(self->log);
+    }
+    forget_records(open);
+}
+
+/* Its only records are the batches that it has derived again. */
+void commit_end_replayed(partition *self)
+{
+    commit_close_tables(self);
+    if (self->open->records.count > 0) {
         log_records(self);
-    open->records.count = 0;
-    spool_clear(&open->payloads);
-    arena_reset(open->memory);
+        forget_records(self->open);
+    }
 }
 
 void commit_publish(partition *self)

@@ -35,6 +35,8 @@ typedef enum {
     RECORD_RHYTHM = 21,
     RECORD_ERASED_KEYS = 22,
     RECORD_ERASING = 23,
+    RECORD_PROGRESS = 24,
+    RECORD_DERIVED = 25,
     RECORD_KIND_COUNT
 } record_kind;
 
@@ -64,6 +66,17 @@ void commit_undo_history(partition *self, topic *timeline);
  * through the views. `encoded`, unless NULL, has a body with exactly these rows. */
 void commit_append(partition *self, topic *target, const batch *rows, const frame *encoded);
 
+/* The events that are appended from now on are one atomic batch in each stream, or else each its
+ * own. A commit starts as one. */
+void commit_group_events(partition *self, bool is_atomic);
+/* The batches that are appended to this topic, until it is NULL again, stay out of the log. */
+void commit_keep_unlogged(partition *self, const topic *target);
+/* Between a writer's units: has the triggers catch up, if a stream that goes a row at a time has
+ * had events since they last did. commit_finish_writes() does too. */
+void commit_let_triggers_run(partition *self);
+/* They have. */
+void commit_rest_triggers(partition *self);
+
 /* Keeps a row in weir.rejected. */
 void commit_reject(partition *self, const topic *source, const char *reason, slice raw);
 void commit_reject_row(partition *self, const topic *source, const batch *rows, uint32_t row,
@@ -84,6 +97,8 @@ void commit_record(partition *self, record_kind kind, slice payload, bool durabl
 void commit_dispatch(topic *source, uint32_t epoch, const batch *rows);
 /* Ends the table writes of the present commit. */
 void commit_close_tables(partition *self);
+/* Ends a commit that was replayed. */
+void commit_end_replayed(partition *self);
 
 /* Sends the batches of the commits that have become durable. */
 void commit_publish(partition *self);

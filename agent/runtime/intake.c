@@ -149,7 +149,8 @@ static audience audience_of(intake *self, const stream_feed *line)
             return AUDIENCE_WAITING;
         if (is_held || !view_is_running((*each)->owner) || is_ahead_of_backlog(self, *each))
             result = MAX(result, AUDIENCE_WAITING);
-        else if (retention_has_room(self->home, (*each)->owner->output, &ignored))
+        else if ((*each)->owner->trigger ||
+                 retention_has_room(self->home, (*each)->owner->output, &ignored))
             result = AUDIENCE_READY;
         else
             return AUDIENCE_WAITING;
@@ -195,11 +196,17 @@ static bool input_row_by_row(intake *self, stream_feed *line, const topic *sourc
     for (uint32_t row = 0; is_admitted && row < rows->rows; row++) {
         batch *one = batch_slice(rows, row, 1, self->home->scratch);
         one->header.seq += row;
-        if (row + 1 < rows->rows)
+        if (row + 1 < rows->rows) {
             one->header.watermark_us = WATERMARK_NONE;
+            one->header.end_of_commit = false;
+        }
+        if (row > 0 && one->header.atomic)
+            one->header.atomic = ATOMIC_CONTINUES;
         self->bytes.size = 0;
         frame_encode(one, false, &self->bytes);
         note_input(self->home, source, line->at.epoch, buffer_slice(&self->bytes));
+        if (!rows->header.atomic)
+            commit_let_triggers_run(self->home);
     }
     arena_destroy(&memory);
     return rows != NULL;

@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/event_index.h"
 #include "agent/runtime/expiry.h"
 #include "agent/runtime/notes.h"
 
 static size_t state_bytes(const view *subject)
 {
+    if (subject->trigger)
+        return inbox_bytes(&subject->trigger->waiting);
     return subject->pipeline ? pipeline_statistics(subject->pipeline).state_bytes : 0;
 }
 
@@ -16,12 +19,13 @@ static size_t topic_bytes(const topic *subject)
     return (subject->table ? ctable_bytes(subject->table) : 0) +
            (subject->history ? history_statistics(subject->history).memory_bytes : 0) +
            (subject->expiry ? ctable_bytes(subject->expiry->times) : 0) +
-           (subject->events ? event_index_bytes(subject->events) : 0);
+           (subject->events ? event_index_bytes(subject->events) : 0) + subject->derived.bytes;
 }
 
 size_t memory_of_view(const view *subject)
 {
-    return state_bytes(subject) + (subject->output->table ? topic_bytes(subject->output) : 0);
+    const topic *output = subject->output;
+    return state_bytes(subject) + (output && output->table ? topic_bytes(output) : 0);
 }
 
 void memory_explain_pause(const view *paused, error *err)
@@ -79,7 +83,7 @@ static const view *measure(partition *self)
         const size_t before = it->measured_bytes;
         it->measured_bytes = memory_of_view(it);
         self->memory_bytes += state_bytes(it);
-        if (it->measured_bytes > before && !it->is_paused &&
+        if (it->measured_bytes > before && !it->is_paused && !it->trigger &&
             (!largest || it->measured_bytes > largest->measured_bytes))
             largest = it;
     }
@@ -116,6 +120,12 @@ bool memory_has_room(const partition *self, const topic *target, error *err)
         return false;
     const char *name = topic_as_named(target)->definition->name;
     VECTOR_EACH (input, target->consumers) {
+        const trigger *fed = (*input)->owner->trigger;
+        if (fed && fed->is_full)
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "%s takes no more rows until trigger %s has caught up with its "
+                             "changes; see weir.triggers",
+                             name, trigger_name(fed));
         if ((*input)->owner->is_paused) {
             memory_explain_pause((*input)->owner, err);
             return error_context(err, "%s takes no more rows", name);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/procedures/dataflows.h"
 #include "agent/runtime/edits.h"
 #include "agent/runtime/event_index.h"
 #include "agent/runtime/mirrors.h"
@@ -91,6 +92,11 @@ static bool apply_catalog(partition *self, topic *unused, map_reader *note)
     return true;
 }
 
+static void submit_for(partition *self, record_kind kind, buffer *note, const view *subject)
+{
+    submit(self, kind, note, subject->definition->options.durable);
+}
+
 static map_writer note_about_view(buffer *out, const view *subject)
 {
     map_writer note = map_begin(out);
@@ -151,7 +157,7 @@ void note_tick(partition *self, const view *subject, int64_t now_us)
     buffer out = {0};
     map_writer note = note_about_view(&out, subject);
     pack_int(map_key(&note, "time"), now_us);
-    submit_about(self, RECORD_TICK, &out, subject->output);
+    submit_for(self, RECORD_TICK, &out, subject);
 }
 
 static bool apply_tick(partition *self, topic *unused, map_reader *note)
@@ -167,7 +173,7 @@ void note_close_windows(partition *self, const view *subject)
 {
     buffer out = {0};
     note_about_view(&out, subject);
-    submit_about(self, RECORD_CLOSE_WINDOWS, &out, subject->output);
+    submit_for(self, RECORD_CLOSE_WINDOWS, &out, subject);
 }
 
 static bool apply_close_windows(partition *self, topic *unused, map_reader *note)
@@ -185,7 +191,7 @@ void note_idle(partition *self, const view_input *input, int64_t watermark_us)
     map_writer note = note_about_view(&out, input->owner);
     pack_uint(map_key(&note, "input"), input->number);
     pack_int(map_key(&note, "watermark"), watermark_us);
-    submit_about(self, RECORD_IDLE, &out, input->owner->output);
+    submit_for(self, RECORD_IDLE, &out, input->owner);
 }
 
 static bool apply_idle(partition *self, topic *unused, map_reader *note)
@@ -250,9 +256,12 @@ static bool apply_input(partition *self, topic *source, map_reader *note)
 {
     const uint32_t epoch = (uint32_t)map_uint(note, "epoch");
     const batch *rows = read_rows(self, source, note);
-    if (rows)
-        commit_dispatch(source, epoch, rows);
-    return rows != NULL;
+    if (!rows)
+        return false;
+    if (rows->header.atomic != ATOMIC_CONTINUES)
+        commit_group_events(self, rows->header.atomic == ATOMIC_STARTS);
+    commit_dispatch(source, epoch, rows);
+    return true;
 }
 
 static void pack_rows_note(buffer *out, const topic *copy, slice frame_bytes)
@@ -369,7 +378,9 @@ void note_release(partition *self, const topic *target, uint64_t seq)
 
 static bool apply_release(partition *self, topic *target, map_reader *note)
 {
-    target->first_seq = map_uint(note, "seq");
+    const uint64_t seq = map_uint(note, "seq");
+    target->first_seq = MAX(target->first_seq, seq);
+    unlogged_release(&target->derived, seq);
     if (target->events)
         event_index_release(target->events, target->first_seq);
     /* Recovery tells the log once, when it has read it to the end. */
@@ -488,6 +499,19 @@ static bool apply_erasing(partition *self, topic *table, map_reader *note)
     return true;
 }
 
+/* Only recovery applies these two, which agent/procedures writes. */
+static bool apply_progress(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    return dataflows_apply_progress(self->flows, note);
+}
+
+static bool apply_derived(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused;
+    return dataflows_derive(self->flows, note);
+}
+
 static const struct {
     bool (*apply)(partition *self, topic *subject, map_reader *note);
     bool has_topic;
@@ -513,6 +537,8 @@ static const struct {
     [RECORD_RHYTHM] = {apply_rhythm, false},
     [RECORD_ERASED_KEYS] = {apply_erased_keys, true},
     [RECORD_ERASING] = {apply_erasing, true},
+    [RECORD_PROGRESS] = {apply_progress, false},
+    [RECORD_DERIVED] = {apply_derived, false},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

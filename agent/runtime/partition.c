@@ -1,5 +1,6 @@
 #include "agent/runtime/partition.h"
 
+#include "agent/procedures/dataflows.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/commit.h"
 #include "agent/runtime/history_files.h"
@@ -37,6 +38,7 @@ partition *partition_open(const platform *host, const partition_options *options
     self->scratch = arena_new();
     self->open = open_commit_new(self);
     self->checkpoints = checkpointer_new(self);
+    self->flows = dataflows_new(self);
     partition_adopt_catalog(self, catalog_new());
     if (!open_files(self, err) || !partition_recover(self, err))
         partition_destroy(&self);
@@ -49,6 +51,7 @@ void partition_destroy(partition **self)
     if (!it)
         return;
     checkpointer_destroy(&it->checkpoints);
+    dataflows_destroy(&it->flows);
     VECTOR_EACH (each, it->analyses)
         analysis_destroy(each);
     VECTOR_EACH (each, it->views)

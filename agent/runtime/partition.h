@@ -18,6 +18,7 @@
 
 typedef struct open_commit open_commit;
 typedef struct checkpointer checkpointer;
+typedef struct dataflows dataflows;
 
 typedef struct {
     const char *name;
@@ -48,6 +49,7 @@ struct partition {
     VECTOR(topic *) topics;      /* by rising id */
     VECTOR(view *) views;        /* the same */
     VECTOR(analysis *) analyses; /* the RHYTHM views, which are not among those */
+    dataflows *flows;            /* runs the triggers, each of which has one of `views` */
     VECTOR(source_mark) sources;
     roster roster;
 
@@ -57,6 +59,8 @@ struct partition {
         system_time_us; /* of the open commit: its time, unless a publisher gave an earlier one */
     open_commit *open;
     arena *scratch; /* for one batch on its way through the views */
+    /* Of that batch's first row, and of the next batch's; see agent/procedures/inbox.h. */
+    uint64_t wave, next_wave;
     bool replaying;
     bool is_loading; /* a checkpoint */
 

@@ -13,9 +13,6 @@ typedef struct {
     evaluation context;
 } attempt;
 
-static const schema no_fields;
-static const batch one_row = {.schema = &no_fields, .rows = 1};
-
 static bool is_one_empty_row(const plan_node *node)
 {
     return node->kind == PLAN_VALUES && node->values.rows == 1 && node->schema.count == 0;
@@ -78,7 +75,8 @@ static bool find_system_time(attempt *self, int64_t *time_us)
 {
     version_bounds bounds = self->input->versions;
     if (bounds.system_instant) {
-        const column instant = expr_evaluate(bounds.system_instant, &one_row, &self->context);
+        const column instant =
+            expr_evaluate(bounds.system_instant, &batch_of_nothing, &self->context);
         if (has_failed(self) || column_is_null(&instant, 0))
             return false;
         bounds.system = period_at(instant.ints[0]);
@@ -115,7 +113,7 @@ static void keep_if(attempt *self, const expr *condition, batch *row)
 
 static batch *look_up(attempt *self, const plan_node *node)
 {
-    const column *key = evaluate_all(self, &node->lookup.keys, &one_row);
+    const column *key = evaluate_all(self, &node->lookup.keys, &batch_of_nothing);
     if (has_failed(self))
         return NULL;
     batch *row = self->source->history ? find_version(self, key, node->lookup.keys.count)

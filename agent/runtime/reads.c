@@ -52,6 +52,8 @@ bool read_locate(partition *self, const topic *source, topic_start start, read_s
         if (!commit_log_flush(self->log, false, err) ||
             !commit_log_seek_time(self->log, id, start.time_us, &found->position.seq, err))
             return stop_on(self, err);
+        found->position.seq =
+            MIN(found->position.seq, unlogged_seek_time(&source->derived, start.time_us));
         found->position.seq = MAX(MIN(found->position.seq, source->head.seq), source->first_seq);
         break;
     case FROM_VIEW:
@@ -80,6 +82,11 @@ bool read_locate(partition *self, const topic *source, topic_start start, read_s
 bool read_batch(partition *self, const topic *source, uint64_t seq, log_record *found, error *err)
 {
     ASSERT(seq >= source->first_seq && seq < source->head.seq);
+    const log_record *derived = unlogged_find(&source->derived, seq);
+    if (derived) {
+        *found = *derived;
+        return true;
+    }
     if (!commit_log_flush(self->log, false, err) ||
         !commit_log_read(self->log, source->definition->id, seq, found, err))
         return stop_on(self, err);

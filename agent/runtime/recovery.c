@@ -45,7 +45,7 @@ static bool replay_record(void *context, const log_record *record, error *err)
     self->logged_bytes += record->payload.size + sizeof *record;
     switch (record->kind) {
     case RECORD_COMMIT:
-        commit_close_tables(self);
+        commit_end_replayed(self);
         self->commit = record->seq;
         self->commit_time_us = self->system_time_us = record->time_us;
         return true;
@@ -78,7 +78,7 @@ bool partition_recover(partition *self, error *err)
     self->replaying = true;
     const bool replayed = checkpointer_load(self->checkpoints, &loaded, err) &&
                           commit_log_replay(self->log, loaded.position, replay_record, self, err);
-    commit_close_tables(self);
+    commit_end_replayed(self);
     self->replaying = false;
     if (self->has_stopped)
         *err = self->failure;

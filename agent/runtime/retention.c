@@ -5,6 +5,8 @@
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
 
+#define MAX_UNLOGGED_BYTES (8 << 20)
+
 static uint64_t needed_by(const partition *self, const topic *target, const dependant *reader)
 {
     const view *local = partition_view(self, reader->view_id);
@@ -42,7 +44,10 @@ static bool first_wanted(partition *self, const topic *target, uint64_t *seq, er
         !commit_log_seek_time(self->log, definition->id, oldest_us, seq, err) ||
         (max_bytes && !commit_log_seek_size(self->log, definition->id, max_bytes, &by_size, err)))
         return false;
-    *seq = MAX(*seq, by_size);
+    const uint64_t kept_seq = unlogged_seek_time(&target->derived, oldest_us);
+    if (max_bytes && by_size == UINT64_MAX && target->derived.bytes > 0)
+        by_size = unlogged_seek_size(&target->derived, max_bytes);
+    *seq = MAX(MIN(*seq, kept_seq), by_size);
     return true;
 }
 
@@ -71,6 +76,20 @@ void retention_apply(partition *self, topic *target)
     }
 }
 
+void retention_trim_unlogged(partition *self, topic *target)
+{
+    if (target->derived.bytes <= MAX_UNLOGGED_BYTES)
+        return;
+    uint64_t view_id;
+    const uint64_t needed = first_needed(self, target, &view_id);
+    const uint64_t wanted = unlogged_seek_size(&target->derived, MAX_UNLOGGED_BYTES * 3 / 4);
+    if (needed < wanted)
+        return;
+    commit_begin(self, 0);
+    note_release(self, target, wanted);
+    commit_end(self);
+}
+
 static bool is_over(const partition *self, const topic *target)
 {
     const relation *definition = target->definition;
@@ -94,10 +113,10 @@ static bool has_own_room(partition *self, topic *target, error *err)
                              reader->name);
         if (reader)
             return error_set(err, SQLSTATE_UNAVAILABLE,
-                             "%s is at its retention_bytes (%" PRId64 "), and view %s on agent %s "
+                             "%s is at its retention_bytes (%" PRId64 "), and %s %s on agent %s "
                              "has not read its oldest events yet",
                              target->definition->name, target->definition->options.retention_bytes,
-                             reader->name, reader->agent);
+                             reader->query ? "view" : "trigger", reader->name, reader->agent);
     }
     return true;
 }

@@ -7,6 +7,8 @@
 /* Between commits. */
 void retention_apply(partition *self, topic *target);
 
+/* The same for the frames that are only in memory, of which a topic keeps a few megabytes. */
+void retention_trim_unlogged(partition *self, topic *target);
 /* Whether events may be written to the topic now. They may not while it, or a view of it in this
  * partition, is over its retention_bytes because another view or a sink lags. */
 bool retention_has_room(partition *self, topic *target, error *err);

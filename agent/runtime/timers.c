@@ -22,7 +22,7 @@ static int64_t complete_until(const intake *inputs, const view *reader, int64_t 
 /* Returns the wall time at which to look again. */
 static int64_t tick_view(partition *home, const intake *inputs, const view *reader, int64_t now_us)
 {
-    const int64_t wake_us = pipeline_wake_time(reader->pipeline);
+    const int64_t wake_us = view_wake_time(reader);
     if (wake_us > now_us)
         return wake_us;
     const int64_t until_us = complete_until(inputs, reader, now_us);
@@ -101,7 +101,7 @@ int64_t timers_step(partition *home, const intake *inputs)
             wake_us = now_us;
     }
     VECTOR_EACH (each, home->views) {
-        if (!(*each)->pipeline || !view_is_running(*each))
+        if (!view_is_running(*each))
             continue;
         if ((*each)->inputs.count > 1)
             release_idle_inputs(home, inputs, *each, now_us);

@@ -3,6 +3,7 @@
 
 #include <czmq.h>
 
+#include "agent/runtime/unlogged.h"
 #include "cached_table/history/history.h"
 #include "topics/mirror_steps.h"
 #include "topics/state_file.h"
@@ -49,6 +50,7 @@ struct topic {
     int64_t idled_at_us; /* when silence last moved the watermark */
     event_index *events; /* of a stream */
     expiry *expiry;      /* of a table with a ttl */
+    unlogged derived;    /* what a dataflow with weak recovery has written */
     uint64_t bytes, rejected_events;
     VECTOR(uint64_t) epoch_ends; /* the head's `seq` when epoch i + 1 ended */
     VECTOR(dependant) dependants;
@@ -73,9 +75,13 @@ struct topic {
     VECTOR(view_input *) consumers;
     VECTOR(analysis *) listeners;
     VECTOR(topic *) bounded; /* those with retention_bytes that its batches lead to; itself too */
-    bool row_at_a_time;      /* see find_feedback() in wiring.c */
+    bool row_at_a_time;      /* see feedback.h */
+    /* Views lead from it to something that must see each transaction before the next one runs. */
+    bool is_watched;
+    bool is_followed; /* by more than the triggers here, so that it is always logged */
     uint64_t written_in_commit;
     uint64_t closed_in_commit;
+    uint64_t atomic_group; /* of its last batch; see commit_group_events() */
 };
 
 static inline bool topic_is_table(const topic *self)

@@ -1,5 +1,6 @@
 #include "agent/runtime/view.h"
 
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/commit.h"
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
@@ -21,13 +22,13 @@ static void reject(void *context, const batch *rows, uint32_t row, const char *r
         commit_reject_row(self->home, self->output, rows, row, reason);
 }
 
-static view *view_allocate(partition *home, uint64_t id, topic *output)
+static view *view_allocate(partition *home, uint64_t id, const relation *definition, topic *output)
 {
     view *self = NEW(view);
     self->id = id;
     self->home = home;
     self->output = output;
-    self->definition = relation_retain(output->definition);
+    self->definition = relation_retain(definition);
     self->memory = arena_new();
     return self;
 }
@@ -57,7 +58,7 @@ static void fail(view *self)
 
 view *view_new(partition *home, topic *output)
 {
-    view *self = view_allocate(home, output->definition->id, output);
+    view *self = view_allocate(home, output->definition->id, output->definition, output);
     self->plan = plan_view(self->definition, self->memory, &self->failure);
     if (!self->plan) {
         fail(self);
@@ -77,8 +78,19 @@ view *view_new(partition *home, topic *output)
 
 view *view_new_forwarder(partition *home, topic *source, topic *output)
 {
-    view *self = view_allocate(home, source->definition->id, output);
+    view *self = view_allocate(home, source->definition->id, output->definition, output);
     add_input(self, source, INPUT_EVENTS, &self->definition->schema);
+    return self;
+}
+
+view *view_new_for_trigger(partition *home, const relation *definition)
+{
+    view *self = view_allocate(home, definition->id, definition, NULL);
+    topic *source = partition_topic(home, definition->inputs.items[0]->id);
+    add_input(self, source, topic_is_table(source) ? INPUT_ROWS : INPUT_EVENTS, NULL);
+    self->trigger = trigger_new(self, source);
+    /* No change to a table may go by before the next step. */
+    self->started = definition->since_now;
     return self;
 }
 
@@ -89,6 +101,7 @@ void view_destroy(view **self)
         return;
     if (it->pipeline)
         pipeline_destroy(&it->pipeline);
+    trigger_destroy(&it->trigger);
     arena_destroy(&it->memory);
     relation_release(&it->definition);
     VECTOR_FREE(it->inputs);
@@ -108,7 +121,8 @@ bool view_has_tables(const view *self)
 
 bool view_is_running(const view *self)
 {
-    return self->started && !self->has_failed && !self->is_paused && view_has_tables(self);
+    return self->started && !self->has_failed && !self->is_paused &&
+           !(self->trigger && self->trigger->is_full) && view_has_tables(self);
 }
 
 bool view_input_is_at(const view_input *self, topic_position place)
@@ -152,7 +166,8 @@ static void mark_after_idling(view_input *input, batch *rows, arena *memory)
 void view_push(view_input *input, const batch *rows)
 {
     view *self = input->owner;
-    batch conformed = *batch_conform(rows, input->fields, self->home->scratch);
+    batch conformed =
+        self->trigger ? *rows : *batch_conform(rows, input->fields, self->home->scratch);
     if (input->was_idle)
         mark_after_idling(input, &conformed, self->home->scratch);
     input->position.seq = rows->header.seq + rows->header.events;
@@ -160,20 +175,35 @@ void view_push(view_input *input, const batch *rows)
     if (rows->rows > 0)
         input->arrival_us = MAX(input->arrival_us, rows->header.commit_time_us);
 
-    if (self->pipeline)
+    if (self->trigger)
+        trigger_receive(self->trigger, rows);
+    else if (self->pipeline)
         after_work(self, pipeline_push(self->pipeline, input->number, &conformed, call_for(self)));
     else if (rows->rows > 0)
         commit_queue(self->home, self->output, &conformed);
 }
 
+int64_t view_wake_time(const view *self)
+{
+    return self->trigger    ? trigger_wake_time(self->trigger)
+           : self->pipeline ? pipeline_wake_time(self->pipeline)
+                            : TIME_MAX;
+}
+
 void view_tick(view *self, int64_t now_us)
 {
-    after_work(self, pipeline_tick(self->pipeline, now_us, call_for(self)));
+    if (self->trigger)
+        inbox_close(&self->trigger->waiting);
+    else
+        after_work(self, pipeline_tick(self->pipeline, now_us, call_for(self)));
 }
 
 void view_close_windows(view *self)
 {
-    after_work(self, pipeline_close_windows(self->pipeline, call_for(self)));
+    if (self->trigger)
+        inbox_close(&self->trigger->waiting);
+    else
+        after_work(self, pipeline_close_windows(self->pipeline, call_for(self)));
 }
 
 void view_skip_idle(view_input *input, int64_t watermark_us)
@@ -209,6 +239,8 @@ void view_start(view *self)
     self->home->reshaped_in_commit = self->home->commit;
     VECTOR_EACH (input, self->inputs)
         input->arrival_us = self->home->commit_time_us;
+    if (self->trigger)
+        trigger_start(self->trigger);
     if (!self->pipeline)
         return;
     if (!pipeline_start(self->pipeline, call_for(self)))
@@ -237,6 +269,8 @@ void view_save(const view *self, state_writer *out)
     }
     if (self->pipeline && !self->has_failed)
         pipeline_save(self->pipeline, out);
+    if (self->trigger)
+        trigger_save(self->trigger, out);
 }
 
 void view_load(view *self, state_reader *in)
@@ -272,4 +306,6 @@ void view_load(view *self, state_reader *in)
     }
     if (self->pipeline && !self->has_failed)
         pipeline_load(self->pipeline, in);
+    if (self->trigger)
+        trigger_load(self->trigger, in);
 }

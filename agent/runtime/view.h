@@ -10,6 +10,7 @@
 typedef struct partition partition;
 typedef struct view view;
 typedef struct mirror_gate mirror_gate;
+typedef struct trigger trigger;
 
 struct view_input {
     view *owner;
@@ -27,7 +28,8 @@ struct view_input {
 struct view {
     uint64_t id;
     partition *home;
-    topic *output;
+    topic *output;    /* NULL if it feeds a trigger */
+    trigger *trigger; /* or NULL */
     VECTOR(view_input) inputs;
     bool started;   /* its tables were loaded, and it has read their rows */
     bool is_paused; /* for its memory: it takes no events */
@@ -40,13 +42,15 @@ struct view {
     relation *definition; /* as it was planned */
     arena *memory;
     const plan *plan;
-    pipeline *pipeline; /* NULL in a forwarder, and if planning failed */
+    pipeline *pipeline; /* NULL in a forwarder, for a trigger, and if planning failed */
 };
 
 /* The partition must have the topics of all its inputs. */
 view *view_new(partition *home, topic *output);
 /* Copies another agent's rejected rows into weir.rejected. It goes by the source's id. */
 view *view_new_forwarder(partition *home, topic *source, topic *output);
+/* Takes the rows of a trigger's source for it. It goes by the trigger's id. */
+view *view_new_for_trigger(partition *home, const relation *definition);
 void view_destroy(view **self);
 
 /* Whether every table that it reads is loaded, live and not catching up (promise 7). */
@@ -54,6 +58,9 @@ bool view_has_tables(const view *self);
 bool view_is_running(const view *self);
 /* Whether this stream input would take the batch that starts at `place`. */
 bool view_input_is_at(const view_input *self, topic_position place);
+
+/* When view_tick() has work, or TIME_MAX. */
+int64_t view_wake_time(const view *self);
 
 /* These run in the open commit. */
 void view_start(view *self);

@@ -1,8 +1,8 @@
 /* Makes a partition's topics and views, and the links between them, match the catalog. */
+#include "agent/procedures/dataflows.h"
+#include "agent/runtime/feedback.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/rhythm/analysis.h"
-
-typedef VECTOR(topic *) topic_list;
 
 /* The first agent gathers the rows that each other agent rejects. */
 static bool is_rejected_outbox(const catalog *relations, uint64_t id)
@@ -108,112 +108,28 @@ static void match_dependants(partition *self)
     }
 }
 
-/* Whether rejected rows lead to that relation. Inputs have lower ids than their views, so one pass
- * finds all that they lead to, however many paths there are. */
-static bool derives_from_rejected(const catalog *relations, uint64_t id)
+static view *new_view_for(partition *self, const relation *definition)
 {
-    VECTOR(uint64_t) reached = {0};
-    bool is_reached = false;
-    VECTOR_EACH (each, relations->relations) {
-        is_reached = relation_is_system(*each) && (*each)->kind == RELATION_STREAM;
-        VECTOR_EACH (source, reached)
-            is_reached = is_reached || relation_reads(*each, *source);
-        if ((*each)->id == id)
-            break;
-        if (is_reached)
-            VECTOR_PUSH(reached, (*each)->id);
-    }
-    VECTOR_FREE(reached);
-    return is_reached;
+    topic *own = partition_topic(self, definition->id);
+    if (definition->kind == RELATION_TRIGGER)
+        return partition_owns(self, definition) && !relation_is_window(definition->inputs.items[0])
+                   ? view_new_for_trigger(self, definition)
+                   : NULL;
+    if (own && own->owned && definition->query)
+        return relation_has_rhythm(definition) ? NULL : view_new(self, own);
+    return own && is_rejected_outbox(self->catalog, definition->id) && gathers_rejected(self)
+               ? view_new_forwarder(self, own, partition_topic(self, TOPIC_REJECTED))
+               : NULL;
 }
 
 /* Ids only grow, so new views go at the end. */
 static void add_views(partition *self)
 {
-    VECTOR_EACH (each, self->topics) {
-        const relation *definition = (*each)->definition;
-        if (partition_view(self, definition->id) || relation_has_rhythm(definition))
-            continue;
-        if ((*each)->owned && definition->query) {
-            view *added = view_new(self, *each);
-            added->keeps_rejected = !derives_from_rejected(self->catalog, definition->id);
+    VECTOR_EACH (each, self->catalog->relations) {
+        view *added = partition_view(self, (*each)->id) ? NULL : new_view_for(self, *each);
+        if (added)
             VECTOR_PUSH(self->views, added);
-        } else if (is_rejected_outbox(self->catalog, definition->id) && gathers_rejected(self)) {
-            topic *all = partition_topic(self, TOPIC_REJECTED);
-            VECTOR_PUSH(self->views, view_new_forwarder(self, *each, all));
-        }
     }
-}
-
-static bool list_has(const topic_list *list, const topic *wanted)
-{
-    VECTOR_EACH (each, *list)
-        if (*each == wanted)
-            return true;
-    return false;
-}
-
-/* Adds the topic and all in this partition whose batches lead to its batches. */
-static void add_ancestors(const partition *self, topic *from, topic_list *found)
-{
-    if (list_has(found, from))
-        return;
-    VECTOR_PUSH(*found, from);
-    if (from->timeline || from->current)
-        add_ancestors(self, from->timeline ? from->timeline : from->current, found);
-    const view *writer = from->owned ? partition_view(self, from->definition->id) : NULL;
-    if (writer)
-        VECTOR_EACH (input, writer->inputs)
-            if (input->mode != INPUT_LOOKUP)
-                add_ancestors(self, input->source, found);
-}
-
-static void mark_shared_streams(topic_list *some, topic_list *others)
-{
-    VECTOR_EACH (shared, *some)
-        if (!topic_is_table(*shared) && list_has(others, *shared))
-            (*shared)->row_at_a_time = true;
-    VECTOR_FREE(*some);
-    VECTOR_FREE(*others);
-}
-
-static void add_scanned(const partition *self, const view *reader, const plan_node *node,
-                        topic_list *found)
-{
-    if (!node)
-        return;
-    if (node->kind == PLAN_SCAN)
-        add_ancestors(self, reader->inputs.items[node->scan.input].source, found);
-    add_scanned(self, reader, node->input, found);
-    add_scanned(self, reader, node->right, found);
-}
-
-static void find_interleaving(const partition *self, const view *reader, const plan_node *node)
-{
-    if (!node)
-        return;
-    if (node->kind == PLAN_SPECIAL && node->special.follows_arrival) {
-        topic_list of_left = {0}, of_right = {0};
-        add_scanned(self, reader, node->input, &of_left);
-        add_scanned(self, reader, node->right, &of_right);
-        mark_shared_streams(&of_left, &of_right);
-    }
-    find_interleaving(self, reader, node->input);
-    find_interleaving(self, reader, node->right);
-}
-
-/* Where a stream is joined to a table that the same events also write, or reaches an operator such
- * as a union by both sides, the result would depend on the batch that an event came in. Such events
- * go through the views one at a time (promise 5). */
-static void find_feedback(const partition *self, const view *reader)
-{
-    topic_list of_tables = {0}, of_streams = {0};
-    VECTOR_EACH (input, reader->inputs)
-        add_ancestors(self, input->source, input->mode == INPUT_LOOKUP ? &of_tables : &of_streams);
-    mark_shared_streams(&of_tables, &of_streams);
-    /* The order of a table's changes is not promised. */
-    if (!reader->output->table)
-        find_interleaving(self, reader, reader->plan->root);
 }
 
 static void link_bounded(partition *self)
@@ -224,7 +140,7 @@ static void link_bounded(partition *self)
     VECTOR_EACH (each, self->topics) {
         ancestors.count = 0;
         if ((*each)->owned && (*each)->definition->options.retention_bytes)
-            add_ancestors(self, *each, &ancestors);
+            feedback_add_ancestors(self, *each, &ancestors);
         VECTOR_EACH (ancestor, ancestors)
             VECTOR_PUSH((*ancestor)->bounded, *each);
     }
@@ -233,21 +149,17 @@ static void link_bounded(partition *self)
 
 static void link_consumers(partition *self)
 {
-    VECTOR_EACH (each, self->topics) {
+    VECTOR_EACH (each, self->topics)
         (*each)->consumers.count = 0;
-        (*each)->row_at_a_time = false;
-    }
-    VECTOR_EACH (each, self->views) {
+    VECTOR_EACH (each, self->views)
         VECTOR_EACH (input, (*each)->inputs)
             if (input->mode != INPUT_LOOKUP)
                 VECTOR_PUSH(input->source->consumers, input);
-        if ((*each)->inputs.count > 1)
-            find_feedback(self, *each);
-    }
 }
 
 void partition_adopt_catalog(partition *self, catalog *next)
 {
+    dataflows_unwire(self->flows);
     if (self->catalog)
         catalog_destroy(&self->catalog);
     self->catalog = next;
@@ -259,5 +171,7 @@ void partition_adopt_catalog(partition *self, catalog *next)
     add_views(self);
     analyses_add(self);
     link_consumers(self);
+    dataflows_wire(self->flows);
+    feedback_mark(self);
     link_bounded(self);
 }

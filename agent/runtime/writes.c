@@ -180,6 +180,20 @@ static uint32_t upsert(partition *self, topic *target, const batch *rows, uint64
     return result.replaced_recent;
 }
 
+static uint32_t admit_events(admission *self, batch rows, const frame *encoded)
+{
+    partition *home = self->home;
+    if (!self->target->row_at_a_time || self->events->is_one_batch)
+        return write_append_events(home, self->target, rows, encoded);
+    uint32_t behind = 0;
+    for (uint32_t row = 0; row < rows.rows; row++) {
+        behind += write_append_events(home, self->target,
+                                      *batch_slice(&rows, row, 1, home->scratch), NULL);
+        commit_let_triggers_run(home);
+    }
+    return behind;
+}
+
 static void admit(admission *self, const event_group *group)
 {
     batch rows = *sift(self, group);
@@ -196,8 +210,8 @@ static void admit(admission *self, const event_group *group)
             upsert(self->home, self->target, &rows,
                    self->first_commit ? self->first_commit : self->home->commit);
     else
-        self->result->behind += write_append_events(
-            self->home, self->target, rows, rows.rows == group->rows->rows ? group->encoded : NULL);
+        self->result->behind +=
+            admit_events(self, rows, rows.rows == group->rows->rows ? group->encoded : NULL);
 }
 
 bool write_publication(partition *self, topic *target, const publication *events, arena *memory,
@@ -223,6 +237,7 @@ bool write_publication(partition *self, topic *target, const publication *events
         return false;
 
     commit_begin(self, 0);
+    commit_group_events(self, events->is_one_batch);
     if (has_news && events->system_time_us)
         note_system_time(self, *events->system_time_us);
     for (size_t at = 0; at < events->group_count; at++)

@@ -19,6 +19,7 @@ typedef struct {
     const uint64_t *digest;
     const int64_t *system_time_us; /* for a table with history; NULL for the commit's time */
     bool is_atomic;                /* one bad event fails all */
+    bool is_one_batch;             /* for triggers; else each event is an atomic batch */
     event_group *groups;
     size_t group_count;
 } publication;

@@ -79,6 +79,9 @@ typedef struct {
                     .max = INT32_MAX),                                                             \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
                     "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
+        ROLE_OPTION("procedure-timeout-ms", "N", OPTION_INTEGER, limits.procedure_timeout_ms,      \
+                    "when a procedure that has no time_limit is stopped (default 2000)", .min = 1, \
+                    .max = INT32_MAX),                                                             \
         ROLE_OPTION("max-memory-bytes", "SIZE", OPTION_BYTES, limits.max_memory_bytes,             \
                     "for the tables and views of an agent (default 80% of the machine or cgroup)", \
                     .min = 1, .max = 1024 * 1024 * GIBIBYTE),                                      \

@@ -119,6 +119,7 @@ static bool drop_column(change *self, relation *owner, const ast_alter *action)
     const uint32_t id = columns->fields[at].id;
     const char *need = columns_include(owner->key, id)          ? "primary key"
                        : owner->watermark_column == id          ? "watermark"
+                       : owner->options.batch_column == id      ? "option batch_column"
                        : owner->options.valid_from_column == id ? "option valid_from"
                        : owner->options.valid_to_column == id   ? "option valid_to"
                                                                 : NULL;

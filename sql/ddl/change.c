@@ -37,6 +37,8 @@ void change_put(change *self, relation *definition)
 
 static bool is_called(const relation *found, ast_object called)
 {
+    if (relation_is_window(found) || called == OBJECT_WINDOW)
+        return relation_is_window(found) && called == OBJECT_WINDOW;
     switch (called) {
     case OBJECT_STREAM:
         return found->kind == RELATION_STREAM;
@@ -65,6 +67,7 @@ static bool check_subject(change *self, const relation *found, identifier name, 
         [OBJECT_INDEX] = "a stream or a CTable, which can have indexes",
         [OBJECT_SOURCE] = "a source",
         [OBJECT_SINK] = "a sink",
+        [OBJECT_WINDOW] = "a window",
     };
     if (!found)
         return change_locate(self, name.position);
@@ -73,7 +76,8 @@ static bool check_subject(change *self, const relation *found, identifier name, 
                            "\"%s\" is a system relation and cannot be changed", name.name);
     if (!is_called(found, called))
         return change_fail(self, name, SQLSTATE_WRONG_KIND, "\"%s\" is a %s, not %s", name.name,
-                           relation_kind_name(found->kind), words[called]);
+                           relation_is_window(found) ? "window" : relation_kind_name(found->kind),
+                           words[called]);
     return true;
 }
 
@@ -98,7 +102,7 @@ bool change_name_is_taken(const change *self, const char *name)
     return catalog_find(self->next, name) || change_find_index(self, name, &at);
 }
 
-bool change_check_new_name(change *self, identifier name)
+bool change_check_spelling(change *self, identifier name)
 {
     if (strncmp(name.name, "weir.", strlen("weir.")) == 0)
         return change_fail(self, name, SQLSTATE_READ_ONLY,
@@ -111,10 +115,16 @@ bool change_check_new_name(change *self, identifier name)
         if ((unsigned char)*c < ' ')
             return change_fail(self, name, SQLSTATE_BAD_DEFINITION,
                                "the name of a relation cannot hold control characters");
-    if (change_name_is_taken(self, name.name))
-        return change_fail(self, name, SQLSTATE_DUPLICATE_RELATION,
-                           "relation \"%s\" already exists", name.name);
     return true;
+}
+
+bool change_check_new_name(change *self, identifier name)
+{
+    if (!change_check_spelling(self, name))
+        return false;
+    return !change_name_is_taken(self, name.name) ||
+           change_fail(self, name, SQLSTATE_DUPLICATE_RELATION, "relation \"%s\" already exists",
+                       name.name);
 }
 
 static bool apply(change *self)
@@ -122,7 +132,10 @@ static bool apply(change *self)
     switch (self->ddl->kind) {
     case DDL_CREATE:
     case DDL_CREATE_VIEW:
+    case DDL_CREATE_WINDOW:
         return create_relation(self);
+    case DDL_CREATE_ROUTINE:
+        return create_routine(self);
     case DDL_CREATE_SOURCE:
     case DDL_CREATE_MIRROR:
     case DDL_CREATE_SINK:
@@ -132,23 +145,33 @@ static bool apply(change *self)
     case DDL_CREATE_INDEX:
         return create_index(self);
     case DDL_DROP:
-        return self->ddl->object == OBJECT_INDEX ? drop_indexes(self) : drop_relations(self);
+        return self->ddl->object == OBJECT_INDEX       ? drop_indexes(self)
+               : self->ddl->object >= OBJECT_PROCEDURE ? drop_routines(self)
+                                                       : drop_relations(self);
     case DDL_ALTER:
         return alter_relation(self);
     }
     UNREACHABLE();
 }
 
+/* A relation that is new is one that no routine names. */
+static bool may_break_routines(const ast_ddl *ddl)
+{
+    return ddl->kind == DDL_DROP || ddl->kind == DDL_ALTER || ddl->kind == DDL_CREATE_ROUTINE ||
+           ddl->or_replace;
+}
+
 catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, error *err)
 {
     ASSERT(ddl->kind == STATEMENT_DDL);
     change self = {.ddl = ddl->ddl,
+                   .before = before,
                    .next = catalog_copy(before),
                    .notice = notice,
                    .scratch = arena_new(),
                    .err = err};
     self.next->version++;
-    if (!apply(&self))
+    if (!apply(&self) || (self.changed && may_break_routines(self.ddl) && !routines_check(&self)))
         catalog_destroy(&self.next);
     else if (!self.changed)
         self.next->version = before->version;

@@ -7,6 +7,7 @@
 
 typedef struct {
     const ast_ddl *ddl;
+    const catalog *before;
     catalog *next; /* with its new version already */
     bool changed;
     buffer *notice;
@@ -32,6 +33,8 @@ const relation *change_find_index(const change *self, const char *name, size_t *
 /* Relations and indexes share one space of names. */
 bool change_name_is_taken(const change *self, const char *name);
 bool change_check_new_name(change *self, identifier name);
+/* The part of that which does not ask whether the name is taken. */
+bool change_check_spelling(change *self, identifier name);
 
 /* The column's position, or -1 with an error that suggests a near name. */
 int columns_require(change *self, const relation *owner, identifier name);
@@ -53,7 +56,9 @@ void options_format(const relation *owner, buffer *out);
 /* Appends a length of time as an interval's text. */
 void options_format_duration(int64_t duration_us, buffer *out);
 
-/* Gives valid_from and valid_to, if they are among the options, their columns. */
+/* Gives the options that name a column that column, once there are some. */
+bool options_find_columns(change *self, relation *owner, ast_option_list options);
+/* The same for valid_from and valid_to. */
 bool history_find_columns(change *self, relation *owner, ast_option_list options);
 /* Whether the relation's columns, key and options fit its history, or its lack of one. */
 bool history_check(change *self, const relation *owner);
@@ -67,7 +72,14 @@ bool create_place(change *self, relation *made);
 /* Fails if a view or a sink needs the column, and else drops the indexes that have it. */
 bool alter_release_column(change *self, relation *owner, identifier name, uint32_t id);
 
+/* The columns and the extent of a procedure's window. */
+bool window_define(change *self, relation *window);
+/* After any change: fails if a routine can no longer run, or under CASCADE drops that too. */
+bool routines_check(change *self);
+
 bool create_relation(change *self);
+bool create_routine(change *self);
+bool drop_routines(change *self);
 bool create_outside(change *self);
 bool create_router(change *self);
 bool create_index(change *self);

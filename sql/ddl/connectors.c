@@ -71,19 +71,15 @@ static bool define_sink(change *self, relation *made)
 {
     const identifier from = self->ddl->outside.from;
     const relation *input = catalog_require(self->next, from.name, self->err);
-    if (!input)
+    if (!input || !catalog_check_public(input, self->err))
         return change_locate(self, from.position);
     if (!relation_has_topic(input) || !input->agent)
         return change_fail(self, from, SQLSTATE_WRONG_KIND,
                            "a sink reads a stream or a CTable, and \"%s\" is a %s", from.name,
                            relation_has_topic(input) ? "system table"
                                                      : relation_kind_name(input->kind));
-    relation *as_now = relation_copy(catalog_followed(self->next, input));
-    VECTOR_EACH (further, as_now->inputs)
-        relation_release(further);
-    as_now->inputs.count = 0;
-    as_now->query = NULL;
-    ARENA_PUSH(made->memory, made->inputs, as_now);
+    ARENA_PUSH(made->memory, made->inputs,
+               relation_copy_alone(catalog_followed(self->next, input)));
     made->kind = RELATION_SINK;
     made->agent = keep(made, input->agent);
     made->since_now = self->ddl->since_now;

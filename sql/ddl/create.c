@@ -1,4 +1,4 @@
-/* CREATE STREAM and CREATE CTABLE, from columns or from a query, and CREATE VIEW. */
+/* CREATE STREAM and CREATE CTABLE, from columns or from a query, CREATE VIEW and CREATE WINDOW. */
 #include "base/quantity.h"
 #include "sql/ddl/change.h"
 #include "sql/plan/planner.h"
@@ -198,9 +198,11 @@ bool create_relation(change *self)
     if (ddl->kind == DDL_CREATE_VIEW)
         made->query = arena_strdup(made->memory, ddl->query.name);
     bool ok = rhythm_define(self, made) && options_apply(self, made, ddl->options) &&
-              (made->query ? define_query(self, made) : define_columns(self, made)) &&
+              (made->query                      ? define_query(self, made)
+               : ddl->kind == DDL_CREATE_WINDOW ? window_define(self, made)
+                                                : define_columns(self, made)) &&
               (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
-              history_find_columns(self, made, ddl->options) && history_check(self, made) &&
+              options_find_columns(self, made, ddl->options) && history_check(self, made) &&
               (!old || check_replacement(self, old, made)) && create_place(self, made);
     if (ok && old)
         made->schema_version = old->schema_version + (made->schema.count > old->schema.count);

@@ -53,6 +53,8 @@ static const char *name_kinds(const change *self, const id_list *doomed, size_t 
 {
     for (size_t i = first; i < doomed->count; i++) {
         const relation *dependant = catalog_find_id(self->next, doomed->items[i]);
+        if (dependant->kind == RELATION_TRIGGER)
+            return "triggers";
         if (!dependant->query)
             return dependant->source_id ? "mirrors" : "sinks";
     }

@@ -109,7 +109,7 @@ static bool read_history(change *self, const option *which, relation *owner, ide
     return true;
 }
 
-/* There are no columns yet; history_find_columns() sees to the name. */
+/* There are no columns yet; options_find_columns() sees to the name. */
 static bool read_column(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)self, (void)which, (void)owner, (void)setting;
@@ -144,6 +144,7 @@ static const option known_options[] = {
     {"ttl", read_duration, FOR_CTABLES, .alterable = true, .positive = true, AT(ttl_us)},
     {"idle_timeout", read_duration, FOR_STREAMS, .alterable = true, .positive = true,
      AT(idle_timeout_us)},
+    {"batch_column", read_column, .scope = FOR_STREAMS},
     {"history", read_history, .alterable = true},
     {"history_retention", read_duration, FOR_HISTORIES, .alterable = true, .positive = true,
      AT(history_retention_us)},
@@ -247,6 +248,19 @@ bool options_apply(change *self, relation *owner, ast_option_list options)
     return true;
 }
 
+bool options_find_columns(change *self, relation *owner, ast_option_list options)
+{
+    VECTOR_EACH (written, options) {
+        if (strcmp(written->name.name, "batch_column") != 0)
+            continue;
+        const int at = columns_require(self, owner, written->setting);
+        if (at < 0)
+            return false;
+        owner->options.batch_column = owner->schema.fields[at].id;
+    }
+    return history_find_columns(self, owner, options);
+}
+
 void options_format_duration(int64_t duration_us, buffer *out)
 {
     value length = {.as_interval = {.micros = duration_us % DAY_US, .days = duration_us / DAY_US}};
@@ -281,6 +295,7 @@ void options_format(const relation *owner, buffer *out)
     sql_quote_literal(slice_of(owner->agent), out);
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
+    format_column(owner, "batch_column", actual.batch_column, out);
     if (actual.history)
         format_history(owner, out);
     for (size_t i = 0; i < COUNT_OF(known_options); i++) {

@@ -47,7 +47,7 @@ static void add_stream(listing *self, const relation *each)
 
 static void add_ctable(listing *self, const relation *each)
 {
-    if (each->kind != RELATION_CTABLE)
+    if (each->kind != RELATION_CTABLE || relation_is_window(each))
         return;
     add_text(self, each->name);
     add_text(self, each->agent);

@@ -19,7 +19,8 @@ const expr *expr_copy(const expr *self, arena *memory)
         return copy_constant(
             self->type, ((const late_parameters *)self->prepared)->values[self->index], memory);
     const bool prepares = self->function && self->function->prepare;
-    if (self->kind == EXPR_SLOT || (self->prepared && !prepares))
+    if (self->kind == EXPR_SLOT || (self->prepared && !prepares) ||
+        (self->function && self->function->is_random))
         return NULL;
 
     expr *node = arena_copy(memory, self, sizeof *self);

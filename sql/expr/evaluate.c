@@ -119,7 +119,7 @@ static operand evaluate_call(walk *self, const expr *node, const uint64_t *unwan
 {
     const function *callee = node->function;
     operand *args = ARENA_ARRAY(self->memory, operand, node->arg_count);
-    uint32_t mask = 0;
+    uint32_t mask = callee->is_random ? EVERY_ROW : 0;
     for (uint32_t i = 0; i < node->arg_count; i++) {
         args[i] = evaluate(self, node->args[i], unwanted);
         mask |= args[i].mask;
@@ -277,7 +277,7 @@ static operand evaluate_coalesce(walk *self, const expr *node, const uint64_t *u
 static operand read_parameter(const expr *node)
 {
     late_parameters *late = (late_parameters *)node->prepared;
-    late->shape_the_plan = true;
+    late->shape_the_plan = late->are_built_in = true;
     return scalar(node->type.id, &late->values[node->index]);
 }
 
@@ -332,6 +332,15 @@ column expr_evaluate(const expr *self, const batch *input, evaluation *context)
     if (result.data.nulls && covers_none(&state, result.data.nulls))
         result.data.nulls = NULL;
     return result.data;
+}
+
+value expr_evaluate_one(const expr *self, const batch *input, evaluation *context)
+{
+    walk state;
+    walk_start(&state, input, context);
+    const operand result = evaluate(&state, self, NULL);
+    buffer_free(&state.shared.scratch);
+    return column_get(&result.data, 0);
 }
 
 /* In a filter NULL is as good as false, so it too spares a row the later terms of an AND. */

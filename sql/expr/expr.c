@@ -207,7 +207,8 @@ bool expr_equal(const expr *a, const expr *b)
     if (a == b)
         return true;
     if (a->kind != b->kind || !type_equal(a->type, b->type) || a->index != b->index ||
-        a->function != b->function || a->zone != b->zone || a->arg_count != b->arg_count)
+        a->function != b->function || a->zone != b->zone || a->arg_count != b->arg_count ||
+        (a->function && a->function->is_random))
         return false;
     if (a->kind == EXPR_CONSTANT)
         return same_constant(a->type.id, &a->constant, &b->constant);
@@ -225,6 +226,14 @@ bool expr_is_volatile(const expr *self)
         if (expr_is_volatile(self->args[i]))
             return true;
     return false;
+}
+
+bool expr_is_random(const expr *self)
+{
+    for (uint32_t i = 0; i < self->arg_count; i++)
+        if (expr_is_random(self->args[i]))
+            return true;
+    return self->function && self->function->is_random;
 }
 
 void expr_mark_columns(const expr *self, bool *used)

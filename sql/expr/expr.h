@@ -39,6 +39,7 @@ typedef struct {
     const value *values; /* of the run at hand */
     /* Set by whatever reads a value, or could do better with it, before the plan runs. */
     bool shape_the_plan;
+    bool are_built_in; /* it read one, or the clock, so the plan is wrong for any other run */
 } late_parameters;
 
 const expr *expr_parameter(uint32_t index, sql_type type, late_parameters *late, arena *memory);
@@ -82,6 +83,8 @@ const char *expr_call_name(const expr *self);
 bool expr_equal(const expr *a, const expr *b);
 /* Whether the same inputs may give another result later, as with now(). */
 bool expr_is_volatile(const expr *self);
+/* Whether even two evaluations at one time differ, as with random(). */
+bool expr_is_random(const expr *self);
 /* Sets used[i] for each column i that it reads. */
 void expr_mark_columns(const expr *self, bool *used);
 /* A copy in which column i is replaced by columns[i], which has its type. */
@@ -105,5 +108,7 @@ typedef struct {
 
 /* The result may share memory with the input. */
 column expr_evaluate(const expr *self, const batch *input, evaluation *context);
+/* The same for an input of one row. */
+value expr_evaluate_one(const expr *self, const batch *input, evaluation *context);
 /* Lists the rows for which a condition is true and did not fail, and returns how many. */
 uint32_t expr_select(const expr *self, const batch *input, evaluation *context, uint32_t **rows);

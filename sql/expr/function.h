@@ -86,6 +86,7 @@ struct function {
     bool variadic;                      /* the last parameter may be repeated */
     bool sees_nulls;                    /* a NULL argument need not give NULL */
     bool is_volatile;
+    bool is_random; /* each call, and each row, has a result of its own */
     /* Sets node->prepared from constant arguments, or picks a faster function. The kernel must
      * work without it. Fails if a constant can never be right, as with an unknown zone. */
     bool (*prepare)(expr *node, arena *memory, error *err);
@@ -102,7 +103,7 @@ extern const function integer_functions[], float_functions[], numeric_functions[
     jsonb_read_functions[], jsonb_write_functions[], text_coding_functions[],
     text_editing_functions[], number_theory_functions[], number_format_functions[],
     time_reading_functions[], time_overlap_functions[], geography_functions[], array_functions[],
-    quantifier_functions[];
+    quantifier_functions[], random_functions[];
 
 /* The overload that PostgreSQL would choose. */
 const function *function_resolve(const char *name, const expr *const *args, uint32_t count,

@@ -14,6 +14,7 @@ static const function *const families[] = {
     text_coding_functions,     text_editing_functions, number_theory_functions,
     number_format_functions,   time_reading_functions, geography_functions,
     time_overlap_functions,    array_functions,        quantifier_functions,
+    random_functions,
 };
 
 typedef enum {

@@ -203,6 +203,7 @@ typedef enum {
     STATEMENT_COPY,
     STATEMENT_TRANSACTION,
     STATEMENT_SESSION, /* SET, DECLARE, PREPARE and the like */
+    STATEMENT_CALL,    /* DO too */
 } statement_kind;
 
 typedef struct ast_ddl ast_ddl;                 /* see ast_ddl.h */
@@ -210,6 +211,7 @@ typedef struct ast_show ast_show;               /* the same */
 typedef struct ast_copy ast_copy;               /* see ast_copy.h */
 typedef struct ast_transaction ast_transaction; /* see ast_transaction.h */
 typedef struct ast_session ast_session;         /* see ast_session.h */
+typedef struct ast_step ast_step;               /* see ast_routine.h */
 typedef struct statement statement;
 
 struct statement {
@@ -222,6 +224,7 @@ struct statement {
         ast_session *session;
         ast_transaction *transaction;
         ast_copy *copy;
+        struct ast_routine *call; /* has no name, and one step */
         struct {
             identifier stream;
             ast_expr *to;

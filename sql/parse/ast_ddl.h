@@ -12,6 +12,10 @@ typedef enum {
     OBJECT_INDEX,
     OBJECT_SOURCE,
     OBJECT_SINK,
+    OBJECT_WINDOW,
+    OBJECT_PROCEDURE,
+    OBJECT_TRIGGER,
+    OBJECT_DATAFLOW,
 } ast_object;
 
 typedef struct {
@@ -63,6 +67,13 @@ typedef struct {
     ast_expr *every, *origin, *zone;
 } ast_rhythm;
 
+/* ROWS or RANGE, of a procedure's window. */
+typedef struct {
+    bool is_by_time;
+    ast_expr *size, *slide; /* the second may be NULL */
+    identifier time_column;
+} ast_extent;
+
 /* Where a part of a query that was put together starts, there and in the statement. */
 typedef struct {
     int query_position, position;
@@ -76,6 +87,8 @@ typedef enum {
     DDL_CREATE_SOURCE,
     DDL_CREATE_MIRROR,
     DDL_CREATE_SINK,
+    DDL_CREATE_WINDOW,
+    DDL_CREATE_ROUTINE,
     DDL_DROP,
     DDL_ALTER,
 } ast_ddl_kind;
@@ -104,6 +117,9 @@ struct ast_ddl {
     bool since_now;
 
     ast_outside outside;
+
+    ast_extent extent;
+    struct ast_routine *routine; /* see ast_routine.h */
 
     identifier_list dropped;
     bool cascade, force;

@@ -13,18 +13,21 @@ static const struct {
     {"index", OBJECT_INDEX},
     {"source", OBJECT_SOURCE},
     {"sink", OBJECT_SINK},
+    {"window", OBJECT_WINDOW},
+    {"procedure", OBJECT_PROCEDURE},
+    {"trigger", OBJECT_TRIGGER},
+    {"dataflow", OBJECT_DATAFLOW},
 };
 
 static const refusal refused_objects[] = {
-    {"or replace", "OR REPLACE of anything but a plain view", "DROP it first"},
+    {"or replace", "OR REPLACE of anything but a plain view, procedure, trigger or dataflow",
+     "DROP it first"},
     {"recursive", "a recursive view", NULL},
     {"unique", "a UNIQUE index", "only the primary key is unique"},
     {"temp", "a temporary table", NULL},
     {"temporary", "a temporary table", NULL},
     {"unlogged", NULL, "a stream takes WITH (durability = 'none')"},
-    {"procedure", NULL, NULL},
-    {"function", NULL, NULL},
-    {"trigger", NULL, NULL},
+    {"function", NULL, "a procedure can have OUT parameters or RETURNS TABLE"},
     {"schema", NULL, NULL},
     {"database", NULL, NULL},
     {"sequence", NULL, NULL},
@@ -90,7 +93,8 @@ static ast_ddl *ddl_begin(parser *self, ast_ddl_kind kind)
             return ddl;
         }
     }
-    parser_expected(self, "STREAM, CTABLE, TABLE, VIEW, MATERIALIZED VIEW, INDEX, SOURCE or SINK");
+    parser_expected(self, "STREAM, CTABLE, TABLE, VIEW, MATERIALIZED VIEW, INDEX, SOURCE, SINK, "
+                          "WINDOW, PROCEDURE, TRIGGER or DATAFLOW");
     return ddl;
 }
 
@@ -325,11 +329,29 @@ static ast_ddl *parse_router(parser *self)
     return ddl;
 }
 
+static void parse_create_window(parser *self, ast_ddl *ddl)
+{
+    ddl->kind = DDL_CREATE_WINDOW;
+    ddl->name = parse_relation_name(self);
+    if (parser_at(self, "("))
+        parse_column_list(self, ddl);
+    if (!ddl->columns.count)
+        parser_expected(self, "columns with their types");
+    parse_window_extent(self, ddl);
+}
+
+static bool accept_or_replace(parser *self)
+{
+    return (parser_at(self, "or replace view") || parser_at(self, "or replace procedure") ||
+            parser_at(self, "or replace trigger") || parser_at(self, "or replace dataflow")) &&
+           parser_accept(self, "or replace");
+}
+
 ast_ddl *parse_create(parser *self)
 {
     if (parser_accept(self, "streams"))
         return parse_router(self);
-    const bool or_replace = parser_at(self, "or replace view") && parser_accept(self, "or replace");
+    const bool or_replace = accept_or_replace(self);
     ast_ddl *ddl = ddl_begin(self, DDL_CREATE);
     ddl->or_replace = or_replace;
     ddl->conditional = !or_replace && parser_accept(self, "if not exists");
@@ -339,6 +361,10 @@ ast_ddl *parse_create(parser *self)
         parse_create_source(self, ddl);
     else if (ddl->object == OBJECT_SINK)
         parse_create_sink(self, ddl);
+    else if (ddl->object == OBJECT_WINDOW)
+        parse_create_window(self, ddl);
+    else if (ddl->object >= OBJECT_PROCEDURE)
+        parse_create_routine(self, ddl);
     else
         parse_create_relation(self, ddl);
     return ddl;
@@ -351,6 +377,7 @@ ast_ddl *parse_drop(parser *self)
     do {
         identifier name = parse_relation_name(self);
         ARENA_PUSH(self->memory, ddl->dropped, name);
+        parse_dropped_routine(self, ddl->object);
     } while (parser_accept(self, ","));
     ddl->force = parser_accept(self, "force");
     ddl->cascade = !parser_accept(self, "restrict") && parser_accept(self, "cascade");
@@ -409,6 +436,11 @@ void parse_alter(parser *self, statement *out)
 {
     if (parser_at(self, "index"))
         parser_unsupported(self, "ALTER INDEX", "drop it and create it again");
+    if (parser_at(self, "window"))
+        parser_unsupported(self, "ALTER WINDOW", "drop it and create it again");
+    if (parser_at(self, "procedure") || parser_at(self, "trigger") || parser_at(self, "dataflow"))
+        parser_unsupported(self, "ALTER of a procedure, trigger or dataflow",
+                           "use CREATE OR REPLACE");
     ast_ddl *ddl = ddl_begin(self, DDL_ALTER);
     ddl->conditional = parser_accept(self, "if exists");
     parser_accept(self, "only");

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void stop(parser *self)
+void parser_stop(parser *self)
 {
     self->failed = true;
     self->current = (token){.kind = TOKEN_END, .start = self->source.size};
@@ -16,7 +16,7 @@ void parser_advance(parser *self)
         return;
     self->previous_end = self->current.end;
     if (!lexer_read(self->source, self->previous_end, self->memory, &self->current, self->err))
-        stop(self);
+        parser_stop(self);
 }
 
 int parser_position(const parser *self)
@@ -90,7 +90,7 @@ void parser_fail(parser *self, int position, const char *code, const char *forma
     va_end(arguments);
     error_fill(self->err, code, "%s", message);
     self->err->position = position;
-    stop(self);
+    parser_stop(self);
 }
 
 void parser_expected(parser *self, const char *what)
@@ -204,7 +204,8 @@ const char *parse_alias(parser *self)
 {
     if (parser_accept(self, "as"))
         return parse_label(self, "an alias").name;
-    if (!parser_at_name(self) || parser_at(self, "since") || parser_at(self, "emit"))
+    if (!parser_at_name(self) || parser_at(self, "since") || parser_at(self, "emit") ||
+        (self->body_start && parser_at(self, "loop")))
         return NULL;
     return parse_label(self, "an alias").name;
 }

@@ -6,7 +6,7 @@
  * A phrase is one or more tokens, in lower case with a space between them: "order by", "with (". */
 #pragma once
 
-#include "sql/parse/ast_ddl.h"
+#include "sql/parse/ast_routine.h"
 #include "sql/parse/ast_transaction.h"
 #include "sql/parse/lexer.h"
 
@@ -23,10 +23,17 @@ typedef struct {
     uint32_t parameter_count;
     uint64_t repeated_weight; /* what sharing operands adds to a walk of the tree */
     bool is_for_update;
-    int exists_position; /* of the query in the latest EXISTS, which needs no select list */
+    int exists_position;  /* of the query in the latest EXISTS, which needs no select list */
+    int perform_position; /* of the PERFORM that stands for SELECT */
+    size_t body_start;    /* of the PL/pgSQL that is being read; or 0 */
+    size_t counted_to;    /* the place in it that is on `line` */
+    int line;
+    ast_into *into; /* where the statement at hand may have INTO; or NULL */
 } parser;
 
 void parser_advance(parser *self);
+/* For when the error has been filled. */
+void parser_stop(parser *self);
 int parser_position(const parser *self);
 /* The token after the current one. One that is malformed looks like the end. */
 token parser_peek(const parser *self);
@@ -168,6 +175,8 @@ void parse_alter(parser *self, statement *out);
 ast_show *parse_show(parser *self);
 ast_copy *parse_copy(parser *self);
 
+/* A query or a write. False if none starts here. */
+bool parse_planned(parser *self, statement *out);
 /* A query, perhaps after SUPPOSE, or a write. False if none starts here. */
 bool parse_plannable(parser *self, statement *out);
 /* NULL if no statement about the session starts here. */
@@ -188,3 +197,29 @@ identifier parse_address(parser *self);
 void parse_create_source(parser *self, ast_ddl *ddl);
 void parse_create_mirror(parser *self, ast_ddl *ddl);
 void parse_create_sink(parser *self, ast_ddl *ddl);
+/* These start at the name too. */
+void parse_create_routine(parser *self, ast_ddl *ddl);
+void parse_window_extent(parser *self, ast_ddl *ddl);
+/* What may follow a routine's name in DROP. */
+void parse_dropped_routine(parser *self, ast_object object);
+/* False unless CALL or DO starts here. */
+bool parse_invocation(parser *self, statement *out);
+
+/* PL/pgSQL. */
+ast_step *step_new(parser *self, ast_step_kind kind, int position);
+/* A block in dollar quotes. */
+ast_step *parse_body(parser *self);
+ast_step_list parse_steps(parser *self);
+/* From DECLARE or BEGIN. */
+void parse_block(parser *self, ast_step *block);
+/* After the name of a variable or a parameter. */
+void parse_declared_type(parser *self, ast_declaration *declared);
+/* Takes INTO, if it stands here and the statement may have one. */
+void parse_into(parser *self);
+/* These start after their first word. */
+void parse_call_step(parser *self, ast_step *step);
+void parse_raise(parser *self, ast_step *step);
+void parse_assert(parser *self, ast_step *step);
+ast_merge *parse_merge(parser *self);
+/* a = 1, b = 2 */
+void parse_assignments(parser *self, ast_write *write);

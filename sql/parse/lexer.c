@@ -142,7 +142,7 @@ static size_t scan_dollar_quoted(slice source, size_t at)
 static size_t scan_number(slice source, size_t at)
 {
     at = skip(source, at, is_digit);
-    if (char_at(source, at) == '.')
+    if (char_at(source, at) == '.' && !pair_at(source, at, ".."))
         at = skip(source, at + 1, is_digit);
     if (fold(char_at(source, at)) != 'e')
         return at;
@@ -195,7 +195,8 @@ static extent scan(slice source, size_t offset)
                         "dollar-quoted string");
     if (is_operator(c))
         return (extent){TOKEN_OPERATOR, at, scan_operator(source, at), NULL};
-    return (extent){TOKEN_PUNCTUATION, at, at + 1 + pair_at(source, at, "::"), NULL};
+    const bool is_pair = pair_at(source, at, "::") || pair_at(source, at, "..");
+    return (extent){TOKEN_PUNCTUATION, at, at + 1 + is_pair, NULL};
 }
 
 static bool is_semicolon(slice source, extent found)

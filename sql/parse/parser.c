@@ -7,12 +7,11 @@
 #include "sql/parse/grammar.h"
 
 static const refusal refused_statements[] = {
-    {"merge", NULL, "use UPSERT or INSERT ... ON CONFLICT"},
+    {"merge", "a MERGE that runs once",
+     "use UPSERT or INSERT ... ON CONFLICT, or follow a stream with CREATE TRIGGER name AS MERGE"},
     {"refresh", NULL, "views keep themselves up to date"},
     {"listen", NULL, "subscribe to a stream"},
     {"notify", NULL, "insert into a stream"},
-    {"call", NULL, NULL},
-    {"do", NULL, NULL},
     {"prepare transaction", NULL, NULL},
     {"grant", NULL, NULL},
     {"revoke", NULL, NULL},
@@ -23,8 +22,7 @@ static const refusal refused_statements[] = {
     {0},
 };
 
-/* The statements that have a plan. False if none starts here. */
-static bool parse_planned(parser *self, statement *out)
+bool parse_planned(parser *self, statement *out)
 {
     const ast_with_list with = parse_with(self);
     if (parser_at_query(self) || parser_at(self, "("))
@@ -52,6 +50,7 @@ static bool parse_planned(parser *self, statement *out)
         out->write->returning = ARENA_NEW(self->memory, ast_select);
         out->write->returning->position = parser_position(self);
         parse_targets(self, out->write->returning);
+        parse_into(self);
     }
     return true;
 }
@@ -126,7 +125,7 @@ static ast_show *parse_describe(parser *self)
 
 static void parse_statement(parser *self, statement *out)
 {
-    if (parse_transaction(self, out))
+    if (parse_transaction(self, out) || parse_invocation(self, out))
         return;
     parser_refuse(self, refused_statements);
     if (parser_accept(self, "create"))

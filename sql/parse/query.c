@@ -66,11 +66,13 @@ static void parse_select(parser *self, ast_select *query)
     } else if (!parser_accept(self, "all")) {
         query->distinct = parser_accept(self, "distinct");
     }
+    parse_into(self);
     if (query->position == self->exists_position && parser_at(self, "from"))
         ARENA_PUSH(self->memory, query->targets,
                    (ast_target){.value = node_new(self, AST_NUMBER, query->position, "1")});
     else
         parse_targets(self, query);
+    parse_into(self);
     if (parser_accept(self, "from"))
         query->from = parse_from(self);
     if (parser_accept(self, "where"))
@@ -205,7 +207,8 @@ static ast_select *parse_simple_query(parser *self)
 {
     ast_select *query = ARENA_NEW(self->memory, ast_select);
     query->position = parser_position(self);
-    if (parser_accept(self, "select")) {
+    const bool is_performed = query->position == self->perform_position;
+    if (parser_accept(self, is_performed ? "perform" : "select")) {
         parse_select(self, query);
     } else if (parser_accept(self, "values")) {
         parse_values(self, query);
@@ -346,6 +349,7 @@ ast_select *parse_query_after(parser *self, ast_with_list with)
         parse_order_by(self, query);
     while (parse_last_clause(self, query) || parse_locking(self))
         continue;
+    parse_into(self);
     if (at_set_operator(self))
         parser_fail(self, parser_position(self), SQLSTATE_SYNTAX,
                     "ORDER BY, LIMIT, SINCE and EMIT CHANGES come after the last query of a set "

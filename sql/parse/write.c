@@ -53,12 +53,17 @@ static void parse_where(parser *self, ast_write *write)
     parser_refuse(self, refused_clauses);
 }
 
-static void parse_set(parser *self, ast_write *write)
+void parse_assignments(parser *self, ast_write *write)
 {
-    parser_expect(self, "set");
     do
         parse_assignment(self, write);
     while (parser_accept(self, ","));
+}
+
+static void parse_set(parser *self, ast_write *write)
+{
+    parser_expect(self, "set");
+    parse_assignments(self, write);
     parse_where(self, write);
 }
 

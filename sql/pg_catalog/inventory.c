@@ -49,6 +49,7 @@ static uint32_t relation_oid(const relation *definition)
 static bool is_listed(const relation *definition)
 {
     return !definition->timeline_of && !relation_is_connector(definition) &&
+           !relation_is_routine(definition) && !relation_is_window(definition) &&
            (definition->id < TOPIC_FIRST_FREE || !relation_is_system(definition));
 }
 

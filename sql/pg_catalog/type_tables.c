@@ -73,7 +73,7 @@ static void row_signature(table_rows *rows, const function *signature)
     for (; count < MAX_PARAMETERS && signature->parameters[count]; count++)
         buffer_printf(&types, "%s%u", count ? " " : "", oid_of_type(signature->parameters[count]));
     row_flag(rows, "proisstrict", !signature->sees_nulls);
-    row_char(rows, "provolatile", signature->is_volatile ? 's' : 'i');
+    row_char(rows, "provolatile", signature->is_random ? 'v' : signature->is_volatile ? 's' : 'i');
     row_int(rows, "pronargs", count);
     row_int(rows, "pronargdefaults", signature->optional);
     row_int(rows, "prorettype", oid_of_type(signature->result));

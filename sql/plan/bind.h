@@ -13,6 +13,8 @@ typedef struct {
 } clause;
 
 const expr *bind_expr(planner *self, const clause *within, const ast_expr *syntax);
+/* The parameter with that index. */
+const expr *bind_given(planner *self, uint32_t at);
 /* An expression that must be boolean. */
 const expr *bind_condition(planner *self, const clause *within, const ast_expr *syntax);
 /* Evaluates an expression that reads no column and no clock, and assigns it to `type`. */

@@ -7,6 +7,7 @@
 #include "sql/plan/expand.h"
 #include "sql/plan/grouping.h"
 #include "sql/plan/periods/periods.h"
+#include "sql/plan/procedural.h"
 #include "sql/plan/rhythm.h"
 #include "sql/plan/session_functions.h"
 #include "sql/plan/special/bind_over.h"
@@ -61,12 +62,8 @@ static const expr *constant_copy(planner *self, sql_type type, value item)
     return expr_constant(type, item, self->memory);
 }
 
-static const expr *bind_parameter(planner *self, const ast_expr *syntax)
+const expr *bind_given(planner *self, uint32_t at)
 {
-    if (syntax->number == 0 || syntax->number > self->given.count)
-        return refuse(self, syntax->position, SQLSTATE_NO_PARAMETER, "there is no parameter $%u",
-                      syntax->number);
-    uint32_t at = syntax->number - 1;
     if (self->given.inferred)
         return expr_stand_in(self->given.types[at].id, &self->given.inferred[at], self->memory);
     late_parameters *late = self->given.late;
@@ -77,11 +74,21 @@ static const expr *bind_parameter(planner *self, const ast_expr *syntax)
     return constant_copy(self, self->given.types[at], self->given.values[at]);
 }
 
+static const expr *bind_parameter(planner *self, const ast_expr *syntax)
+{
+    if (self->given.variables)
+        return procedural_bind_parameter(self, syntax);
+    if (syntax->number == 0 || syntax->number > self->given.count)
+        return refuse(self, syntax->position, SQLSTATE_NO_PARAMETER, "there is no parameter $%u",
+                      syntax->number);
+    return bind_given(self, syntax->number - 1);
+}
+
 static const expr *bind_column(planner *self, const clause *within, const ast_expr *syntax)
 {
-    const expr *edge = rhythm_bind_edge(self, syntax);
-    if (edge)
-        return edge;
+    const expr *other = rhythm_bind_edge(self, syntax);
+    if (other || procedural_claims_name(self, within, syntax, &other))
+        return other;
     if (subquery_is_outer(self, within, syntax))
         return subquery_bind_outer(self, syntax);
     const char *called = syntax->qualifier ? NULL : session_function_of_word(syntax->text);
@@ -179,6 +186,12 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
                                          : expr_special(kind, args, count, self->memory, self->err);
     if (made && count == 0 && !self->volatile_position && expr_is_volatile(made))
         self->volatile_position = syntax->position;
+    if (made && count == 0 && self->view && self->view->kind != RELATION_PLAIN_VIEW &&
+        expr_is_random(made))
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "a view cannot call %s(), as it must give the same rows when it runs again; "
+                      "use a trigger",
+                      syntax->text);
     return placed(self, made, syntax->position);
 }
 
@@ -280,6 +293,8 @@ bool bind_constant(planner *self, const char *clause_name, const ast_expr *synta
         return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
                       "%s needs a constant, and this value changes with time; write the value out",
                       clause_name);
+    if (self->given.late && expr_is_volatile(item))
+        self->given.late->shape_the_plan = self->given.late->are_built_in = true;
     evaluation context = {.memory = self->memory, .now_us = self->given.now_us};
     column result = expr_evaluate(item, batch_new(&(schema){0}, 1, self->memory), &context);
     if (context.failures.count) {

@@ -6,6 +6,7 @@
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
 #include "sql/plan/passes.h"
+#include "sql/plan/procedural.h"
 #include "sql/plan/records.h"
 #include "sql/plan/special/asof_join.h"
 #include "sql/plan/special/expand.h"
@@ -26,6 +27,8 @@ const relation *bind_relation(planner *self, const char *name, int position)
         return refuse(self, position, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a %s, which has no rows; weir.%ss has its state", name,
                       relation_kind_name(found->kind), relation_kind_name(found->kind));
+    if (found && !self->given.variables && !catalog_check_public(found, self->err))
+        found = NULL;
     return found ? found : planner_failed_at(self, position);
 }
 
@@ -60,10 +63,14 @@ static plan_node *bind_named(planner *self, const ast_from *from, scope *names)
         return bind_versions(self, from, target, names);
     if (from_has_times(from))
         return versions_refuse(self, from->name, from->position);
+    if (relation_is_window(target))
+        return procedural_bind_window(self, target, from->position, names);
     if (target->kind == RELATION_CTABLE)
         return bind_scan(self, target, INPUT_ROWS, from->position, names);
     if (self->names.as_retained)
         return bind_scan(self, target, INPUT_RETAINED, from->position, names);
+    if (self->given.variables)
+        return procedural_bind_batch(self, target, from->position, names);
     plan_node *scan = bind_scan(self, target, INPUT_EVENTS, from->position, names);
     int time = event_time_column(target);
     if (!self->since_time || time < 0)

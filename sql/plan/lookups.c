@@ -54,6 +54,9 @@ static bool flatten(planner *self, const plan_node *node, probe *found)
     bool computes = !all_columns(node->project.columns);
     if (computes && found->computes)
         return false;
+    VECTOR_EACH (item, node->project.columns)
+        if (expr_is_random(*item))
+            return false;
     found->computes |= computes;
     found->columns = terms_substitute(self, node->project.columns, found->columns.items);
     return true;

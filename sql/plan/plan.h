@@ -34,6 +34,7 @@ typedef struct {
     input_mode mode;
     schema schema; /* only the columns that the plan reads, with the relation's column ids */
     version_bounds versions; /* if the relation is a timeline */
+    bool is_batch; /* INPUT_RETAINED in a procedure: only the events that fired its trigger */
 } plan_input;
 
 typedef enum {
@@ -279,6 +280,12 @@ struct plan_node {
         } special;
     };
 };
+
+/* Whether a PLAN_UPDATE gives that row's old half too. */
+static inline bool plan_updates_row(const plan_node *node, const column *is_update, uint32_t row)
+{
+    return !node->update.only_new && is_update->bools[row] && !column_is_null(is_update, row);
+}
 
 typedef enum { SINCE_NOW, SINCE_START, SINCE_TIME } since_kind;
 

@@ -130,7 +130,7 @@ static plan *plan_query_in_zone(const statement *query, const catalog *relations
     self.followed = rhythm_followed(&self, select);
     if (select->since == AST_SINCE_TIME && !bind_since_time(&self, select->since_time))
         return NULL;
-    plan_node *root = bind_select(&self, select, (schema){0});
+    plan_node *root = bind_select(&self, select, given.wanted);
     if (!root || !choose_mode(&self, select))
         return NULL;
     int64_t change_limit = select->emit_changes ? take_limit(root) : -1;

@@ -8,6 +8,15 @@
 #include "sql/plan/plan.h"
 #include "sql/plan/session_facts.h"
 
+enum { VARIABLE_NONE = -1, VARIABLE_MISUSED = -2 };
+
+/* The names that a procedure has for its parameters. */
+typedef struct {
+    /* The parameter's index, or one of the above; the second with an error. */
+    int (*find)(void *context, const ast_expr *name, error *err);
+    void *context;
+} variable_names;
+
 /* The values of $1, $2... One of TYPE_UNKNOWN is treated as a quoted literal. */
 typedef struct {
     const sql_type *types;
@@ -24,6 +33,9 @@ typedef struct {
     type_id *inferred;
     const time_zone *zone;  /* the session's; NULL for UTC */
     session_facts *session; /* NULL where the plan outlives it */
+    /* Only in a procedure, which may use windows, and where a stream stands for a batch. */
+    const variable_names *variables;
+    schema wanted; /* of a query: the types for the first columns, if they are bare literals */
 } parameters;
 
 /* A SELECT or VALUES, pull or push. */

@@ -235,14 +235,8 @@ static bool check_lateness(planner *self, const relation *view, const plan *rows
 
 static void pin_input(relation *view, const relation *input)
 {
-    if (relation_reads(view, input->id))
-        return;
-    relation *copy = relation_copy(input);
-    VECTOR_EACH (own, copy->inputs)
-        relation_release(own);
-    copy->inputs.count = 0;
-    copy->query = NULL;
-    ARENA_PUSH(view->memory, view->inputs, copy);
+    if (!relation_reads(view, input->id))
+        ARENA_PUSH(view->memory, view->inputs, relation_copy_alone(input));
 }
 
 static const relation *find_table(const planner *self, const relation *timeline)

@@ -23,6 +23,11 @@ static bool check_target(planner *self, const statement *write, const relation *
         return refuse(self, position, SQLSTATE_WRONG_KIND,
                       "\"%s\" is a view, which only its query writes; write to what it reads",
                       target->name);
+    if (relation_is_window(target) &&
+        (write->kind != STATEMENT_INSERT || write->write->on_conflict || write->write->returning))
+        return refuse(self, position, SQLSTATE_WRONG_KIND,
+                      "\"%s\" is a window, which changes only by sliding; it takes a plain INSERT",
+                      target->name);
     if (write->write->portion.kind != AST_TIMES_NOW && !target->options.history)
         return versions_refuse(self, target->name, write->write->portion.position);
     if (target->kind == RELATION_CTABLE)
@@ -334,7 +339,9 @@ static plan_node *bind_insert(planner *self, const statement *insert, write_plan
     const ast_write *write = insert->write;
     const relation *target = result->target;
     bool *given = arena_zeroed(self->memory, target->schema.count);
-    plan_node *rows = write_bind_rows(self, write, target, target->schema.count, given);
+    const uint32_t shown =
+        target->schema.count - (relation_is_window(target) ? WINDOW_HIDDEN_COLUMNS : 0);
+    plan_node *rows = write_bind_rows(self, write, target, shown, given);
     if (!rows || !write_check_conflict_columns(self, write, target))
         return NULL;
     if (write->on_conflict == AST_DO_UPDATE)

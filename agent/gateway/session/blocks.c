@@ -40,7 +40,7 @@ static transaction_modes default_modes(const session *self)
 {
     const settings *config = &self->config;
     return (transaction_modes){config->default_isolation ? config->default_isolation
-                                                         : ISOLATION_READ_COMMITTED,
+                                                         : ISOLATION_SERIALIZABLE,
                                config->is_read_only ? ACCESS_READ_ONLY : ACCESS_READ_WRITE};
 }
 
@@ -65,10 +65,12 @@ static void tell_of_utc(const session *self, const statement *tree)
     session_notify(self, "NOTICE", &notice);
 }
 
-bool block_enter(session *self, const statement *tree, bool is_last, error *err)
+bool block_enter(session *self, const portal *next, error *err)
 {
-    const bool changes = statement_is_write(tree) || tree->kind == STATEMENT_DDL ||
-                         tree->kind == STATEMENT_ADVANCE_WATERMARK;
+    const statement *tree = next->tree;
+    const bool writes = statement_is_write(tree) || next->source->found.calls_writer;
+    const bool changes =
+        writes || tree->kind == STATEMENT_DDL || tree->kind == STATEMENT_ADVANCE_WATERMARK;
     self->statements_run++;
     if (changes && self->config.is_read_only && phase_of(self) == TRANSACTION_NONE)
         return error_set(err, "25006",
@@ -76,10 +78,10 @@ bool block_enter(session *self, const statement *tree, bool is_last, error *err)
                          "is on");
     tell_of_utc(self, tree);
     /* Under READ COMMITTED, what is read before the first write needs no transaction. */
+    const bool reads = tree->kind == STATEMENT_SELECT || tree->kind == STATEMENT_CALL;
     const bool needs_one =
-        statement_is_write(tree) || (tree->kind == STATEMENT_SELECT &&
-                                     default_modes(self).isolation != ISOLATION_READ_COMMITTED);
-    if (needs_one && !is_last)
+        writes || (reads && default_modes(self).isolation != ISOLATION_READ_COMMITTED);
+    if (needs_one && !next->is_last)
         session_begin_implicit(self);
     return true;
 }

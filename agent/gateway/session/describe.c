@@ -4,6 +4,7 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/session/state.h"
+#include "agent/procedures/dataflows.h"
 #include "sql/ddl.h"
 #include "sql/plan/history/suppose.h"
 
@@ -31,6 +32,16 @@ static bool describe_write(const catalog *relations, const statement *tree, para
     return how != NULL;
 }
 
+static bool describe_call(const partition *home, const statement *tree, parameters given,
+                          arena *memory, description *out, error *err)
+{
+    const routine *call =
+        library_plan_call(dataflows_library(home->flows), tree, given, memory, err);
+    out->fields = call ? call->result : NULL;
+    out->calls_writer = call && routine_writes(call);
+    return call != NULL;
+}
+
 static bool describe_answer(const batch *answer, description *out)
 {
     out->fields = answer ? answer->schema : NULL;
@@ -49,6 +60,8 @@ bool describe_statement(const session *self, const statement *tree, parameters g
         ok = describe_query(home->catalog, tree, given, memory, out, err);
     } else if (statement_is_write(tree)) {
         ok = describe_write(home->catalog, tree, given, memory, out, err);
+    } else if (tree->kind == STATEMENT_CALL) {
+        ok = describe_call(home, tree, given, memory, out, err);
     } else if (tree->kind == STATEMENT_SHOW) {
         ok = describe_answer(ddl_show(tree, home->catalog, memory, err), out);
     } else if (statement_command(tree, COMMAND_SHOW)) {

@@ -30,7 +30,13 @@ static void pass_on_notice(const execution *self, map_reader *answer)
 {
     const char *text = map_string_or(answer, "notice", NULL);
     const char *code = map_string_or(answer, "notice_code", NULL);
+    const msgpack_object_array raised = map_array_or_empty(answer, "notices");
     error notice;
+    for (uint32_t at = 0; at < raised.size; at++) {
+        map_reader each = map_read(&raised.ptr[at], answer->memory, answer->err);
+        error_fill(&notice, map_string(&each, "code"), "%s", map_string(&each, "message"));
+        session_notify(self->owner, map_string(&each, "level"), &notice);
+    }
     if (!text)
         return;
     error_fill(&notice, code ? code : "00000", "%s", text);

@@ -286,7 +286,7 @@ static bool may_go_on(portal *self, error *err)
     if (kind == STATEMENT_ERASE || kind == STATEMENT_DDL || kind == STATEMENT_TRANSACTION ||
         kind == STATEMENT_ADVANCE_WATERMARK)
         return true;
-    if (!statement_is_write(self->tree) ||
+    if (!(statement_is_write(self->tree) || kind == STATEMENT_CALL) ||
         transaction_phase_of(owner->door, owner->peer) != TRANSACTION_NONE)
         return check_not_stopped(reason, err);
     execution_withdraw(&self->run, reason);
@@ -309,7 +309,7 @@ static bool take_turn(portal *self, bool is_last, error *err)
         return true;
     self->is_last = is_last;
     self->phase_before = transaction_phase_of(owner->door, owner->peer);
-    return block_enter(owner, self->tree, is_last, err);
+    return block_enter(owner, self, err);
 }
 
 query_status portal_next(portal *self, uint32_t max_rows, bool is_last, const batch **rows,

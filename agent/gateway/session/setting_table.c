@@ -276,7 +276,7 @@ const setting setting_table[] = {
     {"default_tablespace", "", check_empty, NULL, "There are no tablespaces.", false},
     {"default_transaction_deferrable", "off", check_boolean, NULL,
      "No effect: a transaction that only reads never has to wait.", false},
-    {"default_transaction_isolation", "read committed", check_choice, LEVELS,
+    {"default_transaction_isolation", "serializable", check_choice, LEVELS,
      "The isolation level of a transaction that states none.", false},
     {"default_transaction_read_only", "off", check_boolean, NULL,
      "Whether a transaction that does not say is read-only.", true},

@@ -15,6 +15,7 @@
 typedef struct {
     const schema *fields; /* NULL if it gives no rows */
     bool reads_session, changes_settings;
+    bool calls_writer; /* it is a CALL or DO that may write */
 } description;
 
 struct prepared {
@@ -96,7 +97,7 @@ parameters session_parameters(const session *self, const signature *shape, const
 /* blocks.c. In a failed block, only what ends it or returns to a savepoint is let through. */
 bool block_admits(const session *self, const statement *tree, error *err);
 /* Starts an implicit transaction if the statement needs one. */
-bool block_enter(session *self, const statement *tree, bool is_last, error *err);
+bool block_enter(session *self, const portal *next, error *err);
 /* Keeps settings and portals in step with a BEGIN, a COMMIT or the like that has ended. */
 void block_follow(portal *ended, bool has_succeeded);
 void block_forget(session *self);

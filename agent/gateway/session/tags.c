@@ -2,15 +2,17 @@
 #include <inttypes.h>
 
 #include "agent/gateway/session/state.h"
-#include "sql/parse/ast_ddl.h"
+#include "sql/parse/ast_routine.h"
 
 static void append_ddl_tag(const ast_ddl *ddl, buffer *out)
 {
     static const char *const objects[] = {
-        [OBJECT_STREAM] = "STREAM", [OBJECT_CTABLE] = "TABLE",
-        [OBJECT_VIEW] = "VIEW",     [OBJECT_MATERIALIZED_VIEW] = "MATERIALIZED VIEW",
-        [OBJECT_INDEX] = "INDEX",   [OBJECT_SOURCE] = "SOURCE",
-        [OBJECT_SINK] = "SINK",
+        [OBJECT_STREAM] = "STREAM",       [OBJECT_CTABLE] = "TABLE",
+        [OBJECT_VIEW] = "VIEW",           [OBJECT_MATERIALIZED_VIEW] = "MATERIALIZED VIEW",
+        [OBJECT_INDEX] = "INDEX",         [OBJECT_SOURCE] = "SOURCE",
+        [OBJECT_SINK] = "SINK",           [OBJECT_WINDOW] = "WINDOW",
+        [OBJECT_PROCEDURE] = "PROCEDURE", [OBJECT_TRIGGER] = "TRIGGER",
+        [OBJECT_DATAFLOW] = "DATAFLOW",
     };
     buffer_printf(out, "%s %s",
                   ddl->kind == DDL_DROP    ? "DROP"
@@ -47,6 +49,8 @@ void portal_tag(const portal *self, uint64_t rows, buffer *out)
         buffer_append_string(out, was_doomed ? "ROLLBACK" : tree->transaction->tag);
     } else if (statement_command(tree, COMMAND_FETCH) || statement_command(tree, COMMAND_MOVE)) {
         append_counted(tree->session->tag, self->count, out);
+    } else if (tree->kind == STATEMENT_CALL) {
+        buffer_append_string(out, tree->call->body->kind == AST_STEP_CALL ? "CALL" : "DO");
     } else if (tree->kind == STATEMENT_SESSION) {
         buffer_append_string(out, tree->session->tag);
     } else if (statement_is_write(tree) && tree->write->truncates) {

@@ -88,7 +88,7 @@ static query_status survey(step_work *self, error *err)
         input < view->inputs.count ? view->inputs.items[input] : self->target->timeline;
     if (read->timeline_of && !self->scan) {
         const schema fields = extent_fields(self->memory);
-        const plan_input wanted = {read, INPUT_VERSIONS, fields, {.valid = PERIOD_ALL}};
+        const plan_input wanted = {read, INPUT_VERSIONS, fields, .versions = {.valid = PERIOD_ALL}};
         self->scan = situation_scan_new(self->within, &wanted, layer, err);
         return self->scan ? QUERY_READY : QUERY_FAILED;
     }

@@ -140,8 +140,8 @@ static query_status copy_versions(step_work *self, error *err)
         return step_then(self, true, edit_versions);
     if (!self->scan) {
         const column *key = self->keys_to_copy.items[--self->keys_to_copy.count];
-        const plan_input stored = {
-            timeline, INPUT_VERSIONS, timeline->schema, {.valid = PERIOD_ALL, .key = key}};
+        const plan_input stored = {timeline, INPUT_VERSIONS, timeline->schema,
+                                   .versions = {.valid = PERIOD_ALL, .key = key}};
         self->scan = situation_scan_new(self->within, &stored, READ_STORED, err);
         return self->scan ? QUERY_READY : QUERY_FAILED;
     }

@@ -8,12 +8,13 @@ typedef struct {
     arena *memory; /* holds the supplier itself */
     arena *scratch;
     const plan *source;
-    reader *readers; /* one that has nothing `stored` is left to the query */
+    const batch *fired_by;
+    reader *readers; /* one that has nothing `wanted` is left to the query */
 } supplier;
 
 static bool supplies(const query_supplier *base, uint32_t input)
 {
-    return ((const supplier *)base)->readers[input].stored;
+    return ((const supplier *)base)->readers[input].wanted;
 }
 
 static input_binding bind_lookup(query_supplier *base, uint32_t input)
@@ -116,6 +117,13 @@ static bool open_reader(supplier *self, transaction *within, uint32_t input, boo
                         error *err)
 {
     const plan_input *wanted = &self->source->inputs.items[input];
+    if (wanted->is_batch) {
+        reader *it = &self->readers[input];
+        *it = (reader){.wanted = wanted, .is_past_stored = true};
+        ARENA_PUSH(self->memory, it->own_events,
+                   batch_conform(self->fired_by, &wanted->schema, self->memory));
+        return true;
+    }
     if (wanted->mode == INPUT_WATERMARK || !transaction_covers(within, wanted->relation))
         return true;
     const topic *source = partition_topic(within->home, wanted->relation->id);
@@ -150,6 +158,13 @@ static bool open_reader(supplier *self, transaction *within, uint32_t input, boo
 
 query *transaction_query(transaction *self, const plan *source, bool is_for_update, error *err)
 {
+    return transaction_query_in_procedure(self, source, NULL,
+                                          is_for_update || self->rule == SNAPSHOT_FOR_ALL, err);
+}
+
+query *transaction_query_in_procedure(transaction *self, const plan *source, const batch *fired_by,
+                                      bool is_checked, error *err)
+{
     ASSERT(!source->continuous && self->snapshot_us);
     arena *memory = arena_new();
     supplier *inputs = ARENA_NEW(memory, supplier);
@@ -161,9 +176,10 @@ query *transaction_query(transaction *self, const plan *source, bool is_for_upda
                          .memory = memory,
                          .scratch = arena_new(),
                          .source = source,
+                         .fired_by = fired_by,
                          .readers = arena_zeroed(memory, sizeof(reader) * source->inputs.count)};
     for (uint32_t at = 0; at < source->inputs.count; at++) {
-        if (!open_reader(inputs, self, at, is_for_update || self->rule == SNAPSHOT_FOR_ALL, err)) {
+        if (!open_reader(inputs, self, at, is_checked, err)) {
             destroy(&inputs->base);
             return NULL;
         }

@@ -168,5 +168,6 @@ static query_status next_events(reader *self, arena *memory, const batch **rows,
 
 query_status reader_next(reader *self, arena *memory, const batch **rows, error *err)
 {
-    return (self->events ? next_events : next_rows)(self, memory, rows, err);
+    return (self->wanted->mode == INPUT_RETAINED ? next_events : next_rows)(self, memory, rows,
+                                                                            err);
 }

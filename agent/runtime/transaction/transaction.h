@@ -6,7 +6,7 @@
  * at this instant, and its writes are made in one commit. One that wrote nothing ran as of its
  * snapshot, and needs no check.
  *
- * All functions are for between the partition's commits. */
+ * All functions but one are for between the partition's commits. */
 #pragma once
 
 #include "agent/runtime/query.h"
@@ -40,9 +40,15 @@ void transaction_renew_snapshot(transaction *self);
  * they are, and not checked. */
 query *transaction_query(transaction *self, const plan *source, bool is_for_update, error *err);
 
+/* The same for a procedure, where `fired_by` is what the plan reads as a batch. Its reads are
+ * checked if it says so, whatever the rule. */
+query *transaction_query_in_procedure(transaction *self, const plan *source, const batch *fired_by,
+                                      bool is_checked, error *err);
+
 typedef struct {
     uint64_t count;
-    batch_list rows; /* in the target's columns, if the plan has RETURNING */
+    batch_list changes; /* or events, or revisions */
+    batch_list rows;    /* in the target's columns, if the plan has RETURNING */
 } write_outcome;
 
 /* As write_statement() and write_edits(), with the same errors; `how->rows` is not used. A write
@@ -51,12 +57,18 @@ bool transaction_write(transaction *self, const write_plan *how, bool is_insert,
                        arena *memory, write_outcome *outcome, error *err);
 /* Takes back the writes of the statements after that one. What they read is still checked. */
 void transaction_undo_after(transaction *self, uint64_t statement_number);
+/* The same within a statement: keeps as many as there were then. */
+size_t transaction_count_writes(const transaction *self);
+void transaction_undo_to(transaction *self, size_t writes);
 
 /* QUERY_WAITING if there is more of the log to check: call it again, and do nothing else. A
  * conflict is SQLSTATE_SERIALIZATION. After QUERY_DONE or QUERY_FAILED it can only be destroyed. */
 query_status transaction_commit(transaction *self, error *err);
 /* The same at one go, for a transaction that has left little or nothing to check. */
 bool transaction_commit_whole(transaction *self, error *err);
+/* In an open commit, with none since the transaction began, so that there is nothing to check. It
+ * writes all or nothing. */
+bool transaction_apply(transaction *self, error *err);
 bool transaction_writes_history(const transaction *self);
 
 /* Now and then: lets go of the snapshots of the tables that have changed most, until it keeps no

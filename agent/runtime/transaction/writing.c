@@ -146,12 +146,15 @@ static bool write_shadow(const writing *self, buffered_write *write, const batch
         self->outcome->count += written;
     if (self->how->returning && !self->how->deletes)
         give_back_written(self, own, rows, changes);
+    if (changes)
+        ARENA_PUSH(self->memory, self->outcome->changes, (batch *)changes);
     return check_rows(self, changes, err);
 }
 
 static bool write_events(const writing *self, const batch *rows, error *err)
 {
     self->outcome->count += rows->rows;
+    ARENA_PUSH(self->memory, self->outcome->changes, (batch *)rows);
     if (self->how->returning)
         give_back(self, rows);
     return check_rows(self, rows, err);
@@ -204,13 +207,24 @@ bool transaction_write(transaction *self, const write_plan *how, bool is_insert,
     return true;
 }
 
+size_t transaction_count_writes(const transaction *self)
+{
+    return self->writes.count;
+}
+
 void transaction_undo_after(transaction *self, uint64_t statement_number)
 {
-    while (self->writes.count > 0) {
+    size_t kept = self->writes.count;
+    while (kept > 0 && self->writes.items[kept - 1]->statement > statement_number)
+        kept--;
+    transaction_undo_to(self, kept);
+}
+
+void transaction_undo_to(transaction *self, size_t writes)
+{
+    while (self->writes.count > writes) {
         buffered_write *write = self->writes.items[self->writes.count - 1];
         write_target *target = write->target;
-        if (write->statement <= statement_number)
-            break;
         if (--target->writes > 0 && write->mark.keys)
             shadow_undo(target->own, &write->mark,
                         self->snapshot_us ? self->snapshot_us : self->home->commit_time_us);
@@ -308,6 +322,17 @@ static void commit_write(partition *home, const buffered_write *write)
     }
 }
 
+bool transaction_apply(transaction *self, error *err)
+{
+    transaction_renew_snapshot(self);
+    VECTOR_EACH (each, self->writes)
+        if (!check_periods(self->home, *each, err))
+            return false;
+    VECTOR_EACH (each, self->writes)
+        commit_write(self->home, *each);
+    return true;
+}
+
 query_status transaction_commit(transaction *self, error *err)
 {
     partition *home = self->home;
@@ -324,11 +349,7 @@ query_status transaction_commit(transaction *self, error *err)
         return status;
 
     commit_begin(home, 0);
-    bool ok = true;
-    VECTOR_EACH (each, self->writes)
-        ok = ok && check_periods(home, *each, err);
-    for (size_t at = 0; ok && at < self->writes.count; at++)
-        commit_write(home, self->writes.items[at]);
+    const bool ok = transaction_apply(self, err);
     commit_end(home);
     if (home->has_stopped)
         *err = home->failure;
