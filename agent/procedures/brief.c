@@ -1,6 +1,7 @@
 #include "agent/procedures/brief.h"
 
 #include "agent/operators/changes.h"
+#include "agent/operators/totals.h"
 
 /* Rows are sorted by insertion, so a sort that must keep more is left to the operator. */
 #define MAX_SORTED_ROWS 64
@@ -11,32 +12,49 @@ typedef struct {
     evaluation context;
 } brief;
 
-static bool can_run(const plan_node *node)
+struct brief_node {
+    const plan_node *node;
+    const brief_node *input, *right;
+    totals *calls; /* of an aggregate */
+};
+
+static bool is_known(const plan_node *node)
 {
     switch (node->kind) {
-    case PLAN_SCAN:
-        return true;
     case PLAN_VALUES:
         return node->values.rows <= BATCH_ROWS;
     case PLAN_LOOKUP:
-        return !node->lookup.summary && can_run(node->input);
-    case PLAN_FILTER:
-    case PLAN_PROJECT:
-    case PLAN_SORT:
-    case PLAN_LIMIT:
-    case PLAN_UPDATE:
-        return can_run(node->input);
-    default:
+        return !node->lookup.summary;
+    /* That is how a subquery's result reaches the rows of its query. */
+    case PLAN_JOIN:
+        return node->right->kind == PLAN_AGGREGATE && node->join.kind != JOIN_FULL &&
+               node->join.left_keys.count == 0 && !node->join.condition;
+    case PLAN_WINDOW:
+    case PLAN_FIRST:
+    case PLAN_SPECIAL:
         return false;
+    default:
+        return true;
     }
 }
 
-bool brief_can_run(const plan *rows)
+static const brief_node *prepare(const plan_node *node, arena *lasting)
+{
+    brief_node *made = ARENA_NEW(lasting, brief_node);
+    made->node = node;
+    const bool can_run =
+        is_known(node) && (!node->input || (made->input = prepare(node->input, lasting))) &&
+        (!node->right || (made->right = prepare(node->right, lasting))) &&
+        (node->kind != PLAN_AGGREGATE || (made->calls = totals_new(node, lasting)));
+    return can_run ? made : NULL;
+}
+
+const brief_node *brief_prepare(const plan *rows, arena *lasting)
 {
     VECTOR_EACH (input, rows->inputs)
         if (input->mode == INPUT_WATERMARK)
-            return false;
-    return can_run(rows->root);
+            return NULL;
+    return prepare(rows->root, lasting);
 }
 
 static batch *shell(brief *self, const schema *fields, uint32_t rows)
@@ -121,6 +139,17 @@ static column paired_column(brief *self, const pairs *joined, uint32_t number)
     return rows ? column_take_or_null(from, rows, joined->count, self->context.memory) : *from;
 }
 
+static batch *pick_columns(brief *self, const plan_node *node, const uint32_t *output,
+                           const pairs *joined)
+{
+    if (joined->count == 0)
+        return batch_new(&node->schema, 0, self->context.memory);
+    batch *made = shell(self, &node->schema, joined->count);
+    for (uint32_t at = 0; at < node->schema.count; at++)
+        made->columns[at] = paired_column(self, joined, output[at]);
+    return made;
+}
+
 static void keep_pairs(brief *self, const expr *condition, pairs *joined)
 {
     const schema both = {NULL, joined->left->schema->count + joined->right->schema->count};
@@ -179,13 +208,8 @@ static batch *look_up(brief *self, const plan_node *node, const batch *left)
         keep_pairs(self, node->lookup.condition, &joined);
     if (node->lookup.kind == JOIN_LEFT && (left->rows > 1 || joined.count == 0))
         add_unmatched(self, &joined);
-    if (joined.count == 0)
-        return batch_new(&node->schema, 0, self->context.memory);
-    batch *made = shell(self, &node->schema, joined.count);
-    for (uint32_t at = 0; at < node->schema.count; at++)
-        made->columns[at] = paired_column(self, &joined, node->lookup.output[at]);
     self->data->work += joined.count / 64;
-    return made;
+    return pick_columns(self, node, node->lookup.output, &joined);
 }
 
 static bool sorts_before(const sort_key_list *order, const batch *rows, uint32_t a, uint32_t b)
@@ -243,14 +267,34 @@ static batch *update(brief *self, const plan_node *node, const batch *rows)
     return made;
 }
 
-/* NULL if there is too much, or an expression has failed. */
-static batch *run(brief *self, const plan_node *node)
+static batch *aggregate(brief *self, const brief_node *step, const batch *rows)
 {
+    batch *made = shell(self, &step->node->schema, 1);
+    totals_compute(step->calls, rows, made->columns, &self->context);
+    return made;
+}
+
+/* The right side has one row. */
+static batch *join(brief *self, const plan_node *node, const batch *left, const batch *right)
+{
+    if (!right || self->context.failures.count > 0)
+        return NULL;
+    const pairs joined = {
+        left, right, NULL,
+        left->rows == 1 ? NULL : arena_zeroed(self->context.memory, left->rows * sizeof(uint32_t)),
+        left->rows};
+    return pick_columns(self, node, node->join.output, &joined);
+}
+
+/* NULL if there is too much, or an expression has failed. */
+static batch *run(brief *self, const brief_node *step)
+{
+    const plan_node *node = step->node;
     if (node->kind == PLAN_SCAN)
         return scan(self, node);
     if (node->kind == PLAN_VALUES)
         return list_values(self, node);
-    batch *rows = run(self, node->input);
+    batch *rows = run(self, step->input);
     if (!rows || self->context.failures.count > 0)
         return NULL;
     switch (node->kind) {
@@ -260,6 +304,10 @@ static batch *run(brief *self, const plan_node *node)
         return evaluate_all(self, &node->project.columns, &node->schema, rows);
     case PLAN_LOOKUP:
         return look_up(self, node, rows);
+    case PLAN_JOIN:
+        return join(self, node, rows, run(self, step->right));
+    case PLAN_AGGREGATE:
+        return aggregate(self, step, rows);
     case PLAN_SORT:
         return sort(self, node, rows);
     case PLAN_LIMIT:
@@ -273,7 +321,7 @@ brief_outcome brief_run(store *data, bound_plan *bound, arena *memory, batch **r
 {
     brief self = {data, bound, {.memory = memory, .now_us = data->rules.now_us}};
     const plan_node *root = bound->rows->root;
-    *rows = run(&self, root);
+    *rows = run(&self, bound->brief);
     if (self.context.failures.count > 0) {
         *err = *self.context.failures.items[0].cause;
         return BRIEF_FAILED;

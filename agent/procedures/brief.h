@@ -12,5 +12,8 @@ typedef enum {
     BRIEF_TOO_MUCH, /* some input has more than one batch; a pipeline must do it */
 } brief_outcome;
 
-bool brief_can_run(const plan *rows);
+typedef struct brief_node brief_node;
+
+/* NULL if the plan has an operator that this lacks. */
+const brief_node *brief_prepare(const plan *rows, arena *lasting);
 brief_outcome brief_run(store *data, bound_plan *bound, arena *memory, batch **rows, error *err);

@@ -30,7 +30,7 @@ bound_plan *reading_bind(store *data, const plan *rows, const relation *target, 
         .rows = rows,
         .inputs = ARENA_ARRAY(memory, bound_input, rows->inputs.count),
         .target = target ? store_draft(data, partition_topic(data->home, target->id)) : NULL,
-        .is_brief = brief_can_run(rows)};
+        .brief = brief_prepare(rows, memory)};
     VECTOR_EACH (wanted, rows->inputs)
         self->inputs[wanted - rows->inputs.items] = (bound_input){
             wanted, wanted->is_batch ? NULL : partition_topic(data->home, wanted->relation->id),
@@ -198,7 +198,7 @@ bool reading_run(store *data, bound_plan *bound, uint64_t enough, arena *memory,
                  error *err)
 {
     *rows = (batch_list){0};
-    if (bound->is_brief && !data->rules.within) {
+    if (bound->brief && !data->rules.within) {
         batch *all;
         const brief_outcome outcome = brief_run(data, bound, memory, &all, err);
         if (outcome == BRIEF_DONE && all->rows > 0)

@@ -13,8 +13,8 @@ typedef struct {
 typedef struct {
     const plan *rows;
     bound_input *inputs;
-    draft *target; /* of a write */
-    bool is_brief; /* see brief.h */
+    draft *target;                  /* of a write */
+    const struct brief_node *brief; /* see brief.h; NULL if it takes a pipeline */
 } bound_plan;
 
 /* It lasts as long as `memory`, which must not outlast the store. `target` may be NULL. */
