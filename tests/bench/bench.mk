@@ -1,5 +1,5 @@
 .PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-postgres \
-	bench-ready bench-programs
+	bench-leaderboard bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
@@ -10,6 +10,7 @@ bench: bench-ready ## measure Weir beside Flink, DuckDB, PostgreSQL and MariaDB
 	@$(MAKE) bench-replication
 	@$(MAKE) bench-history
 	@$(MAKE) bench-postgres
+	@$(MAKE) bench-leaderboard
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
@@ -30,6 +31,11 @@ bench-postgres: ## only look-ups through pgbench (BENCH='--part rate --seconds 3
 	@deploy/setup.sh build test
 	@$(MAKE) all $(BUILD)/bench/update
 	@PYTHONPATH=tests/system $(PYTHON) tests/bench/lookups.py $(BENCH_ARGUMENTS)
+
+bench-leaderboard: ## only dataflows (BENCH='--part rate --events 50000')
+	@deploy/setup.sh build test
+	@$(MAKE) all
+	@PYTHONPATH=tests/system $(PYTHON) tests/bench/leaderboard.py $(BENCH_ARGUMENTS)
 
 $(BUILD)/bench/update: $(BUILD)/obj/tests/bench/update.c.o $(call archives,$(USES_client))
 	@mkdir -p $(@D)

@@ -160,6 +160,11 @@ def free_ports() -> int:
                 return first
 
 
+def cpu_seconds_of(pid: int) -> float:
+    """From the kernel's clock for the whole process, as clock_getcpuclockid() names it."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 @dataclass
 class Server:
     pid: int
@@ -175,8 +180,7 @@ class Server:
         return f"host=127.0.0.1 port={self.port + 1} user=weir dbname=weir sslmode=disable"
 
     def cpu_seconds(self) -> float:
-        """From the kernel's clock for the whole process, as clock_getcpuclockid() names it."""
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds_of(self.pid)
 
     def megabytes(self, field: str) -> float:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
@@ -184,9 +188,16 @@ class Server:
 
 
 @contextmanager
-def weir_up(bench: Bench, *options: str, name: str = "weir") -> Iterator[Server]:
-    directory, port = bench.work / name, free_ports()
+def new_directory(bench: Bench, name: str) -> Iterator[Path]:
+    directory = bench.work / name
     shutil.rmtree(directory, ignore_errors=True)
+    yield directory
+    shutil.rmtree(directory)
+
+
+@contextmanager
+def weir_in(bench: Bench, directory: Path, *options: str) -> Iterator[Server]:
+    port = free_ports()
     started = time.monotonic()
     with subprocess.Popen([bench.build / "weir", "up", "--dir", directory, "--port", str(port),
                            *options], stdout=subprocess.PIPE, text=True) as process:
@@ -196,7 +207,12 @@ def weir_up(bench: Bench, *options: str, name: str = "weir") -> Iterator[Server]
             yield Server(process.pid, port, time.monotonic() - started)
         finally:
             process.terminate()
-    shutil.rmtree(directory)
+
+
+@contextmanager
+def weir_up(bench: Bench, *options: str, name: str = "weir") -> Iterator[Server]:
+    with new_directory(bench, name) as directory, weir_in(bench, directory, *options) as server:
+        yield server
 
 
 def weir_once(bench: Bench, query: Query, result: Path | None) -> tuple[float, float]:
