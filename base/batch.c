@@ -4,22 +4,31 @@
 
 const batch batch_of_nothing = {.schema = &(const schema){0}, .rows = 1};
 
-/* Leaves the columns for the caller to fill. */
-static batch *batch_shell(const batch_header *header, const schema *fields, uint32_t rows,
-                          arena *memory)
+static const batch_header no_header = {.watermark_us = WATERMARK_NONE};
+
+/* Member by member: a compound literal is cleared first, which for one row costs more than all the
+ * rest. */
+static inline batch *batch_shell(const batch_header *header, const schema *fields, uint32_t rows,
+                                 arena *memory)
 {
-    batch *self = arena_alloc(memory, sizeof *self);
-    *self = (batch){.header = *header,
-                    .schema = fields,
-                    .rows = rows,
-                    .columns = ARENA_ARRAY(memory, column, fields->count)};
+    batch *self = arena_alloc(memory, sizeof *self + fields->count * sizeof(column));
+    self->header = *header;
+    self->schema = fields;
+    self->rows = rows;
+    self->columns = (column *)(self + 1);
+    self->signs = NULL;
+    self->behind = NULL;
     return self;
+}
+
+batch *batch_new_unfilled(const schema *fields, uint32_t rows, arena *memory)
+{
+    return batch_shell(&no_header, fields, rows, memory);
 }
 
 batch *batch_new(const schema *fields, uint32_t rows, arena *memory)
 {
-    batch *self =
-        batch_shell(&(batch_header){.watermark_us = WATERMARK_NONE}, fields, rows, memory);
+    batch *self = batch_shell(&no_header, fields, rows, memory);
     for (uint32_t i = 0; i < fields->count; i++)
         self->columns[i] = column_new(fields->fields[i].type.id, rows, memory);
     return self;

@@ -70,6 +70,9 @@ static inline bool batch_deletes(const batch *self, uint32_t row)
  * so. */
 batch *batch_new(const schema *fields, uint32_t rows, arena *memory);
 
+/* The same with no values, for the caller to give it its columns. */
+batch *batch_new_unfilled(const schema *fields, uint32_t rows, arena *memory);
+
 uint32_t batch_count_events(const batch *self);
 
 /* The listed rows. Half of an update whose other half does not stay beside it becomes a plain

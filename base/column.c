@@ -43,11 +43,6 @@ static char *value_at(const column *self, uint32_t row)
     return (char *)self->values + row * type_width(self->type);
 }
 
-column column_new(type_id type, uint32_t rows, arena *memory)
-{
-    return (column){.type = type, .values = arena_alloc(memory, rows * type_width(type))};
-}
-
 column column_repeat(type_id type, const value *item, uint32_t rows, arena *memory)
 {
     column result = column_new(type, rows, memory);
@@ -64,7 +59,7 @@ column column_repeat(type_id type, const value *item, uint32_t rows, arena *memo
     return result;
 }
 
-value column_get(const column *self, uint32_t row)
+value column_get_any(const column *self, uint32_t row)
 {
     value result = zero;
     result.is_null = column_is_null(self, row);

@@ -49,10 +49,25 @@ static inline bool column_is_null(const column *self, size_t row)
 }
 
 /* Room for `rows` values, not initialised, with no NULLs. */
-column column_new(type_id type, uint32_t rows, arena *memory);
+static inline column column_new(type_id type, uint32_t rows, arena *memory)
+{
+    return (column){.type = type, .values = arena_alloc(memory, rows * type_width(type))};
+}
+
 column column_repeat(type_id type, const value *item, uint32_t rows, arena *memory);
 
-value column_get(const column *self, uint32_t row);
+/* For column_get(), which has the commonest width inline. */
+value column_get_any(const column *self, uint32_t row);
+
+static inline value column_get(const column *self, uint32_t row)
+{
+    if (type_width(self->type) != sizeof(int64_t))
+        return column_get_any(self, row);
+    value result = {.as_decimal = {0}, .is_null = column_is_null(self, row)};
+    memcpy(&result.as_int, (const char *)self->values + row * sizeof(int64_t), sizeof(int64_t));
+    return result;
+}
+
 /* For building a column of `rows` rows. A long string is borrowed, not copied. */
 void column_set(column *self, uint32_t row, const value *item, uint32_t rows, arena *memory);
 

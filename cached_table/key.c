@@ -62,7 +62,7 @@ uint32_t tuple_key_tag(const tuple_key *self, const tuple *row)
 {
     uint64_t hash = 0, one_null = 1;
     for (uint32_t i = 0; i < self->columns.count; i++) {
-        self->values[i] = tuple_get(row, self->cells[i]);
+        tuple_read(row, self->cells[i], &self->values[i]);
         self->views[i] = (column){.type = self->cells[i]->type,
                                   .values = &self->values[i],
                                   .nulls = self->values[i].is_null ? &one_null : NULL};
@@ -74,6 +74,12 @@ uint32_t tuple_key_tag(const tuple_key *self, const tuple *row)
 
 static int compare_cells(const tuple_cell *cell, const tuple *a, const tuple *b)
 {
+    if (cell->kind == CELL_INT64 && !cell->has_nulls) {
+        int64_t in_a, in_b;
+        memcpy(&in_a, a->data + cell->offset, sizeof in_a);
+        memcpy(&in_b, b->data + cell->offset, sizeof in_b);
+        return (in_a > in_b) - (in_a < in_b);
+    }
     value in_a = tuple_get(a, cell), in_b = tuple_get(b, cell);
     if (in_a.is_null || in_b.is_null)
         return in_a.is_null - in_b.is_null;

@@ -169,10 +169,16 @@ static void write_cells(const tuple_cell *cell, const column *from, uint32_t fir
 #undef WRITE
 }
 
+void tuple_read(const tuple *self, const tuple_cell *cell, value *out)
+{
+    out->is_null = tuple_is_null(self, cell);
+    read_cells(cell, &self, 1, out);
+}
+
 value tuple_get(const tuple *self, const tuple_cell *cell)
 {
-    value result = {.is_null = tuple_is_null(self, cell)};
-    read_cells(cell, &self, 1, &result);
+    value result = {0};
+    tuple_read(self, cell, &result);
     return result;
 }
 

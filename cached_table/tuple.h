@@ -70,6 +70,8 @@ static inline bool tuple_is_null(const tuple *self, const tuple_cell *cell)
 
 /* A long string or a uuid is borrowed from the tuple. */
 value tuple_get(const tuple *self, const tuple_cell *cell);
+/* The same in place. It sets only the bytes that the type has. */
+void tuple_read(const tuple *self, const tuple_cell *cell, value *out);
 /* Borrows a long string. The cells may be of different formats. */
 void tuple_copy_cell(tuple *self, const tuple_cell *cell, const tuple *from,
                      const tuple_cell *from_cell);

@@ -122,7 +122,7 @@ static result_status extreme_result(accumulator *self, const void *state, const 
 static void extreme_save(accumulator *self, const void *states, uint32_t count, state_writer *out,
                          arena *memory)
 {
-    column results = accumulator_results(self, states, row_range(0, count, memory), count,
+    column results = accumulator_results(self, states, row_numbers(0, count, memory), count,
                                          &(evaluation){.memory = memory});
     columns_save(&results, 1, count, out);
 }

@@ -76,7 +76,7 @@ bool aggregation_emit_groups(aggregation *self, group_set *groups, uint32_t firs
     evaluation outcome = stage_evaluation(self->owner);
     batch *result = stage_output(self->owner, header, count);
     result->columns =
-        take_rows(self, groups, row_range(first, count, outcome.memory), count, window, &outcome);
+        take_rows(self, groups, row_numbers(first, count, outcome.memory), count, window, &outcome);
     return stage_emit_checked(self->owner, result, &outcome);
 }
 

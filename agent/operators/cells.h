@@ -80,7 +80,7 @@ static inline bool row_has_null(const column *columns, uint32_t width, uint32_t 
 }
 
 /* first, first + 1, ... */
-static inline uint32_t *row_range(uint32_t first, uint32_t count, arena *memory)
+static inline uint32_t *row_numbers(uint32_t first, uint32_t count, arena *memory)
 {
     uint32_t *rows = ARENA_ARRAY(memory, uint32_t, count);
     for (uint32_t i = 0; i < count; i++)

@@ -8,20 +8,19 @@ change_list change_list_new(uint32_t capacity, arena *memory)
                          .signs = ARENA_ARRAY(memory, uint8_t, 2 * (size_t)capacity)};
 }
 
-static column interleave(const change_list *self, type_id type, const column *before,
-                         const column *after, arena *memory)
+static void interleave(const change_list *self, type_id type, const column *before,
+                       const column *after, column *result, arena *memory)
 {
-    column result = column_new(type, self->count, memory);
+    *result = column_new(type, self->count, memory);
     size_t width = type_width(type);
     for (uint32_t i = 0; i < self->count; i++) {
         const column *source = self->signs[i] & SIGN_DELETE ? before : after;
         if (column_is_null(source, self->rows[i]))
-            cell_set_null(&result, i, self->count, memory);
+            cell_set_null(result, i, self->count, memory);
         else
-            cell_copy((char *)result.values + i * width,
+            cell_copy((char *)result->values + i * width,
                       (const char *)source->values + self->rows[i] * width, width);
     }
-    return result;
 }
 
 void change_list_fill(const change_list *self, const column *before, const column *after,
@@ -30,6 +29,6 @@ void change_list_fill(const change_list *self, const column *before, const colum
     out->rows = self->count;
     out->signs = self->deletes ? self->signs : NULL;
     for (uint32_t i = 0; i < out->schema->count; i++)
-        out->columns[i] =
-            interleave(self, out->schema->fields[i].type.id, &before[i], &after[i], memory);
+        interleave(self, out->schema->fields[i].type.id, &before[i], &after[i], &out->columns[i],
+                   memory);
 }

@@ -193,7 +193,7 @@ static bool first_resume(stage *base)
     uint32_t count = MIN(key_table_count(&self->groups) - self->next_group, BATCH_ROWS);
     batch *result = stage_output(base, &(batch_header){.watermark_us = WATERMARK_NONE}, count);
     result->columns =
-        take_firsts(self, row_range(self->next_group, count, stage_memory(base)), count);
+        take_firsts(self, row_numbers(self->next_group, count, stage_memory(base)), count);
     self->next_group += count;
     base->pending = self->next_group < key_table_count(&self->groups);
     return stage_emit(base, result);

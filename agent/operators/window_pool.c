@@ -353,7 +353,7 @@ static column *view_columns(window_pool *self, evaluation *outcome)
         columns[at] = window_values_of(&node->aggregate.window, node->schema.fields[at].type.id,
                                        edges[i], count, memory);
     group_set *combined = ready ? NULL : combine(self);
-    group_set_results(ready ? self->slots : combined, ready ? slots : row_range(0, count, memory),
+    group_set_results(ready ? self->slots : combined, ready ? slots : row_numbers(0, count, memory),
                       count, columns + at, outcome);
     group_set_destroy(&combined);
     return columns;

@@ -1,5 +1,6 @@
 #include "agent/procedures/brief.h"
 
+#include "agent/operators/cells.h"
 #include "agent/operators/changes.h"
 #include "agent/operators/totals.h"
 
@@ -59,9 +60,15 @@ const brief_node *brief_prepare(const plan *rows, arena *lasting)
 
 static batch *shell(brief *self, const schema *fields, uint32_t rows)
 {
-    batch *made = arena_alloc(self->context.memory, sizeof *made + fields->count * sizeof(column));
-    *made = (batch){.schema = fields, .rows = rows, .columns = (column *)(made + 1)};
-    return made;
+    return batch_new_unfilled(fields, rows, self->context.memory);
+}
+
+static void evaluate(brief *self, const expr *item, const batch *rows, column *out)
+{
+    if (item->kind == EXPR_COLUMN)
+        *out = rows->columns[item->index];
+    else if (rows->rows != 1 || !expr_show_value(item, out))
+        *out = expr_evaluate(item, rows, &self->context);
 }
 
 static batch *scan(brief *self, const plan_node *node)
@@ -91,12 +98,11 @@ static batch *list_values(brief *self, const plan_node *node)
         rows == 1 ? shell(self, &node->schema, 1) : batch_new(&node->schema, rows, memory);
     for (uint32_t row = 0; row < rows; row++) {
         for (uint32_t at = 0; at < width; at++, cell++) {
-            const column one = expr_evaluate(*cell, &batch_of_nothing, &self->context);
             if (rows == 1) {
-                made->columns[at] = one;
+                evaluate(self, *cell, &batch_of_nothing, &made->columns[at]);
                 continue;
             }
-            const value item = column_get(&one, 0);
+            const value item = expr_evaluate_one(*cell, &batch_of_nothing, &self->context);
             column_set(&made->columns[at], row, &item, rows, memory);
         }
     }
@@ -114,11 +120,8 @@ static batch *evaluate_all(brief *self, const expr_list *list, const schema *fie
                            const batch *rows)
 {
     batch *made = shell(self, fields, rows->rows);
-    for (size_t at = 0; at < list->count; at++) {
-        const expr *item = list->items[at];
-        made->columns[at] = item->kind == EXPR_COLUMN ? rows->columns[item->index]
-                                                      : expr_evaluate(item, rows, &self->context);
-    }
+    for (size_t at = 0; at < list->count; at++)
+        evaluate(self, list->items[at], rows, &made->columns[at]);
     return made;
 }
 
@@ -216,15 +219,9 @@ static bool sorts_before(const sort_key_list *order, const batch *rows, uint32_t
 {
     VECTOR_EACH (key, *order) {
         const column *values = &rows->columns[key->column];
-        const bool a_is_null = column_is_null(values, a);
-        if (a_is_null != column_is_null(values, b))
-            return a_is_null == key->nulls_first;
-        const int sign =
-            !a_is_null && type_layout(values->type) == LAYOUT_INT
-                ? (values->ints[a] > values->ints[b]) - (values->ints[a] < values->ints[b])
-                : column_compare_at(values, a, values, b);
-        if (sign != 0)
-            return (sign < 0) != key->descending;
+        const int order_by_key = cells_order(key, values, a, values, b);
+        if (order_by_key != 0)
+            return order_by_key < 0;
     }
     return false;
 }

@@ -14,6 +14,7 @@ typedef struct {
 } walk;
 
 static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted);
+static operand evaluate_special(walk *self, const expr *node, const uint64_t *unwanted);
 
 static operand scalar(type_id type, const value *item)
 {
@@ -115,43 +116,87 @@ static void spread_failure(walk *self, const uint64_t *unwanted)
             ARENA_PUSH(context->memory, context->failures, (row_failure){row, cause});
 }
 
-static operand evaluate_call(walk *self, const expr *node, const uint64_t *unwanted)
+/* The planner evaluates what it builds on, such as a LIMIT. Later, nobody asks. */
+static void note_read(const expr *parameter)
+{
+    late_parameters *late = (late_parameters *)parameter->prepared;
+    late->shape_the_plan = late->are_built_in = true;
+}
+
+static void evaluate_call(walk *self, const expr *node, const uint64_t *unwanted, operand *out);
+
+/* An operand that is returned is stored in parts and then copied whole, and that load waits for the
+ * stores. With one row that is much of the cost, so leaves and calls are written in place. */
+static ALWAYS_INLINE void evaluate_into(walk *self, const expr *node, const uint64_t *unwanted,
+                                        operand *out)
+{
+    if (node->kind == EXPR_COLUMN) {
+        out->data = self->input->columns[node->index];
+        out->mask = EVERY_ROW;
+    } else if (node->kind == EXPR_CALL) {
+        evaluate_call(self, node, unwanted, out);
+    } else if (expr_show_value(node, &out->data)) {
+        out->mask = 0;
+        if (node->kind == EXPR_PARAMETER)
+            note_read(node);
+    } else {
+        *out = evaluate_special(self, node, unwanted);
+    }
+}
+
+static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted)
+{
+    operand result;
+    evaluate_into(self, node, unwanted, &result);
+    return result;
+}
+
+static void evaluate_call(walk *self, const expr *node, const uint64_t *unwanted, operand *out)
 {
     const function *callee = node->function;
     operand *args = ARENA_ARRAY(self->memory, operand, node->arg_count);
     uint32_t mask = callee->is_random ? EVERY_ROW : 0;
     for (uint32_t i = 0; i < node->arg_count; i++) {
-        args[i] = evaluate(self, node->args[i], unwanted);
+        evaluate_into(self, node->args[i], unwanted, &args[i]);
         mask |= args[i].mask;
     }
     if (!callee->run) {
-        args[0].data.type = node->type.id;
-        return args[0];
+        *out = args[0];
+        out->data.type = node->type.id;
+        return;
     }
 
     uint64_t *nulls = mask ? (uint64_t *)unwanted : NULL;
     for (uint32_t i = 0; i < node->arg_count && !callee->sees_nulls; i++) {
-        if (args[i].mask)
+        if (args[i].mask) {
             nulls = unite(self, nulls, args[i].data.nulls);
-        else if (column_is_null(&args[i].data, 0))
-            return scalar(node->type.id, &VALUE_NULL);
+        } else if (column_is_null(&args[i].data, 0)) {
+            *out = scalar(node->type.id, &VALUE_NULL);
+            return;
+        }
     }
+    const uint32_t rows = mask ? self->rows : 1;
+    void *values = column_new(node->type.id, rows, self->memory).values;
     call work = {.node = node,
                  .args = args,
-                 .rows = mask ? self->rows : 1,
+                 .rows = rows,
+                 .out = {.type = node->type.id, .values = values, .nulls = nulls},
+                 .owns_nulls = false,
                  .variant = callee->variant,
                  .memory = self->memory,
                  .err = &self->shared.err,
-                 .shared = &self->shared};
-    work.out = column_new(node->type.id, work.rows, self->memory);
-    work.out.nulls = nulls;
+                 .shared = &self->shared,
+                 .state = NULL};
     size_t failures = self->shared.context->failures.count;
     const time_zone *before = time_zone_use(node->zone);
     callee->run(&work);
     time_zone_use(before);
     if (!mask && self->shared.context->failures.count > failures)
         spread_failure(self, unwanted);
-    return (operand){work.out, mask};
+    out->data.type = work.out.type;
+    out->data.values = work.out.values;
+    out->data.nulls = work.out.nulls;
+    out->mask = mask;
 }
 
 /* A false argument settles AND, and a true one OR. Failing that, any NULL makes it NULL. */
@@ -273,27 +318,11 @@ static operand evaluate_coalesce(walk *self, const expr *node, const uint64_t *u
     return (operand){out, EVERY_ROW};
 }
 
-/* The planner evaluates what it builds on, such as a LIMIT. Later, nobody asks. */
-static operand read_parameter(const expr *node)
-{
-    late_parameters *late = (late_parameters *)node->prepared;
-    late->shape_the_plan = late->are_built_in = true;
-    return scalar(node->type.id, &late->values[node->index]);
-}
-
-static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted)
+static operand evaluate_special(walk *self, const expr *node, const uint64_t *unwanted)
 {
     switch (node->kind) {
-    case EXPR_COLUMN:
-        return (operand){self->input->columns[node->index], EVERY_ROW};
-    case EXPR_CONSTANT:
-        return scalar(node->type.id, &node->constant);
     case EXPR_SLOT:
         return scalar(node->type.id, &self->shared.context->slots[node->index]);
-    case EXPR_PARAMETER:
-        return read_parameter(node);
-    case EXPR_CALL:
-        return evaluate_call(self, node, unwanted);
     case EXPR_AND:
     case EXPR_OR:
         return evaluate_logic(self, node, unwanted);
@@ -301,8 +330,9 @@ static operand evaluate(walk *self, const expr *node, const uint64_t *unwanted)
         return evaluate_case(self, node, unwanted);
     case EXPR_COALESCE:
         return evaluate_coalesce(self, node, unwanted);
+    default:
+        UNREACHABLE();
     }
-    UNREACHABLE();
 }
 
 /* Leaves the large error alone, which a one-row batch would notice. */
@@ -323,7 +353,8 @@ column expr_evaluate(const expr *self, const batch *input, evaluation *context)
         return column_new(self->type.id, 0, context->memory);
     walk state;
     walk_start(&state, input, context);
-    operand result = evaluate(&state, self, NULL);
+    operand result;
+    evaluate_into(&state, self, NULL, &result);
     buffer_free(&state.shared.scratch);
     if (!result.mask) {
         value item = column_get(&result.data, 0);
@@ -338,7 +369,8 @@ value expr_evaluate_one(const expr *self, const batch *input, evaluation *contex
 {
     walk state;
     walk_start(&state, input, context);
-    const operand result = evaluate(&state, self, NULL);
+    operand result;
+    evaluate_into(&state, self, NULL, &result);
     buffer_free(&state.shared.scratch);
     return column_get(&result.data, 0);
 }

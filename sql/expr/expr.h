@@ -110,5 +110,23 @@ typedef struct {
 column expr_evaluate(const expr *self, const batch *input, evaluation *context);
 /* The same for an input of one row. */
 value expr_evaluate_one(const expr *self, const batch *input, evaluation *context);
+
+/* Makes `*out` a column of one row that is the constant or the parameter itself, and so changes if
+ * the parameter does. False for any other expression. */
+static inline bool expr_show_value(const expr *self, column *out)
+{
+    static const uint64_t first_is_null = 1;
+    static const value zero;
+    if (self->kind != EXPR_CONSTANT && self->kind != EXPR_PARAMETER)
+        return false;
+    const value *item = self->kind == EXPR_CONSTANT
+                            ? &self->constant
+                            : &((const late_parameters *)self->prepared)->values[self->index];
+    out->type = self->type.id;
+    out->values = (void *)(item->is_null ? &zero : item);
+    out->nulls = item->is_null ? (uint64_t *)&first_is_null : NULL;
+    return true;
+}
+
 /* Lists the rows for which a condition is true and did not fail, and returns how many. */
 uint32_t expr_select(const expr *self, const batch *input, evaluation *context, uint32_t **rows);

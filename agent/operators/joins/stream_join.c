@@ -74,7 +74,7 @@ static void lay_out_sides(stream_join_stage *self)
 /* A column that is both an operand and carried is kept once. */
 static const uint32_t *find_originals(const plan_node *input, arena *memory)
 {
-    uint32_t *originals = row_range(0, input->schema.count, memory);
+    uint32_t *originals = row_numbers(0, input->schema.count, memory);
     for (uint32_t i = 0; input->kind == PLAN_PROJECT && i < input->schema.count; i++) {
         const expr *const *made = input->project.columns.items;
         for (uint32_t earlier = i; earlier-- > 0;)

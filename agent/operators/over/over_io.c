@@ -23,7 +23,7 @@ void over_packing_init(const stage *owner, packing *shape, uint32_t inputs, bool
     schema results = with_results ? result_fields(node) : (schema){0};
     arena *lasting = owner->context->lasting;
     /* An operand is often also a carried column. */
-    uint32_t *sources = row_range(0, inputs, lasting);
+    uint32_t *sources = row_numbers(0, inputs, lasting);
     for (uint32_t i = 0; node->input->kind == PLAN_PROJECT && i < inputs; i++) {
         const expr **columns = node->input->project.columns.items;
         for (uint32_t earlier = MIN(i, node->special.sides[0].operands); earlier-- > 0;)

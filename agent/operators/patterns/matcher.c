@@ -68,7 +68,7 @@ void matcher_init(matcher *self, stage *owner, const schema *wide, matcher_host 
     for (size_t i = 0; i < settings->variables.count; i++)
         self->tests[i] = test_new(self, &settings->variables.items[i], lasting);
     uint32_t count = wide->count - settings->key_count;
-    self->layout = record_layout_new(wide, row_range(settings->key_count, count, lasting), count,
+    self->layout = record_layout_new(wide, row_numbers(settings->key_count, count, lasting), count,
                                      sizeof(match_row) + self->tallied.count * sizeof(tally),
                                      stage_meter(owner), lasting);
 }

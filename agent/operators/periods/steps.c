@@ -198,7 +198,7 @@ static bool give_steps(steps_stage *self)
     row_store *steps = &self->steps;
     const uint32_t count = steps->count - self->last_is_open;
     column *taken = ARENA_ARRAY(memory, column, steps->width);
-    row_store_take(steps, row_range(0, count, memory), count, taken, memory);
+    row_store_take(steps, row_numbers(0, count, memory), count, taken, memory);
     for (uint32_t row = count; row-- > 0;)
         row_store_remove(steps, row);
 

@@ -247,7 +247,7 @@ static column *answer(inquiry *self, const column *keys)
     summary_stage *owner = self->owner;
     stage *base = &owner->base;
     arena *memory = stage_memory(base);
-    const uint32_t *questions = row_range(0, self->count, memory);
+    const uint32_t *questions = row_numbers(0, self->count, memory);
     column numbers = number_column(questions, self->count, memory);
     self->answers = group_set_new(&owner->work.spec);
     key_table_resolve(&self->answers->table, &numbers, self->count, memory);
