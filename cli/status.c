@@ -43,6 +43,10 @@ static const section sections[] = {
      " unmatched_events AS unmatched, failed_events AS failed, missed_events AS missed"
      " FROM weir.views ORDER BY name",
      false, false},
+    {"Triggers",
+     "SELECT name, state, source, dataflow, agent, lag_events AS lag, committed, aborted,"
+     " missed_events AS missed, error FROM weir.triggers ORDER BY name",
+     false, true},
     {"Sources", "SELECT name, state, agent, lag_bytes, error FROM weir.sources ORDER BY name",
      false, true},
     {"Mirrors", "SELECT name, state, source, upstream, error FROM weir.mirrors ORDER BY name",

@@ -100,6 +100,7 @@ weir_cursor *weir_cursor_open(weir_client *client, const char *sql, const char *
     }
     if (!answer)
         return NULL;
+    session_tell_raised(client, answer);
     weir_cursor *self = NEW(weir_cursor);
     self->client = client;
     self->agent = client->agents[client->current];

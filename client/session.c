@@ -362,6 +362,27 @@ bool session_begin_statement(weir_client *self, const char *op, const char *sql,
     return true;
 }
 
+void weir_on_raise(weir_client *self, weir_raise_handler *handle, void *context)
+{
+    self->on_raise = handle;
+    self->raise_context = context;
+}
+
+void session_tell_raised(const weir_client *self, const msgpack_object *answer)
+{
+    error ignored; /* the statement has run, whatever is wrong with a notice */
+    map_reader map = map_read(answer, self->memory, &ignored);
+    const msgpack_object_array notices = map_array_or_empty(&map, "notices");
+    for (uint32_t at = 0; self->on_raise && at < notices.size; at++) {
+        map_reader each = map_read(&notices.ptr[at], self->memory, &ignored);
+        const char *level = map_string(&each, "level");
+        const char *code = map_string(&each, "code");
+        const char *message = map_string(&each, "message");
+        if (!each.failed)
+            self->on_raise(self->raise_context, level, code, message);
+    }
+}
+
 weir_status weir_exec(weir_client *self, const char *sql, const char *const *params,
                       size_t param_count, int64_t *count)
 {
@@ -374,6 +395,7 @@ weir_status weir_exec(weir_client *self, const char *sql, const char *const *par
     if (!answer)
         return last_error_status();
 
+    session_tell_raised(self, answer);
     map_reader map = map_read(answer, self->memory, &thread_error);
     int64_t rows = map_int_or(&map, "count", 0);
     const char *notice = map_string_or(&map, "notice", NULL);

@@ -30,6 +30,8 @@ struct weir_client {
     arena *memory; /* of the last request's reply */
     buffer request;
     char *notice;
+    weir_raise_handler *on_raise; /* or NULL */
+    void *raise_context;
 };
 
 /* This thread's error, to be filled. */
@@ -82,5 +84,7 @@ bool session_begin_statement(weir_client *self, const char *op, const char *sql,
 const msgpack_object *session_ask(weir_client *self, resend_policy policy);
 const msgpack_object *session_ask_once(weir_client *self, channel *agent, slice request,
                                        call_timeouts timeouts, bool *is_from_agent);
+/* Hands a statement's `notices` to the client's handler. */
+void session_tell_raised(const weir_client *self, const msgpack_object *answer);
 /* Sleeps before another attempt. False if interrupted or if the deadline has passed. */
 bool session_pause(weir_client *self, int64_t *backoff_us, int64_t deadline_us);

@@ -74,6 +74,11 @@ WEIR_API weir_status weir_exec(weir_client *self, const char *sql, const char *c
 WEIR_API bool weir_in_transaction(const weir_client *self);
 /* What the last weir_exec() had to remark, or NULL. */
 WEIR_API const char *weir_notice(const weir_client *self);
+/* Hears of each message that a procedure raises, in order, before weir_exec() or weir_cursor_open()
+ * returns. The level is "INFO", "NOTICE" or "WARNING". It must not use the client. */
+typedef void weir_raise_handler(void *context, const char *level, const char *code,
+                                const char *message);
+WEIR_API void weir_on_raise(weir_client *self, weir_raise_handler *handle, void *context);
 /* If the last weir_exec() wrote to a CTable with history, its system time; otherwise 0. */
 WEIR_API int64_t weir_system_time(const weir_client *self);
 
@@ -111,7 +116,8 @@ WEIR_API const char *weir_get_text(weir_rows *self, size_t row, size_t column);
 /* The bytes of a text, varchar, jsonb, bytea or uuid, with no zero after them; otherwise NULL. */
 WEIR_API const void *weir_get_bytes(const weir_rows *self, size_t row, size_t column, size_t *size);
 
-/* Opens a query, SHOW or EXPLAIN, with parameters as for weir_exec(). */
+/* Opens a query, SHOW, EXPLAIN, a write with RETURNING or a CALL, with parameters as for
+ * weir_exec(). A CALL that gives nothing has no columns. */
 WEIR_API weir_cursor *weir_cursor_open(weir_client *client, const char *sql,
                                        const char *const *params, size_t param_count);
 WEIR_API void weir_cursor_close(weir_cursor **self);

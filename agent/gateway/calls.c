@@ -39,19 +39,27 @@ static routine *plan_call(request *asked, const invocation *call, arena *memory)
 {
     routine *planned = library_plan_call(dataflows_library(asked->door->home->flows), call->tree,
                                          call->given, memory, &asked->err);
-    const bool ok = planned && (!call->wants_cursor || planned->result || refuse_cursor(asked)) &&
-                    (!routine_writes(planned) || check_first_attempt(asked));
-    return ok ? planned : NULL;
+    return planned && (!routine_writes(planned) || check_first_attempt(asked)) ? planned : NULL;
 }
 
 static bool run_here(request *asked, const invocation *call, routine *planned, const batch **result)
 {
-    if (call->wants_cursor && !cursor_check_room(asked))
+    if (call->wants_cursor && planned->result && !cursor_check_room(asked))
         return false;
     asked->has_taken_effect = true;
     return dataflows_call(asked->door->home->flows, planned,
                           (call_options){transaction_of(asked), keep_notice, asked}, call->memory,
                           result, &asked->err);
+}
+
+/* A client cannot tell from a CALL whether it gives rows, so it may open any. */
+static void answer_without_columns(request *asked)
+{
+    map_writer answer = request_reply(asked);
+    pack_array(map_key(&answer, "columns"), 0);
+    pack_bool(map_key(&answer, "endless"), false);
+    pack_uint(map_key(&answer, "count"), 0);
+    pack_bool(map_key(&answer, "done"), true);
 }
 
 bool run_call(request *asked, invocation call)
@@ -63,9 +71,11 @@ bool run_call(request *asked, invocation call)
     const batch *result = NULL;
     const bool has_run = where == PLACED_HERE && run_here(asked, &call, planned, &result);
     arena_destroy(&memory);
-    if (has_run && call.wants_cursor)
+    if (has_run && call.wants_cursor && result)
         return open_returned(asked, call, result);
-    if (has_run)
+    if (has_run && call.wants_cursor)
+        answer_without_columns(asked);
+    else if (has_run)
         answer_count(asked, result ? result->rows : 0);
     arena_destroy(&call.memory);
     return has_run || where == PLACED_ELSEWHERE;

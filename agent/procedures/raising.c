@@ -44,9 +44,10 @@ static bool compose(const step *raising, arguments *given, error *out, error *er
     if (raise->options[RAISE_ERRCODE])
         append_next(given, &named);
     else
-        buffer_append_string(&named, raise->condition.text.name ? raise->condition.text.name
-                                     : raise->level             ? "00000"
-                                                                : SQLSTATE_RAISED);
+        buffer_append_string(
+            &named, raise->condition.text.name ? raise->condition.text.name
+                    : raise->level ? (strcmp(raise->level, "WARNING") == 0 ? "01000" : "00000")
+                                   : SQLSTATE_RAISED);
     if (raise->options[RAISE_MESSAGE])
         append_next(given, &text);
     else if (!raise->format)

@@ -129,9 +129,15 @@ static script_status run_query(const script *self, const statement_text *query)
     weir_cursor *cursor = weir_cursor_open(self->client, query->sql, NULL, 0);
     if (!cursor)
         return fail(self, query);
-    printer *out = printer_new(self->format, client_schema(weir_cursor_columns(cursor)), false);
-    script_status status = print_rows(self, query, cursor, out);
-    printer_destroy(&out);
+    const schema *fields = client_schema(weir_cursor_columns(cursor));
+    script_status status = SCRIPT_GOES_ON;
+    if (fields->count > 0 || !query->may_write) {
+        printer *out = printer_new(self->format, fields, false);
+        status = print_rows(self, query, cursor, out);
+        printer_destroy(&out);
+    } else if (!self->is_quiet) { /* a CALL that gives nothing */
+        terminal_say("%s", query->tag);
+    }
     weir_cursor_close(&cursor);
     return status;
 }
@@ -180,8 +186,16 @@ static script_status run_command(script *self, const statement_text *order)
     return SCRIPT_GOES_ON;
 }
 
+static void print_raised(void *context, const char *level, const char *code, const char *message)
+{
+    (void)context;
+    (void)code;
+    terminal_say("%s: %s", level, message);
+}
+
 static script_status run_timed(script *self, const statement_text *next)
 {
+    weir_on_raise(self->client, print_raised, NULL);
     const int64_t started_us = clock_steady_us(clock_system());
     const script_status status =
         next->kind == VERB_QUERY ? run_query(self, next) : run_command(self, next);

@@ -13,7 +13,7 @@ static const struct {
     {"explain", VERB_QUERY}, {"describe", VERB_QUERY}, {"insert", VERB_WRITE},
     {"upsert", VERB_WRITE},  {"update", VERB_WRITE},   {"delete", VERB_WRITE},
     {"erase", VERB_WRITE},   {"create", VERB_DEFINE},  {"alter", VERB_DEFINE},
-    {"drop", VERB_DEFINE},   {"suppose", VERB_QUERY},
+    {"drop", VERB_DEFINE},   {"suppose", VERB_QUERY},  {"call", VERB_QUERY},
 };
 
 /* From WITH to the verb of its statement, which is the first word after a parenthesis that closes
@@ -57,7 +57,7 @@ statement_text statement_text_read(slice sql, arena *memory)
     for (size_t i = 0; is_read && i < COUNT_OF(verbs); i++)
         if (strcmp(word.spelling, verbs[i].word) == 0)
             result.kind = verbs[i].kind;
-    result.may_write = result.kind != VERB_QUERY;
+    result.may_write = result.kind != VERB_QUERY || strcmp(word.spelling, "call") == 0;
     /* The search for the bare word spares a long INSERT a second pass of the lexer. */
     if (result.kind == VERB_WRITE && strcasestr(result.sql, "returning") &&
         has_returning(sql, word, memory))

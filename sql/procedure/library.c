@@ -54,6 +54,22 @@ const ast_ddl *routine_parse(const relation *definition, arena *memory, error *e
     return NULL;
 }
 
+const relation *dataflow_of(const catalog *relations, const relation *trigger)
+{
+    arena *scratch = arena_new();
+    const relation *found = NULL;
+    VECTOR_EACH (each, relations->relations) {
+        const ast_ddl *ddl = !found && (*each)->kind == RELATION_DATAFLOW
+                                 ? routine_parse(*each, scratch, &(error){0})
+                                 : NULL;
+        for (size_t at = 0; ddl && at < ddl->routine->members.count; at++)
+            if (strcmp(ddl->routine->members.items[at].name.name, trigger->name) == 0)
+                found = *each;
+    }
+    arena_destroy(&scratch);
+    return found;
+}
+
 bool routine_writes(const routine *self)
 {
     VECTOR_EACH (use, self->uses)

@@ -21,3 +21,5 @@ routine *library_plan_call(library *self, const statement *call, parameters give
 
 /* The tree of a routine's `statement`. */
 const ast_ddl *routine_parse(const relation *definition, arena *memory, error *err);
+/* The dataflow that names the trigger, or NULL. */
+const relation *dataflow_of(const catalog *relations, const relation *trigger);

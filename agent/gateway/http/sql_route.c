@@ -28,7 +28,7 @@ typedef struct {
     stage stage;
     portal *running;
     uint32_t part_rows;     /* as many as make BYTES_PER_STEP, going by the last */
-    buffer result, notices; /* of a statement that gives no rows */
+    buffer result, notices; /* of a statement that gives no rows, or has notices */
 } script;
 
 static void hear_notice(void *context, const char *severity, const error *notice)
@@ -174,7 +174,7 @@ static query_status run_statement(script *self, error *err)
     if (status == QUERY_READY)
         put_rows(self, rows);
     if (status == QUERY_DONE) {
-        if (!portal_fields(self->running))
+        if (!portal_fields(self->running) || self->notices.size > 0)
             describe_result(self);
         self->stage = SYNCING;
         return QUERY_READY;

@@ -1,0 +1,89 @@
+"""Procedures and triggers as `weir sql`, `weir status`, requests and HTTP show them."""
+
+import json
+import urllib.request
+
+import pytest
+from harness import Up, wait_until
+
+SCHEMA = """
+CREATE CTABLE totals (id int PRIMARY KEY, total bigint NOT NULL);
+CREATE STREAM amounts (id int, amount bigint);
+CREATE WINDOW recent (amount bigint NOT NULL DEFAULT 7) ROWS 4 SLIDE 2;
+CREATE PROCEDURE add(k int, n bigint, OUT now_at bigint) AS $$
+BEGIN
+  IF n < 0 THEN RAISE EXCEPTION 'negative'; END IF;
+  INSERT INTO totals VALUES (k, n) ON CONFLICT (id) DO UPDATE SET total = totals.total + n
+    RETURNING total INTO now_at;
+  INSERT INTO recent VALUES (n);
+  RAISE NOTICE 'added %', n;
+END $$;
+CREATE PROCEDURE warn(what text DEFAULT 'careful') AS $$ BEGIN RAISE WARNING '%', what; END $$;
+CREATE PROCEDURE count_to(n int) RETURNS TABLE (i int) AS $$
+BEGIN FOR j IN 1..n LOOP i := j; RETURN NEXT; END LOOP; END $$;
+CREATE TRIGGER adder ON amounts FOR EACH ROW CALL add(NEW.id, NEW.amount);
+CREATE TRIGGER slid ON recent FOR EACH SLIDE DO $$ BEGIN PERFORM 1; END $$;
+CREATE DATAFLOW adding (adder) WITH (recovery = 'weak');
+"""
+
+
+@pytest.fixture(scope="module")
+def weir(module_deploy):
+    started = module_deploy(Up).start()
+    started.sql(SCHEMA)
+    return started
+
+
+def post(weir, path, body):
+    url = f"http://127.0.0.1:{weir.port + 2}{path}"
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(url, body.encode()) as response:
+        return [json.loads(line) for line in response]
+
+
+def test_weir_triggers_and_status_count_commits_and_aborts(weir):
+    weir.sql("INSERT INTO amounts VALUES (1, 5), (1, -1), (1, 6); FLUSH")
+    assert weir.rows("SELECT name, source, dataflow, agent, state, lag_events, committed, aborted,"
+                     " error FROM weir.triggers ORDER BY name") == [
+        ("adder", "amounts", "adding", "a1", "running", "0", "2", "1", None),
+        ("slid", "recent", None, "a1", "running", "0", None, None, None)]
+    shown = weir.run("status", "--interval", "0.01").stdout.partition("\nTriggers\n")[2]
+    assert "adder running amounts adding a1 0 2 1" in " ".join(shown.replace("|", " ").split())
+
+
+def test_a_trigger_of_an_agent_that_is_down_is_listed_as_down(cluster):
+    pair = cluster("a1", "a2")
+    pair.sql("""CREATE STREAM s (n int) WITH (agent = 'a1');
+                CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2');
+                CREATE TRIGGER keep ON s FOR EACH ROW UPSERT INTO t VALUES (NEW.n);
+                CREATE DATAFLOW keeping (keep); INSERT INTO s VALUES (1); FLUSH""")
+    query = "SELECT name, source, dataflow, agent, state, committed FROM weir.triggers"
+    assert pair.rows(query) == [("keep", "s", "keeping", "a2", "running", "1")]
+    pair.agents["a2"].kill()
+    wait_until(lambda: pair.rows(query) == [("keep", "s", "keeping", "a2", "down", None)])
+
+
+def test_weir_sql_prints_the_rows_and_the_notices_of_a_call(weir):
+    done = weir.sql("CALL add(2, 3); CALL warn(); DO $$ BEGIN RAISE INFO 'a; b'; END $$",
+                    "--format", "csv")
+    assert done.stdout == "now_at\n3\n"
+    assert done.stderr.splitlines() == [
+        "NOTICE: added 3", "WARNING: careful", "CALL", "INFO: a; b", "DO"]
+    assert weir.rows("CALL count_to(1000)") == [(str(i),) for i in range(1, 1001)]
+    assert weir.rows("BEGIN; CALL warn(); CALL add(2, 1); ROLLBACK") == [("4",)]
+
+
+def test_any_call_can_be_opened_and_its_reply_has_the_notices(weir):
+    requests = weir.requests()
+    warning = [{"level": "WARNING", "code": "01000", "message": "x"}]
+    assert requests.call("open", sql="CALL warn($1)", params=["x"]) == {
+        "notices": warning, "columns": [], "endless": False, "count": 0, "done": True}
+    assert requests.call("exec", sql="CALL warn('x')") == {"notices": warning, "count": 0}
+    reply = requests.call("open", sql="CALL add(3, 9)", rows=10)
+    assert (reply["rows"], reply["notices"][0]["message"]) == ([[9]], "added 9")
+
+
+def test_http_gives_the_rows_of_a_call_and_then_its_notices(weir):
+    assert post(weir, "/sql?param=8", "CALL add(4, $1); CALL warn(); CALL count_to(1)") == [
+        {"now_at": 8}, {"command": "CALL", "notices": ["added 8"]},
+        {"command": "CALL", "notices": ["careful"]}, {"i": 1}]
