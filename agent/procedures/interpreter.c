@@ -66,8 +66,8 @@ static flow run_block(interpreter *self, routine *owner, const step *block, aren
 
 static flow run_assignment(interpreter *self, routine *owner, const step *next, arena *memory)
 {
-    const value *item = evaluate_sql(self, owner, next->sql, memory);
-    return on_if(item && assign(self, owner, next->targets.items[0], item));
+    value *items = evaluate_sql(self, owner, next->sql, memory);
+    return on_if(items && assign_all(self, owner, &next->targets, items, memory));
 }
 
 static bool take_into(interpreter *self, routine *owner, const step *next,
@@ -199,7 +199,8 @@ static flow run_for_query(interpreter *self, routine *owner, const step *loop, a
 {
     sql_outcome outcome;
     if (!execute_sql(self, owner, loop->sql, UINT64_MAX, memory, &outcome) ||
-        (outcome.count == 0 && !assign_all(self, owner, &loop->targets, NULL, memory)))
+        (outcome.count == 0 && !loop->syntax->is_over_array &&
+         !assign_all(self, owner, &loop->targets, NULL, memory)))
         return FLOW_FAILED;
     VECTOR_EACH (rows, outcome.rows)
         if (loop->sql->uses.count > 0 && has_strings(loop->sql->gives))

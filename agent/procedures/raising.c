@@ -34,6 +34,15 @@ static void fill_format(const char *format, arguments *given, buffer *out)
     }
 }
 
+static bool check_options(const step *raising, const arguments *given, error *err)
+{
+    for (size_t at = raising->syntax->values.count; given->sql && at < given->sql->values.count;
+         at++)
+        if (given->items[at].is_null)
+            return error_set(err, "22004", "an option of RAISE cannot be null");
+    return true;
+}
+
 /* An error has one text, so DETAIL and HINT follow the message there. */
 static bool compose(const step *raising, arguments *given, error *out, error *err)
 {
@@ -78,6 +87,7 @@ bool raise_message(interpreter *self, routine *owner, const step *raising, arena
     if (raise->is_bare)
         *said = *self->caught;
     else if ((raising->sql && !(given.items = evaluate_sql(self, owner, raising->sql, memory))) ||
+             !check_options(raising, &given, self->err) ||
              !compose(raising, &given, said, self->err))
         return false;
     if (raise->level && self->on_notice)

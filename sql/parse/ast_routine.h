@@ -11,6 +11,7 @@
 typedef struct {
     const char *qualifier; /* a record, a label or the procedure; or NULL */
     identifier name;
+    uint32_t parameter; /* of $n; else 0 */
 } ast_variable;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef enum {
     DECLARED_RECORD,
     DECLARED_ROW_TYPE,    /* relation%ROWTYPE */
     DECLARED_COLUMN_TYPE, /* relation.column%TYPE */
+    DECLARED_LIKE,        /* variable%TYPE, with the variable for `column` */
 } ast_declared_kind;
 
 typedef enum { PASSED_IN = 1, PASSED_OUT = 2, PASSED_INOUT = PASSED_IN | PASSED_OUT } ast_passing;
@@ -84,7 +86,7 @@ typedef struct {
     VECTOR(ast_merge_clause) clauses;
 } ast_merge;
 
-/* CASE and ASSERT are written as IF, GET DIAGNOSTICS as an assignment, and NULL as a block. */
+/* CASE and ASSERT are written as IF, and FOREACH, GET DIAGNOSTICS and NULL as blocks. */
 typedef enum {
     AST_STEP_BLOCK,
     AST_STEP_ASSIGN,    /* `into` := `values` */
@@ -115,6 +117,8 @@ struct ast_step {
     identifier_list value_names; /* for each argument of a call; absent if it goes by position */
     ast_expr *condition;
     bool is_reversed;
+    bool is_over_array; /* FOREACH, whose variable stays as it is if the array is empty */
+    bool needs_handler; /* GET STACKED DIAGNOSTICS */
     statement *sql;
     ast_declaration_list declarations;
     ast_step_list body;

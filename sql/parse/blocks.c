@@ -33,6 +33,12 @@ void parse_declared_type(parser *self, ast_declaration *declared)
     }
     parser_accept(self, "public .");
     declared->relation = parse_name(self, "the name of a stream or CTable");
+    if (parser_accept(self, "% type")) {
+        declared->kind = DECLARED_LIKE;
+        declared->column = declared->relation;
+        declared->relation = (identifier){0};
+        return;
+    }
     declared->kind = parser_accept(self, ".") ? DECLARED_COLUMN_TYPE : DECLARED_ROW_TYPE;
     if (declared->kind == DECLARED_COLUMN_TYPE)
         declared->column = parse_label(self, "a column name");
@@ -176,10 +182,12 @@ void parse_assert(parser *self, ast_step *step)
     ast_expr *holds = node_operator(self, step->position, "is true", parse_expression(self), NULL);
     ast_branch failed = {.condition = node_operator(self, step->position, "not", holds, NULL)};
     raising->raise.condition = (ast_condition){{"assert_failure", step->position}, false};
-    if (parser_accept(self, ","))
-        raising->raise.options[RAISE_MESSAGE] = parse_expression(self);
-    else
-        raising->raise.format = "assertion failed";
+    ast_expr *message = node_new(self, AST_STRING, step->position, "assertion failed");
+    if (parser_accept(self, ",")) {
+        ast_expr *given = node_cast(self, step->position, parse_expression(self), TYPE(TYPE_TEXT));
+        message = node_operator(self, step->position, "coalesce", given, message);
+    }
+    raising->raise.options[RAISE_MESSAGE] = message;
     ARENA_PUSH(self->memory, failed.body, raising);
     step->kind = AST_STEP_IF;
     ARENA_PUSH(self->memory, step->branches, failed);

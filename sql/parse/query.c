@@ -67,7 +67,9 @@ static void parse_select(parser *self, ast_select *query)
         query->distinct = parser_accept(self, "distinct");
     }
     parse_into(self);
-    if (query->position == self->exists_position && parser_at(self, "from"))
+    const bool only_counts =
+        query->position == self->exists_position || query->position == self->perform_position;
+    if (only_counts && parser_at(self, "from"))
         ARENA_PUSH(self->memory, query->targets,
                    (ast_target){.value = node_new(self, AST_NUMBER, query->position, "1")});
     else
@@ -75,13 +77,16 @@ static void parse_select(parser *self, ast_select *query)
     parse_into(self);
     if (parser_accept(self, "from"))
         query->from = parse_from(self);
+    parse_into(self);
     if (parser_accept(self, "where"))
         query->where = parse_expression(self);
+    parse_into(self);
     if (parser_accept(self, "group"))
         parse_group_by(self, query);
     if (parser_accept(self, "having"))
         query->having = parse_expression(self);
     parse_window_clause(self, query);
+    parse_into(self);
 }
 
 static void parse_values(parser *self, ast_select *query)
@@ -347,6 +352,7 @@ ast_select *parse_query_after(parser *self, ast_with_list with)
         query->with = with;
     if (!query->order_by.count && parser_accept(self, "order"))
         parse_order_by(self, query);
+    parse_into(self);
     while (parse_last_clause(self, query) || parse_locking(self))
         continue;
     parse_into(self);

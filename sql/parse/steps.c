@@ -7,13 +7,11 @@ static const refusal refused_steps[] = {
     {"rollback", "ROLLBACK in a procedure", "RAISE EXCEPTION undoes the call"},
     {"open", "a cursor variable", "use FOR ... IN query LOOP"},
     {"fetch", "a cursor variable", "use FOR ... IN query LOOP"},
-    {"foreach", NULL, "use FOR ... IN SELECT unnest(array) LOOP"},
     {"merge", "MERGE in a procedure", "use UPSERT, or CREATE TRIGGER name AS MERGE"},
     {"erase", "ERASE in a procedure", NULL},
     {"create", "DDL in a procedure", NULL},
     {"alter", "DDL in a procedure", NULL},
     {"drop", "DDL in a procedure", NULL},
-    {"get stacked", "GET STACKED DIAGNOSTICS", "read SQLSTATE and SQLERRM"},
     {0},
 };
 
@@ -31,10 +29,14 @@ ast_step *step_new(parser *self, ast_step_kind kind, int position)
 
 static ast_variable parse_variable(parser *self)
 {
+    if (self->current.kind == TOKEN_PARAMETER) {
+        const ast_expr *numbered = parse_primary(self);
+        return (ast_variable){NULL, {numbered->text, numbered->position}, numbered->number};
+    }
     const identifier first = parse_name(self, "the name of a variable");
     if (!parser_accept(self, "."))
         return (ast_variable){.name = first};
-    return (ast_variable){first.name, {parse_label(self, "a field").name, first.position}};
+    return (ast_variable){first.name, {parse_label(self, "a field").name, first.position}, 0};
 }
 
 static void parse_variables(parser *self, ast_into *into)
@@ -128,6 +130,17 @@ static ast_expr *parse_choices(parser *self)
     return member;
 }
 
+static void add_failing_branch(parser *self, ast_step *step, ast_expr *condition,
+                               const char *error_name, const char *message)
+{
+    ast_branch failing = {.condition = condition};
+    ast_step *raising = step_new(self, AST_STEP_RAISE, step->position);
+    raising->raise =
+        (ast_raise){.condition = {{error_name, step->position}, false}, .format = message};
+    ARENA_PUSH(self->memory, failing.body, raising);
+    ARENA_PUSH(self->memory, step->branches, failing);
+}
+
 static void parse_case(parser *self, ast_step *step)
 {
     if (!parser_at(self, "when"))
@@ -137,16 +150,11 @@ static void parse_case(parser *self, ast_step *step)
     do
         add_branch(self, step, step->values.count ? parse_choices(self) : parse_expression(self));
     while (parser_accept(self, "when"));
-    if (parser_accept(self, "else")) {
+    if (parser_accept(self, "else"))
         add_branch(self, step, NULL);
-    } else {
-        ast_branch unmatched = {0};
-        ast_step *raising = step_new(self, AST_STEP_RAISE, step->position);
-        raising->raise = (ast_raise){.condition = {{"case_not_found", step->position}, false},
-                                     .format = "case not found; this CASE has no ELSE"};
-        ARENA_PUSH(self->memory, unmatched.body, raising);
-        ARENA_PUSH(self->memory, step->branches, unmatched);
-    }
+    else
+        add_failing_branch(self, step, NULL, "case_not_found",
+                           "case not found; this CASE has no ELSE");
     parser_expect(self, "end case");
 }
 
@@ -169,16 +177,23 @@ static void parse_while(parser *self, ast_step *step)
     parse_endless(self, step);
 }
 
+/* A parenthesis may open a query, or the first bound of a range. */
+static bool at_enclosed_bound(const parser *self)
+{
+    if (!parser_at(self, "("))
+        return false;
+    error ignored;
+    parser ahead = *self;
+    ahead.err = &ignored;
+    parse_expression(&ahead);
+    return parser_at(&ahead, "..");
+}
+
 static void parse_range(parser *self, ast_step *step)
 {
-    step->is_reversed = !parser_at(self, "reverse (") && parser_accept(self, "reverse");
-    ast_expr *first = parse_expression(self);
-    if (first->kind == AST_SUBQUERY && first->use == AST_SCALAR && parser_at(self, "loop")) {
-        *step->sql = (statement){STATEMENT_SELECT, .select = first->query};
-        return;
-    }
     step->kind = AST_STEP_FOR_RANGE;
-    add_value(self, step, first);
+    step->is_reversed = parser_accept(self, "reverse");
+    add_value(self, step, parse_expression(self));
     parser_expect(self, "..");
     add_value(self, step, parse_expression(self));
     add_value(self, step,
@@ -196,10 +211,42 @@ static void parse_for(parser *self, ast_step *step)
     parser_expect(self, "in");
     parser_refuse(self, refused_steps);
     step->sql = ARENA_NEW(self->memory, statement);
-    if (parser_at(self, "(") || !parse_sql(self, step, NULL))
+    if (at_enclosed_bound(self) || !parse_sql(self, step, NULL))
         parse_range(self, step);
     parser_expect(self, "loop");
     parse_loop(self, step);
+}
+
+/* BEGIN CASE array WHEN NULL THEN RAISE ELSE FOR variable IN SELECT unnest(array) LOOP ... */
+static void parse_foreach(parser *self, ast_step *block)
+{
+    ast_step *test = step_new(self, AST_STEP_IF, block->position);
+    ast_step *loop = step_new(self, AST_STEP_FOR_QUERY, block->position);
+    loop->label = block->label;
+    loop->is_over_array = true;
+    const ast_variable element = parse_variable(self);
+    ARENA_PUSH(self->memory, loop->into.variables, element);
+    parser_expect(self, "in array");
+    ast_expr *array = hidden_variable(self, CASE_VARIABLE);
+    add_value(self, test, parse_expression(self));
+    parser_expect(self, "loop");
+    parse_loop(self, loop);
+
+    ast_expr *elements = node_new(self, AST_CALL, array->position, "unnest");
+    node_add(self, elements, array);
+    ast_select *query = ARENA_NEW(self->memory, ast_select);
+    query->position = array->position;
+    ARENA_PUSH(self->memory, query->targets, (ast_target){.value = elements});
+    loop->sql = ARENA_NEW(self->memory, statement);
+    *loop->sql = (statement){STATEMENT_SELECT, .select = query};
+
+    add_failing_branch(self, test, node_operator(self, array->position, "is null", array, NULL),
+                       "null_value_not_allowed", "FOREACH expression must not be null");
+    ast_branch otherwise = {0};
+    ARENA_PUSH(self->memory, otherwise.body, loop);
+    ARENA_PUSH(self->memory, test->branches, otherwise);
+    block->kind = AST_STEP_BLOCK;
+    ARENA_PUSH(self->memory, block->body, test);
 }
 
 static void parse_jump(parser *self, ast_step *step)
@@ -236,17 +283,33 @@ static void parse_return(parser *self, ast_step *step)
                     "column of RETURNS TABLE");
 }
 
-static void parse_diagnostics(parser *self, ast_step *step)
+static const char *parse_diagnostic(parser *self, bool is_stacked)
 {
-    parser_accept(self, "current");
+    if (!is_stacked) {
+        parser_expect(self, "row_count");
+        return ROW_COUNT_VARIABLE;
+    }
+    if (parser_accept(self, "returned_sqlstate"))
+        return "sqlstate";
+    if (!parser_accept(self, "message_text"))
+        parser_expected(self, "RETURNED_SQLSTATE or MESSAGE_TEXT");
+    return "sqlerrm";
+}
+
+static void parse_diagnostics(parser *self, ast_step *block)
+{
+    block->kind = AST_STEP_BLOCK;
+    block->needs_handler = !parser_accept(self, "current") && parser_accept(self, "stacked");
     parser_expect(self, "diagnostics");
-    step->kind = AST_STEP_ASSIGN;
-    const ast_variable target = parse_variable(self);
-    ARENA_PUSH(self->memory, step->into.variables, target);
-    parser_accept(self, ":");
-    parser_expect(self, "=");
-    add_value(self, step, hidden_variable(self, ROW_COUNT_VARIABLE));
-    parser_expect(self, "row_count");
+    do {
+        ast_step *step = step_new(self, AST_STEP_ASSIGN, parser_position(self));
+        const ast_variable target = parse_variable(self);
+        ARENA_PUSH(self->memory, step->into.variables, target);
+        parser_accept(self, ":");
+        parser_expect(self, "=");
+        add_value(self, step, hidden_variable(self, parse_diagnostic(self, block->needs_handler)));
+        ARENA_PUSH(self->memory, block->body, step);
+    } while (parser_accept(self, ","));
 }
 
 static void parse_nothing(parser *self, ast_step *step)
@@ -259,25 +322,18 @@ static const struct {
     const char *word;
     void (*parse)(parser *self, ast_step *step);
 } step_words[] = {
-    {"if", parse_if},
-    {"case", parse_case},
-    {"loop", parse_endless},
-    {"while", parse_while},
-    {"for", parse_for},
-    {"exit", parse_exit},
-    {"continue", parse_continue},
-    {"return", parse_return},
-    {"raise", parse_raise},
-    {"assert", parse_assert},
-    {"call", parse_call_step},
-    {"get", parse_diagnostics},
-    {"null", parse_nothing},
+    {"if", parse_if},           {"case", parse_case},         {"loop", parse_endless},
+    {"while", parse_while},     {"for", parse_for},           {"foreach", parse_foreach},
+    {"exit", parse_exit},       {"continue", parse_continue}, {"return", parse_return},
+    {"raise", parse_raise},     {"assert", parse_assert},     {"call", parse_call_step},
+    {"get", parse_diagnostics}, {"null", parse_nothing},
 };
 
 static bool at_assignment(const parser *self)
 {
     const token next = parser_peek(self);
-    return parser_at_name(self) && strlen(next.spelling) == 1 && strchr(":=.", next.spelling[0]);
+    return (parser_at_name(self) || self->current.kind == TOKEN_PARAMETER) &&
+           strlen(next.spelling) == 1 && strchr(":=.[", next.spelling[0]);
 }
 
 static void parse_assignment_step(parser *self, ast_step *step)
@@ -285,6 +341,9 @@ static void parse_assignment_step(parser *self, ast_step *step)
     const ast_variable target = parse_variable(self);
     step->kind = AST_STEP_ASSIGN;
     ARENA_PUSH(self->memory, step->into.variables, target);
+    if (parser_at(self, "["))
+        parser_unsupported(self, "assigning to an element",
+                           "assign the whole, made with || or jsonb_set()");
     if (!parser_accept(self, "="))
         parser_expect(self, ": =");
     add_value(self, step, parse_expression(self));

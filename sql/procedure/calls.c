@@ -53,12 +53,13 @@ static bool match(compiler *self, const ast_step *syntax, const routine *callee,
 static bool take_back(compiler *self, step *made, uint32_t parameter, const ast_expr *argument)
 {
     routine *callee = made->callee;
-    if (argument->kind != AST_COLUMN)
+    if (argument->kind != AST_COLUMN && argument->kind != AST_PARAMETER)
         return compiler_fail(self, argument->position, SQLSTATE_SYNTAX,
                              "parameter \"%s\" of %s is an output, so its argument must be a "
                              "variable",
                              callee->variables.items[parameter].name, callee->definition->name);
-    ast_variable named = {argument->qualifier, {argument->text, argument->position}};
+    ast_variable named = {
+        argument->qualifier, {argument->text, argument->position}, argument->number};
     if (!names_find_targets(self, &(ast_into){.variables = {&named, 1, 1}}, NULL, &made->targets))
         return false;
     const expr *left = convert_value(

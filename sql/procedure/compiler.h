@@ -79,6 +79,15 @@ bool names_find_targets(compiler *self, const ast_into *into, const schema *give
                         variable_list *targets);
 schema names_types_of(const compiler *self, variable_list variables);
 
+/* records.c */
+
+/* The fields, if the item is `rec` or `rec.*`; else none. */
+ast_expr_list record_fields(compiler *self, const ast_expr *item);
+/* Anything but a record stays as it is. */
+ast_expr *record_as_text(compiler *self, ast_expr *item);
+/* Writes out NEW.*, `rec IS NULL` and their like, in a select list or in VALUES. */
+const statement *records_expand(compiler *self, const statement *tree);
+
 /* statements.c */
 
 /* `wanted` has the types of the first values, and leaves any others as they are. */

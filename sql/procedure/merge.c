@@ -76,7 +76,7 @@ static ast_expr *select_into(const rewriting *self, ast_step *loop, ast_expr *it
     declare_variable(self->compiling, HIDDEN_LABEL, name, type);
     ARENA_PUSH(self->memory, loop->sql->select->targets, (ast_target){.value = item});
     ARENA_PUSH(self->memory, loop->into.variables,
-               (ast_variable){HIDDEN_LABEL, {name, self->position}});
+               (ast_variable){HIDDEN_LABEL, {name, self->position}, 0});
     return node(self, AST_COLUMN, HIDDEN_LABEL, name);
 }
 

@@ -64,51 +64,6 @@ record *declare_record(compiler *self, const char *label, const char *name, cons
     return made;
 }
 
-static bool borrow_fields(compiler *self, const ast_declaration *written, schema *fields)
-{
-    const relation *model =
-        catalog_require(self->made->relations, written->relation.name, self->err);
-    if (!model)
-        return compiler_failed_at(self, written->relation.position);
-    *fields = model->schema;
-    fields->count -= relation_is_window(model) ? WINDOW_HIDDEN_COLUMNS : 0;
-    if (written->kind == DECLARED_ROW_TYPE)
-        return true;
-    const int at = schema_find(fields, written->column.name);
-    if (at < 0)
-        return compiler_fail(self, written->column.position, SQLSTATE_NO_COLUMN,
-                             "column \"%s\" of relation \"%s\" does not exist",
-                             written->column.name, model->name);
-    *fields = (schema){&fields->fields[at], 1};
-    return true;
-}
-
-const declared *declare_written(compiler *self, const char *label, const ast_declaration *written,
-                                const declared *block)
-{
-    const char *name = written->name.name ? written->name.name : "";
-    for (const declared *other = self->names; other != block && name[0]; other = other->outer)
-        if (strcmp(other->name, name) == 0)
-            return compiler_fail(self, written->name.position, SQLSTATE_SYNTAX,
-                                 "\"%s\" is declared twice", name);
-    schema borrowed = {0};
-    if (written->relation.name && !borrow_fields(self, written, &borrowed))
-        return NULL;
-    if (written->kind == DECLARED_RECORD || written->kind == DECLARED_ROW_TYPE) {
-        if (written->passing || written->initial || written->is_constant)
-            return compiler_fail(self, written->name.position, SQLSTATE_UNSUPPORTED,
-                                 "a record can only be a plain variable, which INTO or FOR fills");
-        declare_record(self, label, name, written->relation.name ? &borrowed : NULL);
-        return self->names;
-    }
-    declared *added = declare(self, label, name);
-    added->variable =
-        variable_add(self, name, borrowed.count ? borrowed.fields[0].type : written->type);
-    added->is_constant = written->is_constant;
-    self->made->variables.items[added->variable].not_null = written->not_null;
-    return added;
-}
-
 static const record_field *find_field(const record *subject, const char *name)
 {
     VECTOR_EACH (each, subject->fields)
@@ -158,6 +113,63 @@ static const declared *find(const compiler *self, const char *qualifier, const c
     return found;
 }
 
+static bool borrow_fields(compiler *self, const ast_declaration *written, schema *fields)
+{
+    const relation *model =
+        catalog_require(self->made->relations, written->relation.name, self->err);
+    if (!model)
+        return compiler_failed_at(self, written->relation.position);
+    *fields = model->schema;
+    fields->count -= relation_is_window(model) ? WINDOW_HIDDEN_COLUMNS : 0;
+    if (written->kind == DECLARED_ROW_TYPE)
+        return true;
+    const int at = schema_find(fields, written->column.name);
+    if (at < 0)
+        return compiler_fail(self, written->column.position, SQLSTATE_NO_COLUMN,
+                             "column \"%s\" of relation \"%s\" does not exist",
+                             written->column.name, model->name);
+    *fields = (schema){&fields->fields[at], 1};
+    return true;
+}
+
+static bool find_type_of(compiler *self, identifier name, sql_type *type)
+{
+    const declared *model = find(self, NULL, name.name);
+    if (!model || model->fields)
+        return compiler_fail(self, name.position, SQLSTATE_SYNTAX,
+                             "%%TYPE follows relation.column, or a variable that is no record");
+    *type = self->made->types.items[model->variable];
+    return true;
+}
+
+const declared *declare_written(compiler *self, const char *label, const ast_declaration *written,
+                                const declared *block)
+{
+    const char *name = written->name.name ? written->name.name : "";
+    for (const declared *other = self->names; other != block && name[0]; other = other->outer)
+        if (strcmp(other->name, name) == 0)
+            return compiler_fail(self, written->name.position, SQLSTATE_SYNTAX,
+                                 "\"%s\" is declared twice", name);
+    schema borrowed = {0};
+    if (written->relation.name && !borrow_fields(self, written, &borrowed))
+        return NULL;
+    if (written->kind == DECLARED_RECORD || written->kind == DECLARED_ROW_TYPE) {
+        if (written->passing || written->initial || written->is_constant)
+            return compiler_fail(self, written->name.position, SQLSTATE_UNSUPPORTED,
+                                 "a record can only be a plain variable, which INTO or FOR fills");
+        declare_record(self, label, name, written->relation.name ? &borrowed : NULL);
+        return self->names;
+    }
+    sql_type type = borrowed.count ? borrowed.fields[0].type : written->type;
+    if (written->kind == DECLARED_LIKE && !find_type_of(self, written->column, &type))
+        return NULL;
+    declared *added = declare(self, label, name);
+    added->variable = variable_add(self, name, type);
+    added->is_constant = written->is_constant;
+    self->made->variables.items[added->variable].not_null = written->not_null;
+    return added;
+}
+
 static int variable_of(const declared *found, const char *qualifier, const char *name, error *err)
 {
     if (!found->fields)
@@ -186,6 +198,10 @@ record *names_find_record(const compiler *self, const char *name)
 static bool add_target(compiler *self, const ast_variable *written, variable_list *targets)
 {
     const identifier name = written->name;
+    if (written->parameter > 0 && written->parameter <= self->made->parameter_count) {
+        ARENA_PUSH(self->memory, *targets, written->parameter - 1);
+        return true;
+    }
     const declared *found = find(self, written->qualifier, name.name);
     if (!found)
         return compiler_fail(

@@ -62,60 +62,6 @@ routine_sql *routine_plan_again(const routine *self, const routine_sql *sql, int
                : NULL;
 }
 
-static ast_expr_list expand_record(compiler *self, ast_expr *item)
-{
-    const record *whole =
-        item->kind == AST_STAR && item->qualifier ? names_find_record(self, item->qualifier) : NULL;
-    ast_expr_list fields = {0};
-    for (size_t at = 0; whole && at < whole->fields.count; at++) {
-        const char *name = whole->fields.items[at].name;
-        if (strcmp(name, field_producer.name) == 0 || strcmp(name, field_arrived.name) == 0)
-            continue;
-        ast_expr *each = arena_copy(self->memory, item, sizeof *item);
-        each->kind = AST_COLUMN;
-        each->text = name;
-        ARENA_PUSH(self->memory, fields, each);
-    }
-    if (fields.count == 0)
-        ARENA_PUSH(self->memory, fields, item);
-    return fields;
-}
-
-/* Writes out NEW.* and its like, in a select list or in VALUES. */
-static ast_select *expand_records(compiler *self, const ast_select *query)
-{
-    ast_select *expanded = arena_copy(self->memory, query, sizeof *query);
-    memset(&expanded->targets, 0, sizeof expanded->targets);
-    memset(&expanded->values, 0, sizeof expanded->values);
-    VECTOR_EACH (target, query->targets) {
-        const ast_expr_list fields = expand_record(self, target->value);
-        VECTOR_EACH (each, fields)
-            ARENA_PUSH(self->memory, expanded->targets, (ast_target){*each, target->alias});
-    }
-    VECTOR_EACH (row, query->values) {
-        ast_expr_list cells = {0};
-        VECTOR_EACH (cell, *row) {
-            const ast_expr_list fields = expand_record(self, *cell);
-            VECTOR_EACH (each, fields)
-                ARENA_PUSH(self->memory, cells, *each);
-        }
-        ARENA_PUSH(self->memory, expanded->values, cells);
-    }
-    return expanded;
-}
-
-static const statement *with_records_expanded(compiler *self, const statement *tree)
-{
-    statement *copy = arena_copy(self->memory, tree, sizeof *tree);
-    if (tree->kind == STATEMENT_SELECT) {
-        copy->select = expand_records(self, tree->select);
-    } else if (tree->write->rows) {
-        copy->write = arena_copy(self->memory, tree->write, sizeof *tree->write);
-        copy->write->rows = expand_records(self, tree->write->rows);
-    }
-    return copy;
-}
-
 static bool reads_history(const plan *rows)
 {
     VECTOR_EACH (input, rows->inputs)
@@ -201,7 +147,7 @@ bool convert_values(compiler *self, routine_sql *sql, schema types, int position
 routine_sql *compile_sql(compiler *self, const statement *tree, schema wanted, int position)
 {
     routine_sql *sql = ARENA_NEW(self->memory, routine_sql);
-    sql->tree = with_records_expanded(self, tree);
+    sql->tree = records_expand(self, tree);
     sql->wanted = wanted;
     if (!plan_first(self, sql))
         return compiler_failed_at(self, position);

@@ -70,6 +70,12 @@ static const char *code_of(compiler *self, const ast_condition *written)
         written->text.name);
 }
 
+static void declare_error(compiler *self, const char *label)
+{
+    declare(self, label, "sqlstate")->variable = self->made->parameter_count + VARIABLE_SQLSTATE;
+    declare(self, label, "sqlerrm")->variable = self->made->parameter_count + VARIABLE_SQLERRM;
+}
+
 static bool compile_handler(compiler *self, const ast_handler *written, step *guarded)
 {
     handler made = {0};
@@ -87,8 +93,8 @@ static bool compile_handler(compiler *self, const ast_handler *written, step *gu
     made.codes.count = takes_all ? 0 : made.codes.count;
     const declared *outside = self->names;
     const bool was_in_handler = self->is_in_handler;
-    declare(self, NULL, "sqlstate")->variable = self->made->parameter_count + VARIABLE_SQLSTATE;
-    declare(self, NULL, "sqlerrm")->variable = self->made->parameter_count + VARIABLE_SQLERRM;
+    declare_error(self, NULL);
+    declare_error(self, HIDDEN_LABEL);
     self->is_in_handler = true;
     const bool ok = compile_within(self, guarded, written->body, &made.body);
     self->is_in_handler = was_in_handler;
@@ -100,6 +106,9 @@ static bool compile_handler(compiler *self, const ast_handler *written, step *gu
 /* Its handlers do not take the errors of its declarations, so they go on a block within it. */
 static bool compile_block(compiler *self, const ast_step *syntax, step_list *list)
 {
+    if (syntax->needs_handler && !self->is_in_handler)
+        return compiler_fail(self, syntax->position, "0Z002",
+                             "GET STACKED DIAGNOSTICS can only stand in an exception handler");
     const declared *outside = self->names;
     step *block = step_add(self, list, STEP_BLOCK, syntax);
     VECTOR_EACH (each, syntax->declarations)
@@ -121,16 +130,6 @@ static bool compile_block(compiler *self, const ast_step *syntax, step_list *lis
     return true;
 }
 
-static bool compile_assignment(compiler *self, const ast_step *syntax, step_list *list)
-{
-    variable_list target = {0};
-    return names_find_targets(self, &syntax->into, NULL, &target) &&
-           add_assignment(self, syntax, target.items[0],
-                          compile_value(self, syntax->values.items[0],
-                                        self->made->types.items[target.items[0]]),
-                          list);
-}
-
 static bool compile_into(compiler *self, const ast_step *syntax, step *made)
 {
     if (!made->sql->gives)
@@ -138,6 +137,40 @@ static bool compile_into(compiler *self, const ast_step *syntax, step *made)
                              "this write gives no rows; add RETURNING");
     return names_find_targets(self, &syntax->into, made->sql->gives, &made->targets) &&
            convert_values(self, made->sql, names_types_of(self, made->targets), syntax->position);
+}
+
+static bool compile_record_assignment(compiler *self, const ast_step *syntax, const record *target,
+                                      step_list *list)
+{
+    const ast_expr *source = syntax->values.items[0];
+    const ast_expr_list fields = record_fields(self, source);
+    if (source->kind == AST_NULL) {
+        step *clearing = step_add(self, list, STEP_BLOCK, syntax);
+        VECTOR_EACH (each, target->all)
+            ARENA_PUSH(self->memory, clearing->targets, each->variable);
+        return true;
+    }
+    if (fields.count == 0)
+        return compiler_fail(self, source->position, SQLSTATE_UNSUPPORTED,
+                             "a record takes NULL or a record that has fields; fill it with "
+                             "SELECT ... INTO");
+    step *made = step_add(self, list, STEP_ASSIGN, syntax);
+    made->sql = compile_values(self, fields, (schema){0}, source->position);
+    return made->sql && compile_into(self, syntax, made);
+}
+
+static bool compile_assignment(compiler *self, const ast_step *syntax, step_list *list)
+{
+    const ast_variable *written = syntax->into.variables.items;
+    const record *whole = written->qualifier ? NULL : names_find_record(self, written->name.name);
+    if (whole)
+        return compile_record_assignment(self, syntax, whole, list);
+    variable_list target = {0};
+    return names_find_targets(self, &syntax->into, NULL, &target) &&
+           add_assignment(self, syntax, target.items[0],
+                          compile_value(self, syntax->values.items[0],
+                                        self->made->types.items[target.items[0]]),
+                          list);
 }
 
 static bool compile_statement(compiler *self, const ast_step *syntax, step_list *list)
@@ -279,7 +312,7 @@ static bool compile_raise(compiler *self, const ast_step *syntax, step_list *lis
         return false;
     ast_expr_list values = {0};
     VECTOR_EACH (each, syntax->values)
-        ARENA_PUSH(self->memory, values, *each);
+        ARENA_PUSH(self->memory, values, record_as_text(self, *each));
     for (size_t at = 0; at < RAISE_OPTIONS; at++)
         if (raise->options[at])
             ARENA_PUSH(self->memory, values, raise->options[at]);
