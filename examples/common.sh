@@ -13,6 +13,12 @@ answer() {
     "$weir" sql --format csv -c "$1" | tail -n 1
 }
 
+# Prints a query's answer, once all that was published has taken effect.
+show() {
+    "$weir" sql -c FLUSH 2>/dev/null
+    "$weir" sql -c "$1"
+}
+
 # Runs `weir up` with these options: on the usual port, or another if that is taken.
 # shellcheck disable=SC2120 # not every demo has options
 start_weir() {
@@ -29,6 +35,15 @@ start_weir() {
     done
     cat "$work/log" >&2
     exit 1
+}
+
+# SIGKILL, and a new start on the same directory.
+crash_weir() {
+    kill -KILL "$server"
+    while kill -0 "$server" 2>/dev/null; do
+        sleep 0.01
+    done
+    WEIR_PORT=${WEIR_URL##*:} start_weir
 }
 
 # Ends Weir and the demo's background jobs.

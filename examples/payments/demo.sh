@@ -9,7 +9,7 @@ per_minute=${3:-5}
 source "$example/../common.sh"
 
 # A file's first line says what it is for.
-show() {
+present() {
     step "$(sed -n '1s/^-- //p' "$example/$1.sql")"
     sed -e 1d -e 's/^./    &/' "$example/$1.sql"
     echo
@@ -18,7 +18,7 @@ show() {
 }
 
 start_weir
-show payments
+present payments
 
 step "Loading $per_minute payments a minute from $start, and going on live"
 mkfifo "$work/events"
@@ -35,7 +35,7 @@ echo "$(answer "SELECT count(*) FROM payments FOR VALID_TIME ALL") payments so f
     "and $(answer "SELECT count(*) FROM payments") in process"
 
 for file in in_process analyses five_days beside_yesterday forecast correction what_if; do
-    show "$file"
+    present "$file"
 done
 
 if [[ -t 0 && -t 1 ]]; then
