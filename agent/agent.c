@@ -236,8 +236,11 @@ int64_t agent_step(agent *self)
     /* The sequence belongs to the thread, which need not be the one that made the agent. */
     if (!self->has_stepped)
         random_use(clock_random(self->host->clock));
-    self->has_stepped = true;
     const uint64_t commit = self->home->commit;
+    /* Triggers can keep up with an input only once they have had a step. */
+    if (!self->has_stepped)
+        dataflows_step(self->home->flows);
+    self->has_stepped = true;
     int64_t deadline_us = take_input(self);
     const bool is_durable = partition_flush(self->home);
     gateway_send_replies(self->door);

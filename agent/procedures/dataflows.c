@@ -1,5 +1,6 @@
 /* Fits a partition's triggers to its catalog. */
 #include "agent/procedures/state.h"
+#include "agent/runtime/feedback.h"
 
 dataflows *dataflows_new(partition *home)
 {
@@ -98,15 +99,18 @@ static bool is_followed(const dataflows *self, const topic *subject)
     return subject->listeners.count > 0 || (!subject->table && subject->consumers.count == 0);
 }
 
-static void find_successors(const dataflows *self, trigger *subject)
+static void add_as_successor(const dataflows *self, trigger *subject)
 {
-    const routine *action = subject->node.action;
-    for (size_t at = 0; action && at < action->uses.count; at++) {
-        const relation_use *use = &action->uses.items[at];
-        VECTOR_EACH (other, self->triggers)
-            if (use->is_written && (*other)->source->definition->id == use->subject->id)
-                ARENA_PUSH(self->memory, subject->successors, *other);
+    topic_list ancestors = {0};
+    feedback_add_ancestors(self->home, subject->source, &ancestors);
+    VECTOR_EACH (other, self->triggers) {
+        bool leads_here = false;
+        VECTOR_EACH (ancestor, ancestors)
+            leads_here = leads_here || trigger_writes(*other, *ancestor);
+        if (leads_here)
+            ARENA_PUSH(self->memory, (*other)->successors, subject);
     }
+    VECTOR_FREE(ancestors);
 }
 
 void dataflows_wire(dataflows *self)
@@ -125,7 +129,7 @@ void dataflows_wire(dataflows *self)
     VECTOR_EACH (node, graph.nodes)
         add_trigger(self, *node);
     VECTOR_EACH (each, self->triggers)
-        find_successors(self, *each);
+        add_as_successor(self, *each);
     VECTOR_EACH (each, home->views)
         (*each)->keeps_rejected =
             !graph.follows_rejected[catalog_place(home->catalog, (*each)->id)];

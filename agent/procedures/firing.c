@@ -85,6 +85,7 @@ bool firing_run(dataflows *self, store_rules rules)
     int64_t asked_us = 0;
     VECTOR_EACH (each, parts) {
         asked_us = MAX(asked_us, (*each)->node.action->time_limit_us);
+        rules.follows_rejected |= !(*each)->intake->keeps_rejected;
         (*each)->fired = 0;
         (*each)->took_draft = false;
     }

@@ -45,6 +45,8 @@ void inbox_redefine(inbox *self, const relation *source)
     arena_destroy(&self->memory);
     self->memory = next.memory;
     self->fields = next.fields;
+    if (self->batch_column >= 0 && next.batch_column < 0)
+        inbox_close(self);
     self->batch_column = next.batch_column;
 }
 
@@ -107,7 +109,8 @@ void inbox_take(inbox *self, uint64_t until)
         self->first = until;
         if (self->rows.capacity == 0)
             VECTOR_FREE(self->marks);
-    } else if (gone >= BATCH_ROWS && gone > self->rows.all.rows / 2) {
+    } else if (gone > self->rows.all.rows / 2 &&
+               (gone >= BATCH_ROWS || row_buffer_bytes(&self->rows) > BATCH_BYTES)) {
         move_rows(self, row_buffer_make(self->fields));
     }
     find_next_end(self);

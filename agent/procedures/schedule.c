@@ -46,11 +46,18 @@ static bool wait_for(trigger *self, const trigger *other)
     return true;
 }
 
+/* A part that others feed works off its own backlog without them, as they may be waiting for it. */
+static bool needs_part(const trigger *subject, const trigger *other)
+{
+    return subject->node.nest && other->node.nest == subject->node.nest &&
+           (!subject->node.is_fed_inside || !other->node.action);
+}
+
 /* A trigger does not run ahead of those that it leads to. Returns whether that stops it. */
 static bool hold_back(const dataflows *self, trigger *subject)
 {
     VECTOR_EACH (other, self->triggers)
-        if (subject->node.nest && (*other)->node.nest == subject->node.nest && !(*other)->can_run)
+        if (!(*other)->can_run && needs_part(subject, *other))
             return wait_for(subject, *other);
     VECTOR_EACH (next, subject->successors)
         if (!(*next)->can_run || !is_at_head(*next))
@@ -97,7 +104,8 @@ static void choose_parts(dataflows *self, uint32_t nest)
 {
     for (size_t at = self->triggers.count; at-- > 0;) {
         trigger *part = self->triggers.items[at];
-        if (part->node.nest == nest && part->node.is_fed_inside && inbox_has_item(&part->waiting)) {
+        if (part->node.nest == nest && part->node.is_fed_inside && part->can_run &&
+            inbox_has_item(&part->waiting)) {
             VECTOR_PUSH(self->entries, part);
             return;
         }

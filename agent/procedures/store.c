@@ -213,6 +213,17 @@ void store_undo(store *self, size_t writes)
         arena_reset(self->memory);
 }
 
+static void record_late(const store *self, const store_write_mark *late)
+{
+    static const char reason[] = "the row is late: the window has slid past its time";
+    partition *home = self->home;
+    if (self->rules.follows_rejected)
+        platform_report(home->host, home->name, "window %s: %s", late->to->target->definition->name,
+                        reason);
+    else
+        commit_reject(home, late->to->target, reason, slice_of(late->late_row));
+}
+
 bool store_settle(store *self, draft_handler *on_added, void *context)
 {
     bool is_watched = false;
@@ -220,9 +231,7 @@ bool store_settle(store *self, draft_handler *on_added, void *context)
         draft *to = write->to;
         const row_range added = {to->settled, to->rows.all.rows};
         if (write->late_row && !self->home->replaying)
-            commit_reject(self->home, to->target,
-                          "the row is late: the window has slid past its time",
-                          slice_of(write->late_row));
+            record_late(self, write);
         if (added.first == added.end)
             continue;
         if (added.end - added.first > 1 && !to->target->table)

@@ -27,6 +27,7 @@ typedef struct {
         time_limit_us;  /* on the steady clock; with 0 there is no limit of any kind */
     bool is_repeatable; /* it may be run again, on the same rows in other places in memory */
     bool is_trigger;
+    bool follows_rejected; /* so that it must add nothing to weir.rejected */
 } store_rules;
 
 /* One write of the running transaction. */

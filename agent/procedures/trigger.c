@@ -27,6 +27,15 @@ void trigger_destroy(trigger **self)
     *self = NULL;
 }
 
+bool trigger_writes(const trigger *self, const topic *target)
+{
+    const routine *action = self->node.action;
+    for (size_t at = 0; action && at < action->uses.count; at++)
+        if (action->uses.items[at].subject->id == target->definition->id)
+            return action->uses.items[at].is_written;
+    return false;
+}
+
 /* What a running dataflow causes is part of its wave. */
 static void add_rows(trigger *self, const batch *rows, bool is_whole, arena *scratch)
 {
@@ -107,11 +116,30 @@ static bool is_stuck_on_batch(const trigger *self)
                self->intake->home->options.limits.max_transaction_bytes;
 }
 
-bool trigger_overflows(const trigger *self)
+static bool has_too_much(const trigger *self)
 {
     if (!inbox_has_item(&self->waiting))
         return is_stuck_on_batch(self);
     return inbox_bytes(&self->waiting) > (self->is_full ? MAX_INBOX_BYTES / 2 : MAX_INBOX_BYTES);
+}
+
+static bool is_in_step(const trigger *self, const trigger *other)
+{
+    return !topic_is_table(self->source) && self->can_run && other->can_run &&
+           self->intake->inputs.items[0].position.seq ==
+               other->intake->inputs.items[0].position.seq;
+}
+
+/* Those of one stream stop and go on together, or its events would reach them in different waves.
+ */
+bool trigger_overflows(const trigger *self)
+{
+    VECTOR_EACH (input, self->source->consumers) {
+        const trigger *other = (*input)->owner->trigger;
+        if (other && (other == self || is_in_step(self, other)) && has_too_much(other))
+            return true;
+    }
+    return false;
 }
 
 bool trigger_check(trigger *self, error *obstacle)

@@ -12,7 +12,7 @@ struct trigger {
     view *intake;
     topic *source;
     graph_node node;              /* for the present catalog */
-    VECTOR(trigger *) successors; /* the same: those here whose source it writes */
+    VECTOR(trigger *) successors; /* the same: those here whose source it writes, also by views */
     inbox waiting;
     uint64_t handed; /* rows that it has from a draft, and that have yet to be appended */
     uint64_t committed, aborted;
@@ -35,6 +35,8 @@ static inline const char *trigger_name(const trigger *self)
 {
     return self->intake->definition->name;
 }
+
+bool trigger_writes(const trigger *self, const topic *target);
 
 /* Takes a batch of its source. */
 void trigger_receive(trigger *self, const batch *rows);

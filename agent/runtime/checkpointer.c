@@ -3,12 +3,13 @@
 #include "agent/runtime/expiry.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/retention.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
 
 #define CHECKPOINT_KIND "checkpoint"
-#define CHECKPOINT_VERSION 1
+#define CHECKPOINT_VERSION 2
 
 #define BATCHES_PER_STEP 4
 #define RETRY_US (10 * SECOND_US)
@@ -127,6 +128,16 @@ static void expect_id(state_reader *in, uint64_t id)
         state_reader_fail(in, "its topics and views do not match its catalog");
 }
 
+/* No restart derives again what came before its checkpoint, which therefore has the frames that
+ * some reader still needed. The topic starts after the others. */
+static void load_unlogged(topic *subject, state_reader *in)
+{
+    if (state_reader_version(in) < 2)
+        return;
+    const uint64_t first_seq = unlogged_load(&subject->derived, subject->definition->id, in);
+    subject->first_seq = MAX(subject->first_seq, first_seq);
+}
+
 bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *err)
 {
     partition *home = self->home;
@@ -144,6 +155,7 @@ bool checkpointer_load(checkpointer *self, checkpoint_summary *loaded, error *er
         VECTOR_EACH (each, home->topics) {
             expect_id(in, (*each)->definition->id);
             topic_load(*each, in);
+            load_unlogged(*each, in);
         }
         VECTOR_EACH (each, home->views) {
             expect_id(in, (*each)->id);
@@ -196,6 +208,7 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         topic_forget_producers(it, home->commit_time_us - PRODUCER_MEMORY_US);
         state_write_int(self->writer, (int64_t)it->definition->id);
         topic_save(it, self->writer);
+        unlogged_save(&it->derived, retention_first_needed(home, it), self->writer);
         if (it->table)
             freeze(self, it->table, it->definition);
         if (it->expiry)

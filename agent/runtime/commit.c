@@ -465,6 +465,8 @@ void commit_finish_writes(partition *self)
 {
     commit_let_triggers_run(self);
     append_rejected(self);
+    /* Those of weir.rejected wait for their slice, as the next commit may be no place for them. */
+    commit_rest_triggers(self);
     commit_close_tables(self);
 }
 

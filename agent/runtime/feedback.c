@@ -12,15 +12,6 @@ static bool list_has(const topic_list *list, const topic *wanted)
     return false;
 }
 
-static bool writes(const trigger *writer, const topic *target)
-{
-    const routine *action = writer->node.action;
-    for (size_t at = 0; action && at < action->uses.count; at++)
-        if (action->uses.items[at].subject->id == target->definition->id)
-            return action->uses.items[at].is_written;
-    return false;
-}
-
 static void add_ancestors(const partition *self, topic *from, passage way, topic_list *found)
 {
     if (list_has(found, from))
@@ -35,7 +26,7 @@ static void add_ancestors(const partition *self, topic *from, passage way, topic
                 add_ancestors(self, input->source, way, found);
     if (way == THROUGH_TRIGGERS_TOO)
         VECTOR_EACH (each, self->views)
-            if ((*each)->trigger && writes((*each)->trigger, from))
+            if ((*each)->trigger && trigger_writes((*each)->trigger, from))
                 add_ancestors(self, (*each)->trigger->source, way, found);
 }
 

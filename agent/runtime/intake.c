@@ -15,6 +15,7 @@ typedef struct {
     topic_position at;
     uint64_t view_id; /* while `at` is not settled, the view whose start is being asked for */
     feed *source;
+    spool unfinished; /* the frames from `at` on, while their atomic batch may go on */
     int64_t retry_at_us;
 } stream_feed;
 
@@ -34,13 +35,19 @@ intake *intake_new(partition *home, peers *cluster)
     return self;
 }
 
+static void close_feed(stream_feed *line)
+{
+    feed_destroy(&line->source);
+    spool_free(&line->unfinished);
+}
+
 void intake_destroy(intake **self)
 {
     intake *it = *self;
     VECTOR_EACH (each, it->copiers)
         copier_destroy(each);
     VECTOR_EACH (each, it->feeds)
-        feed_destroy(&each->source);
+        close_feed(each);
     VECTOR_FREE(it->copiers);
     VECTOR_FREE(it->feeds);
     buffer_free(&it->bytes);
@@ -104,7 +111,8 @@ static void open_feeds(intake *self)
             if (!is_served)
                 VECTOR_PUSH(self->feeds, (stream_feed){.topic_id = input->source->definition->id,
                                                        .at = input->position,
-                                                       .view_id = (*each)->id});
+                                                       .view_id = (*each)->id,
+                                                       .unfinished = partition_spool(self->home)});
         }
     }
 }
@@ -212,22 +220,86 @@ static bool input_row_by_row(intake *self, stream_feed *line, const topic *sourc
     return rows != NULL;
 }
 
+/* In an open commit. */
+static bool input_frame(intake *self, stream_feed *line, const topic *source, const delivery *next,
+                        error *err)
+{
+    const batch_header *header = &next->frame.header;
+    if (!source->row_at_a_time || header->events <= 1)
+        note_input(self->home, source, line->at.epoch, next->bytes);
+    else if (!input_row_by_row(self, line, source, next, err))
+        return false;
+    line->at.seq = header->seq + header->events;
+    return true;
+}
+
+/* In one commit, so that what the views make of an atomic batch is one too. */
+static void take_unfinished(intake *self, stream_feed *line, const topic *source)
+{
+    partition *home = self->home;
+    error err;
+    bool ok = spool_check(&line->unfinished, &err), has_begun = false;
+    for (uint64_t offset = 0; ok && offset < spool_size(&line->unfinished);) {
+        delivery next = {.kind = DELIVERY_BATCH};
+        ok = spool_read_record(&line->unfinished, &offset, SIZE_MAX, &next.bytes, &err) &&
+             frame_open(next.bytes, &next.frame, &err);
+        if (ok && !has_begun)
+            commit_begin(home, next.frame.header.commit_time_us);
+        has_begun |= ok;
+        ok = ok && input_frame(self, line, source, &next, &err);
+    }
+    if (!ok)
+        partition_stop(home, &err);
+    if (has_begun)
+        commit_end(home);
+    spool_clear(&line->unfinished);
+}
+
+/* A trigger gathers a batch by itself, and a CTable has none. */
+static bool must_wait_for_rest(const stream_feed *line, const topic *source,
+                               const batch_header *header)
+{
+    if (!header->atomic || header->end_of_commit)
+        return false;
+    VECTOR_EACH (each, source->consumers) {
+        const topic *output = (*each)->owner->output;
+        if (stands_at(line, *each) && output && (source->row_at_a_time || !topic_is_table(output)))
+            return true;
+    }
+    return false;
+}
+
+static void keep_frame(stream_feed *line, slice bytes)
+{
+    const size_t start = spool_record_begin(&line->unfinished.tail);
+    buffer_append(&line->unfinished.tail, bytes.data, bytes.size);
+    spool_record_end(&line->unfinished.tail, start);
+    spool_settle(&line->unfinished);
+}
+
 static void take_batch(intake *self, stream_feed *line, const topic *source, const delivery *next)
 {
     const batch_header *header = &next->frame.header;
-    const topic_position after = feed_position(line->source);
-    error err;
     ASSERT(next->skip == 0); /* views stop only between batches */
-    seek(self, line, source, (topic_position){after.epoch, header->seq}, 0);
-    if (!is_news(line, source, header))
+    if (header->atomic == ATOMIC_CONTINUES && spool_size(&line->unfinished) > 0) {
+        keep_frame(line, next->bytes);
+        if (header->end_of_commit)
+            take_unfinished(self, line, source);
         return;
-    commit_begin(self->home, header->commit_time_us);
-    if (!source->row_at_a_time || header->events <= 1)
-        note_input(self->home, source, line->at.epoch, next->bytes);
-    else if (!input_row_by_row(self, line, source, next, &err))
-        partition_stop(self->home, &err);
-    commit_end(self->home);
-    line->at.seq = header->seq + header->events;
+    }
+    if (header->events == 0 && !header->end_of_commit && spool_size(&line->unfinished) > 0)
+        return; /* a later frame has its watermark too */
+    take_unfinished(self, line, source);
+    seek(self, line, source, (topic_position){feed_position(line->source).epoch, header->seq}, 0);
+    if (must_wait_for_rest(line, source, header)) {
+        keep_frame(line, next->bytes);
+    } else if (is_news(line, source, header)) {
+        error err;
+        commit_begin(self->home, header->commit_time_us);
+        if (!input_frame(self, line, source, next, &err))
+            partition_stop(self->home, &err);
+        commit_end(self->home);
+    }
 }
 
 static int64_t retry_later(intake *self, stream_feed *line, const error *cause)
@@ -235,6 +307,7 @@ static int64_t retry_later(intake *self, stream_feed *line, const error *cause)
     if (!error_is(cause, SQLSTATE_NO_RELATION))
         platform_report(self->home->host, self->home->name, "views must wait: %s", cause->message);
     feed_destroy(&line->source);
+    spool_clear(&line->unfinished);
     line->retry_at_us = clock_steady_us(self->home->host->clock) + RETRY_US;
     return line->retry_at_us;
 }
@@ -266,6 +339,7 @@ static int64_t take_next(intake *self, stream_feed *line)
         return DEADLINE_NOW;
     case DELIVERY_GAP:
         platform_report(home->host, home->name, "views have missed events: %s", err.message);
+        take_unfinished(self, line, source);
         seek(self, line, source, feed_position(line->source), next.missed);
         return DEADLINE_NOW;
     default:
@@ -288,7 +362,7 @@ static int64_t step_feeds(intake *self)
         }
         deadline_us = MIN(deadline_us, next_us);
         if (waiting == AUDIENCE_GONE) {
-            feed_destroy(&line->source);
+            close_feed(line);
             VECTOR_REMOVE(self->feeds, at);
         }
     }
@@ -367,6 +441,7 @@ int64_t intake_complete_until(const intake *self, const view_input *input, int64
         return input->position.seq == input->source->head.seq ? now_us : 0;
     VECTOR_EACH (line, self->feeds)
         if (line->source && stands_at(line, input))
-            return feed_complete_until(line->source, now_us);
+            return spool_size(&line->unfinished) > 0 ? 0
+                                                     : feed_complete_until(line->source, now_us);
     return 0;
 }

@@ -120,12 +120,6 @@ bool memory_has_room(const partition *self, const topic *target, error *err)
         return false;
     const char *name = topic_as_named(target)->definition->name;
     VECTOR_EACH (input, target->consumers) {
-        const trigger *fed = (*input)->owner->trigger;
-        if (fed && fed->is_full)
-            return error_set(err, SQLSTATE_UNAVAILABLE,
-                             "%s takes no more rows until trigger %s has caught up with its "
-                             "changes; see weir.triggers",
-                             name, trigger_name(fed));
         if ((*input)->owner->is_paused) {
             memory_explain_pause((*input)->owner, err);
             return error_context(err, "%s takes no more rows", name);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
 
@@ -34,6 +35,11 @@ static uint64_t first_needed(const partition *self, const topic *target, uint64_
     return first;
 }
 
+uint64_t retention_first_needed(const partition *self, const topic *target)
+{
+    return first_needed(self, target, &(uint64_t){0});
+}
+
 static bool first_wanted(partition *self, const topic *target, uint64_t *seq, error *err)
 {
     const relation *definition = target->definition;
@@ -53,9 +59,9 @@ static bool first_wanted(partition *self, const topic *target, uint64_t *seq, er
 
 void retention_apply(partition *self, topic *target)
 {
-    uint64_t view_id, wanted;
+    uint64_t wanted;
     error err;
-    const uint64_t needed = first_needed(self, target, &view_id);
+    const uint64_t needed = retention_first_needed(self, target);
     if (needed <= target->first_seq)
         return;
     if (!first_wanted(self, target, &wanted, &err)) {
@@ -80,8 +86,7 @@ void retention_trim_unlogged(partition *self, topic *target)
 {
     if (target->derived.bytes <= MAX_UNLOGGED_BYTES)
         return;
-    uint64_t view_id;
-    const uint64_t needed = first_needed(self, target, &view_id);
+    const uint64_t needed = retention_first_needed(self, target);
     const uint64_t wanted = unlogged_seek_size(&target->derived, MAX_UNLOGGED_BYTES * 3 / 4);
     if (needed < wanted)
         return;
@@ -121,10 +126,24 @@ static bool has_own_room(partition *self, topic *target, error *err)
     return true;
 }
 
+/* A table's changes can wait for a trigger only in its inbox. */
+static bool have_triggers_room(const topic *target, error *err)
+{
+    VECTOR_EACH (input, target->consumers) {
+        const trigger *fed = (*input)->owner->trigger;
+        if (fed && fed->is_full && topic_is_table(target))
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "%s takes no more changes until trigger %s has caught up with them; "
+                             "see weir.triggers",
+                             target->definition->name, trigger_name(fed));
+    }
+    return true;
+}
+
 bool retention_has_room(partition *self, topic *target, error *err)
 {
     VECTOR_EACH (each, target->bounded)
-        if (!has_own_room(self, *each, err))
+        if (!have_triggers_room(*each, err) || !has_own_room(self, *each, err))
             return false;
     return true;
 }

@@ -298,8 +298,7 @@ void topic_save(const topic *self, state_writer *out)
 {
     save_position(self->head, out);
     state_write_int(out, self->is_catching_up);
-    /* No restart from this checkpoint derives again what came before it. */
-    state_write_int(out, (int64_t)MAX(self->first_seq, unlogged_end(&self->derived)));
+    state_write_int(out, (int64_t)self->first_seq);
     state_write_int(out, self->watermark_us);
     state_write_int(out, self->newest_event_us);
     state_write_int(out, (int64_t)self->bytes);

@@ -74,7 +74,7 @@ struct topic {
     topic *timeline, *current; /* an owned CTable with history and its timeline name each other */
     VECTOR(view_input *) consumers;
     VECTOR(analysis *) listeners;
-    VECTOR(topic *) bounded; /* those with retention_bytes that its batches lead to; itself too */
+    VECTOR(topic *) bounded; /* those that may lack room, of itself and all that it leads to */
     bool row_at_a_time;      /* see feedback.h */
     /* Views lead from it to something that must see each transaction before the next one runs. */
     bool is_watched;
@@ -117,6 +117,6 @@ void topic_forget_producers(topic *self, int64_t time_us);
  * Returns how many are. */
 uint32_t topic_stamp_watermark(topic *self, batch *rows, arena *memory);
 
-/* All but the table's rows and the history's versions. */
+/* All but the table's rows, the history's versions and the unlogged frames. */
 void topic_save(const topic *self, state_writer *out);
 void topic_load(topic *self, state_reader *in);

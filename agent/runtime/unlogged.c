@@ -34,11 +34,12 @@ const log_record *unlogged_find(const unlogged *self, uint64_t seq)
     return NULL;
 }
 
-uint64_t unlogged_end(const unlogged *self)
+/* The number after the last event of the records before this one, or 0 if there is none. */
+static uint64_t end_before(const unlogged *self, size_t place)
 {
-    if (self->first == self->records.count)
+    if (place == self->first)
         return 0;
-    const log_record *last = &self->records.items[self->records.count - 1];
+    const log_record *last = &self->records.items[place - 1];
     return last->seq + last->events;
 }
 
@@ -58,7 +59,7 @@ uint64_t unlogged_seek_size(const unlogged *self, size_t bytes)
             return self->records.items[at].seq;
         left -= bytes_of(&self->records.items[at]);
     }
-    return unlogged_end(self);
+    return end_before(self, self->records.count);
 }
 
 void unlogged_release(unlogged *self, uint64_t seq)
@@ -76,4 +77,34 @@ void unlogged_release(unlogged *self, uint64_t seq)
     memmove(self->records.items, self->records.items + self->first,
             self->records.count * sizeof *self->records.items);
     self->first = 0;
+}
+
+void unlogged_save(const unlogged *self, uint64_t seq, state_writer *out)
+{
+    size_t at = self->records.count;
+    while (end_before(self, at) > seq)
+        at--;
+    state_write_int(out, (int64_t)end_before(self, at));
+    state_write_int(out, (int64_t)(self->records.count - at));
+    for (; at < self->records.count; at++) {
+        const log_record *record = &self->records.items[at];
+        state_write_int(out, (int64_t)record->seq);
+        state_write_int(out, record->events);
+        state_write_int(out, record->time_us);
+        state_write_bytes(out, record->payload);
+    }
+}
+
+uint64_t unlogged_load(unlogged *self, uint64_t topic_id, state_reader *in)
+{
+    const uint64_t left_out_end = (uint64_t)state_read_int(in);
+    for (int64_t left = state_read_int(in); left > 0; left--) {
+        log_record record = {.topic_id = topic_id, .seq = (uint64_t)state_read_int(in)};
+        record.events = (uint32_t)state_read_int(in);
+        record.time_us = state_read_int(in);
+        record.payload = state_read_bytes(in);
+        if (record.payload.size > 0)
+            unlogged_add(self, record);
+    }
+    return left_out_end;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "topics/commit_log.h"
+#include "topics/state_file.h"
 
 typedef struct {
     VECTOR(log_record) records; /* from `first` on; each owns its payload */
@@ -16,11 +17,14 @@ void unlogged_add(unlogged *self, log_record record);
 /* The record that has event `seq`, or NULL. It lasts until it is released. */
 const log_record *unlogged_find(const unlogged *self, uint64_t seq);
 
-/* The number after the last event, or 0 if there is none. */
-uint64_t unlogged_end(const unlogged *self);
 /* The first event that is from `time_us` or later, or UINT64_MAX. */
 uint64_t unlogged_seek_time(const unlogged *self, int64_t time_us);
 /* The first event from which the rest take at most `bytes`. */
 uint64_t unlogged_seek_size(const unlogged *self, size_t bytes);
 /* Lets go of the records whose events all come before `seq`. */
 void unlogged_release(unlogged *self, uint64_t seq);
+
+/* Saves only the records that unlogged_release() would keep for `seq`. */
+void unlogged_save(const unlogged *self, uint64_t seq, state_writer *out);
+/* Returns the number after the last event that was left out, or 0. */
+uint64_t unlogged_load(unlogged *self, uint64_t topic_id, state_reader *in);

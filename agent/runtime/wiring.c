@@ -132,6 +132,14 @@ static void add_views(partition *self)
     }
 }
 
+static bool is_bounded(const topic *subject)
+{
+    VECTOR_EACH (input, subject->consumers)
+        if ((*input)->owner->trigger && topic_is_table(subject))
+            return true;
+    return subject->owned && subject->definition->options.retention_bytes;
+}
+
 static void link_bounded(partition *self)
 {
     topic_list ancestors = {0};
@@ -139,7 +147,7 @@ static void link_bounded(partition *self)
         (*each)->bounded.count = 0;
     VECTOR_EACH (each, self->topics) {
         ancestors.count = 0;
-        if ((*each)->owned && (*each)->definition->options.retention_bytes)
+        if (is_bounded(*each))
             feedback_add_ancestors(self, *each, &ancestors);
         VECTOR_EACH (ancestor, ancestors)
             VECTOR_PUSH((*ancestor)->bounded, *each);
