@@ -7,7 +7,9 @@ static int64_t read_wall_us(clock_source *self)
 
 static int64_t read_steady_us(clock_source *self)
 {
-    return ((virtual_clock *)self)->steady_us;
+    virtual_clock *clock = (virtual_clock *)self;
+    virtual_clock_advance(clock, clock->creep_us);
+    return clock->steady_us;
 }
 
 static uint64_t draw(clock_source *self)

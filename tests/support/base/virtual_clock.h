@@ -8,6 +8,8 @@ typedef struct {
     clock_source source;
     int64_t wall_us; /* may be set, to make the wall clock jump */
     int64_t steady_us;
+    int64_t
+        creep_us; /* may be set, to move it at each reading of steady time, as if work took time */
     rng chance;
 } virtual_clock;
 
