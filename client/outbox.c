@@ -39,6 +39,8 @@ struct outbox {
     batch *open;
     rejection_list open_rejected;
     size_t open_bytes;
+    bool is_atomic;  /* the open batch is part of a transaction, and is sealed only when full */
+    bool has_staged; /* an earlier part of that was sealed */
     VECTOR(parcel) queue;
     uint64_t added, first_seq;
     int64_t give_up_us;
@@ -68,13 +70,23 @@ static uint32_t open_events(const outbox *self)
     return self->open->rows + (uint32_t)self->open_rejected.count;
 }
 
+static void queue_open_batch(outbox *self, parcel_options options)
+{
+    options.rejected = &self->open_rejected;
+    VECTOR_PUSH(self->queue, parcel_pack(self->open, &options, self->compress));
+    self->has_staged = options.more;
+    open_batch(self);
+}
+
 static void seal_batch(outbox *self)
 {
-    if (open_events(self) == 0)
-        return;
-    parcel_options options = {.rejected = &self->open_rejected};
-    VECTOR_PUSH(self->queue, parcel_pack(self->open, &options, self->compress));
-    open_batch(self);
+    if (open_events(self) > 0)
+        queue_open_batch(self, (parcel_options){.more = self->is_atomic});
+}
+
+static bool has_loose_events(const outbox *self)
+{
+    return !self->is_atomic && open_events(self) > 0;
 }
 
 static void note_refusal(void *context, uint64_t event, const char *reason)
@@ -109,7 +121,8 @@ static bool exchange(outbox *self, producer *link, int64_t *give_up_us)
     if (self->first_seq > 0)
         producer_start_at(link, self->first_seq);
     self->first_seq = 0;
-    if (self->queue.count == 0 && producer_unanswered(link) < EAGER_BATCHES)
+    if (has_loose_events(self) && self->queue.count == 0 &&
+        producer_unanswered(link) < EAGER_BATCHES)
         seal_batch(self);
     bool has_taken = self->queue.count > 0 && producer_has_room(link);
     while (self->queue.count > 0 && producer_has_room(link)) {
@@ -289,7 +302,7 @@ static bool has_room_for_event(const outbox *self)
 
 static bool is_all_answered(const outbox *self)
 {
-    return open_events(self) == 0 && self->queue.count == 0 && self->unanswered == 0;
+    return !has_loose_events(self) && self->queue.count == 0 && self->unanswered == 0;
 }
 
 /* Holds the lock if, and only if, it gives WEIR_OK. */
@@ -317,7 +330,9 @@ static inline weir_status lock_when(outbox *self, bool (*is_ready)(const outbox 
 static weir_status unlock_after_adding(outbox *self, uint32_t events)
 {
     self->added += events;
-    bool wakes = self->sender_wants_events || (self->sender_wants_parcels && self->queue.count > 0);
+    const bool has_parcel = self->queue.count > 0;
+    const bool wakes = (self->sender_wants_events && (has_parcel || !self->is_atomic)) ||
+                       (self->sender_wants_parcels && has_parcel);
     if (wakes)
         self->sender_wants_events = self->sender_wants_parcels = false;
     pthread_mutex_unlock(&self->lock);
@@ -390,6 +405,27 @@ weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_optio
     seal_batch(self);
     VECTOR_PUSH(self->queue, item);
     return unlock_after_adding(self, item.events);
+}
+
+weir_status outbox_begin_atomic(outbox *self)
+{
+    weir_status status = lock_when(self, has_room_for_parcel, DEADLINE_NEVER);
+    if (status != WEIR_OK)
+        return status;
+    seal_batch(self);
+    self->is_atomic = true;
+    return unlock_after_adding(self, 0);
+}
+
+weir_status outbox_end_atomic(outbox *self)
+{
+    weir_status status = lock_when(self, has_room_for_parcel, DEADLINE_NEVER);
+    if (status != WEIR_OK)
+        return status;
+    if (open_events(self) > 0 || self->has_staged)
+        queue_open_batch(self, (parcel_options){.is_atomic = true});
+    self->is_atomic = false;
+    return unlock_after_adding(self, 0);
 }
 
 weir_status outbox_flush(outbox *self, int64_t deadline_us)

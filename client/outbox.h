@@ -25,6 +25,10 @@ void outbox_start_at(outbox *self, uint64_t seq);
 weir_status outbox_add_event(outbox *self, const value *const *values, sign row_sign);
 weir_status outbox_add_rejected(outbox *self, const char *reason, const char *raw);
 weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options);
+/* The events that are added between these two are one transaction. Both may wait as those do. */
+weir_status outbox_begin_atomic(outbox *self);
+weir_status outbox_end_atomic(outbox *self);
+/* Does not wait for a transaction that has not ended. */
 weir_status outbox_flush(outbox *self, int64_t deadline_us);
 
 /* `submitted` counts all that was added. */

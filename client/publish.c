@@ -13,7 +13,7 @@ struct weir_publisher {
     draft event;
     outbox *sender;
     uint64_t next_seq;
-    bool has_published;
+    bool has_published, is_in_batch;
 
     weir_reject_handler *on_reject;
     void *context;
@@ -81,9 +81,18 @@ void weir_publisher_abandon(weir_publisher **self_pointer)
     *self_pointer = NULL;
 }
 
+static weir_status fail_in_state(const char *message)
+{
+    error_fill(last_error(), SQLSTATE_WRONG_STATE, "%s", message);
+    return WEIR_ERROR;
+}
+
 weir_status weir_publisher_close(weir_publisher **self)
 {
     weir_status status = *self ? weir_publisher_flush(*self, WEIR_FOREVER) : WEIR_OK;
+    if (status >= WEIR_OK && *self && (*self)->is_in_batch)
+        status = fail_in_state(
+            "the publisher was closed inside an atomic batch, and none of that batch is stored");
     weir_publisher_abandon(self);
     return status;
 }
@@ -112,11 +121,8 @@ void weir_publisher_on_reject(weir_publisher *self, weir_reject_handler *handle,
 weir_status client_publisher_resume(weir_publisher *self, producer_mark *out)
 {
     *out = (producer_mark){.next_seq = 1};
-    if (self->has_published) {
-        error_fill(last_error(), SQLSTATE_WRONG_STATE,
-                   "a publisher can resume only before its first event");
-        return WEIR_ERROR;
-    }
+    if (self->has_published)
+        return fail_in_state("a publisher can resume only before its first event");
     if (!self->name)
         return WEIR_OK;
     map_writer request = session_begin(self->client, "producer");
@@ -245,6 +251,24 @@ weir_status weir_publish_delete(weir_publisher *self)
     return publish_draft(self, SIGN_DELETE);
 }
 
+weir_status weir_publisher_begin_batch(weir_publisher *self)
+{
+    if (self->is_in_batch)
+        return fail_in_state("an atomic batch is open already, and they do not nest");
+    const weir_status status = outbox_begin_atomic(self->sender);
+    self->is_in_batch = status == WEIR_OK;
+    return status;
+}
+
+weir_status weir_publisher_end_batch(weir_publisher *self)
+{
+    if (!self->is_in_batch)
+        return fail_in_state("no atomic batch is open; weir_publisher_begin_batch() opens one");
+    const weir_status status = outbox_end_atomic(self->sender);
+    self->is_in_batch = status != WEIR_OK;
+    return status;
+}
+
 weir_status client_publish_batch(weir_publisher *self, const batch *rows,
                                  const publish_options *options)
 {
@@ -258,8 +282,11 @@ weir_status client_publish_batch(weir_publisher *self, const batch *rows,
     outbox_report_rejections(self->sender, report_rejection, self);
     weir_status status =
         outbox_add_batch(self->sender, &sent,
-                         &(parcel_options){given.rejected, given.has_digest, given.digest,
-                                           given.more, given.system_time_us});
+                         &(parcel_options){.rejected = given.rejected,
+                                           .has_digest = given.has_digest,
+                                           .digest = given.digest,
+                                           .more = given.more,
+                                           .system_time_us = given.system_time_us});
     if (status != WEIR_OK)
         return status;
 

@@ -170,8 +170,19 @@ WEIR_API void weir_set_bytes(weir_publisher *self, size_t column, const void *by
 WEIR_API weir_status weir_publish(weir_publisher *self);
 /* The same, to delete the CTable's row with the key that is set. */
 WEIR_API weir_status weir_publish_delete(weir_publisher *self);
-/* Waits until every event is acknowledged. Gives WEIR_REJECTED, with the first reason, if any was
- * rejected since the last flush that said so. Rejected events are kept in weir.rejected. */
+
+/* The events between these two calls are one atomic batch: all are stored in one commit, or none,
+ * and a FOR EACH BATCH trigger runs once for them. If one is rejected, none is stored and the
+ * publisher fails for good. Closing the publisher inside a batch drops that batch.
+ *
+ * Like weir_publish(), both wait only while the queue is full. After WEIR_INTERRUPTED, or a call
+ * out of turn (55000), nothing has changed. */
+WEIR_API weir_status weir_publisher_begin_batch(weir_publisher *self);
+WEIR_API weir_status weir_publisher_end_batch(weir_publisher *self);
+
+/* Waits until every event is acknowledged, but for those of a batch that is still open. Gives
+ * WEIR_REJECTED, with the first reason, if any was rejected since the last flush that said so.
+ * Rejected events are kept in weir.rejected. */
 WEIR_API weir_status weir_publisher_flush(weir_publisher *self, int64_t timeout_ms);
 
 /* Hears of each event that weir_publish() or the owner rejected, by its number. It runs on the

@@ -71,6 +71,8 @@ parcel parcel_pack(const batch *rows, const parcel_options *options, bool compre
         pack_uint(map_key(&map, "digest"), given.digest);
     if (given.more)
         pack_bool(map_key(&map, "more"), true);
+    if (given.is_atomic)
+        pack_bool(map_key(&map, "atomic"), true);
     if (given.system_time_us)
         pack_time(map_key(&map, "system_time"), *given.system_time_us);
     out.events = batch_count_events(rows) + out.rejected;

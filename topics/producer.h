@@ -19,7 +19,8 @@ typedef struct {
     const rejection_list *rejected;
     bool has_digest;
     uint64_t digest;
-    bool more; /* one transaction with the batches up to the first without `more` */
+    bool more;      /* one transaction with the batches up to the first without `more` */
+    bool is_atomic; /* a transaction, even if no batch before it had `more` */
     const int64_t *system_time_us; /* or NULL */
 } parcel_options;
 

@@ -263,7 +263,7 @@ bool handle_publish(request *asked)
     staged_transaction *open =
         events.producer ? staging_find(asked->door->staging, asked, named->id, events.producer)
                         : NULL;
-    if (open || map_flag(&asked->fields, "more"))
+    if (open || map_flag(&asked->fields, "more") || map_flag(&asked->fields, "atomic"))
         return continue_transaction(asked, open, target, &events);
     return !asked->fields.failed &&
            commit(asked, target, &events, has_frame ? (rejection_list){0} : group.unreadable);

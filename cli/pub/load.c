@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/pub/runs.h"
 #include "topics/input/digest.h"
 
 #define SHOWN_REJECTIONS 10
@@ -26,6 +27,9 @@ struct load {
     uint64_t digest;
     int64_t rejected_before; /* among those left out */
     int shown_rejections;
+
+    bool keeps_runs;
+    run_holder held; /* counted in `events` and `digest`, and not yet sent */
 
     bool is_pacing;
     int64_t pace_origin, pace_started_us;
@@ -116,6 +120,13 @@ load *load_start(weir_publisher *publisher, const load_options *options, error *
                    .mark = mark,
                    .on_terminal = isatty(STDERR_FILENO)};
     self->started_us = self->progress_us = clock_steady_us(self->clock);
+    /* Live input is sent as it comes, since the end of a run may be long in coming. */
+    const uint32_t batch_column = self->topic->options.batch_column;
+    self->keeps_runs = batch_column && !options->atomic && options->speed == 0 &&
+                       (options->input_bytes > 0 || options->is_sorted);
+    if (self->keeps_runs)
+        self->held = run_holder_make(&self->topic->schema,
+                                     (uint32_t)schema_find_id(&self->topic->schema, batch_column));
     weir_publisher_on_reject(publisher, owner_rejected, self);
     return self;
 }
@@ -126,6 +137,8 @@ void load_destroy(load **self)
         return;
     clear_progress(*self);
     weir_publisher_on_reject((*self)->publisher, NULL, NULL);
+    if ((*self)->keeps_runs)
+        run_holder_free(&(*self)->held);
     arena_destroy(&(*self)->memory);
     free(*self);
     *self = NULL;
@@ -174,7 +187,7 @@ static bool skip_held(load *self, input_part *events, error *err)
            (self->mark.has_digest && self->mark.digest == self->digest) || other_input(self, err);
 }
 
-static bool publish(load *self, const input_part *events, error *err)
+static bool admit(load *self, const input_part *events, error *err)
 {
     if (stop_requested())
         return error_set(err, SQLSTATE_CANCELED, "interrupted");
@@ -186,6 +199,12 @@ static bool publish(load *self, const input_part *events, error *err)
     if (self->options.producer)
         self->digest = digest_events(self->digest, events);
     self->events += input_part_events(events);
+    return true;
+}
+
+/* They are the last that were admitted. */
+static bool send_admitted(load *self, const input_part *events, error *err)
+{
     publish_options options = {.rejected = &events->rejected,
                                .has_digest = self->options.producer != NULL,
                                .digest = self->digest,
@@ -193,6 +212,40 @@ static bool publish(load *self, const input_part *events, error *err)
                                .system_time_us = self->options.system_time_us};
     return client_publish_batch(self->publisher, events->rows, &options) >= WEIR_OK ||
            client_failed(err);
+}
+
+static bool publish(load *self, const input_part *events, error *err)
+{
+    return admit(self, events, err) && send_admitted(self, events, err);
+}
+
+static bool hold(load *self, const input_part *events, error *err)
+{
+    if (!admit(self, events, err))
+        return false;
+    run_holder_add(&self->held, events);
+    return true;
+}
+
+static bool send_held(load *self, error *err)
+{
+    const input_part events = run_holder_events(&self->held, self->memory);
+    const bool ok = input_part_events(&events) == 0 || send_admitted(self, &events, err);
+    if (ok)
+        run_holder_clear(&self->held);
+    return ok;
+}
+
+static bool publish_whole_runs(load *self, input_part events, error *err)
+{
+    const uint32_t ended = run_holder_find_last(&self->held, &events);
+    if (ended > 0) {
+        const input_part head = take_events(&events, ended, self->memory);
+        if (!hold(self, &head, err))
+            return false;
+    }
+    const bool is_due = run_holder_ends_at(&self->held, &events) || run_holder_is_full(&self->held);
+    return (!is_due || send_held(self, err)) && hold(self, &events, err);
 }
 
 /* In microseconds from now. The first row with a time is due at once. */
@@ -245,6 +298,8 @@ bool load_send(load *self, input_part events, error *err)
         return false;
     if (input_part_events(&events) == 0)
         return true;
+    if (self->keeps_runs)
+        return publish_whole_runs(self, events, err);
     bool paced = self->options.speed > 0 && events.rejected.count == 0;
     return (paced ? publish_paced : publish)(self, &events, err);
 }
@@ -263,6 +318,8 @@ bool load_complete(load *self, error *err)
 
 bool load_flush(load *self, error *err)
 {
+    if (self->keeps_runs && !send_held(self, err))
+        return false;
     weir_status status;
     while ((status = weir_publisher_flush(self->publisher, WAKE_MS)) == WEIR_TIMEOUT)
         show_progress(self);

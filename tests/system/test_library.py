@@ -176,3 +176,15 @@ def test_statements_after_a_lost_transaction_are_refused_until_it_is_rolled_back
     weir.sql("INSERT INTO t VALUES (4)")
     assert [run("COMMIT"), run("INSERT INTO t VALUES (5)")] == ["40001 none", "00000 none"]
     assert weir.rows("SELECT id FROM t ORDER BY id") == [("4",), ("5",)]
+
+
+def test_a_marked_batch_is_whole_or_absent_and_a_call_gives_rows_and_notices(weir, start):
+    weir.sql("""CREATE STREAM parts (n bigint); CREATE STREAM sizes (size bigint);
+                CREATE TRIGGER measure ON parts FOR EACH BATCH
+                  INSERT INTO sizes SELECT count(*) FROM parts;
+                CREATE PROCEDURE twice(INOUT n int) AS $$
+                BEGIN RAISE NOTICE 'got %', n; n := 2 * n; END $$""")
+    printed = finish(start(weir.url, "batches", 3, 0, 4096, 50000, 2))
+    assert printed == 'WARNING 01000 first\nNOTICE 00000 got 21\n{"n":42}\n'
+    assert [int(size) for size, in weir.rows("FLUSH; SELECT size FROM retained(sizes)")] == [
+        1, 3, 1, 1, 4096, 1, 50000, 1, 2]
