@@ -34,7 +34,7 @@ publish "$work/evening.csv"
 standings
 
 step "What each trigger has done"
-show "SELECT * FROM weir.triggers ORDER BY name"
+show "SELECT name, committed FROM weir.triggers WHERE dataflow = 'contest' ORDER BY name"
 
 if [[ -t 0 && -t 1 ]]; then
     step "Weir is still running. In other terminals, try:"

@@ -2,7 +2,7 @@
 """A simulated market, which prints CSV.
 
 market.py quotes FIRST_SECOND END_SECOND   what three venues ask; Quay falls silent at second 10
-market.py fills                            how they fill the routed orders on standard input, as JSON
+market.py fills                            how they fill the orders that `weir sub routed` pipes in
 """
 
 import json
@@ -32,8 +32,9 @@ def fill() -> None:
     print("order_id,shares,price", flush=True)
     for order in map(json.loads, sys.stdin):
         part = random.randint(1, order["shares"])
-        for shares in filter(None, [part, order["shares"] - part]):
-            print(f"{order['order_id']},{shares},{order['price']}", flush=True)
+        for shares in part, order["shares"] - part:
+            if shares > 0:
+                print(f"{order['order_id']},{shares},{order['price']}", flush=True)
 
 
 if __name__ == "__main__":
