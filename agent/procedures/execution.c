@@ -170,7 +170,10 @@ bool execute_sql(interpreter *self, routine *owner, routine_sql *sql, uint64_t e
     /* Even a plan that is made anew is served by the indexes that the first one holds. */
     bound_plan *bound = bind_once(self, sql, owner->memory);
     if (sql->is_planned_each_time) {
-        if (!(sql = routine_plan_again(owner, sql, self->data->rules.now_us, memory, self->err)))
+        const store_rules *rules = &self->data->rules;
+        const int64_t now_us =
+            rules->within ? transaction_snapshot_time(rules->within) : rules->now_us;
+        if (!(sql = routine_plan_again(owner, sql, now_us, memory, self->err)))
             return false;
         bound = bind_once(self, sql, memory);
     }

@@ -167,8 +167,10 @@ bool store_write(store *self, draft *to, const write_plan *how, bool is_insert, 
                 return false;
         return true;
     }
-    if (!transaction_write(self->rules.within, how, is_insert, rows, memory, outcome, err))
+    if (!transaction_write(self->rules.within, how, is_insert, rows, memory, outcome, err)) {
+        self->is_exhausted = error_is(err, SQLSTATE_LIMIT) || error_is(err, SQLSTATE_OUT_OF_MEMORY);
         return false;
+    }
     VECTOR_EACH (changes, outcome->changes)
         if (self->rules.is_trigger && !to->target->timeline)
             row_buffer_append(&to->rows, *changes, 0, (*changes)->rows);

@@ -179,6 +179,36 @@ static int64_t next_change(const window *self, const batch *all, int64_t end_us)
     return next_us;
 }
 
+typedef struct {
+    int64_t number;
+    uint32_t row;
+} mover;
+
+/* Those that leave come first, and both they and those that enter in the order of their arrival. */
+static int compare_movers(const void *first, const void *second)
+{
+    const int64_t a = ((const mover *)first)->number, b = ((const mover *)second)->number;
+    return (a > 0 && b > 0) ? (a > b) - (a < b) : (a < b) - (a > b);
+}
+
+static void edit_for_slide(window *self, const batch *all, int64_t start_us)
+{
+    const int64_t *numbers = all->columns[self->number_at].ints;
+    const int64_t *times = all->columns[self->number_at + 1].ints;
+    mover *movers = ARENA_ARRAY(self->memory, mover, all->rows);
+    size_t count = 0;
+    for (uint32_t row = 0; row < all->rows; row++)
+        if (numbers[row] > 0 ? times[row] < start_us : numbers[row] < 0 && numbers[row] != END_ROW)
+            movers[count++] = (mover){numbers[row], row};
+    qsort(movers, count, sizeof *movers, compare_movers);
+    for (size_t at = 0; at < count; at++) {
+        if (movers[at].number > 0)
+            take_out(self, movers[at].number);
+        else
+            let_in(self, all, movers[at].row);
+    }
+}
+
 /* Slides as far as `until_us`, over the ends at which nothing changes without a stop. */
 static bool move_on(window *self, int64_t end_us, int64_t until_us)
 {
@@ -190,13 +220,7 @@ static bool move_on(window *self, int64_t end_us, int64_t until_us)
         end_us = next_change(self, all, end_us);
         if (end_us > until_us)
             break;
-        const int64_t *numbers = all->columns[self->number_at].ints;
-        for (uint32_t row = 0; row < all->rows; row++)
-            if (numbers[row] > 0 && all->columns[self->number_at + 1].ints[row] < end_us - size_us)
-                take_out(self, numbers[row]);
-        for (uint32_t row = all->rows; row-- > 0;)
-            if (numbers[row] < 0 && numbers[row] != END_ROW)
-                let_in(self, all, row);
+        edit_for_slide(self, all, end_us - size_us);
         if (!slide(self, end_us))
             return false;
     }

@@ -159,6 +159,14 @@ static const expr *require_boolean(planner *self, const expr *item, const char *
     return item;
 }
 
+/* The parser has written CASE x WHEN with x in each condition. */
+static bool repeats_subject(const ast_expr *choice)
+{
+    ast_expr *const *args = choice->args.items;
+    return choice->args.count > 3 && args[0]->args.count > 0 && args[2]->args.count > 0 &&
+           args[0]->args.items[0] == args[2]->args.items[0];
+}
+
 /* Anything that is made of its `args`. */
 static const expr *bind_compound(planner *self, const clause *within, const ast_expr *syntax)
 {
@@ -180,6 +188,10 @@ static const expr *bind_compound(planner *self, const clause *within, const ast_
         if (!args[i])
             return NULL;
     }
+    if (kind == EXPR_CASE && repeats_subject(syntax) && expr_is_random(args[0]))
+        return refuse(self, syntax->position, SQLSTATE_UNSUPPORTED,
+                      "this CASE would draw anew for each WHEN; draw the value in a subquery in "
+                      "FROM, or into a variable");
     if (kind == EXPR_COALESCE && count == 0)
         return refuse(self, syntax->position, SQLSTATE_SYNTAX, "coalesce() needs an argument");
     const expr *made = kind == EXPR_CALL ? catalogs_call(self, syntax->text, args, count)

@@ -87,13 +87,26 @@ static plan_node *push_into_both(planner *self, plan_node *node, expr_list terms
     return node->input ? node : NULL;
 }
 
+/* A term that draws at random stays where it was written, to draw once for each row there. */
+static plan_node *push_through_filter(planner *self, plan_node *node, expr_list terms)
+{
+    const expr_list own = terms_of(self, node->filter.condition);
+    expr_list passing = {0}, staying = {0};
+    VECTOR_EACH (term, own) {
+        if (expr_is_random(*term))
+            ARENA_PUSH(self->memory, staying, *term);
+        else
+            ARENA_PUSH(self->memory, passing, *term);
+    }
+    terms_append(self, &passing, terms);
+    plan_node *below = push_filters(self, node->input, passing);
+    return below ? node_filter(self, below, staying) : NULL;
+}
+
 plan_node *push_filters(planner *self, plan_node *node, expr_list terms)
 {
-    if (node->kind == PLAN_FILTER) {
-        expr_list all = terms_of(self, node->filter.condition);
-        terms_append(self, &all, terms);
-        return push_filters(self, node->input, all);
-    }
+    if (node->kind == PLAN_FILTER)
+        return push_through_filter(self, node, terms);
     if (node->kind == PLAN_JOIN)
         return plan_joins(self, node, terms);
     if (node->kind == PLAN_SPECIAL && node->special.overlays)

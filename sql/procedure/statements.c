@@ -82,8 +82,10 @@ static bool plan_first(compiler *self, routine_sql *sql)
     made->late.shape_the_plan = made->late.are_built_in = false;
     if (!plan_statement(sql, made->relations, given, self->memory, self->err))
         return false;
-    sql->is_planned_each_time =
-        made->late.are_built_in || (made->late.shape_the_plan && reads_history(sql->rows));
+    /* A write to a history has built in the time from which it applies. */
+    sql->is_planned_each_time = (sql->write && sql->write->target->options.history) ||
+                                made->late.are_built_in ||
+                                (made->late.shape_the_plan && reads_history(sql->rows));
     return true;
 }
 

@@ -86,6 +86,11 @@ int64_t transaction_now(const transaction *self)
     return self->now_us;
 }
 
+int64_t transaction_snapshot_time(const transaction *self)
+{
+    return self->snapshot_us;
+}
+
 pin *transaction_pin(transaction *self, const topic *source, error *err)
 {
     VECTOR_EACH (each, self->pins) {

@@ -33,6 +33,8 @@ int64_t transaction_start_statement(transaction *self, uint64_t number);
 void transaction_end_statement(transaction *self);
 /* What now() gives, once a statement has started. */
 int64_t transaction_now(const transaction *self);
+/* Of the statement that is under way. With a snapshot for each, it can be later than now(). */
+int64_t transaction_snapshot_time(const transaction *self);
 /* Gives the next statement a new snapshot. Earlier reads are still checked. */
 void transaction_renew_snapshot(transaction *self);
 
