@@ -26,7 +26,7 @@ POSTGRES_SCRIPT = Path(__file__).with_name("leaderboard_postgres.sql")
 POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=16GB", "wal_level=minimal",
                      "max_wal_senders=0", "autovacuum=off", "track_activities=off",
                      "track_counts=off", "update_process_title=off",
-                     "plan_cache_mode=force_generic_plan"]
+                     "plan_cache_mode=force_generic_plan", "wal_init_zero=off"]
 
 Ballot = tuple[int, int]
 Result = TypeVar("Result")
