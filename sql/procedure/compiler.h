@@ -18,7 +18,9 @@ typedef VECTOR(record_field) record_field_list;
 typedef struct {
     record_field_list fields, all;
     bool is_fixed;
-    bool is_open; /* its fields need no qualifier */
+    uint32_t filled_at_depth; /* of the steps that gave it `fields` */
+    bool is_in_doubt;         /* those steps are over, and may not have run */
+    bool is_open;             /* its fields need no qualifier */
 } record;
 
 /* One declaration, and through `outer` all that are in scope with it. */
@@ -46,6 +48,7 @@ typedef struct {
     const parameters *client; /* for the arguments of a client's CALL; else NULL */
     const declared *names;
     const enclosing *around;
+    uint32_t depth; /* of nested lists of steps */
     bool is_in_handler;
 } compiler;
 
@@ -70,6 +73,8 @@ record *declare_record(compiler *self, const char *label, const char *name, cons
 /* What a DECLARE or a list of parameters says. `block` is the scope around those. */
 const declared *declare_written(compiler *self, const char *label, const ast_declaration *written,
                                 const declared *block);
+/* After a list of steps, such as a branch. */
+void names_leave_steps(compiler *self);
 /* As variable_names.find. */
 int names_find(compiler *self, const ast_expr *name, error *err);
 /* The record of that name, or NULL. */

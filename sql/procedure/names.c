@@ -49,10 +49,20 @@ static record_field field_for(compiler *self, record *subject, const field *want
 static void reshape(compiler *self, record *subject, const schema *fields)
 {
     subject->fields = (record_field_list){0};
+    subject->filled_at_depth = self->depth;
+    subject->is_in_doubt = false;
     for (uint32_t at = 0; at < fields->count; at++) {
         const record_field next = field_for(self, subject, &fields->fields[at]);
         ARENA_PUSH(self->memory, subject->fields, next);
     }
+}
+
+void names_leave_steps(compiler *self)
+{
+    for (const declared *each = self->names; each; each = each->outer)
+        if (each->fields && each->fields->filled_at_depth == self->depth)
+            each->fields->is_in_doubt = true;
+    self->depth--;
 }
 
 record *declare_record(compiler *self, const char *label, const char *name, const schema *fields)
@@ -72,9 +82,27 @@ static const record_field *find_field(const record *subject, const char *name)
     return NULL;
 }
 
-static int field_of(const declared *owner, const char *name, error *err)
+static bool has_had_other_type(const compiler *self, const record *subject, const record_field *own)
+{
+    const sql_type *types = self->made->types.items;
+    VECTOR_EACH (other, subject->all)
+        if (strcmp(other->name, own->name) == 0 &&
+            !type_equal(types[other->variable], types[own->variable]))
+            return true;
+    return false;
+}
+
+static int field_of(const compiler *self, const declared *owner, const char *name, error *err)
 {
     const record_field *found = find_field(owner->fields, name);
+    if (found && owner->fields->is_in_doubt && !owner->fields->is_fixed &&
+        has_had_other_type(self, owner->fields, found)) {
+        error_fill(err, SQLSTATE_TYPE_MISMATCH,
+                   "the type of %s.%s depends on the way taken here; cast it to one type in each "
+                   "query, or use a record for each",
+                   owner->name, name);
+        return VARIABLE_MISUSED;
+    }
     if (found)
         return (int)found->variable;
     suggestion near = {.typed = name};
@@ -170,12 +198,13 @@ const declared *declare_written(compiler *self, const char *label, const ast_dec
     return added;
 }
 
-static int variable_of(const declared *found, const char *qualifier, const char *name, error *err)
+static int variable_of(const compiler *self, const declared *found, const char *qualifier,
+                       const char *name, error *err)
 {
     if (!found->fields)
         return (int)found->variable;
     if (qualifier ? strcmp(found->name, qualifier) == 0 : found->fields->is_open)
-        return field_of(found, name, err);
+        return field_of(self, found, name, err);
     error_fill(err, SQLSTATE_UNSUPPORTED,
                "record \"%s\" is no single value; name one of its fields", name);
     return VARIABLE_MISUSED;
@@ -186,7 +215,7 @@ int names_find(compiler *self, const ast_expr *name, error *err)
     if (name->kind == AST_PARAMETER)
         return name->number <= self->made->parameter_count ? (int)name->number - 1 : VARIABLE_NONE;
     const declared *found = find(self, name->qualifier, name->text);
-    return found ? variable_of(found, name->qualifier, name->text, err) : VARIABLE_NONE;
+    return found ? variable_of(self, found, name->qualifier, name->text, err) : VARIABLE_NONE;
 }
 
 record *names_find_record(const compiler *self, const char *name)
@@ -210,7 +239,7 @@ static bool add_target(compiler *self, const ast_variable *written, variable_lis
     if (found->is_constant)
         return compiler_fail(self, name.position, SQLSTATE_ASSIGNMENT,
                              "variable \"%s\" is declared CONSTANT", name.name);
-    const int number = variable_of(found, written->qualifier, name.name, self->err);
+    const int number = variable_of(self, found, written->qualifier, name.name, self->err);
     if (number < 0)
         return compiler_failed_at(self, name.position);
     ARENA_PUSH(self->memory, *targets, (uint32_t)number);

@@ -70,18 +70,43 @@ static bool reads_history(const plan *rows)
     return false;
 }
 
+static bool plan_with_samples(compiler *self, routine_sql *sql, value *samples, int64_t now_us,
+                              error *err)
+{
+    routine *made = self->made;
+    first_planning context = {self, sql};
+    const variable_names names = {find_in_scope, &context};
+    parameters given = variables_of(made, &names, now_us);
+    given.values = made->late.values = samples;
+    given.late = &made->late;
+    made->late.shape_the_plan = made->late.are_built_in = false;
+    sql->uses.count = 0;
+    const bool ok = plan_statement(sql, made->relations, given, self->memory, err);
+    made->late.values = made->values.items;
+    return ok;
+}
+
+/* For where the usual samples are at fault, as in OFFSET n - 5 or a portion FROM a TO now(). */
+static bool plan_with_other_samples(compiler *self, routine_sql *sql)
+{
+    enum { LATE_DAY = 1000000 };
+    value *nulls = ARENA_ARRAY(self->memory, value, self->made->values.count);
+    for (size_t at = 0; at < self->made->values.count; at++)
+        nulls[at] = VALUE_NULL;
+    return plan_with_samples(self, sql, nulls, LATE_DAY * DAY_US, &(error){0});
+}
+
 static bool plan_first(compiler *self, routine_sql *sql)
 {
     routine *made = self->made;
     if (self->client)
         return plan_statement(sql, made->relations, *self->client, self->memory, self->err);
-    first_planning context = {self, sql};
-    const variable_names names = {find_in_scope, &context};
-    parameters given = variables_of(made, &names, DAY_US);
-    given.late = &made->late;
-    made->late.shape_the_plan = made->late.are_built_in = false;
-    if (!plan_statement(sql, made->relations, given, self->memory, self->err))
-        return false;
+    if (!plan_with_samples(self, sql, made->values.items, DAY_US, self->err)) {
+        if (!plan_with_other_samples(self, sql))
+            return false;
+        sql->is_planned_each_time = true;
+        return true;
+    }
     /* A write to a history has built in the time from which it applies. */
     sql->is_planned_each_time = (sql->write && sql->write->target->options.history) ||
                                 made->late.are_built_in ||

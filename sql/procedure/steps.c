@@ -11,9 +11,11 @@ step *step_add(compiler *self, step_list *list, step_kind kind, const ast_step *
 
 static bool compile_steps(compiler *self, ast_step_list steps, step_list *list)
 {
+    self->depth++;
     VECTOR_EACH (each, steps)
         if (!compile_step(self, *each, list))
             return false;
+    names_leave_steps(self);
     return true;
 }
 

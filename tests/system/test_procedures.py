@@ -92,6 +92,9 @@ REFUSALS = [
     (procedure("DECLARE a int[]; BEGIN a^[1] := 1; END"), "0A000", "assign the whole"),
     (procedure("DECLARE r t%ROWTYPE; BEGIN r := ^1; END"), "0A000", "SELECT ... INTO"),
     (procedure("DECLARE r t%ROWTYPE; BEGIN PERFORM ^r + 1; END"), "0A000", "no single value"),
+    (procedure("DECLARE r record; BEGIN IF true THEN SELECT 1 AS a INTO r; "
+               "ELSE SELECT 2.5 AS a INTO r; END IF; PERFORM ^r.a; END"), "42804", "one type"),
+    (procedure("BEGIN PERFORM 1 FROM t OFFSET ^-1; END"), "2201X", "negative"),
     (procedure("DECLARE x ^y%TYPE; BEGIN END"), "42601", "%TYPE"),
     (procedure("DECLARE x int; BEGIN x := ^'one'; END"), "22P02", "one"),
     (procedure("BEGIN FOREACH ^x IN ARRAY ARRAY[1] LOOP END LOOP; END"), "42601", "DECLARE it"),
@@ -236,7 +239,8 @@ def test_a_procedure_reads_and_writes_histories_and_retained_events(session, aro
         CREATE PROCEDURE recall(at timestamptz, OUT was int, OUT now int, OUT events bigint) AS $$
         BEGIN
           INSERT INTO past (id, n, _valid_from) VALUES (1, 1, '2020-01-01') ON CONFLICT DO NOTHING;
-          UPDATE past FOR PORTION OF VALID_TIME FROM at TO 'infinity' SET n = n + 1 WHERE id = 1;
+          UPDATE past FOR PORTION OF VALID_TIME FROM at TO at + interval '99 years'
+            SET n = n + 1 WHERE id = 1;
           BEGIN DELETE FROM past; INSERT INTO e VALUES (100); RAISE 'undo';
           EXCEPTION WHEN others THEN INSERT INTO e VALUES (2); END;
           SELECT n INTO was FROM past FOR VALID_TIME AS OF at - interval '1 day' WHERE id = 1;
@@ -263,6 +267,19 @@ def test_a_procedure_changes_a_history_from_the_time_of_the_call(pair, session, 
     assert session.rows("SELECT n FROM past FOR VALID_TIME ALL ORDER BY _valid_from") == [
         (1,), (10,), (11,), (110,), (111,), (1110,)]
     assert session.rows("TABLE past") == []
+
+
+def test_a_portion_and_a_system_time_may_be_variables(session):
+    session.run("ERASE FROM past WHERE true",
+                "INSERT INTO past (id, n, _valid_from) VALUES (1, 1, '2020-01-01')", """
+        DO $$ DECLARE a timestamptz := '2021-01-01'; b timestamptz := '2022-01-01'; BEGIN
+          ASSERT (SELECT n FROM past FOR SYSTEM_TIME AS OF now() WHERE id = 1) = 1;
+          ASSERT NOT EXISTS (SELECT 1 FROM past FOR SYSTEM_TIME AS OF a WHERE id = 1);
+          UPDATE past FOR PORTION OF VALID_TIME FROM a TO b SET n = 2;
+          UPDATE past FOR PORTION OF VALID_TIME FROM '2023-01-01' TO now() SET n = 3;
+        END $$""")
+    assert session.rows("SELECT n FROM past FOR VALID_TIME ALL ORDER BY _valid_from") == [
+        (1,), (2,), (1,), (3,), (1,)]
 
 
 RUNAWAYS = [

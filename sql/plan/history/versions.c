@@ -160,7 +160,8 @@ static bool bind_system_time(planner *self, const ast_times *times, version_boun
     period *system = &bounds->system;
     if (times->kind == AST_TIMES_NOW || times->kind == AST_TIMES_ALL)
         return true;
-    if (times->kind == AST_TIMES_AS_OF && self->given.late) {
+    /* The cache of plans fills the instant in for each run. A procedure plans again. */
+    if (times->kind == AST_TIMES_AS_OF && self->given.late && !self->given.variables) {
         *system = period_at(0);
         bounds->system_instant = bind_as_of(self, &(clause){&scope_empty, name, NULL}, times->from);
         return bounds->system_instant &&

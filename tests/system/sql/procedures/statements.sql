@@ -79,6 +79,12 @@ CREATE PROCEDURE frames(k int) LANGUAGE plpgsql AS $$ BEGIN
   RAISE NOTICE '%', ARRAY(SELECT id FROM (SELECT id, row_number() OVER (ORDER BY id) AS p FROM u) x WHERE p <= k ORDER BY 1);
   RAISE NOTICE '%', ARRAY(SELECT id FROM u ORDER BY id LIMIT k - 1);
 END $$;
+CREATE PROCEDURE page(number int, size int, OUT ids int[]) LANGUAGE plpgsql AS $$ BEGIN
+  ids := ARRAY(SELECT id FROM u ORDER BY id LIMIT size OFFSET (number - 2) * size);
+END $$;
+CALL page(3, 2, NULL);
+CALL page(1, 2, NULL);
+--! 2201X
 CALL frames(1);
 CALL frames(3);
 CALL frames(0);
