@@ -83,14 +83,15 @@ def shared_weir(module_deploy):
     return module_deploy(Up).start()
 
 
-LITERAL = re.compile(r"'[^']*'::(text|float8|timestamptz)\b|NULL::(int|text|float8|boolean)\b")
+LITERAL = re.compile(r"'[^']*'::(text|float8|timestamptz)\b|NULL::(int|text|float8|boolean)\b"
+                     r"|(?<=LIMIT )\d+")
 
 
 def as_procedure(sql, columns):
-    """One that gives the query's rows, with variables in the place of its typed constants."""
+    """One that gives the query's rows, with variables in the place of its constants."""
     variables = {}
     body = LITERAL.sub(lambda found: variables.setdefault(found[0], f"v{len(variables)}"), sql)
-    declared = "".join(f"{name} {text.rsplit('::')[-1]} := {text}; "
+    declared = "".join(f"{name} {text.partition('::')[2] or 'int'} := {text}; "
                        for text, name in variables.items())
     results = ", ".join(f"r{at} {column['type']}" for at, column in enumerate(columns))
     return (f"CREATE OR REPLACE PROCEDURE generated() RETURNS TABLE ({results}) "
