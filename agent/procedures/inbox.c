@@ -45,8 +45,6 @@ void inbox_redefine(inbox *self, const relation *source)
     arena_destroy(&self->memory);
     self->memory = next.memory;
     self->fields = next.fields;
-    if (self->batch_column >= 0 && next.batch_column < 0)
-        inbox_close(self);
     self->batch_column = next.batch_column;
 }
 

@@ -250,6 +250,11 @@ void dataflows_keep_up(dataflows *self)
         self->kept_up_in_commit = home->commit;
         self->keeps_up_until_us = now_us + MAX_KEEPING_UP_US;
     }
+    /* One that needs a commit of its own would stop all others, so it waits for the next slice. */
+    VECTOR_EACH (each, self->triggers)
+        if ((*each)->can_run && (*each)->node.action->needs_snapshot && !(*each)->keeps_up)
+            (*each)->can_run =
+                error_set(&(*each)->obstacle, SQLSTATE_UNAVAILABLE, "it waits for its turn");
     hold_all_back(self);
     if (now_us < self->keeps_up_until_us)
         run_until(self, self->keeps_up_until_us);

@@ -13,6 +13,7 @@ struct trigger {
     topic *source;
     graph_node node;              /* for the present catalog */
     VECTOR(trigger *) successors; /* the same: those here whose source it writes, also by views */
+    bool keeps_up;                /* the same: a stream that goes a row at a time leads to it */
     inbox waiting;
     uint64_t handed; /* rows that it has from a draft, and that have yet to be appended */
     uint64_t committed, aborted;

@@ -109,6 +109,17 @@ static void examine_trigger(const partition *self, const trigger *reader)
     mark_shared_streams(&of_views, &of_source);
 }
 
+static bool follows_marked(const partition *self, const trigger *reader)
+{
+    topic_list ancestors = {0};
+    add_ancestors(self, reader->source, THROUGH_TRIGGERS_TOO, &ancestors);
+    bool found = false;
+    VECTOR_EACH (each, ancestors)
+        found = found || (*each)->row_at_a_time;
+    VECTOR_FREE(ancestors);
+    return found;
+}
+
 void feedback_mark(partition *self)
 {
     VECTOR_EACH (each, self->topics)
@@ -119,4 +130,7 @@ void feedback_mark(partition *self)
         for (size_t at = 0; (*each)->inputs.count > 1 && at < COUNT_OF(sides); at++)
             examine_view(*each, sides[at]);
     }
+    VECTOR_EACH (each, self->views)
+        if ((*each)->trigger)
+            (*each)->trigger->keeps_up = follows_marked(self, (*each)->trigger);
 }

@@ -140,10 +140,24 @@ static bool have_triggers_room(const topic *target, error *err)
     return true;
 }
 
+/* Triggers may be waiting for that load, and so must not hold it up. */
+static bool is_source_loading(const partition *self, const topic *target)
+{
+    const uint64_t source_id = topic_as_named(target)->definition->source_id;
+    for (size_t at = 0; source_id && at < self->topics.count; at++) {
+        const topic *mirror = self->topics.items[at];
+        if (mirror->definition->source_id == source_id && mirror == topic_as_named(mirror) &&
+            mirror->standing.state == MIRROR_LOADING)
+            return true;
+    }
+    return false;
+}
+
 bool retention_has_room(partition *self, topic *target, error *err)
 {
     VECTOR_EACH (each, target->bounded)
-        if (!have_triggers_room(*each, err) || !has_own_room(self, *each, err))
+        if ((!have_triggers_room(*each, err) && !is_source_loading(self, target)) ||
+            !has_own_room(self, *each, err))
             return false;
     return true;
 }
