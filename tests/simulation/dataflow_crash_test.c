@@ -28,6 +28,11 @@ static const char *const relations[] = {
     "CREATE STREAM lots (lot int, orders bigint, total bigint)",
     "CREATE STREAM draws (drawn bigint)",
     "CREATE STREAM packs (n int, pieces bigint) WITH (agent = 'a2')",
+    "CREATE STREAM echoes (n int, turn int) WITH (agent = 'a2')",
+    "CREATE CTABLE turns (id int PRIMARY KEY, turn int) WITH (agent = 'a2')",
+    "CREATE CTABLE diary (id int PRIMARY KEY, tips int) WITH (history = true)",
+    "INSERT INTO turns VALUES (0, 0)",
+    "INSERT INTO diary VALUES (0, 0)",
     "CREATE WINDOW recent (n int) ROWS 5 SLIDE 2",
     "CREATE CTABLE funds (k int PRIMARY KEY, balance int)",
     "CREATE CTABLE ledger (side int PRIMARY KEY, entries int)",
@@ -89,6 +94,10 @@ static const char *const triggers[] = {
     "CREATE TRIGGER draw ON booked FOR EACH ROW DO $$ DECLARE got bigint := random() * 1000000 + "
     "extract(microseconds FROM now()) + ascii(gen_random_uuid()::text); BEGIN "
     "UPDATE luck SET total = total + got; INSERT INTO draws VALUES (got); END $$",
+    "CREATE TRIGGER echo ON seen FOR EACH ROW DO $$ BEGIN UPDATE turns SET turn = turn + 1; "
+    "INSERT INTO echoes SELECT NEW.n, turn FROM turns; END $$",
+    "CREATE TRIGGER note_tip ON tips FOR EACH ROW WHEN (NEW.id % 5 = 0) "
+    "UPDATE diary SET tips = tips + 1",
     "CREATE TRIGGER pack ON far_pieces FOR EACH BATCH "
     "INSERT INTO packs SELECT min(n), count(*) FROM far_pieces",
 };
@@ -98,14 +107,29 @@ static const char latecomer[] =
     "CREATE OR REPLACE TRIGGER close_lot ON orders FOR EACH BATCH SINCE START "
     "INSERT INTO lots SELECT min(lot), count(*), sum(amount) FROM orders";
 
-#define RESULTS(X)                                                                                 \
-    X(seen)                                                                                        \
-    X(trails) X(priced) X(sums) X(moves) X(lots) X(packs) X(funds) X(ledger) X(till) X(weight)     \
-        X(faults) X(far_funds) X(luck) X(drawn)
-#define AS_CONSTANT(name) RESULT_##name,
-#define AS_TEXT(name) #name,
-enum { RESULTS(AS_CONSTANT) RESULT_COUNT };
-static const char *const results[] = {RESULTS(AS_TEXT)};
+enum {
+    RESULT_SEEN,
+    RESULT_TRAILS,
+    RESULT_PRICED,
+    RESULT_SUMS,
+    RESULT_MOVES,
+    RESULT_LOTS,
+    RESULT_PACKS,
+    RESULT_ECHOES,
+    RESULT_FUNDS,
+    RESULT_LEDGER,
+    RESULT_TILL,
+    RESULT_DIARY,
+    RESULT_WEIGHT,
+    RESULT_FAULTS,
+    RESULT_FAR_FUNDS,
+    RESULT_LUCK,
+    RESULT_DRAWN,
+    RESULT_COUNT
+};
+static const char *const results[RESULT_COUNT] = {
+    "seen",   "trails", "priced", "sums",   "moves",  "lots",      "packs", "echoes", "funds",
+    "ledger", "till",   "diary",  "weight", "faults", "far_funds", "luck",  "drawn"};
 
 typedef struct {
     const char *texts[RESULT_COUNT];
@@ -125,9 +149,10 @@ typedef struct {
 static void model_book(model *self, int n, int k, int amount)
 {
     buffer *out = self->texts;
-    buffer_printf(&out[RESULT_seen], "%d, %d, %d; ", n, n + 1, 2 * self->booked_count);
-    buffer_printf(&out[RESULT_moves], "%d, %d, %d; ", k, self->funds[k], self->funds[k] - amount);
-    buffer_printf(&out[RESULT_packs], "%d, %d; ", n, 1 + n % 3);
+    buffer_printf(&out[RESULT_SEEN], "%d, %d, %d; ", n, n + 1, 2 * self->booked_count);
+    buffer_printf(&out[RESULT_MOVES], "%d, %d, %d; ", k, self->funds[k], self->funds[k] - amount);
+    buffer_printf(&out[RESULT_PACKS], "%d, %d; ", n, 1 + n % 3);
+    buffer_printf(&out[RESULT_ECHOES], "%d, %d; ", n, self->booked_count + 1);
     self->funds[k] -= amount;
     self->till += n;
     self->latest[k] = n;
@@ -135,15 +160,15 @@ static void model_book(model *self, int n, int k, int amount)
     self->trail = ((self->trail * 31 + n) % TRAIL_MODULUS * 37 + n) % TRAIL_MODULUS;
     for (int side = 1; side <= 2; side++) {
         self->trail = (self->trail * 41 + side) % TRAIL_MODULUS;
-        buffer_printf(&out[RESULT_trails], "%d, %d, %d; ", n, k, self->trail);
-        buffer_printf(&out[RESULT_priced], "%d, %d; ", n, self->funds[k]);
+        buffer_printf(&out[RESULT_TRAILS], "%d, %d, %d; ", n, k, self->trail);
+        buffer_printf(&out[RESULT_PRICED], "%d, %d; ", n, self->funds[k]);
     }
     self->booked[self->booked_count++] = n;
     int in_window = 0;
     for (int at = MAX(0, self->booked_count - 5); at < self->booked_count; at++)
         in_window += self->booked[at];
     if (self->booked_count % 2 == 0)
-        buffer_printf(&out[RESULT_sums], "%d; ", in_window);
+        buffer_printf(&out[RESULT_SUMS], "%d; ", in_window);
 }
 
 static void model_tables(model *self)
@@ -151,15 +176,16 @@ static void model_tables(model *self)
     buffer *out = self->texts;
     int funds = 0, weight = 0;
     for (int k = 0; k < ACCOUNTS; k++) {
-        buffer_printf(&out[RESULT_funds], "%s%d, %d", k ? "; " : "", k, self->funds[k]);
+        buffer_printf(&out[RESULT_FUNDS], "%s%d, %d", k ? "; " : "", k, self->funds[k]);
         funds += self->funds[k];
         weight += self->latest[k] * self->hits[k];
     }
-    buffer_printf(&out[RESULT_far_funds], "%d", funds);
-    buffer_printf(&out[RESULT_weight], "%d", weight);
-    buffer_printf(&out[RESULT_ledger], "0, %d; 1, %d", self->booked_count, self->booked_count);
-    buffer_printf(&out[RESULT_till], "0, %d", self->till + EXTRAS * (EXTRAS - 1));
-    buffer_printf(&out[RESULT_faults], "orders, %d", ORDERS - self->booked_count);
+    buffer_printf(&out[RESULT_FAR_FUNDS], "%d", funds);
+    buffer_printf(&out[RESULT_WEIGHT], "%d", weight);
+    buffer_printf(&out[RESULT_LEDGER], "0, %d; 1, %d", self->booked_count, self->booked_count);
+    buffer_printf(&out[RESULT_TILL], "0, %d", self->till + EXTRAS * (EXTRAS - 1));
+    buffer_printf(&out[RESULT_DIARY], "0, %d", EXTRAS / 5);
+    buffer_printf(&out[RESULT_FAULTS], "orders, %d", ORDERS - self->booked_count);
 }
 
 static int run_model(void **state)
@@ -177,7 +203,7 @@ static int run_model(void **state)
             model_book(&plain, n, k, amount);
         in_lot = (n % LOT_ORDERS ? in_lot : 0) + amount;
         if ((n + 1) % LOT_ORDERS == 0 || n + 1 == ORDERS)
-            buffer_printf(&plain.texts[RESULT_lots], "%d, %d, %d; ", n / LOT_ORDERS,
+            buffer_printf(&plain.texts[RESULT_LOTS], "%d, %d, %d; ", n / LOT_ORDERS,
                           n % LOT_ORDERS + 1, in_lot);
     }
     for (int n = 0; n < EXTRAS; n++)
@@ -223,7 +249,7 @@ static void choose_recovery(world *home, bool is_front_weak, bool is_back_weak, 
                                   "remember, draw) WITH (recovery = '%s')",
                                   form, is_front_weak ? "weak" : "strong"));
     world_exec(home, arena_printf(memory,
-                                  "%s back (go_right, meet, watch, add_tip, pack) "
+                                  "%s back (go_right, meet, watch, add_tip, pack, echo, note_tip) "
                                   "WITH (recovery = '%s')",
                                   form, is_back_weak ? "weak" : "strong"));
 }
@@ -258,7 +284,7 @@ static bool is_all_through(const clients *all)
     for (size_t at = 0; at < COUNT_OF(all->writers); at++)
         if (!writer_is_done(&all->writers[at]))
             return false;
-    return all->listeners[RESULT_seen].heard.size >= strlen(expected.texts[RESULT_seen]) * 9 / 10;
+    return all->listeners[RESULT_SEEN].heard.size >= strlen(expected.texts[RESULT_SEEN]) * 9 / 10;
 }
 
 static void publish_all(world *home, clients *all, conditions given, arena *memory)
@@ -300,7 +326,7 @@ static void create_job(world *home, conditions given, arena *memory)
 static void compare(world *home, answers found)
 {
     answers wanted = expected;
-    wanted.texts[RESULT_luck] = wanted.texts[RESULT_drawn] = found.texts[RESULT_drawn];
+    wanted.texts[RESULT_LUCK] = wanted.texts[RESULT_DRAWN] = found.texts[RESULT_DRAWN];
     for (size_t at = 0; !home->has_failed && at < RESULT_COUNT; at++) {
         const char *ours = found.texts[at], *theirs = wanted.texts[at];
         size_t same = 0;
@@ -324,7 +350,7 @@ static bool run(uint64_t seed, conditions given, uint64_t *crashes, error *err)
                                writer_make(home, "tips", extra_rows, 10, memory)}};
     for (size_t at = 0; at < RESULT_COUNT; at++)
         all.listeners[at] = listener_make(home, results[at]);
-    all.listeners[RESULT_ledger].is_sound = is_balanced;
+    all.listeners[RESULT_LEDGER].is_sound = is_balanced;
     home->step_clients = step_clients;
     home->context = &all;
 

@@ -318,3 +318,19 @@ def test_erase_ends_while_others_keep_writing(cluster):
     assert not any(files_with(weir, text) for text in (key, old, new))
     weir.agents["a1"].start().wait_ready()
     assert weir.value(f"SELECT count(*) FROM {EVER}") == 300 * number
+
+
+def test_erase_leaves_no_trace_of_what_a_weak_trigger_wrote(cluster):
+    weir = cluster("a1")
+    weir.sql("""CREATE STREAM s (id int);
+                CREATE CTABLE people (id int PRIMARY KEY, name text, visits int);
+                CREATE TRIGGER visit ON s FOR EACH ROW
+                  UPDATE people SET visits = visits + 1 WHERE id = NEW.id;
+                CREATE DATAFLOW flow (visit) WITH (recovery = 'weak')""")
+    name = secret()
+    weir.sql(f"""INSERT INTO people VALUES (1, '{name}', 0), (2, 'stays', 0);
+                 INSERT INTO s VALUES (1), (2); FLUSH; ERASE FROM people WHERE id = 1;
+                 INSERT INTO s VALUES (1), (2); FLUSH""")
+    assert files_with(weir, name) == set()
+    weir.agents["a1"].restart()
+    assert weir.rows("SELECT * FROM people") == [("2", "stays", "2")]
