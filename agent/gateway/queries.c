@@ -6,8 +6,10 @@
 #include "agent/gateway/placement.h"
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/transactions/requests.h"
+#include "agent/procedures/dataflows.h"
 #include "sql/ddl.h"
 #include "sql/parse/ast_session.h"
+#include "sql/procedure/explain.h"
 
 #define BATCHES_PER_STEP 8
 
@@ -215,22 +217,28 @@ bool run_session_statement(request *asked, invocation call)
     return false;
 }
 
-static batch *explain(const plan *source, plan_annotator *describe, void *context, arena *memory)
+/* Frees the text. */
+static batch *lines_of(buffer *text, arena *memory)
 {
     static field line_field = {.id = 1, .name = "QUERY PLAN", .type = {.id = TYPE_TEXT}};
     static const schema line_schema = {&line_field, 1};
-    buffer text = {0};
-    plan_explain(source, describe, context, &text);
     VECTOR(string) lines = {0};
-    for (const char *line = buffer_string(&text); *line;) {
+    for (const char *line = buffer_string(text); *line;) {
         const size_t size = strcspn(line, "\n");
         ARENA_PUSH(memory, lines, string_copy(line, size, memory));
         line += size + (line[size] == '\n');
     }
-    buffer_free(&text);
+    buffer_free(text);
     batch *result = batch_new(&line_schema, (uint32_t)lines.count, memory);
     result->columns[0].strings = lines.items;
     return result;
+}
+
+static batch *explain(const plan *source, plan_annotator *describe, void *context, arena *memory)
+{
+    buffer text = {0};
+    plan_explain(source, describe, context, &text);
+    return lines_of(&text, memory);
 }
 
 static void describe_query_node(void *context, const plan_node *node, buffer *line)
@@ -277,6 +285,20 @@ static bool explain_view(request *asked, invocation call)
                                          : explain(source, NULL, NULL, call.memory));
 }
 
+static bool explain_call(request *asked, invocation call)
+{
+    arena *memory = arena_new();
+    const routine *planned =
+        library_plan_call(dataflows_library(asked->door->home->flows), call.tree->explain.subject,
+                          call.given, memory, &asked->err);
+    buffer text = {0};
+    if (planned)
+        routine_explain(planned, &text);
+    const batch *lines = planned ? lines_of(&text, call.memory) : NULL;
+    arena_destroy(&memory);
+    return open_answer(asked, call, lines);
+}
+
 bool run_explain(request *asked, invocation call)
 {
     const catalog *relations = asked->door->home->catalog;
@@ -284,13 +306,16 @@ bool run_explain(request *asked, invocation call)
     const plan *source = NULL;
     if (!subject)
         return explain_view(asked, call);
+    if (subject->kind == STATEMENT_CALL && !call.tree->explain.analyze)
+        return explain_call(asked, call);
     if (subject->kind == STATEMENT_SELECT && call.tree->explain.analyze)
         return start_query(asked, call, subject, step_analyze);
 
     if (subject->kind == STATEMENT_SELECT) {
         source = plan_select(asked, &call, subject, &(const supposed_plan *){NULL});
     } else if (call.tree->explain.analyze) {
-        error_fill(&asked->err, SQLSTATE_UNSUPPORTED, "EXPLAIN ANALYZE does not run writes");
+        error_fill(&asked->err, SQLSTATE_UNSUPPORTED,
+                   "EXPLAIN ANALYZE does not run writes or procedures");
     } else {
         const write_plan *write =
             plan_write(subject, relations, call.given, call.memory, &asked->err);

@@ -173,6 +173,8 @@ static const char *kept_by(const relation *reader)
 {
     if (reader->kind == RELATION_SINK)
         return "the target of sink";
+    if (reader->kind == RELATION_TRIGGER)
+        return "what was written by trigger";
     if (reader->kind == RELATION_STREAM)
         return "stream";
     if (reader->kind != RELATION_CTABLE || reader->timeline_of)

@@ -123,6 +123,7 @@ static const backslash commands[] = {
     {"\\ds", "", "list the streams", run_sql, "SHOW STREAMS", NULL},
     {"\\dv", "", "list the views", run_sql, "SHOW VIEWS", NULL},
     {"\\di", "", "list the indexes", run_sql, "SHOW INDEXES", NULL},
+    {"\\df", "", "list the procedures", run_sql, "SHOW PROCEDURES", NULL},
     {"\\i", "FILE", "run the statements in a file", .run = run_file},
     {"\\timing", "[on|off]", "say how long each statement takes", .run = turn_timing},
     {"\\x", "[on|off]", "print a line for each column", .run = turn_records},

@@ -12,15 +12,21 @@
 
 /* Lists of words, with a space after each. */
 static const char verbs[] =
-    "abort alter begin commit create delete describe drop end erase explain flush insert release "
+    "abort alter begin call commit create delete describe do drop end erase explain flush insert "
+    "release "
     "rollback savepoint select set show start suppose table update upsert values with ";
 /* Those that the lexer does not reserve. */
 static const char other_keywords[] =
-    "add advance agents analyze between bigint boolean by bytea cascade changes close conflict "
-    "ctable ctables date delete double emit exists filter history if index indexes insert integer "
-    "interval jsonb key materialized nothing now nulls numeric origin over partition portion "
-    "precision real rename rhythm set since sink sinks smallint source sources start stream "
-    "streams system_time text time timestamp timestamptz transaction update uuid valid_time values "
+    "add advance agents analyze batch between bigint boolean by bytea cascade changes close "
+    "conflict "
+    "ctable ctables dataflow dataflows date declare delete double each emit exists filter history "
+    "if index indexes insert integer "
+    "interval jsonb key loop materialized merge nothing now nulls numeric origin over partition "
+    "portion "
+    "precision procedure procedures raise real rename replace rhythm set since sink sinks slide "
+    "smallint source sources start stream "
+    "streams system_time text time timestamp timestamptz transaction trigger triggers update uuid "
+    "valid_time values "
     "varchar view views watermark windows zone ";
 /* Functions that the planner itself knows, and pg_proc does not list. */
 static const char planned_functions[] =
@@ -30,6 +36,8 @@ static const char from_functions[] =
     "bsort cumulate generate_series hop match_recognize on_change on_silence "
     "resample retained session tumble ";
 static const char schemas[] = "information_schema pg_catalog public weir ";
+/* SHOW lists each of these by its plural. */
+static const char listed_objects[] = "dataflow procedure trigger window ";
 static const char before_relation[] =
     "ctable describe from into join stream table update view \\d \\d+ ";
 
@@ -184,7 +192,7 @@ static void offer_anything(search *self)
     if (self->typed.size == 0)
         return;
     offer_relations(self);
-    offer_query(self, "SELECT proname FROM pg_catalog.pg_proc", offer_function);
+    offer_query(self, "SELECT proname FROM pg_catalog.pg_proc WHERE prokind = 'f'", offer_function);
     offer_list(self, planned_functions, offer_function);
     offer_list(self, other_keywords, offer_keyword);
     for (size_t i = 0; lexer_reserved_word(i); i++)
@@ -249,6 +257,10 @@ static void offer_for_place(search *self)
                 add(self, backslash_name(i));
     } else if (slice_is(before, ".")) {
         offer_qualified(self);
+    } else if (is_listed("call ", before)) {
+        offer_query(self, "SHOW PROCEDURES", offer_name);
+    } else if (is_listed(listed_objects, before) && is_listed("create drop replace ", earlier)) {
+        offer_query(self, arena_printf(self->memory, "SHOW %.*ss", SLICE_ARGS(before)), offer_name);
     } else if (before.size == 0 || slice_is(before, ";")) {
         offer_list(self, verbs, offer_keyword);
     } else if (is_listed(before_relation, before) ||

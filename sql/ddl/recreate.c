@@ -1,6 +1,7 @@
 #include "sql/ddl/recreate.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "sql/ddl/change.h"
 #include "sql/plan/planner.h"
@@ -47,9 +48,30 @@ static void write_watermark(const relation *stream, buffer *out)
     }
 }
 
+uint32_t recreate_column_count(const relation *definition)
+{
+    return definition->schema.count - (relation_is_window(definition) ? WINDOW_HIDDEN_COLUMNS : 0);
+}
+
+void recreate_extent(const relation *window, buffer *out)
+{
+    const window_options *extent = &window->options.window;
+    if (!extent->is_by_time) {
+        buffer_printf(out, "ROWS %" PRId64 " SLIDE %" PRId64, extent->size, extent->slide);
+        return;
+    }
+    buffer_append_string(out, "RANGE INTERVAL '");
+    options_format_duration(extent->size, out);
+    buffer_append_string(out, "' SLIDE INTERVAL '");
+    options_format_duration(extent->slide, out);
+    buffer_append_string(out, extent->time_column ? "' ON " : "'");
+    if (extent->time_column)
+        sql_quote_name(column_name(window, extent->time_column), out);
+}
+
 static void write_columns(const relation *definition, arena *scratch, buffer *out)
 {
-    for (uint32_t i = 0; i < definition->schema.count; i++) {
+    for (uint32_t i = 0; i < recreate_column_count(definition); i++) {
         const field *source = &definition->schema.fields[i];
         buffer_append_string(out, i ? ",\n    " : " (\n    ");
         sql_quote_name(source->name, out);
@@ -58,7 +80,7 @@ static void write_columns(const relation *definition, arena *scratch, buffer *ou
                       source->default_now || source->default_text ? " DEFAULT " : "");
         recreate_default(source, out);
     }
-    if (definition->key.count)
+    if (definition->key.count && !relation_is_window(definition))
         write_key(definition, ",\n    ", out);
     if (definition->watermark_column)
         write_watermark(definition, out);
@@ -155,9 +177,21 @@ static void write_outside(const relation *definition, const catalog *relations, 
     recreate_outside_table(link, out);
 }
 
-void recreate_relation(const relation *definition, const catalog *relations, buffer *out)
+static void write_window(const relation *window, arena *scratch, buffer *out)
 {
-    arena *scratch = arena_new();
+    buffer_append_string(out, "CREATE WINDOW ");
+    sql_quote_name(window->name, out);
+    write_columns(window, scratch, out);
+    buffer_append_char(out, ' ');
+    recreate_extent(window, out);
+    buffer_append_string(out, " WITH (agent = ");
+    sql_quote_literal(slice_of(window->agent), out);
+    buffer_append_char(out, ')');
+}
+
+static void write_relation(const relation *definition, const catalog *relations, arena *scratch,
+                           buffer *out)
+{
     write_caveats(definition, relations, out);
     static const char *const words[] = {[RELATION_STREAM] = "STREAM",
                                         [RELATION_CTABLE] = "CTABLE",
@@ -182,6 +216,17 @@ void recreate_relation(const relation *definition, const catalog *relations, buf
         buffer_printf(out, " AS\n%s", definition->query);
     else if (definition->since_now)
         buffer_append_string(out, " SINCE NOW");
+}
+
+void recreate_relation(const relation *definition, const catalog *relations, buffer *out)
+{
+    arena *scratch = arena_new();
+    if (relation_is_routine(definition))
+        buffer_append_string(out, definition->statement);
+    else if (relation_is_window(definition))
+        write_window(definition, scratch, out);
+    else
+        write_relation(definition, relations, scratch, out);
     buffer_append_char(out, ';');
     VECTOR_EACH (secondary, definition->indexes) {
         buffer_append_string(out, "\nCREATE INDEX ");

@@ -2,6 +2,8 @@
 #include "sql/ddl.h"
 #include "sql/ddl/change.h"
 #include "sql/ddl/recreate.h"
+#include "sql/procedure/library.h"
+#include "sql/procedure/signature.h"
 
 #define MAX_SHOWN_COLUMNS 6
 
@@ -90,6 +92,75 @@ static void add_sink(listing *self, const relation *each)
     add_text(self, catalog_find_id(self->relations, each->inputs.items[0]->id)->name);
 }
 
+static void add_window(listing *self, const relation *each)
+{
+    if (!relation_is_window(each))
+        return;
+    add_text(self, each->name);
+    add_text(self, each->agent);
+    recreate_extent(each, &self->text);
+    add_written(self);
+}
+
+static void add_procedure(listing *self, const relation *each)
+{
+    if (each->kind != RELATION_PROCEDURE)
+        return;
+    const procedure_signature heading = signature_of(each, self->relations, self->memory);
+    add_text(self, each->name);
+    add_text(self, signature_format_parameters(&heading, true, self->memory));
+    add_text(self, signature_format_table(&heading, self->memory));
+}
+
+/* NULL if it is of another kind. */
+static const ast_ddl *parse_if(listing *self, const relation *each, relation_kind kind)
+{
+    return each->kind == kind ? routine_parse(each, self->memory, &(error){0}) : NULL;
+}
+
+static void add_trigger(listing *self, const relation *each)
+{
+    static const char *const units[] = {
+        [EACH_ROW] = "row", [EACH_BATCH] = "batch", [EACH_SLIDE] = "slide"};
+    const ast_ddl *ddl = parse_if(self, each, RELATION_TRIGGER);
+    if (!ddl)
+        return;
+    const relation *dataflow = dataflow_of(self->relations, each);
+    add_text(self, each->name);
+    add_text(self, each->agent);
+    add_text(self, catalog_find_id(self->relations, each->inputs.items[0]->id)->name);
+    add_text(self, units[ddl->routine->unit]);
+    add_text(self, dataflow ? dataflow->name : NULL);
+}
+
+static void write_members(const ast_routine *dataflow, buffer *out)
+{
+    const ast_member *members = dataflow->members.items;
+    for (size_t at = 0; at < dataflow->members.count; at++) {
+        const uint32_t nest = members[at].transaction;
+        const bool opens = nest && (at == 0 || members[at - 1].transaction != nest);
+        const bool closes =
+            nest && (at + 1 == dataflow->members.count || members[at + 1].transaction != nest);
+        buffer_printf(out, "%s%s", at ? ", " : "", opens ? "TRANSACTION (" : "");
+        sql_quote_name(members[at].name.name, out);
+        buffer_append_string(out, closes ? ")" : "");
+    }
+}
+
+static void add_dataflow(listing *self, const relation *each)
+{
+    const ast_ddl *ddl = parse_if(self, each, RELATION_DATAFLOW);
+    if (!ddl)
+        return;
+    bool is_weak = false;
+    VECTOR_EACH (option, ddl->options)
+        is_weak = strcasecmp(option->setting.name, "weak") == 0;
+    add_text(self, each->name);
+    add_text(self, is_weak ? "weak" : "strong");
+    write_members(ddl->routine, &self->text);
+    add_written(self);
+}
+
 static void add_indexes(listing *self, const relation *each)
 {
     VECTOR_EACH (secondary, each->indexes) {
@@ -102,7 +173,7 @@ static void add_indexes(listing *self, const relation *each)
 
 static void add_columns(listing *self, const relation *each)
 {
-    for (uint32_t i = 0; i < each->schema.count; i++) {
+    for (uint32_t i = 0; i < recreate_column_count(each); i++) {
         const field *source = &each->schema.fields[i];
         add_text(self, source->name);
         add_text(self, type_format(source->type, self->memory));
@@ -165,6 +236,18 @@ static const struct {
                      {"address", TYPE_TEXT},
                      {"target", TYPE_TEXT},
                      {"input", TYPE_TEXT}}},
+    [SHOW_WINDOWS] = {add_window,
+                      {{"name", TYPE_TEXT}, {"agent", TYPE_TEXT}, {"extent", TYPE_TEXT}}},
+    [SHOW_PROCEDURES] = {add_procedure,
+                         {{"name", TYPE_TEXT}, {"parameters", TYPE_TEXT}, {"returns", TYPE_TEXT}}},
+    [SHOW_TRIGGERS] = {add_trigger,
+                       {{"name", TYPE_TEXT},
+                        {"agent", TYPE_TEXT},
+                        {"source", TYPE_TEXT},
+                        {"for_each", TYPE_TEXT},
+                        {"dataflow", TYPE_TEXT}}},
+    [SHOW_DATAFLOWS] = {add_dataflow,
+                        {{"name", TYPE_TEXT}, {"recovery", TYPE_TEXT}, {"triggers", TYPE_TEXT}}},
     [SHOW_INDEXES] = {add_indexes,
                       {{"name", TYPE_TEXT}, {"ctable", TYPE_TEXT}, {"columns", TYPE_TEXT}}},
     [SHOW_AGENTS] =
@@ -215,10 +298,29 @@ static batch *to_batch(const listing *self)
     return result;
 }
 
+/* Without a word for its kind, a name that no relation has may be a routine's. */
+static const relation *find_named(const listing *self, error *err)
+{
+    static const struct {
+        ast_object object;
+        relation_kind kind;
+    } routines[] = {{OBJECT_PROCEDURE, RELATION_PROCEDURE},
+                    {OBJECT_TRIGGER, RELATION_TRIGGER},
+                    {OBJECT_DATAFLOW, RELATION_DATAFLOW}};
+    const ast_show *request = self->request;
+    const char *name = request->name.name;
+    const bool may_be_any = !request->has_object && !catalog_find(self->relations, name);
+    for (size_t i = 0; request->kind == SHOW_CREATE && i < COUNT_OF(routines); i++)
+        if ((request->has_object && request->object == routines[i].object) ||
+            (may_be_any && catalog_find_routine(self->relations, routines[i].kind, name)))
+            return catalog_require_routine(self->relations, routines[i].kind, name, err);
+    return catalog_require(self->relations, name, err);
+}
+
 static bool find_subject(listing *self, error *err)
 {
     identifier name = self->request->name;
-    self->subject = catalog_require(self->relations, name.name, err);
+    self->subject = find_named(self, err);
     if (self->subject && self->request->kind == SHOW_CREATE && relation_is_system(self->subject)) {
         error_fill(err, SQLSTATE_WRONG_KIND, "\"%s\" is built in; DESCRIBE gives its columns",
                    name.name);

@@ -133,6 +133,10 @@ typedef enum {
     SHOW_VIEWS,
     SHOW_SOURCES,
     SHOW_SINKS,
+    SHOW_WINDOWS,
+    SHOW_PROCEDURES,
+    SHOW_TRIGGERS,
+    SHOW_DATAFLOWS,
     SHOW_INDEXES,
     SHOW_AGENTS,
     SHOW_COLUMNS,
@@ -141,5 +145,7 @@ typedef enum {
 
 struct ast_show {
     ast_show_kind kind;
-    identifier name; /* for SHOW_COLUMNS and SHOW_CREATE; optional for SHOW_INDEXES */
+    identifier name;   /* for SHOW_COLUMNS and SHOW_CREATE; optional for SHOW_INDEXES */
+    ast_object object; /* the word before the name, which tells a routine from a relation */
+    bool has_object;
 };

@@ -35,7 +35,8 @@ typedef struct {
     ast_declared_kind kind;
     sql_type type;
     identifier relation, column;
-    ast_expr *initial; /* or NULL */
+    ast_expr *initial;        /* or NULL */
+    const char *initial_text; /* the same as it was written, for a parameter */
     bool is_constant, not_null;
     ast_passing passing;
 } ast_declaration;
@@ -142,6 +143,7 @@ typedef struct ast_routine {
     const char *text; /* from the name on */
     ast_step *body;   /* NULL in a dataflow */
 
+    const char *body_text; /* of a procedure, between its quotes */
     ast_declaration_list parameters;
     ast_declaration_list columns; /* of RETURNS TABLE */
 

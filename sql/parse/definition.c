@@ -466,13 +466,16 @@ void parse_alter(parser *self, statement *out)
 }
 
 /* In SHOW CREATE TABLE t the kind is optional, and is not checked. */
-static void skip_object_word(parser *self)
+static void parse_object_word(parser *self, ast_show *show)
 {
     token_kind next = parser_peek(self).kind;
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         if ((next == TOKEN_WORD || next == TOKEN_QUOTED_NAME) &&
-            parser_accept(self, objects[i].phrase))
+            parser_accept(self, objects[i].phrase)) {
+            show->object = objects[i].object;
+            show->has_object = true;
             return;
+        }
 }
 
 ast_show *parse_show(parser *self)
@@ -482,18 +485,15 @@ ast_show *parse_show(parser *self)
         ast_show_kind kind;
         bool takes_name;
     } subjects[] = {
-        {"streams", SHOW_STREAMS, false},     {"ctables", SHOW_CTABLES, false},
-        {"tables", SHOW_CTABLES, false},      {"views", SHOW_VIEWS, false},
-        {"indexes from", SHOW_INDEXES, true}, {"indexes on", SHOW_INDEXES, true},
-        {"indexes", SHOW_INDEXES, false},     {"agents", SHOW_AGENTS, false},
-        {"columns from", SHOW_COLUMNS, true}, {"columns in", SHOW_COLUMNS, true},
-        {"create", SHOW_CREATE, true},        {"sources", SHOW_SOURCES, false},
-        {"sinks", SHOW_SINKS, false},
-    };
-    static const refusal refused[] = {
-        {"procedures", "SHOW PROCEDURES", NULL},
-        {"triggers", "SHOW TRIGGERS", NULL},
-        {0},
+        {"streams", SHOW_STREAMS, false},       {"ctables", SHOW_CTABLES, false},
+        {"tables", SHOW_CTABLES, false},        {"views", SHOW_VIEWS, false},
+        {"indexes from", SHOW_INDEXES, true},   {"indexes on", SHOW_INDEXES, true},
+        {"indexes", SHOW_INDEXES, false},       {"agents", SHOW_AGENTS, false},
+        {"columns from", SHOW_COLUMNS, true},   {"columns in", SHOW_COLUMNS, true},
+        {"create", SHOW_CREATE, true},          {"sources", SHOW_SOURCES, false},
+        {"sinks", SHOW_SINKS, false},           {"windows", SHOW_WINDOWS, false},
+        {"procedures", SHOW_PROCEDURES, false}, {"triggers", SHOW_TRIGGERS, false},
+        {"dataflows", SHOW_DATAFLOWS, false},
     };
     ast_show *show = ARENA_NEW(self->memory, ast_show);
     for (size_t i = 0; i < COUNT_OF(subjects); i++) {
@@ -501,11 +501,10 @@ ast_show *parse_show(parser *self)
             continue;
         show->kind = subjects[i].kind;
         if (subjects[i].takes_name) {
-            skip_object_word(self);
+            parse_object_word(self, show);
             show->name = parse_relation_name(self);
         }
         return show;
     }
-    parser_refuse(self, refused);
     return NULL;
 }

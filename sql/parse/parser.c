@@ -91,6 +91,14 @@ static void parse_any_show(parser *self, statement *out)
         *out = (statement){STATEMENT_SESSION, .session = parse_show_setting(self)};
 }
 
+/* A view may be named "call". */
+static bool at_explained_call(parser *self)
+{
+    const token_kind next = parser_peek(self).kind;
+    return parser_at(self, "do") ||
+           (parser_at(self, "call") && (next == TOKEN_WORD || next == TOKEN_QUOTED_NAME));
+}
+
 static void parse_explain(parser *self, statement *out)
 {
     static const refusal refused[] = {
@@ -108,18 +116,19 @@ static void parse_explain(parser *self, statement *out)
     parser_refuse(self, refused);
     statement *subject = ARENA_NEW(self->memory, statement);
     if ((parser_at(self, "suppose (") && parse_supposed(self, subject)) ||
-        parse_planned(self, subject))
+        parse_planned(self, subject) ||
+        (at_explained_call(self) && parse_invocation(self, subject)))
         out->explain.subject = subject;
     else if (parser_at_name(self))
         out->explain.view = parse_relation_name(self);
     else
-        parser_expected(self, "a query, a write or the name of a view");
+        parser_expected(self, "a query, a write, a CALL or the name of a view");
 }
 
 static ast_show *parse_describe(parser *self)
 {
     ast_show *show = ARENA_NEW(self->memory, ast_show);
-    *show = (ast_show){SHOW_COLUMNS, parse_relation_name(self)};
+    *show = (ast_show){.kind = SHOW_COLUMNS, .name = parse_relation_name(self)};
     return show;
 }
 

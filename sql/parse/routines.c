@@ -51,6 +51,13 @@ static bool at_lone_type(const parser *self)
            parser_at(&ahead, "=");
 }
 
+static const char *text_since(parser *self, size_t start)
+{
+    return self->failed
+               ? ""
+               : arena_strndup(self->memory, self->source.data + start, self->previous_end - start);
+}
+
 static ast_declaration parse_parameter(parser *self)
 {
     ast_declaration parameter = {.name.position = parser_position(self),
@@ -60,8 +67,11 @@ static ast_declaration parse_parameter(parser *self)
         parameter.passing = parse_passing(self, parameter.passing);
     }
     parse_declared_type(self, &parameter);
-    if (parser_accept(self, "default") || parser_accept(self, "="))
+    if (parser_accept(self, "default") || parser_accept(self, "=")) {
+        const size_t start = self->current.start;
         parameter.initial = parse_expression(self);
+        parameter.initial_text = text_since(self, start);
+    }
     return parameter;
 }
 
@@ -97,6 +107,7 @@ static void parse_procedure(parser *self, ast_ddl *ddl, ast_routine *routine)
             ddl->options = parse_options(self, true);
         } else if (!routine->body) {
             parser_expect(self, "as");
+            routine->body_text = self->current.text;
             routine->body = parse_body(self);
         } else {
             return;
@@ -231,8 +242,7 @@ void parse_create_routine(parser *self, ast_ddl *ddl)
         parse_trigger(self, ddl, routine);
     else
         parse_dataflow(self, ddl, routine);
-    routine->text = arena_strndup(self->memory, self->source.data + start,
-                                  self->failed ? 0 : self->previous_end - start);
+    routine->text = text_since(self, start);
 }
 
 void parse_window_extent(parser *self, ast_ddl *ddl)

@@ -88,11 +88,6 @@ const virtual_table empty_tables[] = {
      "oid oid, subdbid oid, subskiplsn text, subname name, subowner oid, subenabled bool, "
      "subbinary bool, substream bool, subtwophasestate char, subdisableonerr bool, "
      "subconninfo text, subslotname name?, subsynccommit text, subpublications _text"},
-    {"pg_trigger", 2620, NULL,
-     "oid oid, tgrelid oid, tgparentid oid, tgname name, tgfoid oid, tgtype int2, "
-     "tgenabled char, tgisinternal bool, tgconstrrelid oid, tgconstrindid oid, tgconstraint oid, "
-     "tgdeferrable bool, tginitdeferred bool, tgnargs int2, tgattr int2vector, tgargs bytea, "
-     "tgqual text?, tgoldtable name?, tgnewtable name?"},
     {"pg_user_mappings", 12327, NULL,
      "umid oid, srvid oid, srvname name, umuser oid, usename name, umoptions _text"},
     {0},

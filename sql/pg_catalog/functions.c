@@ -43,6 +43,8 @@ ROW_KERNEL(format_type)
     type_id id;
     if (arg_is_null(self, 0, row))
         return put_null(self, row);
+    if (named_oid_name(pg_pseudo_types, arg_int(self, 0, row)))
+        return put_text(self, row, named_oid_name(pg_pseudo_types, arg_int(self, 0, row)));
     if (!type_of_oid(arg_int(self, 0, row), &id))
         return put_text(self, row, arg_int(self, 0, row) ? "???" : "-");
     const int32_t modifier = arg_is_null(self, 1, row) ? -1 : (int32_t)arg_int(self, 1, row);
@@ -90,18 +92,41 @@ ROW_KERNEL(get_viewdef)
     return put_text(self, row, view ? definition_of_view(view, self->memory) : NULL);
 }
 
+/* The variant says whether with defaults. */
 ROW_KERNEL(get_function_arguments)
 {
     const pg_proc *found = inventory_proc(objects_of(self), arg_int(self, 0, row));
+    if (found && found->procedure)
+        return put_text(self, row,
+                        signature_format_parameters(&found->heading, self->variant, self->memory));
     return put_text(self, row, found ? definition_of_arguments(found, self->memory) : NULL);
 }
 
 ROW_KERNEL(get_function_result)
 {
     const pg_proc *found = inventory_proc(objects_of(self), arg_int(self, 0, row));
+    if (found && found->procedure)
+        return put_text(self, row, signature_format_table(&found->heading, self->memory));
     return put_text(self, row,
                     found && found->signature ? definition_of_parameter(found->signature->result)
                                               : NULL);
+}
+
+/* In a form that psql's \ef can send back. */
+ROW_KERNEL(get_functiondef)
+{
+    const pg_proc *found = inventory_proc(objects_of(self), arg_int(self, 0, row));
+    if (!found || !found->procedure)
+        return put_null(self, row);
+    buffer_printf(call_scratch(self), "CREATE OR REPLACE %s\n",
+                  found->procedure->statement + strlen("CREATE "));
+    return put_scratch(self, row);
+}
+
+ROW_KERNEL(get_triggerdef)
+{
+    const relation *found = inventory_trigger(objects_of(self), arg_int(self, 0, row));
+    return put_text(self, row, found ? found->statement : NULL);
 }
 
 ROW_KERNEL(get_userbyid)
@@ -220,7 +245,7 @@ ROW_KERNEL(nothing)
     return put_value(self, row, &(value){.as_decimal = {0}});
 }
 
-/* For what Weir has none of, such as comments and triggers. */
+/* For what Weir has none of, such as comments and rules. */
 ROW_KERNEL(absent)
 {
     return put_null(self, row);
@@ -244,9 +269,11 @@ static const function catalog_functions[] = {
     {"pg_get_indexdef", TEXT, {OID, INT4, BOOL}, .run = get_indexdef, .optional = 2},
     {"pg_get_constraintdef", TEXT, {OID, BOOL}, .run = get_constraintdef, .optional = 1},
     {"pg_get_viewdef", TEXT, {REGCLASS, ANY}, .run = get_viewdef, .optional = 1},
-    {"pg_get_function_arguments", TEXT, {OID}, .run = get_function_arguments},
+    {"pg_get_function_arguments", TEXT, {OID}, .run = get_function_arguments, .variant = true},
     {"pg_get_function_identity_arguments", TEXT, {OID}, .run = get_function_arguments},
     {"pg_get_function_result", TEXT, {OID}, .run = get_function_result},
+    {"pg_get_functiondef", TEXT, {OID}, .run = get_functiondef},
+    {"pg_get_triggerdef", TEXT, {OID, BOOL}, .run = get_triggerdef, .optional = 1},
     {"pg_get_userbyid", NAME, {OID}, .run = get_userbyid},
     {"pg_encoding_to_char", NAME, {INT4}, .run = encoding_to_char},
     {"pg_char_to_encoding", INT4, {NAME}, .run = char_to_encoding},
@@ -306,9 +333,9 @@ static const function catalog_functions[] = {
     {"shobj_description", TEXT, {OID, NAME}, .run = absent},
     {"col_description", TEXT, {OID, INT4}, .run = absent},
     {"pg_get_function_sqlbody", TEXT, {OID}, .run = absent},
+    {"pg_partition_ancestors", REGCLASS, {OID}, .run = absent},
     {"pg_get_partkeydef", TEXT, {OID}, .run = absent},
     {"pg_get_ruledef", TEXT, {OID, BOOL}, .run = absent, .optional = 1},
-    {"pg_get_triggerdef", TEXT, {OID, BOOL}, .run = absent, .optional = 1},
     {"pg_get_serial_sequence", TEXT, {TEXT, TEXT}, .run = absent},
     {"pg_get_statisticsobjdef_columns", TEXT, {OID}, .run = absent},
     {"pg_tablespace_location", TEXT, {OID}, .run = absent},

@@ -26,6 +26,12 @@ const named_oid pg_access_methods[] = {
     {OID_HISTORY_METHOD, "history"}, {OID_MIRROR_METHOD, "mirror"}, {0},
 };
 
+const named_oid pg_languages[] = {
+    {OID_INTERNAL_LANGUAGE, "internal"}, {OID_PLPGSQL, "plpgsql"}, {0}};
+
+const named_oid pg_pseudo_types[] = {
+    {OID_RECORD, "record"}, {OID_VOID, "void"}, {OID_TRIGGER, "trigger"}, {0}};
+
 const char *named_oid_name(const named_oid *list, int64_t oid)
 {
     while (list->name && list->oid != oid)
@@ -40,7 +46,7 @@ uint32_t named_oid_find(const named_oid *list, const char *name)
     return list->oid;
 }
 
-static uint32_t relation_oid(const relation *definition)
+uint32_t inventory_oid_of(const relation *definition)
 {
     return (uint32_t)(FIRST_RELATION_OID + 2 * definition->id);
 }
@@ -73,17 +79,16 @@ static bool ids_can_number(const schema *fields)
     return true;
 }
 
-static void release_relation(void *held)
+static void release_catalog(void *held)
 {
-    relation *definition = held;
-    relation_release(&definition);
+    catalog *relations = held;
+    catalog_destroy(&relations);
 }
 
 static void add_relation(inventory *self, const relation *definition)
 {
-    arena_on_release(self->memory, release_relation, relation_retain(definition));
     const bool is_system = relation_is_system(definition);
-    pg_class made = {.oid = relation_oid(definition),
+    pg_class made = {.oid = inventory_oid_of(definition),
                      .schema_oid = is_system ? OID_WEIR : OID_PUBLIC,
                      .name = definition->name + (is_system ? strlen("weir.") : 0),
                      .kind = definition->kind == RELATION_PLAIN_VIEW ? CLASS_PLAIN_VIEW
@@ -135,7 +140,8 @@ static int compare_classes(const void *a, const void *b)
 inventory *inventory_take(const catalog *relations, pg_viewer viewer, arena *memory)
 {
     inventory *self = ARENA_NEW(memory, inventory);
-    *self = (inventory){.memory = memory, .viewer = viewer};
+    *self = (inventory){.memory = memory, .viewer = viewer, .relations = catalog_copy(relations)};
+    arena_on_release(memory, release_catalog, self->relations);
     for (const table_family *family = table_families; family->tables; family++)
         for (const virtual_table *table = family->tables; table->name; table++)
             add_virtual_table(self, table, family->schema_oid);
@@ -148,6 +154,11 @@ inventory *inventory_take(const catalog *relations, pg_viewer viewer, arena *mem
     /* Of two indexes whose names hash alike, the second takes the next oid. */
     for (size_t i = 1; i < self->classes.count; i++)
         classes[i].oid = MAX(classes[i].oid, classes[i - 1].oid + 1);
+    VECTOR_EACH (each, relations->relations) {
+        const pg_class *source = inventory_trigger_source(self, *each);
+        if (source)
+            classes[source - classes].has_triggers = true;
+    }
     return self;
 }
 
@@ -193,6 +204,14 @@ pg_proc proc_of_type(type_id id, type_routine routine, arena *memory)
                      .type = owner};
 }
 
+pg_proc proc_of_pseudo_type(const named_oid *type, type_routine routine, arena *memory)
+{
+    const uint32_t number = TYPE_COUNT + (uint32_t)(type - pg_pseudo_types);
+    return (pg_proc){
+        .oid = FIRST_TYPE_ROUTINE_OID + number * (TYPE_SEND + 1) + routine,
+        .name = arena_printf(memory, "%s_%s", type->name, routine == TYPE_INPUT ? "in" : "out")};
+}
+
 static void add_function(void *context, const function *signature)
 {
     inventory *self = context;
@@ -213,7 +232,19 @@ pg_proc_list inventory_procs(inventory *self)
                 ARENA_PUSH(self->memory, self->procs, made);
         }
     }
+    for (const named_oid *each = pg_pseudo_types; each->name; each++)
+        for (type_routine routine = TYPE_INPUT; routine <= TYPE_OUTPUT; routine++)
+            ARENA_PUSH(self->memory, self->procs, proc_of_pseudo_type(each, routine, self->memory));
     functions_visit(add_function, self);
+    VECTOR_EACH (each, self->relations->relations) {
+        if ((*each)->kind != RELATION_PROCEDURE)
+            continue;
+        const pg_proc made = {.oid = inventory_oid_of(*each),
+                              .name = (*each)->name,
+                              .procedure = *each,
+                              .heading = signature_of(*each, self->relations, self->memory)};
+        ARENA_PUSH(self->memory, self->procs, made);
+    }
     return self->procs;
 }
 
@@ -226,9 +257,26 @@ const pg_proc *inventory_proc(inventory *self, int64_t oid)
     return NULL;
 }
 
+const pg_class *inventory_trigger_source(const inventory *self, const relation *definition)
+{
+    return definition->kind == RELATION_TRIGGER
+               ? inventory_class(self, inventory_oid_of(definition->inputs.items[0]))
+               : NULL;
+}
+
+const relation *inventory_trigger(const inventory *self, int64_t oid)
+{
+    const relation *found =
+        oid < FIRST_RELATION_OID
+            ? NULL
+            : catalog_find_id(self->relations, (uint64_t)(oid - FIRST_RELATION_OID) / 2);
+    return found && found->kind == RELATION_TRIGGER && inventory_oid_of(found) == oid ? found
+                                                                                      : NULL;
+}
+
 uint32_t class_table_oid(const pg_class *self)
 {
-    return self->relation ? relation_oid(self->relation) : self->oid;
+    return self->relation ? inventory_oid_of(self->relation) : self->oid;
 }
 
 const char *class_schema_name(const pg_class *self)

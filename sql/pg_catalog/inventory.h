@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/catalog.h"
+#include "sql/procedure/signature.h"
 
 /* PostgreSQL's own, where it has a fixed one, since clients know some by heart. */
 enum {
@@ -18,11 +19,15 @@ enum {
     OID_C_COLLATION = 950,
     OID_TABLESPACE = 1663,
     OID_PUBLIC = 2200,
+    OID_RECORD = 2249,
+    OID_VOID = 2278,
+    OID_TRIGGER = 2279,
     OID_INFORMATION_SCHEMA = 13000,
     OID_WEIR = 13001,
     OID_STREAM_METHOD = 13002,
     OID_HISTORY_METHOD = 13003,
     OID_MIRROR_METHOD = 13004,
+    OID_PLPGSQL = 13005,
     OID_DATABASE = 16384,
 };
 
@@ -32,7 +37,9 @@ typedef struct {
 } named_oid;
 
 /* Each ends with a row that has no name. */
-extern const named_oid pg_schemas[], pg_access_methods[];
+extern const named_oid pg_schemas[], pg_access_methods[], pg_languages[];
+/* What routines give, in PostgreSQL's terms. No value has these types. */
+extern const named_oid pg_pseudo_types[];
 
 /* NULL, and 0, if there is none. */
 const char *named_oid_name(const named_oid *list, int64_t oid);
@@ -55,6 +62,7 @@ typedef struct {
     class_kind kind;
     const relation *relation; /* the one it is, or is an index of; NULL for a virtual table */
     const virtual_table *table;
+    bool has_triggers;
     bool numbers_by_id; /* the ids of the relation's columns serve as attnum */
     /* For an index. A primary key's is also its constraint. */
     column_list columns;
@@ -67,6 +75,8 @@ typedef struct {
     const char *name;
     const struct function *signature; /* NULL for one that reads or writes a type's values */
     type_id type;                     /* that type */
+    const relation *procedure;        /* NULL for what is built in */
+    procedure_signature heading;      /* of that */
 } pg_proc;
 
 typedef VECTOR(pg_proc) pg_proc_list;
@@ -84,6 +94,7 @@ typedef struct {
 typedef struct inventory {
     arena *memory;
     pg_viewer viewer;
+    catalog *relations;
     VECTOR(pg_class) classes; /* by rising oid */
     pg_proc_list procs;       /* see inventory_procs() */
     size_t cells_made;        /* for the virtual tables that have been read */
@@ -102,6 +113,13 @@ bool inventory_is_visible(const inventory *self, const pg_class *item);
 pg_proc_list inventory_procs(inventory *self);
 const pg_proc *inventory_proc(inventory *self, int64_t oid);
 
+/* Of a relation, a procedure or a trigger. */
+uint32_t inventory_oid_of(const relation *definition);
+/* The class that a trigger is on. NULL for one on a window, and for what is no trigger. */
+const pg_class *inventory_trigger_source(const inventory *self, const relation *definition);
+/* The trigger with that oid, or NULL. */
+const relation *inventory_trigger(const inventory *self, int64_t oid);
+
 /* The oid of the class itself or, for an index, of its table. */
 uint32_t class_table_oid(const pg_class *self);
 const char *class_schema_name(const pg_class *self);
@@ -118,3 +136,5 @@ typedef enum { TYPE_INPUT, TYPE_OUTPUT, TYPE_RECEIVE, TYPE_SEND } type_routine;
 
 /* The row of pg_proc that pg_type names for it. */
 pg_proc proc_of_type(type_id id, type_routine routine, arena *memory);
+/* The same for one of pg_pseudo_types, which has only TYPE_INPUT and TYPE_OUTPUT. */
+pg_proc proc_of_pseudo_type(const named_oid *type, type_routine routine, arena *memory);

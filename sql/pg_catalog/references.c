@@ -79,6 +79,10 @@ static bool find_type(slice text, arena *memory, int64_t *oid, error *err)
         *oid = pg_type_of(type.id)->oid;
         return true;
     }
+    qualified_name wanted;
+    if (read_name(text, memory, &wanted, err) &&
+        (*oid = named_oid_find(pg_pseudo_types, wanted.name)))
+        return true;
     err->position = 0;
     return error_set(err, SQLSTATE_NO_OBJECT, "type \"%s\" does not exist",
                      slice_printable(text, MAX_NAME_BYTES, memory));
@@ -118,7 +122,7 @@ static const char *name_of(inventory *objects, type_id kind, int64_t oid, arena 
     }
     if (kind == TYPE_REGTYPE) {
         type_id id;
-        return type_of_oid(oid, &id) ? type_table[id].name : NULL;
+        return type_of_oid(oid, &id) ? type_table[id].name : named_oid_name(pg_pseudo_types, oid);
     }
     if (kind == TYPE_REGPROC) {
         const pg_proc *found = inventory_proc(objects, oid);

@@ -33,6 +33,7 @@ static void fill_class(table_rows *rows, inventory *objects)
         row_char(rows, "relkind", (char)each->kind);
         row_int(rows, "relnatts", class_fields(each, rows->memory).count);
         row_flag(rows, "relhasrules", is_view);
+        row_flag(rows, "relhastriggers", each->has_triggers);
         row_char(rows, "relreplident", holds_rows ? 'd' : 'n');
     }
 }
@@ -193,6 +194,7 @@ static void fill_tables(table_rows *rows, inventory *objects)
             continue;
         row_text(rows, "tableowner", objects->viewer.user);
         row_flag(rows, "hasindexes", class_has_indexes(each));
+        row_flag(rows, "hastriggers", each->has_triggers);
     }
 }
 
@@ -235,7 +237,7 @@ const virtual_table relation_views[] = {
      "schemaname name, viewname name, viewowner name, definition text"},
     {"pg_tables", 12033, fill_tables,
      "schemaname name, tablename name, tableowner name, tablespace name, hasindexes bool, "
-     "hasrules bool=f, hastriggers bool=f, rowsecurity bool=f"},
+     "hasrules bool=f, hastriggers bool, rowsecurity bool=f"},
     {"pg_matviews", 12038, fill_matviews,
      "schemaname name, matviewname name, matviewowner name, tablespace name, hasindexes bool, "
      "ispopulated bool=t, definition text"},

@@ -53,6 +53,18 @@ static void fill_settings(table_rows *rows, inventory *objects)
     }
 }
 
+static void fill_language(table_rows *rows, inventory *objects)
+{
+    (void)objects;
+    for (const named_oid *each = pg_languages; each->name; each++) {
+        row_begin(rows);
+        row_int(rows, "oid", each->oid);
+        row_text(rows, "lanname", each->name);
+        row_flag(rows, "lanispl", each->oid == OID_PLPGSQL);
+        row_flag(rows, "lanpltrusted", each->oid == OID_PLPGSQL);
+    }
+}
+
 const virtual_table server_tables[] = {
     {"pg_namespace", 2615, fill_namespace, "oid oid, nspname name, nspowner oid=10, nspacl _text?"},
     {"pg_am", 2601, fill_am, "oid oid, amname name, amhandler regproc, amtype char"},
@@ -63,8 +75,8 @@ const virtual_table server_tables[] = {
      "daticulocale text?, datcollversion text?, datacl _text?"},
     {"pg_tablespace", 1213, fill_one_row,
      "oid oid=1663, spcname name=pg_default, spcowner oid=10, spcacl _text?, spcoptions _text?"},
-    {"pg_language", 2612, fill_one_row,
-     "oid oid=12, lanname name=internal, lanowner oid=10, lanispl bool, lanpltrusted bool, "
+    {"pg_language", 2612, fill_language,
+     "oid oid, lanname name, lanowner oid=10, lanispl bool, lanpltrusted bool, "
      "lanplcallfoid oid, laninline oid, lanvalidator oid, lanacl _text?"},
     {"pg_roles", 12000, fill_role,
      "rolname name, rolsuper bool=t, rolinherit bool=t, rolcreaterole bool=f, rolcreatedb bool=f, "

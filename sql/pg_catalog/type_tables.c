@@ -2,7 +2,7 @@
 #include "base/pg_types.h"
 #include "sql/parse/lexer.h"
 #include "sql/pg_catalog/definitions.h"
-#include "sql/pg_catalog/virtual_table.h"
+#include "sql/pg_catalog/routine_tables.h"
 
 #define OID_ANY_TYPE 2276
 
@@ -15,6 +15,23 @@ static bool is_preferred(type_id id)
 {
     return id == TYPE_BOOLEAN || id == TYPE_TEXT || id == TYPE_DOUBLE || id == TYPE_OID ||
            id == TYPE_TIMESTAMPTZ || id == TYPE_INTERVAL;
+}
+
+static void add_pseudo_type(table_rows *rows, const named_oid *type)
+{
+    const bool is_fixed = type->oid != OID_RECORD;
+    row_begin(rows);
+    row_int(rows, "oid", type->oid);
+    row_text(rows, "typname", type->name);
+    row_int(rows, "typlen", is_fixed ? 4 : -1);
+    row_flag(rows, "typbyval", is_fixed);
+    row_char(rows, "typtype", 'p');
+    row_char(rows, "typcategory", 'P');
+    row_char(rows, "typdelim", ',');
+    row_int(rows, "typinput", proc_of_pseudo_type(type, TYPE_INPUT, rows->memory).oid);
+    row_int(rows, "typoutput", proc_of_pseudo_type(type, TYPE_OUTPUT, rows->memory).oid);
+    row_char(rows, "typalign", is_fixed ? 'i' : 'd');
+    row_char(rows, "typstorage", is_fixed ? 'p' : 'x');
 }
 
 static void fill_type(table_rows *rows, inventory *objects)
@@ -43,6 +60,8 @@ static void fill_type(table_rows *rows, inventory *objects)
         row_char(rows, "typstorage", storage.storage);
         row_int(rows, "typcollation", storage.collation);
     }
+    for (const named_oid *each = pg_pseudo_types; each->name; each++)
+        add_pseudo_type(rows, each);
 }
 
 static void fill_collation(table_rows *rows, inventory *objects)
@@ -90,7 +109,10 @@ static void fill_proc(table_rows *rows, inventory *objects)
         row_text(rows, "proname", each->name);
         if (each->signature)
             row_signature(rows, each->signature);
-        row_text(rows, "prosrc", each->name);
+        if (each->procedure)
+            row_procedure(rows, each);
+        else
+            row_text(rows, "prosrc", each->name);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "base/pg_types.h"
 #include "base/suggest.h"
 #include "base/value_text.h"
+#include "sql/pg_catalog/routine_tables.h"
 
 #define RECENT_CELLS 1024
 
@@ -13,8 +14,10 @@ const table_family table_families[] = {
     {OID_PG_CATALOG, relation_views},
     {OID_PG_CATALOG, type_tables},
     {OID_PG_CATALOG, server_tables},
+    {OID_PG_CATALOG, trigger_tables},
     {OID_PG_CATALOG, empty_tables},
     {OID_INFORMATION_SCHEMA, information_schema_tables},
+    {OID_INFORMATION_SCHEMA, routine_views},
     {0},
 };
 

@@ -114,6 +114,8 @@ static const struct {
     {.name = "match_recognize", .bind = bind_match_recognize},
     {.name = "pg_get_keywords", .bind = catalogs_bind_keywords},
     {.name = "pg_catalog.pg_get_keywords", .bind = catalogs_bind_keywords},
+    {.name = "pg_partition_ancestors", .bind = catalogs_bind_ancestors},
+    {.name = "pg_catalog.pg_partition_ancestors", .bind = catalogs_bind_ancestors},
     {.name = "tumble", .bind = bind_window},
 };
 

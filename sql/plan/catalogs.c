@@ -99,6 +99,14 @@ plan_node *catalogs_bind_keywords(planner *self, const ast_from *call, scope *na
     return bind_rows(self, &keywords_table, call->position, names);
 }
 
+plan_node *catalogs_bind_ancestors(planner *self, const ast_from *call, scope *names)
+{
+    static const virtual_table plain = {.name = "pg_partition_ancestors", .columns = "relid oid"};
+    static const virtual_table numbered = {.name = "pg_partition_ancestors",
+                                           .columns = "relid oid, ordinality int8"};
+    return bind_rows(self, call->with_ordinality ? &numbered : &plain, call->position, names);
+}
+
 void catalogs_explain_missing(planner *self, const char *name)
 {
     const char *near = virtual_table_suggest(name, self->memory);

@@ -11,6 +11,8 @@ bool catalogs_have_table(const planner *self, const char *name);
 plan_node *catalogs_bind_table(planner *self, const ast_from *from, scope *names);
 /* pg_get_keywords(). */
 plan_node *catalogs_bind_keywords(planner *self, const ast_from *call, scope *names);
+/* pg_partition_ancestors(), which psql asks of a table that has triggers. It gives no rows. */
+plan_node *catalogs_bind_ancestors(planner *self, const ast_from *call, scope *names);
 /* For a name that no relation has. If it is or is near one of their tables, fills the error. */
 void catalogs_explain_missing(planner *self, const char *name);
 

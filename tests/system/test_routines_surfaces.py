@@ -87,3 +87,70 @@ def test_http_gives_the_rows_of_a_call_and_then_its_notices(weir):
     assert post(weir, "/sql?param=8", "CALL add(4, $1); CALL warn(); CALL count_to(1)") == [
         {"now_at": 8}, {"command": "CALL", "notices": ["added 8"]},
         {"command": "CALL", "notices": ["careful"]}, {"i": 1}]
+
+
+def test_show_lists_each_kind_and_a_window_has_only_its_own_columns(weir):
+    assert weir.rows("SHOW PROCEDURES") == [
+        ("add", "IN k integer, IN n bigint, OUT now_at bigint", None),
+        ("count_to", "IN n integer", "TABLE(i integer)"),
+        ("warn", "IN what text DEFAULT 'careful'", None)]
+    assert weir.rows("SHOW TRIGGERS") == [("adder", "a1", "amounts", "row", "adding"),
+                                          ("slid", "a1", "recent", "slide", None)]
+    assert weir.rows("SHOW DATAFLOWS") == [("adding", "weak", "adder")]
+    assert weir.rows("SHOW WINDOWS") == [("recent", "a1", "ROWS 4 SLIDE 2")]
+    assert weir.rows("DESCRIBE recent") == [("amount", "bigint", "f", "'7'", None)]
+    assert [row[0] for row in weir.rows("SHOW CTABLES")] == ["totals"]
+    assert weir.rows("SELECT table_name FROM information_schema.tables"
+                     " WHERE table_schema = 'public' ORDER BY 1") == [("amounts",), ("totals",)]
+
+
+def test_show_create_gives_statements_that_make_the_same_again(up):
+    weir = up()
+    weir.sql("""
+        CREATE STREAM same (n int); CREATE STREAM next (n int);
+        CREATE WINDOW "By time" (n int, "At" timestamptz)
+          RANGE INTERVAL '36 hours' SLIDE INTERVAL '1.5 seconds' ON "At";
+        CREATE WINDOW lately (n int) RANGE INTERVAL '1 minute' SLIDE INTERVAL '1 minute';
+        CREATE WINDOW last3 (n numeric(5,2) DEFAULT 1) ROWS 3;
+        CREATE OR REPLACE PROCEDURE same(n int) WITH (time_limit = '1 second') AS $body$
+        BEGIN INSERT INTO next VALUES (n); INSERT INTO last3 VALUES (n); END $body$ -- remark
+        ;
+        CREATE TRIGGER same ON same FOR EACH ROW WHEN (NEW.n > 0) CALL same(NEW.n);
+        CREATE TRIGGER "Last" ON next FOR EACH BATCH INSERT INTO lately SELECT n FROM next;
+        CREATE DATAFLOW same (TRANSACTION (same, "Last"))""")
+    things = ['WINDOW "By time"', "WINDOW lately", "WINDOW last3", "PROCEDURE same",
+              "TRIGGER same", 'TRIGGER "Last"', "DATAFLOW same"]
+
+    def shown():
+        return [weir.value(f"SHOW CREATE {thing}") for thing in things]
+    before = shown()
+    assert all(text.startswith(f"CREATE {thing}") for thing, text in zip(things, before))
+    assert weir.value("SHOW CREATE same").startswith("CREATE STREAM same")
+    assert weir.value('SHOW CREATE "Last"') == before[5]
+    assert weir.rows("SHOW DATAFLOWS") == [("same", "strong", 'TRANSACTION (same, "Last")')]
+    weir.sql("".join(f"DROP {thing};" for thing in reversed(things)))
+    assert 'procedure "same" does not exist' in weir.error("SHOW CREATE PROCEDURE same")
+    weir.sql("\n".join(before))
+    assert shown() == before
+    assert weir.rows("SHOW WINDOWS")[0] == (
+        "By time", "a1", """RANGE INTERVAL '1 day 12:00:00' SLIDE INTERVAL '00:00:01.5' ON "At\"""")
+
+
+def test_explain_shows_the_statements_of_a_call_and_runs_none(weir):
+    lines = [line for line, in weir.rows("EXPLAIN CALL add(99, 1)")]
+    assert [line for line in lines if not line.startswith("    ")] == [
+        "Procedure add", "  Line 4: write to totals", "  Line 6: write to recent", "Trigger slid"]
+    plan = weir.rows("""EXPLAIN DO $$ DECLARE k int := 1;
+                        BEGIN IF EXISTS (SELECT 1 FROM totals WHERE id = k) THEN RETURN; END IF;
+                        END $$""")
+    assert plan[0] == ("  Line 2: query",) and "totals" in str(plan[1:])
+    assert weir.rows("SELECT * FROM totals WHERE id = 99") == []
+    assert "does not run writes or procedures" in weir.error("EXPLAIN ANALYZE CALL add(99, 1)")
+
+
+def test_erase_names_the_triggers_that_saw_the_rows(weir):
+    done = weir.sql("""CREATE CTABLE people (id int PRIMARY KEY); CREATE STREAM audit (id int);
+                       CREATE TRIGGER note ON people FOR EACH ROW INSERT INTO audit VALUES (NEW.id);
+                       INSERT INTO people VALUES (1); ERASE FROM people WHERE id = 1;
+                       DROP CTABLE people CASCADE; DROP STREAM audit""")
+    assert "ERASE does not reach what was written by trigger note" in done.stderr

@@ -288,3 +288,13 @@ def test_escaped_json_means_the_same_and_a_pipe_gets_the_bytes(terminal, weir):
 
 def test_msgpack_is_not_written_to_a_terminal(terminal):
     assert "not for a terminal" in terminal("sub", "evil", "--format", "msgpack").finish(2)
+
+
+def test_a_procedure_is_typed_over_several_lines_and_completed_by_name(shell):
+    enter(shell, "CREATE PROCEDURE greeting(OUT said text) AS $$", "-> ")
+    enter(shell, "BEGIN said := 'one;", "-> ")
+    enter(shell, "\\q'; RAISE NOTICE 'hello';", "-> ")
+    assert "CREATE PROCEDURE" in enter(shell, "END $$;")
+    assert "NOTICE: hello" in (called := enter(shell, "CALL gree\t();")) and "one;" in called
+    assert "OUT said text" in enter(shell, "\\df")
+    assert "DROP PROCEDURE" in enter(shell, "drop procedure gree\t;")

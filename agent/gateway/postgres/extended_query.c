@@ -1,6 +1,7 @@
 /* The messages of an extended query: Parse, Bind, Describe, Execute and Close. */
 #include "agent/gateway/postgres/stages.h"
 #include "base/pg_types.h"
+#include "sql/pg_catalog/inventory.h"
 
 #define FORMAT_BYTES ((size_t)2)
 #define OID_BYTES ((size_t)4)
@@ -13,7 +14,8 @@ static bool read_declared_types(slice oids, sql_type *types, error *err)
     for (size_t i = 0; i < oids.size / OID_BYTES; i++) {
         const uint32_t oid = (uint32_t)big_endian_get(oids.data + i * OID_BYTES, OID_BYTES);
         types[i] = TYPE(TYPE_UNKNOWN);
-        if (oid != 0 && !pg_type_find(oid, &types[i].id))
+        /* JDBC declares the OUT arguments of a CALL to be void. */
+        if (oid != 0 && oid != OID_VOID && !pg_type_find(oid, &types[i].id))
             return error_set(err, SQLSTATE_NO_OBJECT,
                              "parameter $%zu has the type with OID %u, which is not supported; "
                              "send it as text",
