@@ -92,6 +92,7 @@ static bool open_front_doors(agent *self, const agent_options *options, error *e
 {
     const http_options http = {options->listen, options->port + PORT_HTTP, options->advertise,
                                options->http_hosts, options->http_origins};
+    self->door->default_isolation = options->default_isolation;
     return add_front_door(self, postgres_server_new(self->door, options->listen,
                                                     options->port + PORT_POSTGRES, err)) &&
            add_front_door(self, http_door_new(self->door, &http, err));

@@ -20,6 +20,7 @@ typedef struct {
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
     bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
     const char *http_hosts, *http_origins; /* see http_door.h */
+    const char *default_isolation;         /* see gateway.h */
     int64_t spin_us; /* how long to look for the next look-up before sleeping */
     const char *host_name;
     int64_t pid;

@@ -24,6 +24,9 @@ struct gateway {
     const intake *inputs;
     channel *broker;
     const limits *limits;
+    /* The default_transaction_isolation with which PostgreSQL clients start; or NULL for its own.
+     */
+    const char *default_isolation;
 
     net_socket *socket;
     VECTOR(request *) deferred; /* with NULL for each that has ended since the last step */

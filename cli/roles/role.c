@@ -93,23 +93,26 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
 {
     char host_name[HOST_NAME_MAX + 1] = "";
     gethostname(host_name, HOST_NAME_MAX);
-    agent_options options = {.name = settings->name,
-                             .directory = settings->directory,
-                             .broker_url = settings->broker_url,
-                             .listen = settings->listen,
-                             .advertise = settings->advertise,
-                             .port = (int)settings->port,
-                             .use_ipc = true,
-                             .has_front_doors = true,
-                             .http_hosts = settings->http_hosts,
-                             .http_origins = settings->http_origins,
-                             .spin_us = settings->spin_us,
-                             .host_name = host_name,
-                             .pid = getpid(),
-                             .limits = settings->limits,
-                             .segment_bytes = (uint64_t)settings->segment_bytes,
-                             .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes,
-                             .recent_bytes = (uint64_t)settings->recent_bytes};
+    agent_options options = {
+        .name = settings->name,
+        .directory = settings->directory,
+        .broker_url = settings->broker_url,
+        .listen = settings->listen,
+        .advertise = settings->advertise,
+        .port = (int)settings->port,
+        .use_ipc = true,
+        .has_front_doors = true,
+        .http_hosts = settings->http_hosts,
+        .http_origins = settings->http_origins,
+        .default_isolation =
+            settings->default_isolation == START_READ_COMMITTED ? "read committed" : NULL,
+        .spin_us = settings->spin_us,
+        .host_name = host_name,
+        .pid = getpid(),
+        .limits = settings->limits,
+        .segment_bytes = (uint64_t)settings->segment_bytes,
+        .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes,
+        .recent_bytes = (uint64_t)settings->recent_bytes};
     if (!options.limits.max_memory_bytes)
         options.limits.max_memory_bytes = machine_memory_share();
     agent *self = agent_new(host, &options, err);

@@ -71,6 +71,13 @@ const char *role_url(const role_settings *self, arena *memory)
     return arena_printf(memory, "tcp://%s:%" PRId64, self->advertise, self->port);
 }
 
+static const char *choice_word(const char *choices, int place, arena *memory)
+{
+    for (; place > 0; place--)
+        choices += strcspn(choices, "|") + 1;
+    return arena_strndup(memory, choices, strcspn(choices, "|"));
+}
+
 char **role_arguments(const role_settings *self, const command *role, arena *memory)
 {
     VECTOR(char *) words = {0};
@@ -85,6 +92,8 @@ char **role_arguments(const role_settings *self, const command *role, arena *mem
         else if ((each->kind == OPTION_INTEGER || each->kind == OPTION_BYTES) &&
                  *(const int64_t *)setting != *(const int64_t *)usual)
             text = arena_printf(memory, "%" PRId64, *(const int64_t *)setting);
+        else if (each->kind == OPTION_CHOICE)
+            text = choice_word(each->argument, *(const int *)setting, memory);
         if (text || (each->kind == OPTION_FLAG && *(const bool *)setting))
             ARENA_PUSH(memory, words, arena_printf(memory, "--%s", each->name));
         if (text)

@@ -13,6 +13,9 @@ enum {
     MAX_PORT = 65535,
 };
 
+/* The words of --default-isolation. */
+enum { START_SERIALIZABLE, START_READ_COMMITTED };
+
 typedef struct {
     const char *name, *directory, *broker_url;
     const char *listen, *advertise;
@@ -23,6 +26,7 @@ typedef struct {
     limits limits;
     int64_t segment_bytes, checkpoint_bytes, recent_bytes;
     int64_t spin_us;
+    int default_isolation;
 
     int64_t agents; /* 0 for all roles in one process */
     const char *script_path;
@@ -77,6 +81,9 @@ typedef struct {
                     limits.transaction_idle_seconds,                                               \
                     "when an abandoned transaction is rolled back (default 600)", .min = 1,        \
                     .max = INT32_MAX),                                                             \
+        ROLE_OPTION("default-isolation", "serializable|read-committed", OPTION_CHOICE,             \
+                    default_isolation,                                                             \
+                    "the level at which PostgreSQL clients start (default serializable)"),         \
         ROLE_OPTION("max-transaction-bytes", "SIZE", OPTION_BYTES, limits.max_transaction_bytes,   \
                     "the largest transaction (default 1G)", .min = 1, .max = 1024 * GIBIBYTE),     \
         ROLE_OPTION("procedure-timeout-ms", "N", OPTION_INTEGER, limits.procedure_timeout_ms,      \

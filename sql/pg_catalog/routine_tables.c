@@ -152,49 +152,49 @@ const virtual_table trigger_tables[] = {
     {0},
 };
 
-/* The three columns that name an object. */
-#define NAMING(object) object "_catalog name, " object "_schema name, " object "_name name, "
-#define OF_SPECIFIC "specific_catalog name, specific_schema name=public, specific_name name, "
-#define OF_TYPE                                                                                    \
-    "data_type varchar, character_maximum_length int4, character_octet_length int4, " NAMING(      \
-        "character_set") NAMING("collation") OF_PRECISION("")
-#define OF_PRECISION(start)                                                                        \
-    start "numeric_precision int4, " start "numeric_precision_radix int4, " start                  \
-          "numeric_scale int4, " start "datetime_precision int4, " start                           \
-          "interval_type varchar, " start "interval_precision int4, "
-#define OF_SCOPE(start)                                                                            \
-    NAMING(start "scope") start "maximum_cardinality int4, " start "dtd_identifier name"
-
 const virtual_table routine_views[] = {
     {"routines", 13377, fill_routines,
-     OF_SPECIFIC
+     "specific_catalog name, specific_schema name=public, specific_name name, "
      "routine_catalog name, routine_schema name=public, routine_name name, "
-     "routine_type varchar=PROCEDURE, " NAMING("module") NAMING("udt") OF_TYPE NAMING("type_udt")
-         OF_SCOPE("") ", routine_body varchar=EXTERNAL, routine_definition varchar, external_name "
-                      "varchar, "
-                      "external_language varchar=PLPGSQL, parameter_style varchar=GENERAL, "
-                      "is_deterministic varchar=NO, sql_data_access varchar=MODIFIES, is_null_call "
-                      "varchar, "
-                      "sql_path varchar, schema_level_routine varchar=YES, max_dynamic_result_sets "
-                      "int4=0, "
-                      "is_user_defined_cast varchar, is_implicitly_invocable varchar, "
-                      "security_type varchar=INVOKER, " NAMING(
-                          "to_sql_specific") "as_locator varchar=NO, "
-                                             "created timestamptz, last_altered timestamptz, "
-                                             "new_savepoint_level varchar, "
-                                             "is_udt_dependent varchar=NO, "
-                                             "result_cast_from_data_type varchar, "
-                                             "result_cast_as_locator varchar, "
-                                             "result_cast_char_max_length int4, "
-                                             "result_cast_char_octet_length int4, " NAMING(
-                                                 "result_cast_char_set")
-                                                 NAMING("result_cast_collation") OF_PRECISION(
-                                                     "result_cast_") NAMING("result_cast_type_udt")
-                                                     OF_SCOPE("result_cast_")},
+     "routine_type varchar=PROCEDURE, module_catalog name, module_schema name, module_name name, "
+     "udt_catalog name, udt_schema name, udt_name name, data_type varchar, "
+     "character_maximum_length int4, character_octet_length int4, character_set_catalog name, "
+     "character_set_schema name, character_set_name name, collation_catalog name, "
+     "collation_schema name, collation_name name, numeric_precision int4, "
+     "numeric_precision_radix int4, numeric_scale int4, datetime_precision int4, "
+     "interval_type varchar, interval_precision int4, type_udt_catalog name, "
+     "type_udt_schema name, type_udt_name name, scope_catalog name, scope_schema name, "
+     "scope_name name, maximum_cardinality int4, dtd_identifier name, "
+     "routine_body varchar=EXTERNAL, routine_definition varchar, external_name varchar, "
+     "external_language varchar=PLPGSQL, parameter_style varchar=GENERAL, "
+     "is_deterministic varchar=NO, sql_data_access varchar=MODIFIES, is_null_call varchar, "
+     "sql_path varchar, schema_level_routine varchar=YES, max_dynamic_result_sets int4=0, "
+     "is_user_defined_cast varchar, is_implicitly_invocable varchar, "
+     "security_type varchar=INVOKER, to_sql_specific_catalog name, to_sql_specific_schema name, "
+     "to_sql_specific_name name, as_locator varchar=NO, created timestamptz, "
+     "last_altered timestamptz, new_savepoint_level varchar, is_udt_dependent varchar=NO, "
+     "result_cast_from_data_type varchar, result_cast_as_locator varchar, "
+     "result_cast_char_max_length int4, result_cast_char_octet_length int4, "
+     "result_cast_char_set_catalog name, result_cast_char_set_schema name, "
+     "result_cast_char_set_name name, result_cast_collation_catalog name, "
+     "result_cast_collation_schema name, result_cast_collation_name name, "
+     "result_cast_numeric_precision int4, result_cast_numeric_precision_radix int4, "
+     "result_cast_numeric_scale int4, result_cast_datetime_precision int4, "
+     "result_cast_interval_type varchar, result_cast_interval_precision int4, "
+     "result_cast_type_udt_catalog name, result_cast_type_udt_schema name, "
+     "result_cast_type_udt_name name, result_cast_scope_catalog name, "
+     "result_cast_scope_schema name, result_cast_scope_name name, "
+     "result_cast_maximum_cardinality int4, result_cast_dtd_identifier name"},
     {"parameters", 13334, fill_parameters,
-     OF_SPECIFIC
+     "specific_catalog name, specific_schema name=public, specific_name name, "
      "ordinal_position int4, parameter_mode varchar, is_result varchar=NO, "
-     "as_locator varchar=NO, parameter_name name, " OF_TYPE "udt_catalog name, "
-     "udt_schema name=pg_catalog, udt_name name, " OF_SCOPE("") ", parameter_default varchar"},
+     "as_locator varchar=NO, parameter_name name, data_type varchar, "
+     "character_maximum_length int4, character_octet_length int4, character_set_catalog name, "
+     "character_set_schema name, character_set_name name, collation_catalog name, "
+     "collation_schema name, collation_name name, numeric_precision int4, "
+     "numeric_precision_radix int4, numeric_scale int4, datetime_precision int4, "
+     "interval_type varchar, interval_precision int4, udt_catalog name, "
+     "udt_schema name=pg_catalog, udt_name name, scope_catalog name, scope_schema name, "
+     "scope_name name, maximum_cardinality int4, dtd_identifier name, parameter_default varchar"},
     {0},
 };

@@ -6,7 +6,7 @@ import random
 import psycopg2
 import pytest
 from harness import Up
-from harness.drivers import odbc
+from harness.drivers import odbc, psql
 
 SETUP = """DROP TABLE IF EXISTS t;
     CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, tag text DEFAULT 'new');
@@ -147,14 +147,30 @@ def test_a_connection_that_goes_takes_its_writes_with_it(weir):
     assert weir.rows("SELECT id FROM gone") == [("1",)]
 
 
-@pytest.mark.parametrize("driver", ["psycopg2", "odbc"])
-def test_a_program_that_polls_and_never_commits_sees_each_change(weir, driver):
-    table = f"polled_by_{driver}"
+def poll(weir, connection, table):
+    """What a program that never commits reads after each of three writes."""
     weir.sql(f"CREATE CTABLE {table} (id int PRIMARY KEY, n int)")
-    with contextlib.closing(psycopg2.connect(weir.dsn) if driver == "psycopg2"
-                            else odbc(weir.postgres_port, autocommit=False)) as connection:
-        cursor = connection.cursor()
+    with contextlib.closing(connection):
+        cursor, seen = connection.cursor(), []
         for n in range(3):
             weir.sql(f"UPSERT INTO {table} VALUES (1, {n})")
             cursor.execute(f"SELECT n FROM {table}")
-            assert [row[0] for row in cursor.fetchall()] == [n]
+            seen += [row[0] for row in cursor.fetchall()]
+        return seen
+
+
+def test_a_program_that_polls_sees_one_snapshot_unless_its_options_say_otherwise(weir, monkeypatch):
+    assert poll(weir, psycopg2.connect(weir.dsn), "polled") == [0, 0, 0]
+    monkeypatch.setenv("PGOPTIONS", r"-c default_transaction_isolation=read\ committed")
+    assert poll(weir, psycopg2.connect(weir.dsn), "polled_with_options") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("agents", [None, 1])
+def test_an_agent_can_start_its_clients_at_read_committed(up, agents):
+    weir = up("--default-isolation", "read-committed", agents=agents)
+    assert poll(weir, psycopg2.connect(weir.dsn), "by_psycopg") == [0, 1, 2]
+    assert poll(weir, odbc(weir.postgres_port, autocommit=False), "by_odbc") == [0, 1, 2]
+    strict = psycopg2.connect(weir.dsn, options="-c default_transaction_isolation=serializable")
+    assert poll(weir, strict, "by_choice") == [0, 0, 0]
+    assert psql(weir.postgres_port, "SET default_transaction_isolation = serializable", "RESET ALL",
+                "BEGIN", "SHOW transaction_isolation", options=["-qAt"]).stdout == "read committed\n"

@@ -109,6 +109,9 @@ static bool open_session(conversation *self, const startup_packet *packet, arena
     self->session =
         session_new(self->door, packet->user, *packet->database ? packet->database : packet->user,
                     self->key.process_id, put_notice, self);
+    const char *level = self->door->default_isolation;
+    if (level && !session_configure(self->session, "default_transaction_isolation", level, err))
+        return false;
     if (!apply_options(self->session, packet->options, memory, err))
         return false;
     VECTOR_EACH (each, packet->settings)
