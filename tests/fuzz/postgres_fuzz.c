@@ -48,6 +48,18 @@ static const message seeds[][12] = {
     {QUERY("COPY far FROM STDIN BINARY"),
      M('d', "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0\0\1\0\0\0\4\0\0\0\1\xff\xff"), M('c', ""),
      QUERY("COPY (SELECT * FROM v EMIT CHANGES) TO STDOUT")},
+    {PARSE("q", "CALL p($1, NULL)"), M('D', "Sq\0"), BIND_TEXT("q"), RUN,
+     QUERY("BEGIN; CALL p(2); SAVEPOINT a; CALL p(a => 1); ROLLBACK TO a; COMMIT")},
+    {QUERY("DO $$ DECLARE r record; BEGIN FOR r IN SELECT * FROM t LOOP INSERT INTO t VALUES (r.k);"
+           "END LOOP; EXCEPTION WHEN OTHERS THEN RAISE WARNING '%', SQLERRM; END $$"),
+     QUERY("DO $$ BEGIN WHILE true LOOP END LOOP; END $$")},
+    {QUERY("CREATE TRIGGER a ON w FOR EACH SLIDE UPSERT INTO h SELECT k, 1 FROM w"),
+     QUERY("CREATE TRIGGER b ON t FOR EACH ROW DO $$ BEGIN ASSERT NEW.n < 4, TG_OP; END $$"),
+     QUERY("CREATE DATAFLOW f (TRANSACTION (g, b))"), QUERY("INSERT INTO s VALUES (1, now())"),
+     QUERY("FLUSH")},
+    {QUERY("CREATE TRIGGER m ON s FOR EACH BATCH UPSERT INTO far SELECT max(k) FROM s"),
+     QUERY("SHOW TRIGGERS; SHOW CREATE w; EXPLAIN CALL p(1); SELECT * FROM pg_trigger"),
+     QUERY("DROP CTABLE t CASCADE")},
 };
 
 static void append_message(buffer *out, message each)

@@ -12,7 +12,7 @@ static void add_statement(buffer *out, const char *op, const char *sql)
     map_writer fields = request_begin(out, op);
     pack_string(map_key(&fields, "sql"), sql);
     pack_int(map_key(&fields, "rows"), 10);
-    if (!strchr(sql, '$'))
+    if (!strstr(sql, "$1"))
         return;
     pack_array(map_key(&fields, "params"), 1);
     pack_int(out, 1);
@@ -54,6 +54,7 @@ void fuzz_make_seeds(arena *memory)
         seed_and_clear(&out);
         fields = add_topic_request(&out, "publish", topics[at]);
         pack_bytes(map_key(&fields, "batch"), buffer_slice(&encoded));
+        pack_bool(map_key(&fields, "atomic"), at % 2);
         seed_and_clear(&out);
     }
     buffer_free(&encoded);
@@ -65,6 +66,17 @@ void fuzz_make_seeds(arena *memory)
     add_statement(&out, "exec", "ALTER TABLE t ADD x int");
     add_statement(&out, "exec", "FLUSH");
     add_statement(&out, "open", "SELECT * FROM s SINCE START");
+    seed_and_clear(&out);
+    add_statement(&out, "open", "CALL p($1)");
+    add_statement(&out, "exec", "DO $$ BEGIN LOOP DELETE FROM t; END LOOP; END $$");
+    add_statement(&out, "open", "SELECT * FROM weir.triggers");
+    seed_and_clear(&out);
+    add_statement(&out, "exec",
+                  "CREATE TRIGGER m SINCE START AS MERGE INTO far USING s ON far.k = s.k WHEN "
+                  "MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.k)");
+    add_statement(&out, "exec", "CREATE DATAFLOW f (g) WITH (recovery = 'weak')");
+    add_statement(&out, "exec", "INSERT INTO s VALUES ($1, now()), (2, now())");
+    add_statement(&out, "exec", "FLUSH");
     seed_and_clear(&out);
 }
 

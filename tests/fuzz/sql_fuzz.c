@@ -3,6 +3,8 @@
 
 #include "sql/ddl.h"
 #include "sql/plan/planner.h"
+#include "sql/procedure/explain.h"
+#include "sql/procedure/library.h"
 #include "tests/support/fuzz/fuzz.h"
 
 enum { MAX_NESTING = 40, MAX_SEED_BYTES = 1000 };
@@ -40,6 +42,19 @@ static const relation *define(const statement *ddl, catalog **relations, arena *
     return made;
 }
 
+static void plan_call(const statement *call, const catalog *relations, parameters given)
+{
+    library *routines = library_new(relations);
+    arena *memory = arena_new();
+    const routine *planned = library_plan_call(routines, call, given, memory, &(error){0});
+    buffer lines = {0};
+    if (planned)
+        routine_explain(planned, &lines);
+    buffer_free(&lines);
+    arena_destroy(&memory);
+    library_destroy(&routines);
+}
+
 static const relation *run(slice text, catalog **relations, arena *memory)
 {
     error err = {0};
@@ -55,6 +70,9 @@ static const relation *run(slice text, catalog **relations, arena *memory)
         return define(tree, relations, memory);
     case STATEMENT_SHOW:
         ddl_show(tree, *relations, memory, &err);
+        break;
+    case STATEMENT_CALL:
+        plan_call(tree, *relations, given);
         break;
     case STATEMENT_SELECT:
         rows = plan_query(tree, *relations, given, memory, &err);
@@ -142,7 +160,8 @@ static slice read_file(const char *path, arena *memory)
 void fuzz_make_seeds(arena *memory)
 {
     glob_t found;
-    ASSERT(glob("tests/system/sql/{,postgres/}*.sql", GLOB_BRACE, NULL, &found) == 0);
+    ASSERT(glob("tests/{fuzz,system/sql,system/sql/postgres}/*.sql", GLOB_BRACE, NULL, &found) ==
+           0);
     for (size_t at = 0; at < found.gl_pathc; at++)
         seed_script(read_file(found.gl_pathv[at], memory), memory);
     globfree(&found);
