@@ -55,6 +55,8 @@ static const char *const relations[] = {
     "CREATE CTABLE drawn AS SELECT 0 AS id, sum(drawn) FROM draws",
     "CREATE CTABLE faults AS SELECT topic, count(*) FROM weir.rejected GROUP BY topic",
     "CREATE CTABLE far_funds WITH (agent = 'a2') AS SELECT sum(balance) FROM funds",
+    /* This makes each piece a frame, so that a batch of them travels in several. */
+    "CREATE STREAM twice AS SELECT n FROM pieces UNION ALL SELECT n FROM pieces",
     "CREATE STREAM far_pieces WITH (agent = 'a2') AS SELECT * FROM pieces WHERE piece > 0",
     "FLUSH",
 };
