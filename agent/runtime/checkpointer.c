@@ -3,7 +3,6 @@
 #include "agent/runtime/expiry.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/mirrors.h"
-#include "agent/runtime/retention.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "cached_table/checkpoint.h"
 #include "topics/directory.h"
@@ -128,8 +127,14 @@ static void expect_id(state_reader *in, uint64_t id)
         state_reader_fail(in, "its topics and views do not match its catalog");
 }
 
-/* No restart derives again what came before its checkpoint, which therefore has the frames that
- * some reader still needed. The topic starts after the others. */
+/* No restart derives again what came before its checkpoint. A CTable can do without its past
+ * changes. A stream keeps its events, as a view or a trigger may be made later that starts there,
+ * and recovery has to give that the same start. */
+static void save_unlogged(const topic *subject, state_writer *out)
+{
+    unlogged_save(&subject->derived, topic_is_table(subject) ? UINT64_MAX : 0, out);
+}
+
 static void load_unlogged(topic *subject, state_reader *in)
 {
     if (state_reader_version(in) < 2)
@@ -208,7 +213,7 @@ static bool start_writing(checkpointer *self, bool is_final, error *err)
         topic_forget_producers(it, home->commit_time_us - PRODUCER_MEMORY_US);
         state_write_int(self->writer, (int64_t)it->definition->id);
         topic_save(it, self->writer);
-        unlogged_save(&it->derived, retention_first_needed(home, it), self->writer);
+        save_unlogged(it, self->writer);
         if (it->table)
             freeze(self, it->table, it->definition);
         if (it->expiry)

@@ -35,11 +35,6 @@ static uint64_t first_needed(const partition *self, const topic *target, uint64_
     return first;
 }
 
-uint64_t retention_first_needed(const partition *self, const topic *target)
-{
-    return first_needed(self, target, &(uint64_t){0});
-}
-
 static bool first_wanted(partition *self, const topic *target, uint64_t *seq, error *err)
 {
     const relation *definition = target->definition;
@@ -59,9 +54,9 @@ static bool first_wanted(partition *self, const topic *target, uint64_t *seq, er
 
 void retention_apply(partition *self, topic *target)
 {
-    uint64_t wanted;
+    uint64_t view_id, wanted;
     error err;
-    const uint64_t needed = retention_first_needed(self, target);
+    const uint64_t needed = first_needed(self, target, &view_id);
     if (needed <= target->first_seq)
         return;
     if (!first_wanted(self, target, &wanted, &err)) {
@@ -86,7 +81,8 @@ void retention_trim_unlogged(partition *self, topic *target)
 {
     if (target->derived.bytes <= MAX_UNLOGGED_BYTES)
         return;
-    const uint64_t needed = retention_first_needed(self, target);
+    uint64_t view_id;
+    const uint64_t needed = first_needed(self, target, &view_id);
     const uint64_t wanted = unlogged_seek_size(&target->derived, MAX_UNLOGGED_BYTES * 3 / 4);
     if (needed < wanted)
         return;

@@ -4,9 +4,6 @@
 
 #include "agent/runtime/partition.h"
 
-/* The first event that some view, trigger or sink has yet to read; or the head. */
-uint64_t retention_first_needed(const partition *self, const topic *target);
-
 /* Between commits. */
 void retention_apply(partition *self, topic *target);
 

@@ -20,6 +20,7 @@ static const char *const relations[] = {
     "CREATE STREAM booked (n int, k int)",
     "CREATE STREAM met (n int, k int, side int)",
     "CREATE STREAM audit (n int)",
+    "CREATE STREAM recounted (n int)",
     "CREATE STREAM pieces (n int, piece int)",
     "CREATE STREAM seen (n int, arrived bigint, trails bigint)",
     "CREATE STREAM trails (n int, k int, trail bigint)",
@@ -104,10 +105,13 @@ static const char *const triggers[] = {
     "INSERT INTO packs SELECT min(n), count(*) FROM far_pieces",
 };
 
-/* Made in the middle of the run, so it starts from what is retained. */
-static const char latecomer[] =
+/* Made in the middle of the run, so they start from what is retained, logged or not. */
+static const char *const latecomers[] = {
+    "CREATE OR REPLACE TRIGGER recount ON booked FOR EACH ROW SINCE START "
+    "INSERT INTO recounted VALUES (NEW.n)",
     "CREATE OR REPLACE TRIGGER close_lot ON orders FOR EACH BATCH SINCE START "
-    "INSERT INTO lots SELECT min(lot), count(*), sum(amount) FROM orders";
+    "INSERT INTO lots SELECT min(lot), count(*), sum(amount) FROM orders",
+};
 
 enum {
     RESULT_SEEN,
@@ -118,6 +122,7 @@ enum {
     RESULT_LOTS,
     RESULT_PACKS,
     RESULT_ECHOES,
+    RESULT_RECOUNTED,
     RESULT_FUNDS,
     RESULT_LEDGER,
     RESULT_TILL,
@@ -130,8 +135,8 @@ enum {
     RESULT_COUNT
 };
 static const char *const results[RESULT_COUNT] = {
-    "seen",   "trails", "priced", "sums",   "moves",  "lots",      "packs", "echoes", "funds",
-    "ledger", "till",   "diary",  "weight", "faults", "far_funds", "luck",  "drawn"};
+    "seen",  "trails", "priced", "sums",  "moves",  "lots",   "packs",     "echoes", "recounted",
+    "funds", "ledger", "till",   "diary", "weight", "faults", "far_funds", "luck",   "drawn"};
 
 typedef struct {
     const char *texts[RESULT_COUNT];
@@ -155,6 +160,7 @@ static void model_book(model *self, int n, int k, int amount)
     buffer_printf(&out[RESULT_MOVES], "%d, %d, %d; ", k, self->funds[k], self->funds[k] - amount);
     buffer_printf(&out[RESULT_PACKS], "%d, %d; ", n, 1 + n % 3);
     buffer_printf(&out[RESULT_ECHOES], "%d, %d; ", n, self->booked_count + 1);
+    buffer_printf(&out[RESULT_RECOUNTED], "%d; ", n);
     self->funds[k] -= amount;
     self->till += n;
     self->latest[k] = n;
@@ -296,7 +302,9 @@ static void publish_all(world *home, clients *all, conditions given, arena *memo
     int64_t next_fault_us = 0;
     while (!home->has_failed && !is_all_through(all)) {
         if (!is_halfway && all->writers[0].next_row > ORDERS / 2) {
-            is_halfway = world_exec(home, latecomer);
+            is_halfway = true;
+            for (size_t at = 0; at < COUNT_OF(latecomers); at++)
+                world_exec(home, latecomers[at]);
             if (given.changes_recovery)
                 choose_recovery(home, !given.is_front_weak, !given.is_back_weak, memory);
         }
@@ -320,6 +328,9 @@ static void create_job(world *home, conditions given, arena *memory)
                             given.reads_own_view ? "(SELECT events FROM arrivals)" : "NEW.n + 1"));
     for (size_t at = 0; at < COUNT_OF(triggers); at++)
         assert_ok(world_exec(home, triggers[at]), home->failure);
+    /* While the others waited for it to catch up, the view would run ahead of them. */
+    if (given.reads_own_view)
+        world_exec(home, latecomers[0]);
     choose_recovery(home, given.is_front_weak, given.is_back_weak, memory);
     assert_ok(world_exec(home, "FLUSH"), home->failure);
 }

@@ -33,6 +33,12 @@ def numbers(weir, query):
     return [n for n, in weir.requests().query(query)]
 
 
+def take_checkpoint(weir):
+    """With a small --checkpoint-bytes and a stream `filler`."""
+    weir.pub("filler", text=lines("pad", [random.randbytes(150_000).hex()]))
+    wait_until((weir.data / "a1/checkpoint").exists)
+
+
 def log_bytes(weir):
     """Without the room that a segment has ahead of its records."""
     return sum(len(path.read_bytes().rstrip(b"\0")) for path in (weir.data / "a1/log").iterdir())
@@ -74,8 +80,8 @@ def test_readers_of_what_is_not_logged_miss_nothing_across_a_crash(cluster):
     assert numbers(weir, "SELECT n FROM copy ORDER BY n") == [297, 298, 299]
 
 
-@pytest.mark.parametrize("cause", ["checkpoint", "size"])
-def test_readers_that_fall_behind_what_is_kept_hear_of_the_gap_or_get_the_rows_anew(cluster, cause):
+@pytest.mark.parametrize("cleanly", [False, True], ids=["crash", "stop"])
+def test_readers_past_what_is_kept_hear_of_the_gap_or_get_the_rows_anew(cluster, cleanly):
     weir = cluster("a1", "a2")
     weir.sql(flow(LARGE) + "CREATE CTABLE copy WITH (agent = 'a2') AS SELECT k, n FROM latest")
     first = weir.spawn("sub", "middle", "--name", "slow", "--count", 1)
@@ -84,9 +90,9 @@ def test_readers_that_fall_behind_what_is_kept_hear_of_the_gap_or_get_the_rows_a
     first.wait()
     weir.sql("FLUSH")
     weir.agents["a2"].kill()
-    end = 5000 if cause == "size" else 10
+    end = 5000
     publish(weir, 1, end)
-    weir.agents["a1"].restart(cleanly=cause == "checkpoint")
+    weir.agents["a1"].restart(cleanly)
     publish(weir, end, end + 1)
 
     kept = numbers(weir, "SELECT n FROM retained(middle)")
@@ -99,7 +105,7 @@ def test_readers_that_fall_behind_what_is_kept_hear_of_the_gap_or_get_the_rows_a
     assert numbers(weir, "SELECT n FROM retained(done)") == list(range(end + 1))
 
 
-def test_a_checkpoint_keeps_what_a_new_view_has_yet_to_read(cluster):
+def test_a_checkpoint_keeps_the_events_that_a_new_view_has_yet_to_read(cluster):
     weir = cluster("a1", "a2")
     weir.sql(flow())
     publish(weir, 0, 100)
@@ -109,6 +115,19 @@ def test_a_checkpoint_keeps_what_a_new_view_has_yet_to_read(cluster):
     for _ in range(2):
         weir.agents["a1"].restart(cleanly=True)
     weir.agents["a2"].restart()
+    weir.sql("FLUSH")
+    assert numbers(weir, "SELECT n FROM retained(late)") == list(range(200))
+
+
+def test_a_trigger_made_after_a_checkpoint_has_the_same_start_in_recovery(cluster):
+    weir = cluster("a1", args=["--checkpoint-bytes", "64K"])
+    weir.sql(flow() + "CREATE STREAM filler (pad text); CREATE STREAM late (n int)")
+    publish(weir, 0, 100)
+    take_checkpoint(weir)
+    weir.sql("""CREATE TRIGGER third ON middle FOR EACH ROW SINCE START
+                  INSERT INTO late VALUES (NEW.n); FLUSH""")
+    weir.agents["a1"].restart()
+    publish(weir, 100, 200)
     weir.sql("FLUSH")
     assert numbers(weir, "SELECT n FROM retained(late)") == list(range(200))
 
@@ -178,8 +197,7 @@ def test_rows_without_an_order_come_in_the_same_one_after_a_checkpoint(cluster, 
         CREATE DATAFLOW flow (pick) WITH (recovery = 'weak')""")
     weir.pub("t", text=lines("k,kind", [f"{k},{k % 3}" for k in keys]))
     weir.sql("DELETE FROM t WHERE k % 7 = 0")
-    weir.pub("filler", text=lines("pad", [random.randbytes(150_000).hex()]))
-    wait_until((weir.data / "a1/checkpoint").exists)
+    take_checkpoint(weir)
     weir.sql("INSERT INTO s VALUES (0), (1), (2); FLUSH")
     before = weir.rows("SELECT * FROM picked ORDER BY k")
     weir.agents["a1"].restart()
