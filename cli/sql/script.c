@@ -146,7 +146,8 @@ static script_status run_query(const script *self, const statement_text *query)
 static bool was_done_before(script *self, const statement_text *failed, const error *cause)
 {
     if (failed->kind == VERB_DEFINE && (error_is(cause, SQLSTATE_DUPLICATE_RELATION) ||
-                                        error_is(cause, SQLSTATE_DUPLICATE_OBJECT)))
+                                        error_is(cause, SQLSTATE_DUPLICATE_OBJECT) ||
+                                        error_is(cause, SQLSTATE_DUPLICATE_FUNCTION)))
         return self->has_repeated = true;
     return self->has_repeated &&
            (error_is(cause, SQLSTATE_UNIQUE) ||

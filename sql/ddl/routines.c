@@ -196,7 +196,8 @@ bool create_routine(change *self)
                            ddl->name.name);
     if (old && !ddl->or_replace)
         return change_fail(self, ddl->name,
-                           kind == RELATION_PROCEDURE ? "42723" : SQLSTATE_DUPLICATE_OBJECT,
+                           kind == RELATION_PROCEDURE ? SQLSTATE_DUPLICATE_FUNCTION
+                                                      : SQLSTATE_DUPLICATE_OBJECT,
                            "%s \"%s\" already exists; CREATE OR REPLACE changes it",
                            relation_kind_name(kind), ddl->name.name);
     if (!change_check_spelling(self, ddl->name))

@@ -103,6 +103,8 @@ static void parse_explain(parser *self, statement *out)
 {
     static const refusal refused[] = {
         {"create", "EXPLAIN CREATE", "explain the query, or the view once it exists"},
+        {"procedure", "EXPLAIN PROCEDURE", "write EXPLAIN CALL name (arguments)"},
+        {"trigger", "EXPLAIN TRIGGER", "explain its write, or a CALL of its procedure"},
         {"verbose", "EXPLAIN VERBOSE", NULL},
         {"( verbose", "EXPLAIN VERBOSE", NULL},
         {"( format", "EXPLAIN (FORMAT ...)", NULL},

@@ -63,6 +63,42 @@ def test_a_trigger_of_an_agent_that_is_down_is_listed_as_down(cluster):
     wait_until(lambda: pair.rows(query) == [("keep", "s", "keeping", "a2", "down", None)])
 
 
+def test_a_trigger_that_cannot_run_says_why_and_how_far_it_lags(up):
+    weir = up("--max-transaction-bytes", "64k")
+    weir.sql("""CREATE STREAM s (run int, n int) WITH (batch_column = 'run');
+                CREATE STREAM sizes (size bigint);
+                CREATE TRIGGER measure ON s FOR EACH BATCH
+                  INSERT INTO sizes SELECT count(*) FROM s""")
+    weir.pub("s", text="run,n\n" + "1,1\n" * 10000)
+    wait_until(lambda: weir.value("SELECT state FROM weir.triggers") == "failed")
+    ((lag, reason),) = weir.rows("SELECT lag_events, error FROM weir.triggers")
+    assert lag == "10000" and "max_transaction_bytes" in reason
+
+
+def test_a_trigger_is_paused_while_its_table_has_no_memory(up):
+    weir = up("--max-memory-bytes", "2M")
+    weir.sql("""CREATE CTABLE t (n int PRIMARY KEY, filler text); CREATE STREAM s (n int);
+                CREATE TRIGGER keep ON s FOR EACH ROW INSERT INTO t VALUES (NEW.n);
+                CREATE CTABLE big (n int PRIMARY KEY, filler text)""")
+    weir.pub("big", "--atomic",
+             text="n,filler\n" + "".join(f"{n},{'x' * 1000}\n" for n in range(3000)))
+    weir.sql("INSERT INTO s VALUES (1)")
+    query = "SELECT state, lag_events, committed FROM weir.triggers"
+    wait_until(lambda: weir.rows(query) == [("paused", "1", "0")])
+    weir.sql("DROP CTABLE big")
+    wait_until(lambda: weir.rows(query) == [("running", "0", "1")])
+
+
+def test_a_changed_script_of_weir_up_skips_the_routines_that_exist(up, tmp_path):
+    script = tmp_path / "schema.sql"
+    script.write_text(SCHEMA)
+    weir = up("-f", script)
+    weir.server.kill()
+    script.write_text(SCHEMA + "CALL add(1, 2);")
+    weir.start("-f", script)
+    assert weir.rows("TABLE totals") == [("1", "2")]
+
+
 def test_weir_sql_prints_the_rows_and_the_notices_of_a_call(weir):
     done = weir.sql("CALL add(2, 3); CALL warn(); DO $$ BEGIN RAISE INFO 'a; b'; END $$",
                     "--format", "csv")
@@ -71,6 +107,17 @@ def test_weir_sql_prints_the_rows_and_the_notices_of_a_call(weir):
         "NOTICE: added 3", "WARNING: careful", "CALL", "INFO: a; b", "DO"]
     assert weir.rows("CALL count_to(1000)") == [(str(i),) for i in range(1, 1001)]
     assert weir.rows("BEGIN; CALL warn(); CALL add(2, 1); ROLLBACK") == [("4",)]
+
+
+def test_rows_and_notices_come_from_the_agent_that_runs_the_call(cluster):
+    pair = cluster("a1", "a2")
+    pair.sql(SCHEMA)
+    done = pair.at("a2").sql("""
+        CALL add(1, 2);
+        CREATE PROCEDURE wipe() AS $$ BEGIN DELETE FROM totals; RAISE INFO 'wiped'; END $$;
+        BEGIN; CALL wipe(); CALL add(1, 5); COMMIT; CALL wipe()""", "--format", "csv", "-q")
+    assert done.stdout == "now_at\n2\nnow_at\n5\n"
+    assert done.stderr == "NOTICE: added 2\nINFO: wiped\nNOTICE: added 5\nINFO: wiped\n"
 
 
 def test_any_call_can_be_opened_and_its_reply_has_the_notices(weir):
@@ -145,6 +192,7 @@ def test_explain_shows_the_statements_of_a_call_and_runs_none(weir):
                         END $$""")
     assert plan[0] == ("  Line 2: query",) and "totals" in str(plan[1:])
     assert weir.rows("SELECT * FROM totals WHERE id = 99") == []
+    assert "write EXPLAIN CALL" in weir.error("EXPLAIN PROCEDURE add")
     assert "does not run writes or procedures" in weir.error("EXPLAIN ANALYZE CALL add(99, 1)")
 
 

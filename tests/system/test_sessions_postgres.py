@@ -23,7 +23,7 @@ FROM generate_series(1, 7) n
 
 @pytest.fixture(scope="module")
 def servers(module_deploy, postgres_server):
-    weir = module_deploy(Up).start(agents=2)
+    weir = module_deploy(Up).start("--default-isolation", "read-committed", agents=2)
     with contextlib.closing(postgres_server.database()) as database:
         database.sql(TABLES.format("") + ROWS)
         with contextlib.closing(Wire(weir.postgres_port).start()) as wire:

@@ -173,4 +173,5 @@ def test_an_agent_can_start_its_clients_at_read_committed(up, agents):
     strict = psycopg2.connect(weir.dsn, options="-c default_transaction_isolation=serializable")
     assert poll(weir, strict, "by_choice") == [0, 0, 0]
     assert psql(weir.postgres_port, "SET default_transaction_isolation = serializable", "RESET ALL",
-                "BEGIN", "SHOW transaction_isolation", options=["-qAt"]).stdout == "read committed\n"
+                "BEGIN", "SHOW transaction_isolation",
+                options=["-qAt"]).stdout == "read committed\n"

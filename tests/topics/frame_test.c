@@ -59,7 +59,8 @@ static batch *sample(rng *chance, uint32_t count)
 static void every_type_and_the_header_survive(void **state)
 {
     batch *rows = rows_of(ALL_COLUMNS, ALL_ROWS);
-    rows->header = (batch_header){UINT64_MAX, 2, 3, 4, 5, 2, 7, -8, 9, true, slice_of("bus 7")};
+    rows->header = (batch_header){UINT64_MAX,       2, 3, 4, 5, 2, 7, -8, 9, true, ATOMIC_CONTINUES,
+                                  slice_of("bus 7")};
     rows->behind = (int64_t[]){WATERMARK_NONE, 5, 6};
     const batch *back = decode(encode(rows, false), rows->schema, FRAME_FOREIGN);
     assert_ok(back, err);
@@ -69,7 +70,8 @@ static void every_type_and_the_header_survive(void **state)
     const batch_header *h = &back->header;
     assert_true(h->topic_id == UINT64_MAX && h->shard == 2 && h->schema_version == 3 &&
                 h->epoch == 4 && h->seq == 5 && h->events == 2 && h->commit == 7 &&
-                h->commit_time_us == -8 && h->watermark_us == 9 && h->end_of_commit);
+                h->commit_time_us == -8 && h->watermark_us == 9 && h->end_of_commit &&
+                h->atomic == ATOMIC_CONTINUES);
 }
 
 static void batches_of_any_length_survive_with_and_without_lz4(void **state)

@@ -23,15 +23,19 @@ static void pack_state(map_writer *row, const char *state, const char *reason)
     pack_string(map_key(row, "error"), reason);
 }
 
+static const char *state_behind(const error *obstacle)
+{
+    return error_is(obstacle, SQLSTATE_UNAVAILABLE)     ? "waiting"
+           : error_is(obstacle, SQLSTATE_OUT_OF_MEMORY) ? "paused"
+                                                        : "failed";
+}
+
 static void pack_readiness(map_writer *row, const trigger *it)
 {
     if (it->intake->has_failed)
         pack_state(row, "failed", it->intake->failure.message);
     else if (!it->can_run)
-        pack_state(row, error_is(&it->obstacle, SQLSTATE_UNAVAILABLE) ? "waiting" : "failed",
-                   it->obstacle.message);
-    else if (it->intake->is_paused)
-        pack_state(row, "paused", "the agent is at max_memory_bytes");
+        pack_state(row, state_behind(&it->obstacle), it->obstacle.message);
     else if (!it->intake->started)
         pack_state(row, "waiting", "it is starting");
     else
