@@ -1,10 +1,8 @@
 #include "base/memory.h"
 
-#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#define ALIGNMENT 16
 #define FIRST_CHUNK_BYTES 1024
 #define MAX_GROWTH_BYTES ((size_t)1 << 20)
 #define MAX_KEPT_BYTES ((size_t)8 << 20)
@@ -14,7 +12,7 @@
 typedef struct chunk {
     struct chunk *older;
     size_t bytes;
-    _Alignas(ALIGNMENT) char data[];
+    _Alignas(ARENA_ALIGNMENT) char data[];
 } chunk;
 
 typedef struct cleanup {
@@ -24,10 +22,8 @@ typedef struct cleanup {
 } cleanup;
 
 struct arena {
+    arena_front front;
     cleanup *cleanups;
-    char *next;
-    size_t room_bytes; /* at `next` */
-    size_t used_bytes;
     chunk *chunks;
     size_t next_chunk_bytes;
     unsigned lean_resets;
@@ -59,8 +55,8 @@ static void free_chunks(arena *self)
         free(self->chunks);
         self->chunks = older;
     }
-    self->next = NULL;
-    self->room_bytes = 0;
+    self->front.next = NULL;
+    self->front.room_bytes = 0;
 }
 
 void arena_destroy(arena **self)
@@ -79,8 +75,8 @@ void arena_reset(arena *self)
 {
     run_cleanups(self);
     chunk *kept = self->chunks;
-    size_t used_bytes = self->used_bytes;
-    self->used_bytes = 0;
+    size_t used_bytes = self->front.used_bytes;
+    self->front.used_bytes = 0;
     if (!kept)
         return;
 
@@ -93,14 +89,14 @@ void arena_reset(arena *self)
         self->lean_resets = 0;
         return;
     }
-    self->next = kept->data;
-    self->room_bytes = kept->bytes;
+    self->front.next = kept->data;
+    self->front.room_bytes = kept->bytes;
     ASAN_POISON_MEMORY_REGION(kept->data, kept->bytes + ARENA_SLACK);
 }
 
 size_t arena_bytes(const arena *self)
 {
-    return self->used_bytes;
+    return self->front.used_bytes;
 }
 
 size_t arena_footprint_bytes(const arena *self)
@@ -111,7 +107,7 @@ size_t arena_footprint_bytes(const arena *self)
     return bytes;
 }
 
-static __attribute__((noinline)) char *take_from_new_chunk(arena *self, size_t bytes)
+char *arena_take_from_new_chunk(arena *self, size_t bytes)
 {
     size_t chunk_bytes = MAX(bytes, self->next_chunk_bytes);
     chunk *added = memory_alloc(sizeof(chunk) + chunk_bytes + ARENA_SLACK);
@@ -120,27 +116,11 @@ static __attribute__((noinline)) char *take_from_new_chunk(arena *self, size_t b
     self->chunks = added;
     self->next_chunk_bytes = MIN(2 * self->next_chunk_bytes, MAX_GROWTH_BYTES);
 
-    if (chunk_bytes - bytes >= self->room_bytes) {
-        self->next = added->data + bytes;
-        self->room_bytes = chunk_bytes - bytes;
+    if (chunk_bytes - bytes >= self->front.room_bytes) {
+        self->front.next = added->data + bytes;
+        self->front.room_bytes = chunk_bytes - bytes;
     }
     return added->data;
-}
-
-void *arena_alloc(arena *self, size_t bytes)
-{
-    ASSERT(bytes <= SIZE_MAX / 2);
-    size_t rounded = (MAX(bytes, 1) + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-    char *block = self->next;
-    if (rounded <= self->room_bytes) {
-        self->next += rounded;
-        self->room_bytes -= rounded;
-    } else {
-        block = take_from_new_chunk(self, rounded);
-    }
-    self->used_bytes += rounded;
-    ASAN_UNPOISON_MEMORY_REGION(block, bytes + ARENA_SLACK);
-    return block;
 }
 
 void *arena_zeroed(arena *self, size_t bytes)

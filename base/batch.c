@@ -30,7 +30,7 @@ batch *batch_new(const schema *fields, uint32_t rows, arena *memory)
 {
     batch *self = batch_shell(&no_header, fields, rows, memory);
     for (uint32_t i = 0; i < fields->count; i++)
-        self->columns[i] = column_new(fields->fields[i].type.id, rows, memory);
+        column_init(&self->columns[i], fields->fields[i].type.id, rows, memory);
     return self;
 }
 

@@ -54,6 +54,16 @@ static inline column column_new(type_id type, uint32_t rows, arena *memory)
     return (column){.type = type, .values = arena_alloc(memory, rows * type_width(type))};
 }
 
+/* column_init() and column_read() fill a struct where it lies. One that is returned gets copied in
+ * wide loads, which wait for the narrow stores that made it: for one row, that is most of the cost.
+ */
+static inline void column_init(column *self, type_id type, uint32_t rows, arena *memory)
+{
+    self->type = type;
+    self->values = arena_alloc(memory, rows * type_width(type));
+    self->nulls = NULL;
+}
+
 column column_repeat(type_id type, const value *item, uint32_t rows, arena *memory);
 
 /* For column_get(), which has the commonest width inline. */
@@ -66,6 +76,17 @@ static inline value column_get(const column *self, uint32_t row)
     value result = {.as_decimal = {0}, .is_null = column_is_null(self, row)};
     memcpy(&result.as_int, (const char *)self->values + row * sizeof(int64_t), sizeof(int64_t));
     return result;
+}
+
+static inline void column_read(const column *self, uint32_t row, value *out)
+{
+    if (type_width(self->type) != sizeof(int64_t)) {
+        *out = column_get_any(self, row);
+        return;
+    }
+    out->as_decimal = (decimal){0};
+    memcpy(&out->as_int, (const char *)self->values + row * sizeof(int64_t), sizeof(int64_t));
+    out->is_null = column_is_null(self, row);
 }
 
 /* For building a column of `rows` rows. A long string is borrowed, not copied. */

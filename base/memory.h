@@ -4,6 +4,7 @@
  * that come from outside are checked against limits before they reach these functions. */
 #pragma once
 
+#include <sanitizer/asan_interface.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -70,9 +71,33 @@ size_t arena_bytes(const arena *self);
 /* How much it has taken from the heap. */
 size_t arena_footprint_bytes(const arena *self);
 
-/* Blocks are aligned to 16 bytes, and ARENA_SLACK bytes past their end may be read. */
+/* An arena starts with this, so that arena_alloc() can be inline. */
+typedef struct {
+    char *next;
+    size_t room_bytes; /* at `next` */
+    size_t used_bytes;
+} arena_front;
+NEVER_NULL char *arena_take_from_new_chunk(arena *self, size_t bytes);
+
+/* Blocks are aligned, and ARENA_SLACK bytes past their end may be read. */
+#define ARENA_ALIGNMENT 16
 #define ARENA_SLACK 32
-NEVER_NULL void *arena_alloc(arena *self, size_t bytes);
+NEVER_NULL static inline void *arena_alloc(arena *self, size_t bytes)
+{
+    arena_front *front = (arena_front *)self;
+    const size_t rounded = (MAX(bytes, 1) + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
+    char *block = front->next;
+    ASSERT(bytes <= SIZE_MAX / 2);
+    if (rounded <= front->room_bytes) {
+        front->next += rounded;
+        front->room_bytes -= rounded;
+    } else {
+        block = arena_take_from_new_chunk(self, rounded);
+    }
+    front->used_bytes += rounded;
+    ASAN_UNPOISON_MEMORY_REGION(block, bytes + ARENA_SLACK);
+    return block;
+}
 NEVER_NULL void *arena_zeroed(arena *self, size_t bytes);
 NEVER_NULL void *arena_copy(arena *self, const void *data, size_t bytes);
 NEVER_NULL char *arena_strdup(arena *self, const char *string);

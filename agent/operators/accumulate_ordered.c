@@ -97,40 +97,85 @@ static slice node_bytes(const accumulator *self, const row_node *node)
     return string_slice(row_node_cell(&self->shape, node, 0).strings);
 }
 
+typedef struct {
+    buffer text;
+    bool started;
+} joining;
+
 /* A row's separator goes before it, unless it is the first. */
+static void join(const accumulator *self, joining *into, slice operand, int64_t copies)
+{
+    const ordered_parts parts = operand_parts(operand);
+    if (!into->started && self->call->kind == AGGREGATE_JSONB_AGG)
+        buffer_append_char(&into->text, '[');
+    for (; copies > 0 && into->text.size <= MAX_JOINED_BYTES; copies--, into->started = true) {
+        buffer_append(&into->text, parts.separator.data, into->started ? parts.separator.size : 0);
+        buffer_append(&into->text, parts.bytes.data, parts.bytes.size);
+    }
+}
+
+static result_status give_joined(const accumulator *self, joining *joined, const result_target *out)
+{
+    if (!joined->started)
+        return RESULT_NULL;
+    const bool is_json = self->call->kind == AGGREGATE_JSONB_AGG;
+    if (is_json)
+        buffer_append_char(&joined->text, ']');
+    const bool fits = joined->text.size <= MAX_JOINED_BYTES;
+    if (fits)
+        *(string *)out->cell = string_copy(joined->text.data, joined->text.size, out->memory);
+    else
+        error_fill(out->err, SQLSTATE_LIMIT,
+                   "the result of %s is over the limit of %d MiB for a computed string",
+                   is_json                              ? "jsonb_agg"
+                   : type_is_array(self->call->type.id) ? "array_agg"
+                                                        : "string_agg",
+                   MAX_JOINED_BYTES >> 20);
+    buffer_free(&joined->text);
+    return fits ? RESULT_VALUE : RESULT_FAILED;
+}
+
 static result_status joined_result(accumulator *self, const void *state, const result_target *out)
 {
     row_node_list nodes = {0};
     row_tree_list(*(row_node *const *)state, &nodes, out->memory);
-    if (nodes.count == 0)
-        return RESULT_NULL;
-    bool is_array = self->call->kind == AGGREGATE_JSONB_AGG, started = false;
-    buffer text = {0};
-    buffer_append_string(&text, is_array ? "[" : "");
-    VECTOR_EACH (node, nodes) {
-        ordered_parts parts = operand_parts(node_bytes(self, *node));
-        int64_t copies = self->call->distinct ? 1 : (*node)->copies;
-        for (; copies > 0 && text.size <= MAX_JOINED_BYTES; copies--, started = true) {
-            buffer_append(&text, parts.separator.data, started ? parts.separator.size : 0);
-            buffer_append(&text, parts.bytes.data, parts.bytes.size);
-        }
-    }
-    buffer_append_string(&text, is_array ? "]" : "");
-    bool fits = text.size <= MAX_JOINED_BYTES;
-    if (fits)
-        *(string *)out->cell = string_copy(text.data, text.size, out->memory);
-    else
-        error_fill(out->err, SQLSTATE_LIMIT,
-                   "the result of %s is over the limit of %d MiB for a computed string",
-                   is_array                             ? "jsonb_agg"
-                   : type_is_array(self->call->type.id) ? "array_agg"
-                                                        : "string_agg",
-                   MAX_JOINED_BYTES >> 20);
-    buffer_free(&text);
-    return fits ? RESULT_VALUE : RESULT_FAILED;
+    joining joined = {0};
+    VECTOR_EACH (node, nodes)
+        join(self, &joined, node_bytes(self, *node), self->call->distinct ? 1 : (*node)->copies);
+    return give_joined(self, &joined, out);
 }
 
 const accumulator_kind joined_accumulator = TREE_KIND(joined_result);
+
+typedef struct {
+    const string *operands;
+    uint32_t count;
+} borrowed_operands;
+
+static void borrow(accumulator *self, void *state, const accumulator_input *input)
+{
+    (void)self;
+    *(borrowed_operands *)state = (borrowed_operands){input->values.strings, input->rows};
+}
+
+static int compare_operands(const void *a, const void *b)
+{
+    return string_compare(a, b);
+}
+
+static result_status borrowed_result(accumulator *self, const void *state, const result_target *out)
+{
+    const borrowed_operands *all = state;
+    string *sorted = arena_copy(out->memory, all->operands, all->count * sizeof *sorted);
+    qsort(sorted, all->count, sizeof *sorted, compare_operands);
+    joining joined = {0};
+    for (uint32_t at = 0; at < all->count; at++)
+        join(self, &joined, string_slice(&sorted[at]), 1);
+    return give_joined(self, &joined, out);
+}
+
+const accumulator_kind joined_at_once_accumulator = {
+    .state_bytes = sizeof(borrowed_operands), .add = borrow, .result = borrowed_result};
 
 static result_status give_value(const accumulator *self, slice ordered, const result_target *out)
 {

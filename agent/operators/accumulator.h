@@ -70,3 +70,5 @@ extern const accumulator_kind count_accumulator, boolean_accumulator, integer_su
     integer_extreme_accumulator, extreme_accumulator, multiset_accumulator, variance_accumulator,
     distinct_count_accumulator, sketch_accumulator, percentile_accumulator, joined_accumulator,
     end_accumulator, retracting_end_accumulator;
+/* joined_accumulator without its tree, for one group whose rows come in one add() and stay. */
+extern const accumulator_kind joined_at_once_accumulator;

@@ -11,7 +11,7 @@ change_list change_list_new(uint32_t capacity, arena *memory)
 static void interleave(const change_list *self, type_id type, const column *before,
                        const column *after, column *result, arena *memory)
 {
-    *result = column_new(type, self->count, memory);
+    column_init(result, type, self->count, memory);
     size_t width = type_width(type);
     for (uint32_t i = 0; i < self->count; i++) {
         const column *source = self->signs[i] & SIGN_DELETE ? before : after;

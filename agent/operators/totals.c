@@ -25,6 +25,8 @@ totals *totals_new(const plan_node *node, arena *lasting)
             return NULL;
         total *added = &self->calls[self->count++];
         accumulator_init(&added->gathering, call, false, lasting, &self->state_bytes);
+        if (added->gathering.kind == &joined_accumulator)
+            added->gathering.kind = &joined_at_once_accumulator;
         added->argument = aggregate_filtered_argument(call, lasting);
     }
     return self;

@@ -53,7 +53,7 @@ value *evaluate_row(interpreter *self, const expr_list *list, const batch *rows,
     for (size_t at = 0; at < list->count; at++) {
         const expr *item = list->items[at];
         if (item->kind == EXPR_COLUMN) {
-            items[at] = column_get(&rows->columns[item->index], row);
+            column_read(&rows->columns[item->index], row, &items[at]);
             continue;
         }
         if (rows->rows > 1) {

@@ -18,7 +18,7 @@ typedef struct {
 
     row_buffer rows;
     VECTOR(uint64_t)
-        marks;      /* for each of those, its wave times 2, plus 1 if an item starts there */
+    marks;          /* for each of those, its wave times 2, plus 1 if an item starts there */
     uint64_t first; /* the number of the first */
     uint64_t taken, due;
     uint64_t whole;    /* the items before this row have all their rows */

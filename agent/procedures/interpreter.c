@@ -350,10 +350,14 @@ bool interpreter_is_wanted(const routine *action, const batch *rows, uint32_t ro
 /* The rows stay where they are until the action is done, so it may borrow from them. */
 static void set_record(routine *action, uint32_t first, const batch *rows, uint32_t row)
 {
-    for (uint32_t at = 0; at < action->event_fields.count; at++)
-        if (action->variables.items[first + at].is_read)
-            action->values.items[first + at] =
-                row == ROW_NONE ? VALUE_NULL : column_get(&rows->columns[at], row);
+    for (uint32_t at = 0; at < action->event_fields.count; at++) {
+        if (!action->variables.items[first + at].is_read)
+            continue;
+        if (row == ROW_NONE)
+            action->values.items[first + at] = VALUE_NULL;
+        else
+            column_read(&rows->columns[at], row, &action->values.items[first + at]);
+    }
 }
 
 static void set_event(routine *action, const batch *rows, uint32_t row)

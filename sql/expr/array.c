@@ -38,7 +38,8 @@ ROW_KERNEL(construct)
 {
     buffer *out = call_scratch(self);
     for (uint32_t i = 0; has_arg(self, i) && out->size <= MAX_STRING_BYTES; i++) {
-        value item = arg_value(self, i, row);
+        value item;
+        column_read(&self->args[i].data, row & self->args[i].mask, &item);
         array_append(out, arg_type(self, i), &item);
     }
     return put_scratch(self, row);
