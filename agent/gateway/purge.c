@@ -1,6 +1,7 @@
 /* purge: one agent's part in one round of an ERASE (eraser.h). */
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/heads.h"
+#include "agent/procedures/trigger.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/rhythm/analysis.h"
@@ -45,6 +46,21 @@ static bool check_view(const partition *home, const head_list *heads, uint64_t i
     return true;
 }
 
+/* Checkpoints hold the changes that a trigger has yet to run for. */
+static bool check_triggers(const partition *home, const topic_head *head, error *err)
+{
+    VECTOR_EACH (each, home->views) {
+        const trigger *reader = (*each)->trigger;
+        if (reader && reader->source->definition->id == head->topic_id &&
+            !trigger_has_reached(reader, head->seq))
+            return error_set(err, SQLSTATE_UNAVAILABLE,
+                             "trigger %s has yet to run for changes that it keeps (see "
+                             "weir.triggers, or drop it)",
+                             trigger_name(reader));
+    }
+    return true;
+}
+
 static bool check_reached(const partition *home, const purge *self, error *err)
 {
     if (home->catalog->version < self->catalog_version)
@@ -55,7 +71,8 @@ static bool check_reached(const partition *home, const purge *self, error *err)
         if (table && !table->owned && table->head.seq < head->seq)
             return error_set(err, SQLSTATE_UNAVAILABLE, "the copy of %s on agent %s is behind",
                              table->definition->name, home->name);
-        if (!check_view(home, &self->heads, head->topic_id, err))
+        if (!check_view(home, &self->heads, head->topic_id, err) ||
+            !check_triggers(home, head, err))
             return false;
         const relation *sink =
             table && self->awaits_sinks ? sink_behind(home, table, head->seq) : NULL;

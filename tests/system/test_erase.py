@@ -16,7 +16,7 @@ from harness.memory import measures_memory, memory_of
 from harness.mirroring import Source, Watcher
 
 LZ4 = ctypes.CDLL(ctypes.util.find_library("lz4"))
-FRAME_START = re.compile(rb"\x9f\x01")  # an array of 15, and format version 1
+FRAME_START = re.compile(rb"\xdc\x00\x10\x01")  # an array of 16, and format version 1
 SMALL = ["--segment-bytes", "64K", "--recent-bytes", "4K"]
 PEOPLE = "CREATE CTABLE people (id text PRIMARY KEY, name text, n int) WITH (history = true)"
 EVER = "people FOR SYSTEM_TIME ALL FOR VALID_TIME ALL"
@@ -30,10 +30,10 @@ def secret():
 
 def expanded_frames(data):
     for start in FRAME_START.finditer(data):
-        unpacker = msgpack.Unpacker(raw=True, max_array_len=15, max_map_len=0)
+        unpacker = msgpack.Unpacker(raw=True, max_array_len=16, max_map_len=0)
         unpacker.feed(data[start.start():start.start() + (1 << 20)])
         with contextlib.suppress(ValueError, TypeError, msgpack.OutOfData):
-            size, body = unpacker.unpack()[12:14]
+            size, body = unpacker.unpack()[13:15]
             if isinstance(body, bytes) and 0 < size < 1 << 26:
                 out = ctypes.create_string_buffer(size)
                 if LZ4.LZ4_decompress_safe(body, out, len(body), size) == size:
@@ -318,6 +318,26 @@ def test_erase_ends_while_others_keep_writing(cluster):
     assert not any(files_with(weir, text) for text in (key, old, new))
     weir.agents["a1"].start().wait_ready()
     assert weir.value(f"SELECT count(*) FROM {EVER}") == 300 * number
+
+
+def test_trigger_that_waits_is_named_and_misses_nothing(cluster, tmp_path):
+    weir = cluster("a1")
+    replicator = weir.process("r1", "replicate", "--name", "r1", "--broker", weir.broker_url)
+    replicator.start().wait_ready()
+    weir.sql(f"""
+        CREATE CTABLE people (id int PRIMARY KEY, name text);
+        CREATE STREAM seen (op text, pad text) WITH (retention_bytes = 1000);
+        CREATE TRIGGER watch ON people FOR EACH ROW INSERT INTO seen VALUES (TG_OP);
+        CREATE SINK out FROM seen INTO FILES '{tmp_path}' WITH (format = 'json'); FLUSH""")
+    replicator.kill()
+    assert "retention_bytes" in weir.error(f"INSERT INTO seen VALUES (NULL, '{secret()}');" * 50)
+    name = secret()
+    assert "trigger watch has yet to run" in weir.error(
+        f"INSERT INTO people VALUES (1, '{name}'); ERASE FROM people WHERE true")
+    replicator.start().wait_ready()
+    wait_until(lambda: not files_with(weir, name), "the purge")
+    weir.sql("FLUSH")
+    assert weir.rows("SELECT op FROM retained(seen) WHERE op <> ''") == [("INSERT",), ("DELETE",)]
 
 
 def test_erase_leaves_no_trace_of_what_a_weak_trigger_wrote(cluster):
