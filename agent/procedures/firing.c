@@ -154,6 +154,9 @@ static void reject_item(dataflows *self, const trigger *entry, const char *reaso
 static void record_abort(dataflows *self)
 {
     const trigger *failed = self->running.context;
+    failure_site *where = &self->running.site;
+    if (where->within && where->within->definition == failed->intake->definition)
+        where->within = NULL;
     const char *site = interpreter_describe_site(&self->running, self->scratch);
     const char *reason =
         arena_printf(self->scratch, "trigger %s: %s (%s%s%s)", trigger_name(failed),

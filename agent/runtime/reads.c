@@ -73,8 +73,11 @@ bool read_locate(partition *self, const topic *source, topic_start start, read_s
         found->missed_events = source->first_seq - found->position.seq;
         found->position.seq = source->first_seq;
         error_fill(&found->gap, SQLSTATE_GAP,
-                   "%" PRIu64 " events of %s expired before they were read; raise its retention",
-                   found->missed_events, source->definition->name);
+                   "%" PRIu64 " events of %s expired before they were read; %s",
+                   found->missed_events, source->definition->name,
+                   unlogged_find(&source->derived, source->first_seq)
+                       ? "its dataflow keeps more with strong recovery"
+                       : "raise its retention");
     }
     return true;
 }

@@ -99,6 +99,7 @@ def test_readers_past_what_is_kept_hear_of_the_gap_or_get_the_rows_anew(cluster,
     assert kept[0] > 1 and kept == list(range(kept[0], end + 1))
     again = weir.run("sub", "middle", "--name", "slow", "--count", 1, status=None)
     assert f"{kept[0] - 1} events" in again.stderr and json.loads(again.stdout)["n"] == kept[0]
+    assert "keeps more with strong recovery" in again.stderr
     weir.agents["a2"].restart()
     weir.sql("FLUSH")
     assert numbers(weir, "SELECT n FROM copy ORDER BY n") == [end - 2, end - 1, end]
