@@ -8,7 +8,7 @@
 #include "topics/directory.h"
 
 #define CHECKPOINT_KIND "checkpoint"
-#define CHECKPOINT_VERSION 2
+#define CHECKPOINT_VERSION 1
 
 #define BATCHES_PER_STEP 4
 #define RETRY_US (10 * SECOND_US)
@@ -137,8 +137,6 @@ static void save_unlogged(const topic *subject, state_writer *out)
 
 static void load_unlogged(topic *subject, state_reader *in)
 {
-    if (state_reader_version(in) < 2)
-        return;
     const uint64_t first_seq = unlogged_load(&subject->derived, subject->definition->id, in);
     subject->first_seq = MAX(subject->first_seq, first_seq);
 }
