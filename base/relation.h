@@ -128,8 +128,8 @@ struct relation {
     const char *statement;
     bool is_for_each_batch;
 
-    arena *memory; /* holds all of the above, apart from the inputs themselves */
     uint32_t references;
+    arena *memory; /* holds all of the above, apart from the inputs themselves */
 };
 
 /* Empty but for default options, with one reference. */
