@@ -22,6 +22,7 @@ membership *membership_new(partition *home, const member *me, channel *broker)
     self->home = home;
     self->me = *me;
     self->broker = broker;
+    home->broker_contact = BROKER_ASKED;
     return self;
 }
 
@@ -34,7 +35,8 @@ void membership_destroy(membership **self)
 
 static void on_failure(membership *self, const error *cause)
 {
-    const partition *home = self->home;
+    partition *home = self->home;
+    home->broker_contact = BROKER_LOST;
     if (error_is(cause, SQLSTATE_WRONG_STATE)) {
         self->is_refused = true;
         self->refusal = *cause;
@@ -64,6 +66,7 @@ static void on_join_reply(void *context, const reply *answer)
             platform_report(home->host, home->name, "the broker is back");
         self->has_lost_broker = false;
         self->has_joined = true;
+        home->broker_contact = BROKER_HEARD;
     }
 }
 

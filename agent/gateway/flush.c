@@ -78,7 +78,8 @@ static bool step_await(request *asked, void *state)
 {
     const awaited *self = state;
     const partition *home = asked->door->home;
-    bool reached = home->catalog->version >= self->catalog_version;
+    const bool has_catalog = home->catalog->version >= self->catalog_version;
+    bool reached = has_catalog;
     VECTOR_EACH (each, home->topics)
         if (!mirror_check_not_stopped(*each, &asked->err))
             return false;
@@ -112,6 +113,9 @@ static bool step_await(request *asked, void *state)
     asked->deadline_us = self->answer_at_us;
     if (!reached && clock_steady_us(home->host->clock) < self->answer_at_us)
         return true;
+    if (!has_catalog && home->broker_contact == BROKER_LOST)
+        return error_set(&asked->err, SQLSTATE_UNAVAILABLE,
+                         "agent %s cannot reach the broker for the latest catalog", home->name);
 
     head_list own = {0};
     VECTOR_EACH (each, home->topics) {

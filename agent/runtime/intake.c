@@ -148,6 +148,9 @@ static audience audience_of(intake *self, const stream_feed *line)
     error ignored; /* the writers upstream are told, once this stream fills up in its turn */
     if (!source)
         return result;
+    /* A trigger that was dropped or replaced while this agent was down must not take new events. */
+    if (!source->owned && self->home->broker_contact == BROKER_ASKED)
+        return AUDIENCE_WAITING;
     VECTOR_EACH (each, source->consumers) {
         if (!stands_at(line, *each) || !needs_feed(*each))
             continue;

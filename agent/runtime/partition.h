@@ -81,6 +81,9 @@ struct partition {
     uint64_t measured_commit;
     size_t buffered_bytes; /* by its open transactions */
 
+    /* Whether `catalog` may lack changes: the broker has yet to answer, or cannot be reached. */
+    enum { BROKER_HEARD, BROKER_ASKED, BROKER_LOST } broker_contact;
+
     bool has_stopped; /* by damage or a failed write; it then does nothing more */
     error failure;
 };

@@ -183,3 +183,27 @@ def test_a_trigger_that_waits_for_a_mirror_does_not_hold_up_its_load(upstream, u
               INSERT INTO heard SELECT n FROM t WHERE n = NEW.n""")
     weir.sql("FLUSH")
     assert numbers(weir, "SELECT n FROM retained(heard) ORDER BY n") == list(range(1, 601))
+
+
+@pytest.mark.parametrize(("change", "expected"), [
+    ("DROP TRIGGER copy", []),
+    ("CREATE OR REPLACE TRIGGER copy ON s FOR EACH ROW INSERT INTO t VALUES (-NEW.n)", [-2, -1])])
+def test_an_agent_that_was_down_hears_of_a_change_to_its_trigger_first(weir, change, expected):
+    weir.sql("""CREATE STREAM s (n int); CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2');
+                CREATE TRIGGER copy ON s FOR EACH ROW INSERT INTO t VALUES (NEW.n); FLUSH""")
+    weir.agents["a2"].kill()
+    weir.sql(f"{change}; INSERT INTO s VALUES (1), (2)")
+    weir.agents["a2"].restart()
+    weir.sql("FLUSH")
+    assert numbers(weir, "SELECT n FROM t ORDER BY n") == expected
+
+
+def test_without_the_broker_triggers_go_on_and_flush_names_a_catalog_that_is_behind(weir):
+    weir.sql("""CREATE STREAM s (n int); CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2');
+                CREATE TRIGGER copy ON s FOR EACH ROW INSERT INTO t VALUES (NEW.n); FLUSH""")
+    weir.agents["a2"].kill()
+    weir.sql("CREATE STREAM other (n int); INSERT INTO s VALUES (1)")
+    weir.broker.kill()
+    weir.agents["a2"].restart()
+    wait_until(lambda: numbers(weir, "SELECT n FROM t") == [1])
+    assert "agent a2 cannot reach the broker" in weir.error("FLUSH")
