@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import wait_until
-from harness.mirroring import Relay, Source
+from harness.mirroring import Relay, Source, stop_weir
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0)"
 BEGINNING = "-infinity"
@@ -38,18 +38,12 @@ def versions(weir, columns="id, n"):
                      "ORDER BY id, _valid_from")
 
 
-def stop(weir, upstream):
-    weir.server.kill()
-    wait_until(lambda: not upstream.sql("SELECT FROM pg_replication_slots WHERE active "
-                                        "AND database = current_database()"), "the slot to be free")
-
-
 @pytest.mark.parametrize("gathered", [False, True])
 def test_each_change_is_valid_from_its_commit(upstream, weir, gathered):
     upstream.sql(TABLE)
     source = mirrored(weir, upstream)
     if gathered:
-        stop(weir, upstream)
+        stop_weir(weir, upstream)
     a, b, c, d, e, f = [commit(upstream, script) for script in [
         "UPDATE t SET n = 9 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 1",
         "UPDATE t SET id = 3 WHERE id = 2",
@@ -72,7 +66,7 @@ def test_values_that_are_not_sent_again_are_kept_also_under_a_new_key(upstream, 
                     ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
                     INSERT INTO t VALUES (1, 0, repeat('x', 9000))""")
     source = mirrored(weir, upstream)
-    stop(weir, upstream)
+    stop_weir(weir, upstream)
     a, b, c = [commit(upstream, f"UPDATE t SET {change}")
                for change in ["n = 1", "id = 2", "n = 2"]]
     weir.server.start().wait_ready()
@@ -110,7 +104,7 @@ def test_first_copy_that_is_redone_is_valid_from_the_beginning(upstream, weir):
 def test_later_copy_records_only_differences_from_its_own_time(upstream, weir):
     upstream.sql(f"{TABLE}, (3, 0)")
     source = mirrored(weir, upstream)
-    stop(weir, upstream)
+    stop_weir(weir, upstream)
     upstream.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "
                  "WHERE database = current_database()")
     lost = commit(upstream, "UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET id = 4 WHERE id = 2")

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from harness import wait_until
-from harness.mirroring import Relay, Source
+from harness.mirroring import Relay, Source, stop_weir
 from harness.postgres import LOGICAL, PASSWORD, Server
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"
@@ -15,12 +15,6 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)
 def flush_once_connected(weir):
     wait_until(lambda: weir.sql("FLUSH", status=None).returncode == 0,
                lambda: f"FLUSH: {weir.objects('SELECT * FROM weir.sources')}")
-
-
-def stop_weir(weir, upstream):
-    weir.server.kill()
-    wait_until(lambda: not upstream.sql("SELECT FROM pg_replication_slots WHERE active "
-                                        "AND database = current_database()"), "the slot to be free")
 
 
 @contextlib.contextmanager

@@ -8,6 +8,14 @@ import threading
 from .process import wait_until
 
 
+def stop_weir(weir, upstream):
+    """Waits for its senders to go: one that has yet to take the slot would still do so."""
+    weir.server.kill()
+    wait_until(lambda: not upstream.sql(
+        "SELECT FROM pg_stat_activity WHERE backend_type = 'walsender' "
+        "AND datname = current_database()"), "the slot to be free")
+
+
 class Source:
     """Its mirrors have the names of their tables, unless mirror() is told otherwise."""
 
