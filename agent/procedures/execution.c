@@ -75,11 +75,13 @@ value *evaluate_sql(interpreter *self, routine *owner, routine_sql *sql, arena *
     sql_outcome outcome;
     if (!execute_sql(self, owner, sql, 2, memory, &outcome))
         return NULL;
-    if (outcome.count == 1)
-        return evaluate_row(self, &sql->values, outcome.rows.items[0], 0, memory);
     if (outcome.count > 1) {
         error_fill(self->err, SQLSTATE_CARDINALITY, "the expression gives more than one row");
         return NULL;
+    }
+    if (outcome.count == 1) {
+        ASSERT(outcome.rows.items);
+        return evaluate_row(self, &sql->values, outcome.rows.items[0], 0, memory);
     }
     value *items = ARENA_ARRAY(memory, value, sql->values.count);
     for (size_t at = 0; at < sql->values.count; at++)

@@ -14,6 +14,7 @@ typedef struct {
 
 static void append_next(arguments *self, buffer *out)
 {
+    ASSERT(self->items);
     const value *item = &self->items[self->next];
     if (item->is_null)
         buffer_append_string(out, "<NULL>");

@@ -55,8 +55,8 @@ struct partition {
 
     uint64_t commit;
     int64_t commit_time_us;
-    int64_t
-        system_time_us; /* of the open commit: its time, unless a publisher gave an earlier one */
+    /* Of the open commit: its time, unless a publisher gave an earlier one. */
+    int64_t system_time_us;
     open_commit *open;
     arena *scratch; /* for one batch on its way through the views */
     /* Of that batch's first row, and of the next batch's; see agent/procedures/inbox.h. */
@@ -69,12 +69,12 @@ struct partition {
     uint64_t flushed_commit;
     /* The last that changed the catalog, or whether some table can be read. */
     uint64_t reshaped_in_commit;
+    interlude on_pause;
     /* Set while look-ups are served in the middle of other work; see partition_pause(). */
     bool is_interrupted;
-    interlude on_pause;
-    uint64_t logged_bytes; /* since the last checkpoint began */
-    checkpointer *checkpoints;
     bool has_dropped_history; /* since the last checkpoint began */
+    uint64_t logged_bytes;    /* the same */
+    checkpointer *checkpoints;
     int64_t next_retention_us;
     int64_t opened_at_us;
     size_t memory_bytes; /* of its tables and views, as of `measured_commit` */

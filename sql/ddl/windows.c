@@ -43,7 +43,7 @@ static bool define_extent(change *self, relation *window)
     if (!read_extent(self, written->size, written->is_by_time, &extent->size) ||
         (written->slide && !read_extent(self, written->slide, written->is_by_time, &extent->slide)))
         return false;
-    if (extent->slide > extent->size)
+    if (written->slide && extent->slide > extent->size)
         return change_fail(self, *written->slide, SQLSTATE_BAD_PARAMETER,
                            "a window cannot slide by more than its size, or rows would never be in "
                            "it");

@@ -56,7 +56,7 @@ static void any_appends_and_cuts_leave_the_rows_that_a_list_would_have(void **st
         batch_from_text(fields, "1, a, 1.50, t; 2, a text too long to lie inline, 2, f", memory),
         batch_from_text(fields, "NULL, b, NULL, t; - 4, NULL, 4, NULL; 5, '', 5, f", memory)};
     row_buffer rows = row_buffer_make(fields);
-    const char *list[MAX_ROWS + 3];
+    const char *list[MAX_ROWS + 3] = {0};
     rng chance = {1};
     for (uint32_t count = 0; count < MAX_ROWS;) {
         const batch *from = samples[rng_below(&chance, 2)];
