@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Cluster, Up  # noqa: E402
+from harness.dataflows import Scene  # noqa: E402
 from harness.postgres import LOGICAL, Server, find_programs  # noqa: E402
 
 
@@ -120,3 +121,13 @@ def shared():
     if not (path / "data").is_dir():
         pytest.skip(f"there are no data sets in {path}; set WEIR_SHARED")
     return path
+
+
+@pytest.fixture(scope="module")
+def pair(module_deploy):
+    return module_deploy(Up).start(agents=2)
+
+
+@pytest.fixture
+def scene(pair):
+    return Scene(pair)

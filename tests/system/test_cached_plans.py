@@ -39,11 +39,6 @@ def settled(connection, sql, *values):
     return first if isinstance(first, str) else first[-1]
 
 
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
-
-
 @pytest.fixture
 def here(pair):
     """A connection to the agent that has `accounts`."""

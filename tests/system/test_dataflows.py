@@ -5,18 +5,7 @@ import threading
 
 import pytest
 
-from harness import Up
 from harness.dataflows import Scene, lines
-
-
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
-
-
-@pytest.fixture
-def scene(pair):
-    return Scene(pair)
 
 
 @pytest.fixture(params=["strong", "weak"])

@@ -2,20 +2,10 @@
 
 import pytest
 
-from harness import Up, wait_until
-from harness.dataflows import Scene, lines
+from harness import wait_until
+from harness.dataflows import lines
 
 MANY = 10_000  # more rows than a frame has
-
-
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
-
-
-@pytest.fixture
-def scene(pair):
-    return Scene(pair)
 
 
 def count_batches(source, agent="a1", since=""):

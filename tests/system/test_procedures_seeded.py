@@ -13,7 +13,7 @@ from collections import Counter
 
 import psycopg2
 import pytest
-from harness import RequestError, Up
+from harness import RequestError
 
 TABLES = {"plain": "", "other": "", "past": ", history = true"}
 PAIRS = [("plain", "plain"), ("plain", "other"), ("other", "plain"), ("past", "other"),
@@ -180,11 +180,6 @@ def interleave(dice, clients, steps):
     for client in is_open:
         while is_open[client]:
             is_open[client] = next(client)
-
-
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
 
 
 @pytest.fixture

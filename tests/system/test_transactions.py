@@ -6,7 +6,7 @@ Most tests run twice: with the tables on the client's agent, and on another.
 import itertools
 
 import pytest
-from harness import RequestError, Up, wait_until
+from harness import RequestError, wait_until
 
 NUMBERS = itertools.count()
 
@@ -46,11 +46,6 @@ def make_relations(client, agent="a1"):
         "INSERT INTO {t} VALUES (1, 10, 'a'), (2, 20, 'a'), (3, 30, 'b')",
         "INSERT INTO {h} VALUES (1, 10), (2, 20)")
     return lambda: Connection(client, names)
-
-
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
 
 
 @pytest.fixture(params=["a1", "a2"], ids=["here", "elsewhere"])

@@ -4,7 +4,7 @@ import copy
 import random
 
 import pytest
-from harness import RequestError, Up
+from harness import RequestError
 
 KEYS = 8
 TABLES = "plain", "indexed", "past"
@@ -89,11 +89,6 @@ def run_client(connection, rng, model, outcomes):
         else:
             assert replay(steps, alone) and alone == snapshot
         outcomes.append("commit")
-
-
-@pytest.fixture(scope="module")
-def pair(module_deploy):
-    return module_deploy(Up).start(agents=2)
 
 
 @pytest.mark.parametrize("seed", range(2))
