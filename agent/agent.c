@@ -234,14 +234,14 @@ static int64_t give_output(agent *self)
 
 int64_t agent_step(agent *self)
 {
-    /* The sequence belongs to the thread, which need not be the one that made the agent. */
-    if (!self->has_stepped)
-        random_use(clock_random(self->host->clock));
     const uint64_t commit = self->home->commit;
-    /* Triggers can keep up with an input only once they have had a step. */
-    if (!self->has_stepped)
+    if (!self->has_stepped) {
+        /* The sequence belongs to the thread, which need not be the one that made the agent. */
+        random_use(clock_random(self->host->clock));
+        /* Triggers can keep up with an input only once they have had a step. */
         dataflows_step(self->home->flows);
-    self->has_stepped = true;
+        self->has_stepped = true;
+    }
     int64_t deadline_us = take_input(self);
     const bool is_durable = partition_flush(self->home);
     gateway_send_replies(self->door);

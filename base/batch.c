@@ -190,3 +190,12 @@ void batch_format_json(const batch *self, uint32_t row, buffer *out)
     }
     buffer_append_char(out, '}');
 }
+
+batch *batch_take_by_sign(const batch *self, bool deletes, arena *memory)
+{
+    uint32_t *listed = ARENA_ARRAY(memory, uint32_t, self->rows), count = 0;
+    for (uint32_t row = 0; row < self->rows; row++)
+        if (batch_deletes(self, row) == deletes)
+            listed[count++] = row;
+    return batch_take(self, listed, count, memory);
+}

@@ -78,6 +78,8 @@ uint32_t batch_count_events(const batch *self);
 /* The listed rows. Half of an update whose other half does not stay beside it becomes a plain
  * insert or delete. */
 batch *batch_take(const batch *self, const uint32_t *rows, uint32_t count, arena *memory);
+/* The rows that delete, or else the others. */
+batch *batch_take_by_sign(const batch *self, bool deletes, arena *memory);
 /* The same rule for signs alone. NULL if the batch has none. */
 uint8_t *batch_take_signs(const batch *self, const uint32_t *rows, uint32_t count, arena *memory);
 batch *batch_slice(const batch *self, uint32_t first, uint32_t count, arena *memory);

@@ -166,6 +166,11 @@ bool relation_is_window(const relation *self)
     return self->options.window.size > 0;
 }
 
+uint32_t relation_shown_columns(const relation *self)
+{
+    return self->schema.count - (relation_is_window(self) ? WINDOW_HIDDEN_COLUMNS : 0);
+}
+
 const char *relation_outside_option(const relation *self, const char *name)
 {
     VECTOR_EACH (option, self->outside.options)

@@ -153,6 +153,8 @@ bool relation_has_topic(const relation *self);
 bool relation_is_connector(const relation *self);
 bool relation_is_routine(const relation *self);
 bool relation_is_window(const relation *self);
+/* How many of its columns its user has made: all, but for a window's last two. */
+uint32_t relation_shown_columns(const relation *self);
 /* The text of that option in `outside`, or NULL. */
 const char *relation_outside_option(const relation *self, const char *name);
 /* For messages: "stream", "CTable", "plain view". */

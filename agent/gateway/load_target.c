@@ -21,10 +21,8 @@ bool load_target_check_writable(const relation *target, error *err)
 bool load_target_open(load_target *self, const catalog *known, const char *name, error *err)
 {
     const relation *found = catalog_require(known, name, err);
-    if (!found)
+    if (!found || !catalog_check_public(found, err))
         return false;
-    if (!catalog_check_public(found, err))
-        return NULL;
     if (!relation_has_topic(found))
         return error_set(err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",
                          found->name, relation_kind_name(found->kind));

@@ -246,12 +246,6 @@ static const struct {
     [STATEMENT_ADVANCE_WATERMARK] = {run_command, false},
 };
 
-bool refuse_cursor(request *asked)
-{
-    return error_set(&asked->err, SQLSTATE_WRONG_KIND,
-                     "this statement gives no rows, so it has no cursor; send it with \"exec\"");
-}
-
 bool check_first_attempt(request *asked)
 {
     return !map_flag(&asked->fields, "again") ||
@@ -262,7 +256,9 @@ bool check_first_attempt(request *asked)
 static bool check_gives_rows(request *asked, const statement *tree)
 {
     const bool returns = kinds[tree->kind].run == run_write && tree->write->returning;
-    return returns || kinds[tree->kind].gives_rows || refuse_cursor(asked);
+    return returns || kinds[tree->kind].gives_rows ||
+           error_set(&asked->err, SQLSTATE_WRONG_KIND,
+                     "this statement gives no rows, so it has no cursor; send it with \"exec\"");
 }
 
 static bool run(request *asked, bool wants_cursor)

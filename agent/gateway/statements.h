@@ -26,8 +26,6 @@ bool run_call(request *asked, invocation call);
 /* The same for the rows of RETURNING, which are in the arena. */
 bool open_returned(request *asked, invocation call, const batch *rows);
 
-/* Fails, as the statement that came by `open` gives no rows. */
-bool refuse_cursor(request *asked);
 /* Fails if a write is being sent again, and so may have been made. */
 bool check_first_attempt(request *asked);
 void answer_count(request *asked, uint64_t count);

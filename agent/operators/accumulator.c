@@ -92,3 +92,31 @@ column accumulator_results(accumulator *self, const void *states, const uint32_t
     }
     return results;
 }
+
+void accumulator_input_narrow(accumulator_input *input, const uint32_t *rows, uint32_t count,
+                              arena *memory)
+{
+    uint32_t *groups = ARENA_ARRAY(memory, uint32_t, count);
+    uint8_t *signs = input->signs ? ARENA_ARRAY(memory, uint8_t, count) : NULL;
+    for (uint32_t i = 0; i < count; i++)
+        groups[i] = input->groups[rows[i]];
+    for (uint32_t i = 0; signs && i < count; i++)
+        signs[i] = input->signs[rows[i]];
+    *input = (accumulator_input){groups, input->values, signs, count};
+}
+
+uint32_t *accumulator_input_drop_nulls(accumulator_input *input, arena *memory)
+{
+    uint32_t *rows = ARENA_ARRAY(memory, uint32_t, input->rows), count = 0;
+    for (uint32_t first = 0; first < input->rows; first += 64) {
+        uint64_t bits = ~input->values.nulls[first / 64];
+        if (input->rows - first < 64)
+            bits &= (UINT64_C(1) << (input->rows - first)) - 1;
+        for (; bits; bits &= bits - 1)
+            rows[count++] = first + (uint32_t)__builtin_ctzll(bits);
+    }
+    accumulator_input_narrow(input, rows, count, memory);
+    input->values.nulls = NULL;
+    input->values = column_take(&input->values, rows, count, memory);
+    return rows;
+}

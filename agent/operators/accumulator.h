@@ -18,6 +18,12 @@ typedef struct {
     uint32_t rows;
 } accumulator_input;
 
+/* Keeps the groups and signs of the listed rows, and leaves the values to the caller. */
+void accumulator_input_narrow(accumulator_input *input, const uint32_t *rows, uint32_t count,
+                              arena *memory);
+/* For values that have NULLs. Returns the rows that are left. */
+uint32_t *accumulator_input_drop_nulls(accumulator_input *input, arena *memory);
+
 /* 1 for an insert and -1 for a delete. */
 static inline int64_t input_weight(const accumulator_input *self, uint32_t row)
 {

@@ -98,36 +98,6 @@ uint32_t *group_set_resolve(group_set *self, const batch *evaluated, arena *memo
     return key_table_resolve(&self->table, evaluated->columns, evaluated->rows, memory);
 }
 
-/* Narrows the groups and signs to the listed rows. The caller sets the values. */
-static void narrow_input(accumulator_input *input, const uint32_t *rows, uint32_t count,
-                         arena *memory)
-{
-    uint32_t *groups = ARENA_ARRAY(memory, uint32_t, count);
-    uint8_t *signs = input->signs ? ARENA_ARRAY(memory, uint8_t, count) : NULL;
-    for (uint32_t i = 0; i < count; i++)
-        groups[i] = input->groups[rows[i]];
-    for (uint32_t i = 0; signs && i < count; i++)
-        signs[i] = input->signs[rows[i]];
-    *input = (accumulator_input){groups, input->values, signs, count};
-}
-
-/* Returns the rows that are left. */
-static uint32_t *drop_nulls(accumulator_input *input, arena *memory)
-{
-    uint32_t *rows = ARENA_ARRAY(memory, uint32_t, input->rows), count = 0;
-    for (uint32_t first = 0; first < input->rows; first += 64) {
-        uint64_t bits = ~input->values.nulls[first / 64];
-        if (input->rows - first < 64)
-            bits &= (UINT64_C(1) << (input->rows - first)) - 1;
-        for (; bits; bits &= bits - 1)
-            rows[count++] = first + (uint32_t)__builtin_ctzll(bits);
-    }
-    narrow_input(input, rows, count, memory);
-    input->values.nulls = NULL;
-    input->values = column_take(&input->values, rows, count, memory);
-    return rows;
-}
-
 /* Leaves the rows that bring a group its first of a value, or take its last. They carry the value
  * as it first came, so that 1.00 cannot be taken from a sum to which 1.0 was added. */
 static void drop_repeats(key_table *seen, const column *keys, bool retracts,
@@ -148,7 +118,7 @@ static void drop_repeats(key_table *seen, const column *keys, bool retracts,
         else if (counts[entries[row]] > 0)
             count += --counts[entries[row]] == 0;
     }
-    narrow_input(input, rows, count, memory);
+    accumulator_input_narrow(input, rows, count, memory);
     input->values = column_take(&seen->keys.columns[seen->keys.width - 1], passed, count, memory);
     if (!counts)
         return;
@@ -170,7 +140,7 @@ static void accumulate_call(group_set *self, uint32_t index, const batch *evalua
         .groups = groups, .signs = evaluated->signs, .rows = evaluated->rows};
     if (call->argument != NO_ARGUMENT)
         input.values = evaluated->columns[call->argument];
-    const uint32_t *rows = input.values.nulls ? drop_nulls(&input, memory) : NULL;
+    const uint32_t *rows = input.values.nulls ? accumulator_input_drop_nulls(&input, memory) : NULL;
     if (call->distinct) {
         uint32_t key_count = self->spec->keys.count;
         column *keys = ARENA_ARRAY(memory, column, key_count + 1);

@@ -32,16 +32,6 @@ totals *totals_new(const plan_node *node, arena *lasting)
     return self;
 }
 
-static void drop_nulls(accumulator_input *input, arena *memory)
-{
-    uint32_t *kept = ARENA_ARRAY(memory, uint32_t, input->rows), count = 0;
-    for (uint32_t row = 0; row < input->rows; row++)
-        if (!column_is_null(&input->values, row))
-            kept[count++] = row;
-    input->values = column_take(&input->values, kept, count, memory);
-    input->rows = count;
-}
-
 void totals_compute(totals *self, const batch *rows, column *results, evaluation *context)
 {
     arena *memory = context->memory;
@@ -52,7 +42,7 @@ void totals_compute(totals *self, const batch *rows, column *results, evaluation
         if (self->calls[at].argument)
             input.values = expr_evaluate(self->calls[at].argument, rows, context);
         if (input.values.nulls)
-            drop_nulls(&input, memory);
+            accumulator_input_drop_nulls(&input, memory);
         void *state = arena_zeroed(memory, gathering->kind->state_bytes);
         if (input.rows > 0 && context->failures.count == 0)
             gathering->kind->add(gathering, state, &input);

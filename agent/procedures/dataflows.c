@@ -61,14 +61,10 @@ static void fail_all(dataflows *self, const error *cause)
 
 static bool is_read_by_trigger(const dataflows *self, const topic *subject)
 {
-    VECTOR_EACH (each, self->triggers) {
-        const routine *action = (*each)->node.action;
-        if ((*each)->source == subject)
+    VECTOR_EACH (each, self->triggers)
+        if ((*each)->source == subject ||
+            routine_use_of((*each)->node.action, subject->definition->id))
             return true;
-        for (size_t at = 0; action && at < action->uses.count; at++)
-            if (action->uses.items[at].subject->id == subject->definition->id)
-                return true;
-    }
     return false;
 }
 

@@ -3,8 +3,6 @@
 #include "agent/procedures/reading.h"
 #include "agent/procedures/window.h"
 
-#define SQLSTATE_NULL_NOT_ALLOWED "22004"
-
 arena *interpreter_enter(interpreter *self)
 {
     if (self->depth == self->arenas.count)
@@ -64,6 +62,19 @@ value *evaluate_row(interpreter *self, const expr_list *list, const batch *rows,
     }
     if (context.failures.count == 0)
         return items;
+    *self->err = *context.failures.items[0].cause;
+    return NULL;
+}
+
+batch *evaluate_rows(interpreter *self, const expr_list *list, const schema *fields,
+                     const batch *rows, arena *memory)
+{
+    batch *made = batch_new_unfilled(fields, rows->rows, memory);
+    evaluation context = {.memory = memory, .now_us = self->data->rules.now_us};
+    for (uint32_t at = 0; at < fields->count; at++)
+        made->columns[at] = expr_evaluate(list->items[at], rows, &context);
+    if (context.failures.count == 0)
+        return made;
     *self->err = *context.failures.items[0].cause;
     return NULL;
 }
@@ -145,17 +156,14 @@ static bool write_rows(interpreter *self, const routine_sql *sql, draft *target,
                      &written, self->err))
         return false;
     *outcome = (sql_outcome){.count = written.count};
-    evaluation context = {.memory = memory, .now_us = self->data->rules.now_us};
     VECTOR_EACH (rows, written.rows) {
-        batch *returned = batch_new(sql->gives, (*rows)->rows, memory);
-        for (uint32_t at = 0; at < sql->gives->count; at++)
-            returned->columns[at] = expr_evaluate(sql->write->returned.items[at], *rows, &context);
+        batch *returned = evaluate_rows(self, &sql->write->returned, sql->gives, *rows, memory);
+        if (!returned)
+            return false;
         if (returned->rows > 0)
             ARENA_PUSH(memory, outcome->rows, returned);
     }
-    if (context.failures.count > 0)
-        *self->err = *context.failures.items[0].cause;
-    return context.failures.count == 0;
+    return true;
 }
 
 static bound_plan *bind_once(interpreter *self, routine_sql *sql, arena *memory)

@@ -27,6 +27,9 @@ value *evaluate_row(interpreter *self, const expr_list *list, const batch *rows,
                     arena *memory);
 /* The same for the statement of an expression, which may give no row, but not two. */
 value *evaluate_sql(interpreter *self, routine *owner, routine_sql *sql, arena *memory);
+/* An expression for each of the fields, over all the rows. NULL after an error. */
+batch *evaluate_rows(interpreter *self, const expr_list *list, const schema *fields,
+                     const batch *rows, arena *memory);
 
 bool assign(interpreter *self, routine *owner, uint32_t variable, const value *item);
 /* All at once, so that they may swap. With NULL for `items`, they become NULL. */

@@ -159,7 +159,8 @@ static flow run_for_range(interpreter *self, routine *owner, const step *loop, a
     if (!bounds)
         return FLOW_FAILED;
     if (bounds[0].is_null || bounds[1].is_null || bounds[2].is_null)
-        return on_if(error_set(self->err, "22004", "a bound of a FOR loop cannot be null"));
+        return on_if(error_set(self->err, SQLSTATE_NULL_NOT_ALLOWED,
+                               "a bound of a FOR loop cannot be null"));
     if (bounds[2].as_int <= 0)
         return on_if(error_set(self->err, SQLSTATE_BAD_PARAMETER,
                                "BY value of FOR loop must be greater than zero"));
@@ -255,14 +256,10 @@ static flow run_give(interpreter *self, routine *owner, const step *next, arena 
     if (!next->sql->needs_no_row &&
         !execute_sql(self, owner, next->sql, UINT64_MAX, memory, &outcome))
         return FLOW_FAILED;
-    evaluation context = {.memory = memory, .now_us = self->data->rules.now_us};
     VECTOR_EACH (rows, outcome.rows) {
-        batch *converted = batch_new(owner->result, (*rows)->rows, memory);
-        for (uint32_t at = 0; at < owner->result->count; at++)
-            converted->columns[at] = expr_evaluate(next->sql->values.items[at], *rows, &context);
-        if (context.failures.count > 0)
-            *self->err = *context.failures.items[0].cause;
-        if (context.failures.count > 0 || !give(self, converted))
+        const batch *converted =
+            evaluate_rows(self, &next->sql->values, owner->result, *rows, memory);
+        if (!converted || !give(self, converted))
             return FLOW_FAILED;
     }
     note_count(owner, outcome.count);

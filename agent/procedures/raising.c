@@ -40,7 +40,7 @@ static bool check_options(const step *raising, const arguments *given, error *er
     for (size_t at = raising->syntax->values.count; given->sql && at < given->sql->values.count;
          at++)
         if (given->items[at].is_null)
-            return error_set(err, "22004", "an option of RAISE cannot be null");
+            return error_set(err, SQLSTATE_NULL_NOT_ALLOWED, "an option of RAISE cannot be null");
     return true;
 }
 

@@ -97,15 +97,6 @@ static void mark_write(store *self, draft *to, const char *late_row)
                                    within ? transaction_count_writes(within) : 0, late_row});
 }
 
-static batch *without_deletes(const batch *rows, arena *memory)
-{
-    uint32_t *kept = ARENA_ARRAY(memory, uint32_t, rows->rows), count = 0;
-    for (uint32_t row = 0; row < rows->rows; row++)
-        if (!batch_deletes(rows, row))
-            kept[count++] = row;
-    return batch_take(rows, kept, count, memory);
-}
-
 static batch *as_stored(const topic *target, const batch *rows, arena *memory)
 {
     const relation *table = target->definition;
@@ -127,7 +118,7 @@ static batch *rows_written(const topic *target, const write_plan *how, batch *ro
 {
     if (!target->table || how->deletes || how->on_conflict == WRITE_SKIP)
         return changes;
-    batch *written = rows->signs ? without_deletes(rows, memory) : rows;
+    batch *written = rows->signs ? batch_take_by_sign(rows, false, memory) : rows;
     return how->unchanged ? as_stored(target, written, memory) : written;
 }
 

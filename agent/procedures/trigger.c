@@ -29,11 +29,8 @@ void trigger_destroy(trigger **self)
 
 bool trigger_writes(const trigger *self, const topic *target)
 {
-    const routine *action = self->node.action;
-    for (size_t at = 0; action && at < action->uses.count; at++)
-        if (action->uses.items[at].subject->id == target->definition->id)
-            return action->uses.items[at].is_written;
-    return false;
+    const relation_use *use = routine_use_of(self->node.action, target->definition->id);
+    return use && use->is_written;
 }
 
 /* What a running dataflow causes is part of its wave. */

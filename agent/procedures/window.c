@@ -287,7 +287,7 @@ bool window_insert(store *data, draft *stored, const batch *rows, slide_handler 
     window self = {.data = data,
                    .stored = stored,
                    .definition = definition,
-                   .number_at = definition->schema.count - WINDOW_HIDDEN_COLUMNS,
+                   .number_at = relation_shown_columns(definition),
                    .memory = memory,
                    .err = err,
                    .on_slide = on_slide,

@@ -13,17 +13,13 @@ typedef struct {
     evaluation context;
 } attempt;
 
-static bool is_one_empty_row(const plan_node *node)
-{
-    return node->kind == PLAN_VALUES && node->values.rows == 1 && node->schema.count == 0;
-}
-
 static bool finds_one_row(const plan_node *node, const relation *table)
 {
     switch (node->kind) {
     case PLAN_LOOKUP:
         return node->lookup.kind == JOIN_INNER && !node->lookup.summary && !table->is_bag &&
-               column_list_equal(node->lookup.index, table->key) && is_one_empty_row(node->input);
+               column_list_equal(node->lookup.index, table->key) &&
+               plan_is_one_empty_row(node->input);
     case PLAN_LIMIT:
         return node->limit.offset == 0 && node->limit.count != 0 &&
                finds_one_row(node->input, table);

@@ -13,21 +13,16 @@
 /* Lists of words, with a space after each. */
 static const char verbs[] =
     "abort alter begin call commit create delete describe do drop end erase explain flush insert "
-    "release "
-    "rollback savepoint select set show start suppose table update upsert values with ";
+    "release rollback savepoint select set show start suppose table update upsert values with ";
 /* Those that the lexer does not reserve. */
 static const char other_keywords[] =
     "add advance agents analyze batch between bigint boolean by bytea cascade changes close "
-    "conflict "
-    "ctable ctables dataflow dataflows date declare delete double each emit exists filter history "
-    "if index indexes insert integer "
-    "interval jsonb key loop materialized merge nothing now nulls numeric origin over partition "
-    "portion "
-    "precision procedure procedures raise real rename replace rhythm set since sink sinks slide "
-    "smallint source sources start stream "
+    "conflict ctable ctables dataflow dataflows date declare delete double each emit exists "
+    "filter history if index indexes insert integer interval jsonb key loop materialized merge "
+    "nothing now nulls numeric origin over partition portion precision procedure procedures raise "
+    "real rename replace rhythm set since sink sinks slide smallint source sources start stream "
     "streams system_time text time timestamp timestamptz transaction trigger triggers update uuid "
-    "valid_time values "
-    "varchar view views watermark windows zone ";
+    "valid_time values varchar view views watermark windows zone ";
 /* Functions that the planner itself knows, and pg_proc does not list. */
 static const char planned_functions[] =
     "avg bool_and bool_or coalesce count dense_rank first_value greatest lag last_value lead least "

@@ -48,11 +48,6 @@ static void write_watermark(const relation *stream, buffer *out)
     }
 }
 
-uint32_t recreate_column_count(const relation *definition)
-{
-    return definition->schema.count - (relation_is_window(definition) ? WINDOW_HIDDEN_COLUMNS : 0);
-}
-
 void recreate_extent(const relation *window, buffer *out)
 {
     const window_options *extent = &window->options.window;
@@ -71,7 +66,7 @@ void recreate_extent(const relation *window, buffer *out)
 
 static void write_columns(const relation *definition, arena *scratch, buffer *out)
 {
-    for (uint32_t i = 0; i < recreate_column_count(definition); i++) {
+    for (uint32_t i = 0; i < relation_shown_columns(definition); i++) {
         const field *source = &definition->schema.fields[i];
         buffer_append_string(out, i ? ",\n    " : " (\n    ");
         sql_quote_name(source->name, out);

@@ -6,8 +6,6 @@
 /* Appends the statements that make the relation and its indexes. It is no system relation. */
 void recreate_relation(const relation *definition, const catalog *relations, buffer *out);
 
-/* How many of its columns its user has made: all, but for a window's last two. */
-uint32_t recreate_column_count(const relation *definition);
 /* Appends a window's ROWS or RANGE clause. */
 void recreate_extent(const relation *window, buffer *out);
 /* Appends what follows DEFAULT, or nothing if the column has none. */

@@ -173,7 +173,7 @@ static void add_indexes(listing *self, const relation *each)
 
 static void add_columns(listing *self, const relation *each)
 {
-    for (uint32_t i = 0; i < recreate_column_count(each); i++) {
+    for (uint32_t i = 0; i < relation_shown_columns(each); i++) {
         const field *source = &each->schema.fields[i];
         add_text(self, source->name);
         add_text(self, type_format(source->type, self->memory));

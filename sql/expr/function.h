@@ -8,7 +8,6 @@
 #include "base/array.h"
 #include "sql/expr/expr.h"
 
-#define SQLSTATE_NULL_NOT_ALLOWED "22004"
 #define SQLSTATE_BAD_SUBSTRING "22011"
 #define SQLSTATE_BAD_REGEX "2201B"
 #define SQLSTATE_BAD_LOGARITHM "2201E"

@@ -281,6 +281,11 @@ struct plan_node {
     };
 };
 
+static inline bool plan_is_one_empty_row(const plan_node *node)
+{
+    return node->kind == PLAN_VALUES && node->values.rows == 1 && node->schema.count == 0;
+}
+
 /* Whether a PLAN_UPDATE gives that row's old half too. */
 static inline bool plan_updates_row(const plan_node *node, const column *is_update, uint32_t row)
 {

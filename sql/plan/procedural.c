@@ -42,7 +42,7 @@ const expr *procedural_bind_parameter(planner *self, const ast_expr *syntax)
 plan_node *procedural_bind_window(planner *self, const relation *window, int position, scope *names)
 {
     plan_node *scan = bind_scan(self, window, INPUT_ROWS, position, names);
-    const uint32_t shown = window->schema.count - WINDOW_HIDDEN_COLUMNS;
+    const uint32_t shown = relation_shown_columns(window);
     const expr *sides[] = {names->columns.items[shown].value,
                            expr_constant(TYPE(TYPE_BIGINT), (value){.as_int = 0}, self->memory)};
     names->columns.count = shown;

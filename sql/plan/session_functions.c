@@ -55,7 +55,8 @@ static const expr *answer_change(const question *self)
     const char *result = NULL;
     if (!planning->given.inferred) {
         if (!change.name)
-            return refuse(planning, 0, "22004", "set_config() needs the name of a setting");
+            return refuse(planning, 0, SQLSTATE_NULL_NOT_ALLOWED,
+                          "set_config() needs the name of a setting");
         result = self->facts->check(change.name, change.value, planning->memory, planning->err);
         if (!result)
             return NULL;

@@ -339,9 +339,7 @@ static plan_node *bind_insert(planner *self, const statement *insert, write_plan
     const ast_write *write = insert->write;
     const relation *target = result->target;
     bool *given = arena_zeroed(self->memory, target->schema.count);
-    const uint32_t shown =
-        target->schema.count - (relation_is_window(target) ? WINDOW_HIDDEN_COLUMNS : 0);
-    plan_node *rows = write_bind_rows(self, write, target, shown, given);
+    plan_node *rows = write_bind_rows(self, write, target, relation_shown_columns(target), given);
     if (!rows || !write_check_conflict_columns(self, write, target))
         return NULL;
     if (write->on_conflict == AST_DO_UPDATE)

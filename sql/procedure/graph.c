@@ -61,12 +61,8 @@ static void reach_views(building *self, bool *reached)
 
 static bool writes(const vertex *trigger, const relation *subject)
 {
-    for (size_t at = 0; trigger->node.action && at < trigger->node.action->uses.count; at++) {
-        const relation_use *use = &trigger->node.action->uses.items[at];
-        if (use->is_written && use->subject->id == subject->id)
-            return true;
-    }
-    return false;
+    const relation_use *use = routine_use_of(trigger->node.action, subject->id);
+    return use && use->is_written;
 }
 
 static void add_vertex(building *self, const relation *definition)

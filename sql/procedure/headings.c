@@ -128,7 +128,7 @@ static void declare_event(compiler *self)
     const bool is_stream = source->kind == RELATION_STREAM;
     schema *fields = &made->event_fields;
     fields->fields = ARENA_ARRAY(self->memory, field, source->schema.count + 2);
-    fields->count = source->schema.count - (relation_is_window(source) ? WINDOW_HIDDEN_COLUMNS : 0);
+    fields->count = relation_shown_columns(source);
     memcpy(fields->fields, source->schema.fields, fields->count * sizeof(field));
     if (is_stream) {
         fields->fields[fields->count++] = field_producer;

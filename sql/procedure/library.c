@@ -78,6 +78,14 @@ bool routine_writes(const routine *self)
     return false;
 }
 
+const relation_use *routine_use_of(const routine *self, uint64_t relation_id)
+{
+    for (size_t at = 0; self && at < self->uses.count; at++)
+        if (self->uses.items[at].subject->id == relation_id)
+            return &self->uses.items[at];
+    return NULL;
+}
+
 static void free_texts(void *resource)
 {
     routine *self = resource;

@@ -148,7 +148,7 @@ static bool borrow_fields(compiler *self, const ast_declaration *written, schema
     if (!model)
         return compiler_failed_at(self, written->relation.position);
     *fields = model->schema;
-    fields->count -= relation_is_window(model) ? WINDOW_HIDDEN_COLUMNS : 0;
+    fields->count = relation_shown_columns(model);
     if (written->kind == DECLARED_ROW_TYPE)
         return true;
     const int at = schema_find(fields, written->column.name);

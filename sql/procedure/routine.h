@@ -13,7 +13,7 @@ typedef VECTOR(const step *) step_list;
 typedef VECTOR(uint32_t) variable_list;
 
 /* Every routine has these after its parameters. */
-enum { VARIABLE_FOUND, VARIABLE_ROW_COUNT, VARIABLE_SQLSTATE, VARIABLE_SQLERRM, FIXED_VARIABLES };
+enum { VARIABLE_FOUND, VARIABLE_ROW_COUNT, VARIABLE_SQLSTATE, VARIABLE_SQLERRM };
 
 typedef struct {
     const ast_expr *name;
@@ -77,7 +77,6 @@ struct step {
     routine *callee;
     expr_list returned;
     const ast_step *syntax;
-    const char *code; /* of the condition that a RAISE names, or NULL */
 };
 
 typedef struct {
@@ -133,6 +132,8 @@ static inline value *routine_fixed(const routine *self, uint32_t which)
 }
 
 bool routine_writes(const routine *self);
+/* NULL if it does not use that relation, or is NULL itself as it could not be planned. */
+const relation_use *routine_use_of(const routine *self, uint64_t relation_id);
 
 /* A copy of the statement, planned for the values that the variables have now. */
 routine_sql *routine_plan_again(const routine *self, const routine_sql *sql, int64_t now_us,

@@ -135,11 +135,6 @@ static bool use_write(compiler *self, routine_sql *sql, int position)
     return true;
 }
 
-static bool is_one_empty_row(const plan_node *node)
-{
-    return node->kind == PLAN_VALUES && node->values.rows == 1 && node->schema.count == 0;
-}
-
 const expr *convert_value(compiler *self, const expr *item, sql_type type, int position)
 {
     if (type_equal(item->type, type))
@@ -156,7 +151,7 @@ bool convert_values(compiler *self, routine_sql *sql, schema types, int position
 {
     const plan_node *root = sql->rows->root;
     sql->needs_no_row = !sql->write && !sql->is_planned_each_time && sql->rows->inputs.count == 0 &&
-                        root->kind == PLAN_PROJECT && is_one_empty_row(root->input);
+                        root->kind == PLAN_PROJECT && plan_is_one_empty_row(root->input);
     sql->values = (expr_list){0};
     for (uint32_t at = 0; at < MAX(sql->gives->count, types.count); at++) {
         const expr *item =

@@ -310,7 +310,7 @@ static bool compile_raise(compiler *self, const ast_step *syntax, step_list *lis
     if (raise->is_bare && !self->is_in_handler)
         return compiler_fail(self, syntax->position, SQLSTATE_SYNTAX,
                              "RAISE without parameters can only stand in an exception handler");
-    if (raise->condition.text.name && !(made->code = code_of(self, &raise->condition)))
+    if (raise->condition.text.name && !code_of(self, &raise->condition))
         return false;
     ast_expr_list values = {0};
     VECTOR_EACH (each, syntax->values)

@@ -82,15 +82,6 @@ static bool check_rows(const writing *self, const batch *rows, error *err)
                         rows->rows, err);
 }
 
-static batch *rows_with_sign(const batch *rows, bool deletes, arena *memory)
-{
-    uint32_t *listed = ARENA_ARRAY(memory, uint32_t, rows->rows), count = 0;
-    for (uint32_t row = 0; row < rows->rows; row++)
-        if (batch_deletes(rows, row) == deletes)
-            listed[count++] = row;
-    return batch_take(rows, listed, count, memory);
-}
-
 static void give_back(const writing *self, const batch *rows)
 {
     if (rows->rows > 0)
@@ -105,7 +96,7 @@ static void give_back_written(const writing *self, const shadow *own, const batc
     const batch *source = self->how->on_conflict == WRITE_SKIP ? changes : rows;
     if (!source)
         return;
-    const batch *written = rows_with_sign(source, false, self->memory);
+    const batch *written = batch_take_by_sign(source, false, self->memory);
     give_back(self, self->how->unchanged ? shadow_rows_of(own, written, self->memory) : written);
 }
 

@@ -4,7 +4,6 @@
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
 
-#define SQLSTATE_NULL_VALUE "22004"
 #define SQLSTATE_BAD_FRAME_OFFSET "22013"
 
 static const ast_window *find_window(planner *self, const window_list *named, identifier name)
@@ -80,7 +79,7 @@ static bool bind_offset(planner *self, const ast_expr *syntax, type_id type, val
     if (!bind_constant(self, "a frame's offset", syntax, TYPE(type), offset))
         return false;
     if (offset->is_null)
-        return refuse(self, syntax->position, SQLSTATE_NULL_VALUE,
+        return refuse(self, syntax->position, SQLSTATE_NULL_NOT_ALLOWED,
                       "a frame's offset must not be NULL");
     return is_distance(type, offset) || refuse(self, syntax->position, SQLSTATE_BAD_FRAME_OFFSET,
                                                "a frame's offset must not be negative or NaN");
