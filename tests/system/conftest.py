@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Cluster, Up  # noqa: E402
 from harness.dataflows import Scene  # noqa: E402
+from harness.hosts import Network, why_no_hosts  # noqa: E402
 from harness.postgres import LOGICAL, Server, find_programs  # noqa: E402
 
 
@@ -65,6 +66,26 @@ def cluster(deploy):
             made.add_agent(name, *args)
         return made
     return start
+
+
+def running_network(tmp_path_factory):
+    if reason := why_no_hosts():
+        pytest.skip(reason)
+    return contextlib.closing(Network(tmp_path_factory.mktemp("hosts")))
+
+
+@pytest.fixture
+def network(tmp_path_factory):
+    """A private network for test hosts: `network.add("one")`. See harness/hosts.py."""
+    with running_network(tmp_path_factory) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_network(tmp_path_factory):
+    """The same for a module's tests to share."""
+    with running_network(tmp_path_factory) as made:
+        yield made
 
 
 def running_postgres(settings=()):

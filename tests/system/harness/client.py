@@ -34,8 +34,8 @@ class RequestError(Exception):
 class Requests:
     """One connection to a request port. Timestamps come as datetimes."""
 
-    def __init__(self, url):
-        self.socket = zmq.Context.instance().socket(zmq.DEALER)
+    def __init__(self, url, context=None):
+        self.socket = (context or zmq.Context.instance()).socket(zmq.DEALER)
         self.socket.linger = 0
         self.socket.connect(url)
 

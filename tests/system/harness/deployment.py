@@ -12,6 +12,19 @@ BROKER_OFFSET = 9
 CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL}
 
 
+def report_on(processes):
+    """Kills them, prints what each said, which pytest shows on failure, and fails on a crash."""
+    crashed = []
+    for each in reversed(processes):
+        each.kill()
+        said = each.all_stderr
+        if said:
+            print(f"--- {each.log.name}\n{said[-4000:]}")
+        if each.popen and (each.popen.returncode in CRASHES or "Sanitizer" in said):
+            crashed.append(each.log.name)
+    assert not crashed, f"crashed: {', '.join(crashed)}"
+
+
 class Deployment(Client):
     def __init__(self, directory):
         directory.mkdir(parents=True, exist_ok=True)
@@ -37,17 +50,8 @@ class Deployment(Client):
         return Client(self, self.port + AGENT_PORTS * self.names.index(name))
 
     def close(self):
-        """Prints what each process said, which pytest shows on failure, and fails on a crash."""
-        crashed = []
-        for each in reversed(self._processes):
-            each.kill()
-            said = each.all_stderr
-            if said:
-                print(f"--- {each.log.name}\n{said[-4000:]}")
-            if each.popen and (each.popen.returncode in CRASHES or "Sanitizer" in said):
-                crashed.append(each.log.name)
-        self._resources.close()
-        assert not crashed, f"crashed: {', '.join(crashed)}"
+        with self._resources:
+            report_on(self._processes)
 
 
 class Up(Deployment):
