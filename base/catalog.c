@@ -1,5 +1,6 @@
 #include "base/catalog.h"
 
+#include "base/partitions.h"
 #include "base/suggest.h"
 
 #define MAX_SYSTEM_COLUMNS 16
@@ -157,6 +158,8 @@ catalog *catalog_copy(const catalog *self)
         VECTOR_PUSH(copy->relations, relation_retain(*each));
     VECTOR_EACH (each, self->members)
         VECTOR_PUSH(copy->members, *each);
+    VECTOR_EACH (each, self->partitions)
+        VECTOR_PUSH(copy->partitions, *each);
     return copy;
 }
 
@@ -168,6 +171,7 @@ void catalog_destroy(catalog **self)
         relation_release(each);
     VECTOR_FREE((*self)->relations);
     VECTOR_FREE((*self)->members);
+    VECTOR_FREE((*self)->partitions);
     free(*self);
     *self = NULL;
 }
@@ -303,31 +307,17 @@ void catalog_remove(catalog *self, uint64_t id)
     VECTOR_REMOVE(self->relations, at);
 }
 
-static uint64_t add_rejected_stream(catalog *self, const char *agent)
-{
-    const relation *model = catalog_find_id(self, TOPIC_REJECTED);
-    ASSERT(model);
-    relation *stream = relation_copy(model);
-    if (self->members.count > 0) {
-        stream->id = self->next_id++;
-        stream->name = arena_printf(stream->memory, "weir.rejected_%s", agent);
-    }
-    stream->agent = arena_strdup(stream->memory, agent);
-    stream->version = self->version;
-    catalog_put(self, stream);
-    return stream->id;
-}
-
 void catalog_put_member(catalog *self, const member *joined)
 {
-    member updated = *joined;
-    VECTOR_EACH (each, self->members) {
-        if (strcmp(each->name, updated.name) == 0) {
-            updated.rejected_id = each->rejected_id;
-            *each = updated;
-            return;
-        }
+    member *known = (member *)catalog_find_member(self, joined->name);
+    if (known) {
+        const bool is_draining = known->is_draining;
+        *known = *joined;
+        known->is_draining = is_draining;
+        catalog_locate_partitions(self);
+        return;
     }
-    updated.rejected_id = add_rejected_stream(self, updated.name);
-    VECTOR_PUSH(self->members, updated);
+    VECTOR_PUSH(self->members, *joined);
+    if (!catalog_find_partition(self, joined->name))
+        catalog_add_partition(self, joined->name, joined);
 }

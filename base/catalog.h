@@ -11,7 +11,7 @@ enum {
     TOPIC_VIEWS = 3,     /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
                             unmatched_events, failed_events, missed_events */
     TOPIC_SOURCES = 4,   /* name, state, lag_bytes, error, agent, replicator */
-    TOPIC_REJECTED = 5,  /* at, topic, reason, raw; the first agent owns it */
+    TOPIC_REJECTED = 5,  /* at, topic, reason, raw; in the first partition */
     TOPIC_SINKS = 6,     /* name, state, lag_events, error, agent, replicator */
     TOPIC_MIRRORS = 7,   /* name, source, upstream, state, error */
     TOPIC_HISTORIES = 8, /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
@@ -23,8 +23,8 @@ enum {
 
 /* Where an agent takes requests, and where it publishes batches. */
 typedef struct {
-    char requests[128];
-    char live[128];
+    char requests[256];
+    char live[256];
 } endpoints;
 
 typedef struct {
@@ -34,17 +34,45 @@ typedef struct {
     int64_t pid;
     endpoints tcp;
     endpoints ipc; /* empty strings if it has none */
-    /* The stream in which it keeps its rejected rows. For the first agent that is weir.rejected.
-     * Each other agent has its own, named weir.rejected_NAME, which the first one copies in. */
-    uint64_t rejected_id;
+    /* What the partitions share that it runs beside its own. */
+    endpoints guest_tcp, guest_ipc;
+    bool is_draining; /* it is to give up its partitions, and gets no new ones */
 } member;
+
+#define MAX_PARTITION_NAME_BYTES 95
+#define MAX_PARTITIONS 4096
+#define MAX_REPLICAS 8
+
+/* A copy of a partition's files, on an agent other than its owner. */
+typedef struct {
+    char agent[MAX_NAME_BYTES + 1];
+    uint64_t disk_id;
+    bool is_in_sync;
+} replica;
+
+/* What is addressed, placed, replicated and moved; see base/partitions.h. */
+typedef struct {
+    char name[MAX_PARTITION_NAME_BYTES + 1];
+    char agent[MAX_NAME_BYTES + 1]; /* the owner, which is always a member */
+    uint64_t disk_id;               /* of the owner, when it became that */
+    uint64_t epoch;                 /* from 1; rises with each change of owner */
+    endpoints tcp, ipc;             /* follow from the owner's */
+    /* The stream in which it keeps its rejected rows. For the first partition that is
+     * weir.rejected. Each other has its own, named weir.rejected_NAME, which the first copies in.
+     * No two partitions ever have the same, even under one name. */
+    uint64_t rejected_id;
+    replica replicas[MAX_REPLICAS];
+    uint32_t replica_count;
+    char moving_to[MAX_NAME_BYTES + 1]; /* the agent that is to own it; or empty */
+} partition_entry;
 
 typedef struct {
     uint64_t cluster_id; /* 0 until an agent has heard from the broker */
     uint64_t version;
     uint64_t next_id;
-    VECTOR(relation *) relations; /* by rising id */
-    VECTOR(member) members;       /* in the order they first joined */
+    VECTOR(relation *) relations;       /* by rising id */
+    VECTOR(member) members;             /* in the order they first joined */
+    VECTOR(partition_entry) partitions; /* in the order they were made */
 } catalog;
 
 /* Version 0, with the system relations; weir.rejected has no owner yet. */
@@ -73,6 +101,5 @@ bool catalog_check_public(const relation *named, error *err);
 /* Takes the caller's reference, and replaces any relation with the same id. */
 void catalog_put(catalog *self, relation *definition);
 void catalog_remove(catalog *self, uint64_t id);
-/* Adds or updates a member. A new one gets its stream of rejected rows, marked with the catalog's
- * present version. */
+/* Adds or updates a member. A new one gets a partition of its name, unless there is one. */
 void catalog_put_member(catalog *self, const member *joined);

@@ -42,7 +42,7 @@ relation *relation_copy(const relation *self)
     copy->memory = memory;
     copy->references = 1;
     copy->name = copy_text(self->name, memory);
-    copy->agent = copy_text(self->agent, memory);
+    copy->partition = copy_text(self->partition, memory);
     copy->query = copy_text(self->query, memory);
     copy->statement = copy_text(self->statement, memory);
     copy->schema = *schema_copy(&self->schema, memory);
@@ -100,7 +100,7 @@ relation *relation_timeline(const relation *table)
     /* To users the two are one relation, so messages and subscribers have one name for them. */
     self->name = copy_text(table->name, memory);
     self->kind = RELATION_CTABLE;
-    self->agent = copy_text(table->agent, memory);
+    self->partition = copy_text(table->partition, memory);
     self->options = table->options;
     self->options.history = false;
     self->options.ttl_us = 0;

@@ -86,7 +86,7 @@ struct relation {
     uint64_t version; /* of the catalog that last changed it */
     const char *name; /* with "weir." before it for a system relation */
     relation_kind kind;
-    const char *agent; /* the owner; NULL for a system table, of which each agent has its own */
+    const char *partition; /* NULL for a system table, of which each partition has its own */
     relation_options options;
 
     schema schema;
@@ -118,13 +118,13 @@ struct relation {
      * revisions. Its owner keeps its rows in a history, and not in memory. Users never name it. */
     uint64_t timeline_of;
 
-    /* A mirror is a CTable with the id of its source, whose `agent` it shares. A sink has one of
-     * `inputs`, no query, and that input's `agent`. */
+    /* A mirror is a CTable with the id of its source, whose `partition` it shares. A sink has one
+     * of `inputs`, no query, and that input's `partition`. */
     uint64_t source_id;
     outside_link outside;
 
     /* A routine is kept as the statement that made it, and is planned against the catalog as it is.
-     * Of the three only a trigger has an `agent`, and its source as its one input. */
+     * Of the three only a trigger has a `partition`, and its source as its one input. */
     const char *statement;
     bool is_for_each_batch;
 

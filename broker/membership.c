@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/partitions.h"
+
 /* So that weir.rejected_NAME can be written in SQL. */
 #define MAX_AGENT_NAME_BYTES (MAX_NAME_BYTES - (sizeof "rejected_" - 1))
 
@@ -13,6 +15,13 @@ static bool check_name(const char *name, error *err)
                          "\"%s\" cannot name an agent: use 1 to %zu letters, digits, dots, hyphens "
                          "and underscores",
                          name, MAX_AGENT_NAME_BYTES);
+    if (partition_name_is_shard(name))
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent, since a shard's partition is named so",
+                         name);
+    if (name[0] == '.')
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent, since it starts with a dot", name);
     return true;
 }
 
@@ -57,5 +66,7 @@ bool membership_is_current(const catalog *cluster, const member *agent)
 {
     const member *known = catalog_find_member(cluster, agent->name);
     return known && known->pid == agent->pid && strcmp(known->host, agent->host) == 0 &&
-           same_endpoints(&known->tcp, &agent->tcp) && same_endpoints(&known->ipc, &agent->ipc);
+           same_endpoints(&known->tcp, &agent->tcp) && same_endpoints(&known->ipc, &agent->ipc) &&
+           same_endpoints(&known->guest_tcp, &agent->guest_tcp) &&
+           same_endpoints(&known->guest_ipc, &agent->guest_ipc);
 }

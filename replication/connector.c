@@ -1,3 +1,4 @@
+#include "base/partitions.h"
 #include "replication/connector_state.h"
 #include "topics/directory.h"
 
@@ -53,17 +54,20 @@ void connector_destroy(connector **self)
 /* An agent that offers a socket file listens only on loopback, and so is on this host. */
 static const char *agent_endpoint(const connector *self)
 {
-    const member *agent = catalog_find_member(self->newest, connector_definition(self)->agent);
-    ASSERT(agent);
-    const char *ipc = agent->ipc.requests;
-    return *ipc && access(ipc + strlen("ipc://"), W_OK) == 0 ? ipc : agent->tcp.requests;
+    const partition_entry *home =
+        catalog_find_partition(self->newest, connector_definition(self)->partition);
+    ASSERT(home);
+    const char *ipc = catalog_find_member(self->newest, home->agent)->ipc.requests;
+    return *ipc && access(ipc + strlen("ipc://"), W_OK) == 0 ? home->ipc.requests
+                                                             : home->tcp.requests;
 }
 
 bool connector_open(connector *self, bool to_run, error *err)
 {
     if (to_run)
         relation_release(&self->draft);
-    const char *name = arena_printf(self->scratch, "agent %s", connector_definition(self)->agent);
+    const char *name = arena_printf(self->scratch, "agent %s",
+                                    catalog_agent_of(self->newest, connector_definition(self)));
     self->agent = channel_new(&self->host, agent_endpoint(self), name, err);
     if (self->agent && to_run)
         self->attending.link = channel_new(&self->host, agent_endpoint(self), name, err);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/partitions.h"
+
 /* An agent that restarts has forgotten the last hold. */
 #define HOLD_EVERY_US SECOND_US
 #define CHORES_EVERY_US (50 * MILLISECOND_US)
@@ -57,11 +59,11 @@ static int64_t now_us(const sink *self)
 /* By the same transport as the connector's own channel. */
 static const endpoints *find_owner(const sink *self)
 {
-    const member *agent = catalog_find_member(connector_catalog(self->owner),
-                                              connector_definition(self->owner)->agent);
+    const partition_entry *home = catalog_find_partition(
+        connector_catalog(self->owner), connector_definition(self->owner)->partition);
     const bool is_near =
-        strcmp(channel_endpoint(connector_agent(self->owner)), agent->ipc.requests) == 0;
-    return is_near ? &agent->ipc : &agent->tcp;
+        strcmp(channel_endpoint(connector_agent(self->owner)), home->ipc.requests) == 0;
+    return is_near ? &home->ipc : &home->tcp;
 }
 
 /* DDL keeps a sink's columns and key. Were they to go, rows would silently get NULLs. */
@@ -85,7 +87,8 @@ static bool subscribe(sink *self, error *err)
     const relation *definition = connector_definition(self->owner);
     subscriber_options options = {
         .topic_id = self->input->id,
-        .owner_name = arena_printf(self->scratch, "agent %s", definition->agent),
+        .owner_name = arena_printf(self->scratch, "agent %s",
+                                   catalog_agent_of(connector_catalog(self->owner), definition)),
         .owner = *find_owner(self),
         .start = {.kind = FROM_VIEW, .position = self->terms.position, .view_id = definition->id},
         .is_table = self->input->kind == RELATION_CTABLE};

@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#include "base/partitions.h"
+
 static void pack_flag(map_writer *map, const char *key, bool flag)
 {
     if (flag)
@@ -104,7 +106,7 @@ static void pack_definition(buffer *out, const relation *self, extent wanted)
     pack_uint(map_key(&map, "version"), self->version);
     pack_string(map_key(&map, "name"), self->name);
     pack_uint(map_key(&map, "kind"), self->kind);
-    pack_optional(&map, "agent", self->agent);
+    pack_optional(&map, "partition", self->partition);
     pack_options(&map, &self->options);
     if (wanted == WITHOUT_COLUMNS)
         return;
@@ -316,7 +318,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->version = map_uint(&map, "version");
     self->name = map_string(&map, "name");
     self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_DATAFLOW);
-    self->agent = map_string_or(&map, "agent", NULL);
+    self->partition = map_string_or(&map, "partition", NULL);
     self->options.durable = map_flag(&map, "durable");
     self->options.retention_us = map_int(&map, "retention_us");
     self->options.retention_bytes = map_int_or(&map, "retention_bytes", 0);
@@ -350,7 +352,11 @@ void pack_member(buffer *out, const member *agent)
     pack_string(map_key(&map, "live"), agent->tcp.live);
     pack_string(map_key(&map, "ipc_requests"), agent->ipc.requests);
     pack_string(map_key(&map, "ipc_live"), agent->ipc.live);
-    pack_uint(map_key(&map, "rejected_id"), agent->rejected_id);
+    pack_string(map_key(&map, "guest_requests"), agent->guest_tcp.requests);
+    pack_string(map_key(&map, "guest_live"), agent->guest_tcp.live);
+    pack_string(map_key(&map, "guest_ipc_requests"), agent->guest_ipc.requests);
+    pack_string(map_key(&map, "guest_ipc_live"), agent->guest_ipc.live);
+    pack_flag(&map, "draining", agent->is_draining);
 }
 
 static void map_copy_string(map_reader *map, const char *key, char *out, size_t capacity)
@@ -379,9 +385,67 @@ bool unpack_member(const msgpack_object *object, member *out, error *err)
     map_copy_string(&map, "live", out->tcp.live, sizeof out->tcp.live);
     map_copy_string(&map, "ipc_requests", out->ipc.requests, sizeof out->ipc.requests);
     map_copy_string(&map, "ipc_live", out->ipc.live, sizeof out->ipc.live);
-    out->rejected_id = map_uint(&map, "rejected_id");
+    endpoints *tcp = &out->guest_tcp, *ipc = &out->guest_ipc;
+    map_copy_string(&map, "guest_requests", tcp->requests, sizeof tcp->requests);
+    map_copy_string(&map, "guest_live", tcp->live, sizeof tcp->live);
+    map_copy_string(&map, "guest_ipc_requests", ipc->requests, sizeof ipc->requests);
+    map_copy_string(&map, "guest_ipc_live", ipc->live, sizeof ipc->live);
+    out->is_draining = map_flag(&map, "draining");
     arena_destroy(&memory);
     return !map.failed || error_context(err, "description of an agent");
+}
+
+static void pack_partition(buffer *out, const partition_entry *entry)
+{
+    map_writer map = map_begin(out);
+    pack_string(map_key(&map, "name"), entry->name);
+    pack_string(map_key(&map, "agent"), entry->agent);
+    pack_uint(map_key(&map, "disk_id"), entry->disk_id);
+    pack_uint(map_key(&map, "epoch"), entry->epoch);
+    pack_uint(map_key(&map, "rejected_id"), entry->rejected_id);
+    pack_string(map_key(&map, "moving_to"), entry->moving_to);
+    pack_array(map_key(&map, "replicas"), entry->replica_count);
+    for (uint32_t i = 0; i < entry->replica_count; i++) {
+        map_writer copy = map_begin(out);
+        pack_string(map_key(&copy, "agent"), entry->replicas[i].agent);
+        pack_uint(map_key(&copy, "disk_id"), entry->replicas[i].disk_id);
+        pack_flag(&copy, "in_sync", entry->replicas[i].is_in_sync);
+    }
+}
+
+static bool unpack_replica(const msgpack_object *object, arena *memory, replica *out, error *err)
+{
+    map_reader map = map_read(object, memory, err);
+    map_copy_string(&map, "agent", out->agent, sizeof out->agent);
+    out->disk_id = map_uint(&map, "disk_id");
+    out->is_in_sync = map_flag(&map, "in_sync");
+    return !map.failed;
+}
+
+/* Adds it to a catalog that has its members. */
+static bool unpack_partition(const msgpack_object *object, catalog *out, error *err)
+{
+    arena *memory = arena_new();
+    map_reader map = map_read(object, memory, err);
+    partition_entry entry = {0};
+    map_copy_string(&map, "name", entry.name, sizeof entry.name);
+    map_copy_string(&map, "agent", entry.agent, sizeof entry.agent);
+    entry.disk_id = map_uint(&map, "disk_id");
+    entry.epoch = map_uint(&map, "epoch");
+    entry.rejected_id = map_uint(&map, "rejected_id");
+    map_copy_string(&map, "moving_to", entry.moving_to, sizeof entry.moving_to);
+    const msgpack_object_array replicas = map_array(&map, "replicas");
+    bool ok = !map.failed &&
+              (replicas.size <= MAX_REPLICAS ||
+               error_set(err, SQLSTATE_LIMIT, "it has more than %d replicas", MAX_REPLICAS)) &&
+              (catalog_find_member(out, entry.agent) ||
+               error_set(err, SQLSTATE_PROTOCOL, "its owner is not a member"));
+    for (uint32_t i = 0; ok && i < replicas.size; i++)
+        ok = unpack_replica(&replicas.ptr[i], memory, &entry.replicas[entry.replica_count++], err);
+    if (ok)
+        VECTOR_PUSH(out->partitions, entry);
+    arena_destroy(&memory);
+    return ok || error_context(err, "partition \"%s\"", entry.name);
 }
 
 static void pack_changes(buffer *out, const catalog *source, uint64_t since, extent wanted)
@@ -393,6 +457,9 @@ static void pack_changes(buffer *out, const catalog *source, uint64_t since, ext
     pack_array(map_key(&map, "members"), source->members.count);
     VECTOR_EACH (agent, source->members)
         pack_member(out, agent);
+    pack_array(map_key(&map, "partitions"), source->partitions.count);
+    VECTOR_EACH (entry, source->partitions)
+        pack_partition(out, entry);
 
     /* Each entry is a definition, or only the id of one that has not changed. */
     pack_array(map_key(&map, "relations"), source->relations.count);
@@ -454,6 +521,7 @@ catalog *unpack_catalog(const msgpack_object *object, const catalog *base, error
     out->version = map_uint(&map, "version");
     out->next_id = map_uint(&map, "next_id");
     msgpack_object_array members = map_array(&map, "members");
+    msgpack_object_array partitions = map_array(&map, "partitions");
     msgpack_object_array relations = map_array(&map, "relations");
 
     bool ok = !map.failed;
@@ -462,6 +530,9 @@ catalog *unpack_catalog(const msgpack_object *object, const catalog *base, error
         ok = unpack_member(&members.ptr[i], &agent, err);
         VECTOR_PUSH(out->members, agent);
     }
+    for (uint32_t i = 0; ok && i < partitions.size; i++)
+        ok = unpack_partition(&partitions.ptr[i], out, err);
+    catalog_locate_partitions(out);
     for (uint32_t i = 0; ok && i < relations.size; i++)
         ok = unpack_entry(&relations.ptr[i], base, out, err);
     if (!ok) {

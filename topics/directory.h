@@ -12,9 +12,9 @@ relation *unpack_relation(const msgpack_object *object, error *err);
 void pack_member(buffer *out, const member *agent);
 bool unpack_member(const msgpack_object *object, member *out, error *err);
 
-/* What a holder of version `since` needs to have this catalog: the members, the id of every
- * relation, and the definitions that changed later. From 0 that is everything. System relations
- * are sent without their columns, which catalog_new() knows. */
+/* What a holder of version `since` needs to have this catalog: the members, the partitions, the id
+ * of every relation, and the definitions that changed later. From 0 that is everything. System
+ * relations are sent without their columns, which catalog_new() knows. */
 void pack_catalog(buffer *out, const catalog *source, uint64_t since);
 /* These two alone include each `outside.secret`, and are for the broker's file and the replication
  * agent. */

@@ -12,7 +12,7 @@
 
 bool connector_is_on(const relation *definition, relation_kind kind, const char *agent)
 {
-    return definition->kind == kind && strcmp(definition->agent, agent) == 0;
+    return definition->kind == kind && strcmp(definition->partition, agent) == 0;
 }
 
 typedef struct {
@@ -165,12 +165,13 @@ bool handle_catch_up(request *asked)
     return !asked->fields.failed && request_defer(asked, step_catch_up, NULL, self);
 }
 
-static void pack_row(buffer *out, const relation *definition, const roster_entry *entry)
+static void pack_row(buffer *out, const catalog *relations, const relation *definition,
+                     const roster_entry *entry)
 {
     const bool is_down = !entry || roster_entry_is_down(entry);
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "name"), definition->name);
-    pack_string(map_key(&row, "agent"), definition->agent);
+    pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     pack_string(map_key(&row, "state"), is_down ? "down" : entry->state);
     if (is_down) {
         pack_string(map_key(&row, "error"),
@@ -193,7 +194,8 @@ static void pack_rows(buffer *out, partition *home, relation_kind kind, const ch
     pack_array(out, count);
     VECTOR_EACH (each, home->catalog->relations)
         if (connector_is_on(*each, kind, agent))
-            pack_row(out, *each, is_own ? roster_find(&home->roster, (*each)->id) : NULL);
+            pack_row(out, home->catalog, *each,
+                     is_own ? roster_find(&home->roster, (*each)->id) : NULL);
 }
 
 void connectors_pack_report(map_writer *report, const gateway *door, const char *agent, bool is_own)

@@ -72,9 +72,9 @@ static void send_round(eraser *self, stage next)
     pack_bool(map_key(&fields, "sinks"), next != STAGE_VIEWS);
     pack_bool(map_key(&fields, "files"), next == STAGE_FILES);
     self->stage = next;
-    VECTOR_EACH (agent, relations->members) {
+    VECTOR_EACH (each, relations->partitions) {
         error err;
-        if (peers_call(self->door->cluster, agent->name, buffer_slice(&question),
+        if (peers_call(self->door->cluster, each->name, buffer_slice(&question),
                        (call_timeouts){CONNECT_US, 0}, on_answer, self, &err))
             self->waiting_calls++;
         else

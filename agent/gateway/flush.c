@@ -120,7 +120,7 @@ static bool step_await(request *asked, void *state)
     head_list own = {0};
     VECTOR_EACH (each, home->topics) {
         const topic *it = *each;
-        if (it->owned && it->definition->agent)
+        if (it->owned && it->definition->partition)
             ARENA_PUSH(asked->memory, own,
                        (topic_head){it->definition->id, it->head.seq, it->watermark_us});
     }
@@ -186,8 +186,8 @@ static bool send_round(request *asked, flush *self)
     self->received = (head_list){0};
     self->has_begun = self->all_reached = true;
     bool ok = true;
-    VECTOR_EACH (agent, asked->door->home->catalog->members) {
-        ok = ok && peers_call(asked->door->cluster, agent->name, buffer_slice(&question),
+    VECTOR_EACH (each, asked->door->home->catalog->partitions) {
+        ok = ok && peers_call(asked->door->cluster, each->name, buffer_slice(&question),
                               (call_timeouts){CONNECT_US, 0}, on_await, asked, &asked->err);
         self->waiting++;
     }
@@ -211,10 +211,10 @@ static bool send_catch_up(request *asked, flush *self, relation_kind kind)
     pack_uint(map_key(&fields, "version"), self->catalog_version);
     pack_bool(map_key(&fields, "sinks"), kind == RELATION_SINK);
     bool ok = true;
-    VECTOR_EACH (agent, relations->members) {
-        if (!holds_any(relations, kind, agent->name))
+    VECTOR_EACH (each, relations->partitions) {
+        if (!holds_any(relations, kind, each->name))
             continue;
-        ok = ok && peers_call(asked->door->cluster, agent->name, buffer_slice(&question),
+        ok = ok && peers_call(asked->door->cluster, each->name, buffer_slice(&question),
                               (call_timeouts){CONNECT_US, 0}, on_answer, asked, &asked->err);
         self->waiting++;
     }

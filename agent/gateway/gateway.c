@@ -96,7 +96,7 @@ bool gateway_check_serving(const gateway *self, error *err)
         *err = home->failure;
         return false;
     }
-    if (!catalog_find_member(home->catalog, home->name))
+    if (!catalog_find_partition(home->catalog, home->name))
         return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not reached its broker yet",
                          home->name);
     return true;

@@ -57,7 +57,7 @@ static const relation *find_source(request *asked, uint64_t id)
         error_fill(&asked->err, SQLSTATE_WRONG_KIND, "%s is no source", source->name);
     else if (!partition_owns(home, source))
         error_fill(&asked->err, SQLSTATE_WRONG_AGENT, "the mirrors of %s are on agent %s, not %s",
-                   source->name, source->agent, home->name);
+                   source->name, catalog_agent_of(home->catalog, source), home->name);
     else
         return source;
     return NULL;

@@ -10,7 +10,7 @@
 bool plan_reads_census(const plan *source)
 {
     VECTOR_EACH (input, source->inputs)
-        if (!input->relation->agent)
+        if (!input->relation->partition)
             return true;
     return false;
 }
@@ -25,12 +25,12 @@ static const char *best_agent(const plan *source)
         return NULL;
     VECTOR_EACH (input, source->inputs)
         if (input->mode == INPUT_LOOKUP && input->relation->timeline_of)
-            return input->relation->agent;
+            return input->relation->partition;
     VECTOR_EACH (input, source->inputs) {
         if (input->mode == INPUT_LOOKUP)
-            return input->relation->agent;
+            return input->relation->partition;
         if (!best || input->mode != INPUT_WATERMARK)
-            best = input->relation->agent;
+            best = input->relation->partition;
     }
     return best;
 }
@@ -80,7 +80,7 @@ static bool find_loading(request *asked, const plan *source, const topic **loadi
 placement place_plan(request *asked, const invocation *call, const plan *source,
                      const relation *target)
 {
-    const char *agent = target ? target->agent : best_agent(source);
+    const char *agent = target ? target->partition : best_agent(source);
     request_handler *again = call->wants_cursor ? handle_open : handle_exec;
     const topic *loading = NULL;
     bool ok;

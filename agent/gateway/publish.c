@@ -248,7 +248,7 @@ bool handle_publish(request *asked)
         !transaction_enter_publication(asked, named))
         return false;
     if (!partition_owns(asked->door->home, named) && !map_has(&asked->fields, "topic_id"))
-        return request_forward(asked, named->agent, NULL);
+        return request_forward(asked, named->partition, NULL);
 
     topic *target = request_owned_topic(asked);
     const bool has_frame = map_has(&asked->fields, "batch");

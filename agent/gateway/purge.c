@@ -124,7 +124,7 @@ static void answer(request *asked, const purge *self)
                        (topic_head){head->topic_id, table->head.seq, table->watermark_us});
     }
     const topic *rejected =
-        partition_topic(home, catalog_find_member(home->catalog, home->name)->rejected_id);
+        partition_topic(home, catalog_find_partition(home->catalog, home->name)->rejected_id);
     map_writer fields = request_reply(asked);
     pack_heads(map_key(&fields, "heads"), &own);
     pack_bool(map_key(&fields, "rejected"), rejected->first_seq < rejected->head.seq);

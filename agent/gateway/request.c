@@ -263,6 +263,6 @@ topic *request_owned_topic(request *self)
         return partition_topic(home, named->id);
     if (named)
         error_fill(&self->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
-                   named->name, named->agent, home->name);
+                   named->name, catalog_agent_of(home->catalog, named), home->name);
     return NULL;
 }

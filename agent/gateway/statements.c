@@ -113,7 +113,7 @@ static bool run_advance(request *asked, const invocation *call)
         return false;
     }
     if (!partition_owns(home, stream))
-        return request_forward(asked, stream->agent, NULL);
+        return request_forward(asked, stream->partition, NULL);
 
     topic *target = partition_topic(home, stream->id);
     value to = {0};

@@ -7,6 +7,16 @@
 #define MAX_READ_BYTES (8 << 20)
 #define MAX_BOOKMARK_BYTES 255
 
+/* The agent that runs a partition, with the endpoints at which it does. */
+static void pack_owner(buffer *out, const catalog *relations, const char *name)
+{
+    const partition_entry *entry = catalog_find_partition(relations, name);
+    member owner = *catalog_find_member(relations, entry->agent);
+    owner.tcp = entry->tcp;
+    owner.ipc = entry->ipc;
+    pack_member(out, &owner);
+}
+
 bool handle_describe(request *asked)
 {
     const partition *home = asked->door->home;
@@ -16,8 +26,7 @@ bool handle_describe(request *asked)
     const bool is_local = partition_owns(home, named);
     map_writer answer = request_reply(asked);
     pack_relation(map_key(&answer, "relation"), catalog_followed(home->catalog, named));
-    pack_member(map_key(&answer, "owner"),
-                catalog_find_member(home->catalog, is_local ? home->name : named->agent));
+    pack_owner(map_key(&answer, "owner"), home->catalog, is_local ? home->name : named->partition);
     pack_bool(map_key(&answer, "local"), is_local);
     return true;
 }

@@ -360,7 +360,7 @@ static void append_rejected(partition *self)
     open_commit *open = self->open;
     if (open->rejected.count == 0)
         return;
-    const member *me = catalog_find_member(self->catalog, self->name);
+    const partition_entry *me = catalog_find_partition(self->catalog, self->name);
     topic *target = partition_topic(self, me->rejected_id);
     commit_group_events(self, false);
 

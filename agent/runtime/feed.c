@@ -50,9 +50,9 @@ static bool start_local(feed *self, topic_start start, error *err)
 
 static bool start_remote(feed *self, topic_start start, error *err)
 {
-    self->owner = *peers_endpoints(self->cluster, self->source->agent);
+    self->owner = *peers_endpoints(self->cluster, self->source->partition);
     const subscriber_options options = {.topic_id = self->source->id,
-                                        .owner_name = self->source->agent,
+                                        .owner_name = self->source->partition,
                                         .owner = self->owner,
                                         .start = start,
                                         .finite = self->finite,
@@ -168,7 +168,7 @@ static delivery next_remote(feed *self, error *err)
 {
     if (self->catalog_version != self->home->catalog->version) {
         self->catalog_version = self->home->catalog->version;
-        const endpoints *owner = peers_endpoints(self->cluster, self->source->agent);
+        const endpoints *owner = peers_endpoints(self->cluster, self->source->partition);
         if (strcmp(owner->requests, self->owner.requests) != 0) {
             self->owner = *owner;
             if (!subscriber_redirect(self->remote, owner, err))

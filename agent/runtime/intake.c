@@ -381,10 +381,10 @@ int64_t intake_step(intake *self)
     return MIN(copies_us, feeds_us);
 }
 
-static bool is_held_at(const view_input *input, const member *owner)
+static bool is_held_at(const view_input *input, const partition_entry *owner)
 {
     return input->mode == INPUT_EVENTS && !input->source->owned &&
-           strcmp(input->source->definition->agent, owner->name) == 0;
+           strcmp(input->source->definition->partition, owner->name) == 0;
 }
 
 /* A view may read one stream twice, and needs it from the earlier of its places. */
@@ -397,7 +397,7 @@ static uint64_t needed_seq(const view *reader, const topic *source)
     return needed;
 }
 
-static void send_holds_to(intake *self, const member *owner)
+static void send_holds_to(intake *self, const partition_entry *owner)
 {
     buffer holds = {0};
     size_t count = 0;
@@ -426,7 +426,7 @@ static void send_holds_to(intake *self, const member *owner)
 
 void intake_send_holds(intake *self)
 {
-    VECTOR_EACH (owner, self->home->catalog->members)
+    VECTOR_EACH (owner, self->home->catalog->partitions)
         send_holds_to(self, owner);
 }
 

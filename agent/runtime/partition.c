@@ -109,9 +109,9 @@ view *partition_view(const partition *self, uint64_t id)
 
 bool partition_owns(const partition *self, const relation *definition)
 {
-    if (!definition->agent)
+    if (!definition->partition)
         return definition->kind == RELATION_CTABLE;
-    return strcmp(definition->agent, self->name) == 0;
+    return strcmp(definition->partition, self->name) == 0;
 }
 
 spool partition_spool(const partition *self)

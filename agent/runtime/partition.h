@@ -11,6 +11,7 @@
 #include "agent/runtime/roster.h"
 #include "agent/runtime/view.h"
 #include "base/limits.h"
+#include "base/partitions.h"
 #include "base/spool.h"
 #include "topics/commit_log.h"
 #include "topics/message.h"

@@ -34,9 +34,9 @@ void peers_destroy(peers **self)
 
 const endpoints *peers_endpoints(const peers *self, const char *name)
 {
-    const member *agent = catalog_find_member(self->home->catalog, name);
-    ASSERT(agent);
-    return self->use_ipc && agent->ipc.requests[0] ? &agent->ipc : &agent->tcp;
+    const partition_entry *entry = catalog_find_partition(self->home->catalog, name);
+    ASSERT(entry);
+    return self->use_ipc && entry->ipc.requests[0] ? &entry->ipc : &entry->tcp;
 }
 
 static channel *channel_to(peers *self, const char *name, error *err)

@@ -143,7 +143,7 @@ static batch *run(attempt *self, const plan_node *node)
 
 static bool can_read(const partition *home, const topic *source, lookup_reach reach)
 {
-    if (home->has_stopped || !source || !source->owned || !source->definition->agent ||
+    if (home->has_stopped || !source || !source->owned || !source->definition->partition ||
         mirror_in_the_way(home, source))
         return false;
     if (reach == LOOK_AT_ALL)

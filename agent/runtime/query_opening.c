@@ -21,14 +21,15 @@ static topic_start start_of(const plan *source, const plan_input *input)
 static bool is_snapshot_at(const plan_input *input, const char *agent)
 {
     const relation *table = input->relation;
-    return table->kind == RELATION_CTABLE && table->agent && strcmp(table->agent, agent) == 0;
+    return table->kind == RELATION_CTABLE && table->partition &&
+           strcmp(table->partition, agent) == 0;
 }
 
 /* A query that ends reads the tables of another agent as of one commit too (promise 6). */
 static snapshot_set set_of(const query *self, uint32_t number)
 {
     const plan_input *inputs = self->plan->inputs.items;
-    const char *agent = inputs[number].relation->agent;
+    const char *agent = inputs[number].relation->partition;
     if (self->plan->continuous || !is_snapshot_at(&inputs[number], agent))
         return (snapshot_set){0};
     uint64_t *ids = ARENA_ARRAY(self->memory, uint64_t, self->plan->inputs.count);
@@ -98,13 +99,13 @@ static bool bind_copy(query *self, query_input *input, input_binding *binding, e
     if (self->plan->continuous)
         return error_set(err, SQLSTATE_UNSUPPORTED,
                          "this push query joins a history on agent %s; send it to that agent",
-                         input->source->agent);
+                         input->source->partition);
     input->copied_versions = history_copy_new(self->home, input->source);
     return wanted->versions.is_latest || schema_find_id(&wanted->schema, COLUMN_ID_SYSTEM_TO) < 0 ||
            error_set(err, SQLSTATE_UNSUPPORTED,
                      "an AS OF join to a history on another agent (%s) has no _system_to; leave "
                      "that column out",
-                     input->source->agent);
+                     input->source->partition);
 }
 
 static bool open_input(query *self, const peers *cluster, uint32_t number, error *err)

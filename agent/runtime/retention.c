@@ -117,7 +117,7 @@ static bool has_own_room(partition *self, topic *target, error *err)
                              "%s is at its retention_bytes (%" PRId64 "), and %s %s on agent %s "
                              "has not read its oldest events yet",
                              target->definition->name, target->definition->options.retention_bytes,
-                             reader->query ? "view" : "trigger", reader->name, reader->agent);
+                             reader->query ? "view" : "trigger", reader->name, reader->partition);
     }
     return true;
 }

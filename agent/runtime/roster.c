@@ -18,7 +18,7 @@ void roster_tick(roster *self, const catalog *relations, const char *agent)
         if (!catalog_find_id(relations, self->items[at].connector_id))
             VECTOR_REMOVE(*self, at);
     VECTOR_EACH (each, relations->relations) {
-        if (relation_is_connector(*each) && strcmp((*each)->agent, agent) == 0) {
+        if (relation_is_connector(*each) && strcmp((*each)->partition, agent) == 0) {
             roster_entry *entry = roster_find(self, (*each)->id);
             entry->silent_ticks += !roster_entry_is_down(entry);
         }

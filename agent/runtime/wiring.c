@@ -4,11 +4,11 @@
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/rhythm/analysis.h"
 
-/* The first agent gathers the rows that each other agent rejects. */
+/* The first partition gathers the rows that each other rejects. */
 static bool is_rejected_outbox(const catalog *relations, uint64_t id)
 {
-    VECTOR_EACH (agent, relations->members)
-        if (agent->rejected_id == id)
+    VECTOR_EACH (each, relations->partitions)
+        if (each->rejected_id == id)
             return id != TOPIC_REJECTED;
     return false;
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/partitions.h"
 #include "sql/ddl.h"
 
 bool change_locate(change *self, int position)
@@ -175,6 +176,8 @@ catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, 
         catalog_destroy(&self.next);
     else if (!self.changed)
         self.next->version = before->version;
+    else
+        catalog_drop_empty_partitions(self.next);
     arena_destroy(&self.scratch);
     return self.next;
 }

@@ -62,7 +62,7 @@ static bool define_mirror(change *self, relation *made)
         return false;
     made->kind = RELATION_CTABLE;
     made->source_id = source->id;
-    made->agent = keep(made, source->agent);
+    made->partition = keep(made, source->partition);
     made->outside.system = keep(made, source->outside.system);
     return options_apply(self, made, self->ddl->options) && history_check(self, made);
 }
@@ -73,7 +73,7 @@ static bool define_sink(change *self, relation *made)
     const relation *input = catalog_require(self->next, from.name, self->err);
     if (!input || !catalog_check_public(input, self->err))
         return change_locate(self, from.position);
-    if (!relation_has_topic(input) || !input->agent)
+    if (!relation_has_topic(input) || !input->partition)
         return change_fail(self, from, SQLSTATE_WRONG_KIND,
                            "a sink reads a stream or a CTable, and \"%s\" is a %s", from.name,
                            relation_has_topic(input) ? "system table"
@@ -81,7 +81,7 @@ static bool define_sink(change *self, relation *made)
     ARENA_PUSH(made->memory, made->inputs,
                relation_copy_alone(catalog_followed(self->next, input)));
     made->kind = RELATION_SINK;
-    made->agent = keep(made, input->agent);
+    made->partition = keep(made, input->partition);
     made->since_now = self->ddl->since_now;
     return define_connector(self, made);
 }

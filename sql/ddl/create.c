@@ -110,13 +110,13 @@ static bool define_query(change *self, relation *view)
 static bool check_near_histories(change *self, const relation *view)
 {
     VECTOR_EACH (input, view->inputs) {
-        if (!(*input)->timeline_of || strcmp((*input)->agent, view->agent) == 0)
+        if (!(*input)->timeline_of || strcmp((*input)->partition, view->partition) == 0)
             continue;
         return change_fail(self, self->ddl->name, SQLSTATE_BAD_DEFINITION,
                            "a view runs where the histories that it reads are, and that of \"%s\" "
                            "is on agent %s, not %s; give the view and those tables one agent",
                            catalog_find_id(self->next, (*input)->timeline_of)->name,
-                           (*input)->agent, view->agent);
+                           (*input)->partition, view->partition);
     }
     return true;
 }
@@ -125,19 +125,20 @@ bool create_place(change *self, relation *made)
 {
     if (made->kind == RELATION_PLAIN_VIEW)
         return true;
-    const char *owner = made->agent;
+    const char *owner = made->partition;
     VECTOR_EACH (input, made->inputs)
         if (!owner && (*input)->timeline_of)
-            owner = (*input)->agent;
+            owner = (*input)->partition;
     if (!owner && made->inputs.count) {
         const relation *first = catalog_find_id(self->next, made->inputs.items[0]->id);
-        owner = first ? first->agent : NULL;
+        owner = first ? first->partition : NULL;
     }
-    if (!owner && !self->next->members.count)
+    if (!owner && !self->next->partitions.count)
         return error_set(self->err, SQLSTATE_UNAVAILABLE,
                          "no agent has joined the cluster yet, so \"%s\" has nowhere to go",
                          made->name);
-    made->agent = arena_strdup(made->memory, owner ? owner : self->next->members.items[0].name);
+    made->partition =
+        arena_strdup(made->memory, owner ? owner : self->next->partitions.items[0].name);
     return check_near_histories(self, made);
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "base/partitions.h"
 #include "base/quantity.h"
 #include "base/suggest.h"
 #include "base/value_text.h"
@@ -52,13 +53,14 @@ static bool read_size(change *self, const option *which, relation *owner, identi
 static bool read_agent(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)which;
-    if (owner->agent && strcmp(owner->agent, setting.name) != 0)
+    if (owner->partition && strcmp(owner->partition, setting.name) != 0)
         return change_fail(self, setting, SQLSTATE_BAD_PARAMETER, "a %s, which is on agent %s",
                            owner->source_id ? "mirror stays with its source"
                                             : "sink stays with its input",
-                           owner->agent);
-    if (catalog_find_member(self->next, setting.name)) {
-        owner->agent = arena_strdup(owner->memory, setting.name);
+                           owner->partition);
+    if (catalog_find_partition(self->next, setting.name) &&
+        !partition_name_is_shard(setting.name)) {
+        owner->partition = arena_strdup(owner->memory, setting.name);
         return true;
     }
     buffer names = {0};
@@ -292,7 +294,7 @@ void options_format(const relation *owner, buffer *out)
 {
     relation_options defaults = RELATION_DEFAULTS, actual = owner->options;
     buffer_append_string(out, " WITH (agent = ");
-    sql_quote_literal(slice_of(owner->agent), out);
+    sql_quote_literal(slice_of(owner->partition), out);
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
     format_column(owner, "batch_column", actual.batch_column, out);

@@ -180,7 +180,7 @@ static void write_window(const relation *window, arena *scratch, buffer *out)
     buffer_append_char(out, ' ');
     recreate_extent(window, out);
     buffer_append_string(out, " WITH (agent = ");
-    sql_quote_literal(slice_of(window->agent), out);
+    sql_quote_literal(slice_of(window->partition), out);
     buffer_append_char(out, ')');
 }
 
@@ -205,7 +205,7 @@ static void write_relation(const relation *definition, const catalog *relations,
         buffer_append_char(out, ' ');
         rhythm_format(&definition->options.rhythm, out);
     }
-    if (definition->agent)
+    if (definition->partition)
         options_format(definition, out);
     if (definition->query)
         buffer_printf(out, " AS\n%s", definition->query);

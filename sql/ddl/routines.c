@@ -30,13 +30,13 @@ static bool is_the_new_one(const change *self, const relation *entry)
 
 static bool check_agent(const relation *trigger, const routine *action, error *err)
 {
-    return trigger->kind != RELATION_TRIGGER || !action->agent ||
-           strcmp(action->agent, trigger->agent) == 0 ||
+    return trigger->kind != RELATION_TRIGGER || !action->partition ||
+           strcmp(action->partition, trigger->partition) == 0 ||
            error_set(err, SQLSTATE_UNSUPPORTED,
                      "trigger %s runs on agent %s, but \"%s\" is on %s; a trigger runs where its "
                      "relations are, so create it anew without an agent",
-                     trigger->name, trigger->agent, action->uses.items[0].subject->name,
-                     action->agent);
+                     trigger->name, trigger->partition, action->uses.items[0].subject->name,
+                     action->partition);
 }
 
 static bool can_run(library *routines, const relation *entry, error *err)
@@ -144,14 +144,15 @@ static bool place_trigger(change *self, relation *made, const routine *action, c
             ARENA_PUSH(self->scratch, placing, *option);
     if (!options_apply(self, made, placing))
         return false;
-    if (!made->agent)
-        made->agent = arena_strdup(made->memory, action->agent ? action->agent
-                                                 : old         ? old->agent
-                                                               : action->source->agent);
+    if (!made->partition)
+        made->partition = arena_strdup(made->memory, action->partition ? action->partition
+                                                     : old             ? old->partition
+                                                                       : action->source->partition);
     made->since_now = old ? old->since_now : !syntax->since_start;
     made->is_for_each_batch = syntax->unit == EACH_BATCH;
-    if (old && (!relation_reads(old, action->source->id) || strcmp(old->agent, made->agent) != 0 ||
-                old->is_for_each_batch != made->is_for_each_batch))
+    if (old &&
+        (!relation_reads(old, action->source->id) || strcmp(old->partition, made->partition) != 0 ||
+         old->is_for_each_batch != made->is_for_each_batch))
         return change_fail(self, self->ddl->name, SQLSTATE_BAD_DEFINITION,
                            "OR REPLACE keeps the trigger's place in its source, so the source, FOR "
                            "EACH and the agent must stay as they are; else DROP it first");

@@ -1,4 +1,5 @@
 /* SHOW and DESCRIBE. */
+#include "base/partitions.h"
 #include "sql/ddl.h"
 #include "sql/ddl/change.h"
 #include "sql/ddl/recreate.h"
@@ -41,7 +42,7 @@ static void add_stream(listing *self, const relation *each)
     if (each->kind != RELATION_STREAM)
         return;
     add_text(self, each->name);
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     add_flag(self, each->query);
     options_format_duration(each->options.retention_us, &self->text);
     add_written(self);
@@ -52,7 +53,7 @@ static void add_ctable(listing *self, const relation *each)
     if (each->kind != RELATION_CTABLE || relation_is_window(each))
         return;
     add_text(self, each->name);
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     add_flag(self, each->query);
     recreate_columns(each, each->key, &self->text);
     add_written(self);
@@ -64,14 +65,14 @@ static void add_view(listing *self, const relation *each)
         return;
     add_text(self, each->name);
     add_text(self, relation_kind_name(each->kind));
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     add_text(self, each->query);
 }
 
 static void add_connector(listing *self, const relation *each)
 {
     add_text(self, each->name);
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     add_text(self, each->outside.system);
     add_text(self, each->outside.address);
 }
@@ -97,7 +98,7 @@ static void add_window(listing *self, const relation *each)
     if (!relation_is_window(each))
         return;
     add_text(self, each->name);
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     recreate_extent(each, &self->text);
     add_written(self);
 }
@@ -127,7 +128,7 @@ static void add_trigger(listing *self, const relation *each)
         return;
     const relation *dataflow = dataflow_of(self->relations, each);
     add_text(self, each->name);
-    add_text(self, each->agent);
+    add_text(self, catalog_agent_of(self->relations, each));
     add_text(self, catalog_find_id(self->relations, each->inputs.items[0]->id)->name);
     add_text(self, units[ddl->routine->unit]);
     add_text(self, dataflow ? dataflow->name : NULL);

@@ -148,12 +148,12 @@ static bool check_pair(const building *self, const vertex *from, vertex *to)
 {
     const relation *first = from->node.definition, *second = to->node.definition;
     const relation *source = source_of(self, to);
-    if (strcmp(first->agent, second->agent) != 0)
+    if (strcmp(first->partition, second->partition) != 0)
         return error_set(
             self->err, SQLSTATE_UNSUPPORTED,
             "a transaction stays on one agent, but trigger %s runs on %s and %s on "
             "%s; put their relations on one agent, or end the TRANSACTION between them",
-            first->name, first->agent, second->name, second->agent);
+            first->name, first->partition, second->name, second->partition);
     if (!leads_to(self, from, to))
         return true;
     const char *obstacle = !writes(from, source)          ? "is a view, which cannot be undone"

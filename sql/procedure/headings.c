@@ -109,7 +109,7 @@ static bool find_source(compiler *self)
     const relation *source = made->source = catalog_require(made->relations, name.name, self->err);
     if (!source)
         return compiler_failed_at(self, name.position);
-    if (!relation_has_topic(source) || !source->agent)
+    if (!relation_has_topic(source) || !source->partition)
         return compiler_fail(
             self, name.position, SQLSTATE_WRONG_KIND,
             "a trigger is on a stream, a CTable or a window, and \"%s\" is a %s", name.name,

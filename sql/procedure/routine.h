@@ -120,7 +120,7 @@ struct routine {
 
     VECTOR(relation_use) uses;
     const relation *batch_of; /* the stream that it reads as a batch, or NULL */
-    const char *agent;        /* that has all it uses; NULL if it uses nothing */
+    const char *partition;    /* that has all it uses; NULL if it uses nothing */
     bool needs_snapshot;      /* it uses a history or retained events, which a commit cannot read */
     int64_t time_limit_us;    /* the longest that it or a callee asks for, or 0 */
     uint32_t depth;           /* of calls below it */

@@ -4,21 +4,21 @@
 static bool settle_agent(compiler *self, const relation *subject, int position)
 {
     routine *made = self->made;
-    if (!subject->agent)
+    if (!subject->partition)
         return compiler_fail(self, position, SQLSTATE_UNSUPPORTED,
                              "a procedure cannot read the system table \"%s\", which is made "
                              "afresh for each query",
                              subject->name);
-    if (!made->agent)
-        made->agent = subject->agent;
-    if (strcmp(made->agent, subject->agent) == 0)
+    if (!made->partition)
+        made->partition = subject->partition;
+    if (strcmp(made->partition, subject->partition) == 0)
         return true;
     return compiler_fail(self, position, SQLSTATE_UNSUPPORTED,
                          "a transaction stays on one agent, but \"%s\" is on %s and \"%s\" is on "
                          "%s; create both WITH (agent = '%s'), or insert into a stream here and "
                          "let a trigger on that stream do the rest there",
-                         made->uses.items[0].subject->name, made->agent, subject->name,
-                         subject->agent, made->agent);
+                         made->uses.items[0].subject->name, made->partition, subject->name,
+                         subject->partition, made->partition);
 }
 
 static bool add_use(compiler *self, relation_use use, int position)

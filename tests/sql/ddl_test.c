@@ -17,13 +17,13 @@ static int set_up(void **state)
 static void definitions_hold_what_was_written(void **state)
 {
     const relation *trades = find("trades"), *symbols = find("symbols");
-    assert_string_equal(trades->agent, "a2");
+    assert_string_equal(trades->partition, "a2");
     assert_int_equal(trades->watermark_delay_us, 5 * SECOND_US);
     assert_int_equal(trades->options.retention_us, 2 * HOUR_US);
     assert_int_equal(trades->options.retention_bytes, 64 << 20);
     assert_string_equal(trades->schema.fields[1].default_text, "2");
     assert_true(trades->schema.fields[3].is_event_time && trades->schema.fields[3].default_now);
-    assert_string_equal(symbols->agent, "a1");
+    assert_string_equal(symbols->partition, "a1");
     assert_true(symbols->schema.fields[0].not_null);
     assert_int_equal(symbols->version, cluster->version);
 }
@@ -90,8 +90,8 @@ static void a_view_goes_with_its_first_input(void **state)
 {
     run("CREATE STREAM big AS SELECT size, sector FROM trades JOIN symbols USING (symbol) -- c");
     run("CREATE MATERIALIZED VIEW up AS SELECT count(*) FROM weir.rejected");
-    assert_string_equal(find("big")->agent, "a2");
-    assert_string_equal(find("up")->agent, "a1");
+    assert_string_equal(find("big")->partition, "a2");
+    assert_string_equal(find("up")->partition, "a1");
     assert_null(strstr(find("big")->query, "--"));
 }
 

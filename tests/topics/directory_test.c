@@ -56,7 +56,7 @@ static void whole_catalog_survives(void **state)
     assert_int_equal(table->indexes.items[0].columns.ids[0], 2);
     assert_int_equal(table->options.retention_bytes, 99);
     assert_string_equal(catalog_find_member(copy, "a2")->ipc.live, "ipc://l");
-    assert_string_equal(catalog_find(copy, "weir.rejected")->agent, "a1");
+    assert_string_equal(catalog_find(copy, "weir.rejected")->partition, "a1");
     assert_string_equal(catalog_find(copy, "weir.rejected_a2")->schema.fields[3].name, "raw");
     catalog_destroy(&source);
     catalog_destroy(&empty);

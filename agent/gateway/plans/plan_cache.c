@@ -107,7 +107,7 @@ static bool have_same_operators(const plan_node *a, const plan_node *b)
 static bool reads_only_stored_rows(const plan *source)
 {
     VECTOR_EACH (input, source->inputs)
-        if (input->relation->timeline_of || !input->relation->agent)
+        if (input->relation->timeline_of || !input->relation->partition)
             return false;
     return !source->continuous;
 }

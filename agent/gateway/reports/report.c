@@ -8,28 +8,29 @@
 #include "agent/runtime/timeline.h"
 #include "topics/events.h"
 
-static map_writer begin_shard_row(buffer *out, const relation *definition)
+static map_writer begin_shard_row(buffer *out, const catalog *relations, const relation *definition)
 {
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "topic"), definition->name);
     pack_int(map_key(&row, "shard"), 0);
-    pack_string(map_key(&row, "agent"), definition->agent);
+    pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     pack_string(map_key(&row, "kind"), definition->kind == RELATION_STREAM ? "stream" : "ctable");
     return row;
 }
 
-static map_writer begin_view_row(buffer *out, const relation *definition, const char *state)
+static map_writer begin_view_row(buffer *out, const catalog *relations, const relation *definition,
+                                 const char *state)
 {
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "name"), definition->name);
-    pack_string(map_key(&row, "agent"), definition->agent);
+    pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     pack_string(map_key(&row, "state"), state);
     return row;
 }
 
-static void pack_shard(buffer *out, const topic *shard)
+static void pack_shard(buffer *out, const catalog *relations, const topic *shard)
 {
-    map_writer row = begin_shard_row(out, shard->definition);
+    map_writer row = begin_shard_row(out, relations, shard->definition);
     pack_uint(map_key(&row, "events"), shard->head.seq - 1);
     pack_uint(map_key(&row, "bytes"), shard->bytes);
     pack_uint(map_key(&row, "retained_events"), shard->head.seq - shard->first_seq);
@@ -52,7 +53,7 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
                         : it->is_paused                   ? "paused"
                         : view_is_running(it) && !awaited ? "running"
                                                           : "waiting";
-    map_writer row = begin_view_row(out, it->output->definition, state);
+    map_writer row = begin_view_row(out, door->home->catalog, it->output->definition, state);
     pack_uint(map_key(&row, "lag_events"), intake_lag(door->inputs, it));
     pack_uint(map_key(&row, "state_bytes"), memory_of_view(it));
     pack_uint(map_key(&row, "late_events"), counts.late_events);
@@ -69,10 +70,12 @@ static void pack_view(buffer *out, const gateway *door, const view *it)
     pack_string(map_key(&row, "error"), it->has_failed ? it->failure.message : NULL);
 }
 
-static void pack_analysis(buffer *out, const relation *definition, const analysis *it)
+static void pack_analysis(buffer *out, const catalog *relations, const relation *definition,
+                          const analysis *it)
 {
     const analysis_stats counts = analysis_statistics(it);
-    map_writer row = begin_view_row(out, definition, counts.failure ? "failed" : "running");
+    map_writer row =
+        begin_view_row(out, relations, definition, counts.failure ? "failed" : "running");
     pack_uint(map_key(&row, "lag_events"), counts.lag_events);
     pack_uint(map_key(&row, "state_bytes"), counts.state_bytes);
     pack_uint(map_key(&row, "late_events"), 0);
@@ -103,11 +106,12 @@ static void pack_mirror(buffer *out, const catalog *relations, const relation *d
 }
 
 /* `table` is NULL if its agent does not answer. */
-static void pack_history(buffer *out, const relation *definition, const topic *table)
+static void pack_history(buffer *out, const catalog *relations, const relation *definition,
+                         const topic *table)
 {
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "name"), definition->name);
-    pack_string(map_key(&row, "agent"), definition->agent);
+    pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     if (!table)
         return;
     const history *held = table->timeline->history;
@@ -126,7 +130,7 @@ static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
            !definition->timeline_of && !relation_is_window(definition) &&
-           strcmp(definition->agent, agent) == 0;
+           strcmp(definition->partition, agent) == 0;
 }
 
 static bool is_view_of(const relation *definition, const char *agent)
@@ -158,18 +162,18 @@ void report_pack(map_writer *report, const gateway *door, const char *agent, boo
     pack_array(out, shards);
     VECTOR_EACH (each, home->catalog->relations) {
         if (is_shard_of(*each, agent) && is_own)
-            pack_shard(out, partition_topic(home, (*each)->id));
+            pack_shard(out, home->catalog, partition_topic(home, (*each)->id));
         else if (is_shard_of(*each, agent))
-            begin_shard_row(out, *each);
+            begin_shard_row(out, home->catalog, *each);
     }
     pack_array(map_key(report, "views"), views);
     VECTOR_EACH (each, home->catalog->relations) {
         if (is_view_of(*each, agent) && is_own && relation_has_rhythm(*each))
-            pack_analysis(out, *each, partition_analysis(home, (*each)->id));
+            pack_analysis(out, home->catalog, *each, partition_analysis(home, (*each)->id));
         else if (is_view_of(*each, agent) && is_own)
             pack_view(out, door, partition_view(home, (*each)->id));
         else if (is_view_of(*each, agent))
-            begin_view_row(out, *each, "down");
+            begin_view_row(out, home->catalog, *each, "down");
     }
     pack_array(map_key(report, "mirrors"), mirrors);
     VECTOR_EACH (each, home->catalog->relations)
@@ -179,7 +183,8 @@ void report_pack(map_writer *report, const gateway *door, const char *agent, boo
     pack_array(map_key(report, "histories"), histories);
     VECTOR_EACH (each, home->catalog->relations)
         if (is_history_of(*each, agent))
-            pack_history(out, *each, is_own ? partition_topic(home, (*each)->id) : NULL);
+            pack_history(out, home->catalog, *each,
+                         is_own ? partition_topic(home, (*each)->id) : NULL);
     connectors_pack_report(report, door, agent, is_own);
     report_pack_triggers(report, door, agent, is_own);
 }

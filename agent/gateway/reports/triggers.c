@@ -12,7 +12,7 @@ static map_writer begin_row(buffer *out, const catalog *relations, const relatio
     pack_string(map_key(&row, "source"),
                 catalog_find_id(relations, definition->inputs.items[0]->id)->name);
     pack_string(map_key(&row, "dataflow"), dataflow ? dataflow->name : NULL);
-    pack_string(map_key(&row, "agent"), definition->agent);
+    pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     return row;
 }
 
@@ -75,7 +75,7 @@ static void pack_absent(buffer *out, const catalog *relations, const relation *d
 
 static bool is_trigger_of(const relation *definition, const char *agent)
 {
-    return definition->kind == RELATION_TRIGGER && strcmp(definition->agent, agent) == 0;
+    return definition->kind == RELATION_TRIGGER && strcmp(definition->partition, agent) == 0;
 }
 
 void report_pack_triggers(map_writer *report, const gateway *door, const char *agent, bool is_own)

@@ -164,13 +164,13 @@ static bool note_write(request *asked, transaction_state *state, const relation 
 {
     if (!check_writable(asked, state))
         return false;
-    if (state->writer && strcmp(state->writer, target->agent) != 0)
+    if (state->writer && strcmp(state->writer, target->partition) != 0)
         return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
                          "a transaction writes on one agent: it has written on %s, and %s is on "
                          "%s; COMMIT first, or create both relations WITH (agent = '%s')",
-                         state->writer, target->name, target->agent, state->writer);
+                         state->writer, target->name, target->partition, state->writer);
     if (!state->writer)
-        state->writer = memory_strdup(target->agent);
+        state->writer = memory_strdup(target->partition);
     state->writes.last_statement = state->statement;
     if (!has_written(state, target->id)) {
         state->written.count = state->writes.relation_count++;
@@ -182,7 +182,7 @@ static bool note_write(request *asked, transaction_state *state, const relation 
 static bool reads_from(const plan *source, const char *agent)
 {
     VECTOR_EACH (input, source->inputs)
-        if (input->relation->agent && strcmp(input->relation->agent, agent) == 0)
+        if (input->relation->partition && strcmp(input->relation->partition, agent) == 0)
             return true;
     return false;
 }
@@ -192,7 +192,7 @@ static bool check_here(request *asked, const relation *target)
     const partition *home = asked->door->home;
     return !target || partition_owns(home, target) ||
            error_set(&asked->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
-                     target->name, target->agent, home->name);
+                     target->name, catalog_agent_of(home->catalog, target), home->name);
 }
 
 bool transaction_place(request *asked, const plan *source, const relation *target,

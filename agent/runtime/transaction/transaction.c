@@ -46,7 +46,7 @@ void transaction_destroy(transaction **self)
 
 bool transaction_covers(const transaction *self, const relation *definition)
 {
-    return definition->agent && partition_owns(self->home, definition);
+    return definition->partition && partition_owns(self->home, definition);
 }
 
 /* A snapshot copies nothing. What waits for a mirror is left until it can be read. */

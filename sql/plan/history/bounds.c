@@ -204,13 +204,13 @@ bool bounds_can_probe(const planner *self, const plan_input *input)
     if (self->mode != RUN_ONCE)
         return true;
     /* A finite plan runs where its target is, or else with the first history that it probes. */
-    const char *owner = input->relation->agent;
+    const char *owner = input->relation->partition;
     VECTOR_EACH (each, self->sources) {
         const relation *other = each->input.relation;
-        if (!other->agent || (other->timeline_of && strcmp(other->agent, owner) != 0))
+        if (!other->partition || (other->timeline_of && strcmp(other->partition, owner) != 0))
             return false;
     }
-    return !self->target || strcmp(self->target->agent, owner) == 0;
+    return !self->target || strcmp(self->target->partition, owner) == 0;
 }
 
 static void format_time(const char *before, int64_t time_us, buffer *out)

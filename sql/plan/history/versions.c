@@ -343,11 +343,11 @@ bool versions_check_continuous(planner *self)
                           "a view or a push query cannot follow the periods of what is valid now, "
                           "as that changes with the clock; use FOR VALID_TIME ALL or a fixed time, "
                           "or read the table without its period columns");
-        if (first && strcmp(first->agent, input->relation->agent) != 0)
+        if (first && strcmp(first->partition, input->relation->partition) != 0)
             return refuse(self, each->position, SQLSTATE_UNSUPPORTED,
                           "a view or a push query runs where the histories that it reads are, and "
                           "these are on agents %s and %s; give their tables one agent",
-                          first->agent, input->relation->agent);
+                          first->partition, input->relation->partition);
         first = input->relation;
     }
     return true;

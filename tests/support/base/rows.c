@@ -201,7 +201,7 @@ relation *relation_from_text(uint64_t id, const char *name, const char *columns,
     self->version = 1;
     self->name = arena_strdup(self->memory, name);
     self->kind = key ? RELATION_CTABLE : RELATION_STREAM;
-    self->agent = "a1";
+    self->partition = "a1";
     self->schema = *schema_from_text(columns, self->memory);
     self->schema_version = 1;
     self->next_column_id = self->schema.count + 1;

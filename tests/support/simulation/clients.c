@@ -35,9 +35,10 @@ writer writer_make(world *home, const char *topic, const char *rows, uint32_t tr
                    arena *memory)
 {
     writer self = {home, world_describe(home, topic), .transaction_rows = transaction_rows};
-    const endpoints owner = world_endpoints(self.topic->agent);
-    const producer_options options = {
-        .topic_id = self.topic->id, .owner_name = self.topic->agent, .endpoint = owner.requests};
+    const endpoints owner = world_endpoints(self.topic->partition);
+    const producer_options options = {.topic_id = self.topic->id,
+                                      .owner_name = self.topic->partition,
+                                      .endpoint = owner.requests};
     error err;
     self.sender = producer_new(&home->client, &options, &err);
     assert_ok(self.sender, err);
@@ -91,8 +92,8 @@ listener listener_make(world *home, const char *topic)
     listener self = {.home = home, .topic = world_describe(home, topic)};
     const bool is_table = self.topic->kind == RELATION_CTABLE;
     const subscriber_options options = {.topic_id = self.topic->id,
-                                        .owner_name = self.topic->agent,
-                                        .owner = world_endpoints(self.topic->agent),
+                                        .owner_name = self.topic->partition,
+                                        .owner = world_endpoints(self.topic->partition),
                                         .start.kind = is_table ? FROM_SNAPSHOT : FROM_START,
                                         .is_table = is_table};
     error err;

@@ -26,7 +26,7 @@ connector source_make(world *home)
     relation *source = relation_new();
     source->name = "shop";
     source->kind = RELATION_SOURCE;
-    source->agent = "a1";
+    source->partition = "a1";
     source->outside = (outside_link){.system = "test", .address = "nowhere"};
     world_define(home, source);
     return (connector){.home = home, .definition = source};

@@ -1,0 +1,202 @@
+#include "base/partitions.h"
+
+#include <stdio.h>
+
+const partition_entry *catalog_find_partition(const catalog *self, const char *name)
+{
+    VECTOR_EACH (each, self->partitions)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
+
+partition_entry *catalog_edit_partition(catalog *draft, const char *name)
+{
+    return (partition_entry *)catalog_find_partition(draft, name);
+}
+
+const char *catalog_agent_of(const catalog *self, const relation *placed)
+{
+    const partition_entry *home =
+        placed->partition ? catalog_find_partition(self, placed->partition) : NULL;
+    return home ? home->agent : placed->partition;
+}
+
+/* Where the number that ends at `end` starts, if `word` comes before it; else NULL. */
+static const char *skip_back(const char *name, const char *end, const char *word)
+{
+    const char *digits = end;
+    while (digits > name && digits[-1] >= '0' && digits[-1] <= '9')
+        digits--;
+    const size_t size = strlen(word);
+    const bool fits = digits < end && (size_t)(digits - name) >= size;
+    return fits && memcmp(digits - size, word, size) == 0 ? digits - size : NULL;
+}
+
+bool partition_name_is_shard(const char *name)
+{
+    const char *count = skip_back(name, name + strlen(name), "-of-");
+    const char *start = count ? skip_back(name, count, "shard-") : NULL;
+    return start && (start == name || start[-1] == '-');
+}
+
+static bool is_spread_shard(const char *name, const char *ending)
+{
+    const char *of = strstr(name, "-of-");
+    return strncmp(name, "shard-", strlen("shard-")) == 0 && of && strcmp(of, ending) == 0;
+}
+
+/* The agent with the fewest shards of this count, and of those with the fewest partitions. */
+static const member *least_loaded(const catalog *self, uint32_t count)
+{
+    char ending[32];
+    snprintf(ending, sizeof ending, "-of-%u", count);
+    const member *best = NULL;
+    size_t best_load = SIZE_MAX;
+    VECTOR_EACH (agent, self->members) {
+        size_t load = 0;
+        VECTOR_EACH (each, self->partitions)
+            if (strcmp(each->moving_to[0] ? each->moving_to : each->agent, agent->name) == 0)
+                load += 1 + is_spread_shard(each->name, ending) * self->partitions.count;
+        if (!agent->is_draining && load < best_load) {
+            best = agent;
+            best_load = load;
+        }
+    }
+    return best;
+}
+
+const char *catalog_shard_partition(catalog *draft, uint32_t shard, uint32_t count,
+                                    const char *pinned, error *err)
+{
+    char name[MAX_PARTITION_NAME_BYTES + 1];
+    snprintf(name, sizeof name, "%s%sshard-%u-of-%u", pinned ? pinned : "", pinned ? "-" : "",
+             shard, count);
+    const partition_entry *found = catalog_find_partition(draft, name);
+    if (found)
+        return found->name;
+
+    const partition_entry *beside = pinned ? catalog_find_partition(draft, pinned) : NULL;
+    const member *owner = beside   ? catalog_find_member(draft, beside->agent)
+                          : pinned ? NULL
+                                   : least_loaded(draft, count);
+    if (draft->partitions.count >= MAX_PARTITIONS)
+        error_fill(err, SQLSTATE_LIMIT, "a cluster can have at most %d partitions", MAX_PARTITIONS);
+    else if (owner)
+        return catalog_add_partition(draft, name, owner)->name;
+    else if (pinned)
+        error_fill(err, SQLSTATE_NO_OBJECT, "agent \"%s\" has not joined", pinned);
+    else
+        error_fill(err, SQLSTATE_UNAVAILABLE, "%s, so a shard has nowhere to go",
+                   draft->members.count ? "every agent is draining"
+                                        : "no agent has joined the cluster yet");
+    return NULL;
+}
+
+static uint64_t add_rejected_stream(catalog *draft, const char *partition)
+{
+    const relation *model = catalog_find_id(draft, TOPIC_REJECTED);
+    ASSERT(model);
+    relation *stream = relation_copy(model);
+    if (draft->partitions.count > 0) {
+        stream->id = draft->next_id++;
+        stream->name = arena_printf(stream->memory, "weir.rejected_%s", partition);
+    }
+    stream->partition = arena_strdup(stream->memory, partition);
+    stream->version = draft->version;
+    catalog_put(draft, stream);
+    return stream->id;
+}
+
+static endpoints guest_endpoints(const endpoints *shared, const char *name)
+{
+    endpoints own = {"", ""};
+    const int room = (int)sizeof own.requests - MAX_PARTITION_NAME_BYTES - 2;
+    if (shared->requests[0]) {
+        snprintf(own.requests, sizeof own.requests, "%.*s#%.*s", room, shared->requests,
+                 MAX_PARTITION_NAME_BYTES, name);
+        snprintf(own.live, sizeof own.live, "%.*s", room, shared->live);
+    }
+    return own;
+}
+
+static void locate(partition_entry *self, const member *owner)
+{
+    const bool is_guest = strcmp(self->name, owner->name) != 0;
+    self->tcp = is_guest ? guest_endpoints(&owner->guest_tcp, self->name) : owner->tcp;
+    self->ipc = is_guest ? guest_endpoints(&owner->guest_ipc, self->name) : owner->ipc;
+}
+
+void catalog_locate_partitions(catalog *draft)
+{
+    VECTOR_EACH (each, draft->partitions)
+        locate(each, catalog_find_member(draft, each->agent));
+}
+
+static void set_owner(partition_entry *self, const member *owner)
+{
+    memcpy(self->agent, owner->name, sizeof self->agent);
+    self->disk_id = owner->disk_id;
+    self->epoch++;
+    locate(self, owner);
+}
+
+const partition_entry *catalog_add_partition(catalog *draft, const char *name, const member *owner)
+{
+    partition_entry added = {.rejected_id = add_rejected_stream(draft, name)};
+    snprintf(added.name, sizeof added.name, "%s", name);
+    set_owner(&added, owner);
+    VECTOR_PUSH(draft->partitions, added);
+    return &draft->partitions.items[draft->partitions.count - 1];
+}
+
+void catalog_give_partition(catalog *draft, const char *name, const char *agent)
+{
+    partition_entry *given = catalog_edit_partition(draft, name);
+    const member *owner = catalog_find_member(draft, agent);
+    ASSERT(given && owner);
+    partition_remove_replica(given, owner->name);
+    if (strcmp(given->moving_to, owner->name) == 0)
+        given->moving_to[0] = '\0';
+    set_owner(given, owner);
+}
+
+static bool is_needed(const catalog *self, const partition_entry *subject)
+{
+    if (subject->rejected_id == TOPIC_REJECTED || catalog_find_member(self, subject->name))
+        return true;
+    VECTOR_EACH (each, self->relations) {
+        const char *home = (*each)->id == subject->rejected_id ? NULL : (*each)->partition;
+        if ((home && strcmp(home, subject->name) == 0) ||
+            relation_reads(*each, subject->rejected_id))
+            return true;
+    }
+    return false;
+}
+
+void catalog_drop_empty_partitions(catalog *draft)
+{
+    for (size_t at = draft->partitions.count; at-- > 0;) {
+        if (!is_needed(draft, &draft->partitions.items[at])) {
+            catalog_remove(draft, draft->partitions.items[at].rejected_id);
+            VECTOR_REMOVE(draft->partitions, at);
+        }
+    }
+}
+
+const replica *partition_find_replica(const partition_entry *self, const char *agent)
+{
+    for (uint32_t at = 0; at < self->replica_count; at++)
+        if (strcmp(self->replicas[at].agent, agent) == 0)
+            return &self->replicas[at];
+    return NULL;
+}
+
+void partition_remove_replica(partition_entry *self, const char *agent)
+{
+    const replica *found = partition_find_replica(self, agent);
+    if (!found)
+        return;
+    const size_t at = (size_t)(found - self->replicas);
+    memmove(&self->replicas[at], found + 1, (--self->replica_count - at) * sizeof *found);
+}

@@ -1,0 +1,33 @@
+/* The catalog's partitions: where each is, and how they come and go. */
+#pragma once
+
+#include "base/catalog.h"
+
+/* These return NULL if there is none. */
+const partition_entry *catalog_find_partition(const catalog *self, const char *name);
+partition_entry *catalog_edit_partition(catalog *draft, const char *name);
+/* The agent that owns a relation's partition now. */
+const char *catalog_agent_of(const catalog *self, const relation *placed);
+
+/* The partition for shard `shard` (from 0) of `count`, which is added if it is missing. With
+ * `pinned`, the name of an agent's own partition, it goes beside that. Otherwise the shards of one
+ * count are spread over the agents that are not draining. The name lasts until the draft's
+ * partitions change again. */
+const char *catalog_shard_partition(catalog *draft, uint32_t shard, uint32_t count,
+                                    const char *pinned, error *err);
+/* Whether the name has the form of a shard's partition, which no agent's may have. */
+bool partition_name_is_shard(const char *name);
+
+/* Adds a partition with its stream of rejected rows, which has the draft's version. */
+const partition_entry *catalog_add_partition(catalog *draft, const char *name, const member *owner);
+/* Hands a partition over under the next epoch. The new owner is no longer one of `replicas`, and
+ * the old one does not become one. */
+void catalog_give_partition(catalog *draft, const char *name, const char *agent);
+/* Removes those that hold no relation, other than the agents' own and the first. */
+void catalog_drop_empty_partitions(catalog *draft);
+/* Derives each partition's endpoints from its owner's. */
+void catalog_locate_partitions(catalog *draft);
+
+/* The copy that an agent keeps of another's partition, or NULL. */
+const replica *partition_find_replica(const partition_entry *self, const char *agent);
+void partition_remove_replica(partition_entry *self, const char *agent);
