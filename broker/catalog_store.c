@@ -1,38 +1,25 @@
 #include "broker/catalog_store.h"
 
-#include "topics/directory.h"
-#include "topics/state_file.h"
-
-#define FILE_KIND "catalog"
-#define FILE_VERSION 1
+#include "broker/catalog_file.h"
 
 struct catalog_store {
+    catalog *current;
+    uint64_t used_version, next_id; /* counting failed writes */
+
     disk *storage;
     disk_file *lock;
     char *path;
-    catalog *current;
-    uint64_t used_version, next_id; /* counting failed writes */
-};
 
-static bool write_file(catalog_store *self, const catalog *contents, error *err)
-{
-    self->used_version = contents->version;
-    self->next_id = contents->next_id;
-    state_writer *file = state_writer_new(self->storage, self->path, FILE_KIND, FILE_VERSION, err);
-    if (!file)
-        return false;
-    buffer packed = {0};
-    pack_catalog_with_secrets(&packed, contents, 0);
-    state_write_bytes(file, buffer_slice(&packed));
-    bool ok = state_writer_commit(file, err);
-    state_writer_destroy(&file);
-    buffer_free(&packed);
-    return ok;
-}
+    catalog *confirmed; /* NULL unless it is deferred */
+    bool is_obstructed;
+    error obstacle;
+};
 
 static bool replace(catalog_store *self, catalog **changed, error *err)
 {
-    bool ok = write_file(self, *changed, err);
+    self->used_version = (*changed)->version;
+    self->next_id = (*changed)->next_id;
+    bool ok = self->confirmed || catalog_file_write(self->storage, self->path, *changed, err);
     if (ok) {
         catalog *old = self->current;
         self->current = *changed;
@@ -42,34 +29,21 @@ static bool replace(catalog_store *self, catalog **changed, error *err)
     return ok;
 }
 
-static bool read_file(catalog_store *self, state_reader *file, error *err)
+static void start_from(catalog_store *self, catalog *stored)
 {
-    slice packed = state_read_bytes(file);
-    if (!state_reader_check(file, err))
-        return false;
-    arena *scratch = arena_new();
-    error cause;
-    const msgpack_object *object = message_parse(packed, scratch, &cause);
-    catalog *loaded = object ? unpack_catalog(object, self->current, &cause) : NULL;
-    arena_destroy(&scratch);
-    if (!loaded) {
-        state_reader_fail(file, cause.message);
-        return state_reader_check(file, err);
-    }
     catalog_destroy(&self->current);
-    self->current = loaded;
-    self->used_version = loaded->version;
-    self->next_id = loaded->next_id;
-    return true;
+    self->current = stored;
+    self->used_version = stored->version;
+    self->next_id = stored->next_id;
 }
 
-static bool found_cluster(catalog_store *self, clock_source *chance, error *err)
+catalog *catalog_found_cluster(clock_source *chance)
 {
     catalog *first = catalog_new();
     first->version = 1;
     while (!first->cluster_id)
         first->cluster_id = clock_random(chance);
-    return replace(self, &first, err);
+    return first;
 }
 
 static bool load(catalog_store *self, const platform *host, const char *directory, error *err)
@@ -80,19 +54,29 @@ static bool load(catalog_store *self, const platform *host, const char *director
     /* The last broker may have died between renaming the file and syncing its name. */
     if (!self->lock || !self->storage->sync_directory(self->storage, directory, err))
         return false;
-    state_reader *file = state_reader_new(self->storage, self->path, FILE_KIND, FILE_VERSION, err);
-    if (!file)
-        return error_is(err, SQLSTATE_NO_FILE) && found_cluster(self, host->clock, err);
-    bool ok = read_file(self, file, err);
-    state_reader_destroy(&file);
-    return ok;
+    uint64_t marked;
+    if (!etcd_mark_read(self->storage, directory, &marked, err))
+        return false;
+    if (marked)
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "the catalog of %s lives in etcd; start the broker with --etcd",
+                         directory);
+    catalog *loaded = catalog_file_read(self->storage, self->path, err);
+    if (loaded) {
+        start_from(self, loaded);
+        return true;
+    }
+    if (!error_is(err, SQLSTATE_NO_FILE))
+        return false;
+    catalog *first = catalog_found_cluster(host->clock);
+    return replace(self, &first, err);
 }
 
 catalog_store *catalog_store_open(const platform *host, const char *directory, error *err)
 {
     catalog_store *self = NEW(catalog_store);
     self->storage = host->disk;
-    self->path = memory_printf("%s/catalog", directory);
+    self->path = memory_printf("%s/" CATALOG_FILE, directory);
     self->current = catalog_new();
     if (!load(self, host, directory, err))
         catalog_store_destroy(&self);
@@ -107,6 +91,7 @@ void catalog_store_destroy(catalog_store **self)
     if (store->lock)
         store->storage->close(store->storage, &store->lock);
     catalog_destroy(&store->current);
+    catalog_destroy(&store->confirmed);
     free(store->path);
     free(store);
     *self = NULL;
@@ -115,6 +100,11 @@ void catalog_store_destroy(catalog_store **self)
 const catalog *catalog_store_current(const catalog_store *self)
 {
     return self->current;
+}
+
+const catalog *catalog_store_durable(const catalog_store *self)
+{
+    return self->confirmed ? self->confirmed : self->current;
 }
 
 catalog *catalog_store_draft(const catalog_store *self)
@@ -128,6 +118,12 @@ catalog *catalog_store_draft(const catalog_store *self)
 bool catalog_store_commit(catalog_store *self, catalog **changed, error *err)
 {
     ASSERT((*changed)->version > self->used_version);
+    if (self->is_obstructed) {
+        catalog_destroy(changed);
+        return error_set(err, self->obstacle.code,
+                         "the broker cannot store its catalog, so nothing changed: %s",
+                         self->obstacle.message);
+    }
     if (replace(self, changed, err))
         return true;
     if (catalog_store_settle(self))
@@ -149,4 +145,30 @@ bool catalog_store_settle(catalog_store *self)
     same->version++;
     error reported_already;
     return replace(self, &same, &reported_already);
+}
+
+catalog_store *catalog_store_deferred(const catalog *stored)
+{
+    catalog_store *self = NEW(catalog_store);
+    start_from(self, catalog_copy(stored));
+    self->confirmed = catalog_copy(stored);
+    return self;
+}
+
+void catalog_store_confirm(catalog_store *self, const catalog *stored)
+{
+    catalog_destroy(&self->confirmed);
+    self->confirmed = catalog_copy(stored);
+}
+
+void catalog_store_obstruct(catalog_store *self, const error *cause)
+{
+    self->is_obstructed = cause != NULL;
+    if (cause)
+        self->obstacle = *cause;
+}
+
+const error *catalog_store_obstacle(const catalog_store *self)
+{
+    return self->is_obstructed ? &self->obstacle : NULL;
 }

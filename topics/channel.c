@@ -1,11 +1,14 @@
 #include "topics/channel.h"
 
 #include "base/type.h"
+#include "topics/leader_finder.h"
 
 /* Nothing wakes us when a full socket has room again. */
 #define FULL_RETRY_US MILLISECOND_US
 #define MIN_BACKOFF_US (10 * MILLISECOND_US)
 #define MAX_BACKOFF_US (250 * MILLISECOND_US)
+/* How much longer a call waits for its connection where a standby may be about to take over. */
+#define TAKEOVER_US (3 * SECOND_US)
 
 typedef struct {
     uint64_t tag;
@@ -26,6 +29,7 @@ struct channel {
     uint64_t last_tag;
     VECTOR(pending_call) calls; /* in the order they were made; callers bound their number */
     arena *memory;
+    leader_finder *finder; /* NULL unless there are several brokers */
 };
 
 static net_socket *connect_to(net *network, const char *endpoint, error *err)
@@ -38,9 +42,9 @@ static net_socket *connect_to(net *network, const char *endpoint, error *err)
     return socket;
 }
 
-channel *channel_new(const platform *host, const char *endpoint, const char *name, error *err)
+static channel *channel_on(const platform *host, net_socket *socket, const char *endpoint,
+                           const char *name)
 {
-    net_socket *socket = connect_to(host->net, endpoint, err);
     if (!socket)
         return NULL;
     channel *self = NEW(channel);
@@ -53,6 +57,24 @@ channel *channel_new(const platform *host, const char *endpoint, const char *nam
     return self;
 }
 
+channel *channel_new(const platform *host, const char *endpoint, const char *name, error *err)
+{
+    return channel_on(host, connect_to(host->net, endpoint, err), endpoint, name);
+}
+
+channel *channel_to_broker(const platform *host, const char *urls, error *err)
+{
+    if (!strchr(urls, ','))
+        return channel_new(host, urls, "the broker", err);
+    net_socket *unattached = host->net->open(host->net, NET_CLIENT, 0, err);
+    channel *self = channel_on(host, unattached, urls, "a leading broker");
+    if (self)
+        self->finder = leader_finder_new(host, urls, err);
+    if (self && !self->finder)
+        channel_destroy(&self);
+    return self;
+}
+
 void channel_destroy(channel **self_pointer)
 {
     channel *self = *self_pointer;
@@ -61,6 +83,7 @@ void channel_destroy(channel **self_pointer)
     VECTOR_EACH (call, self->calls)
         buffer_free(&call->request);
     VECTOR_FREE(self->calls);
+    leader_finder_destroy(&self->finder);
     self->network->close(self->network, &self->socket);
     arena_destroy(&self->memory);
     free(self->endpoint);
@@ -102,7 +125,8 @@ void channel_call(channel *self, slice request, call_timeouts timeouts, reply_ha
         .tag = ++self->last_tag,
         .handle = handle,
         .context = context,
-        .connect_deadline = deadline_after(now_us, timeouts.connect_us),
+        .connect_deadline =
+            deadline_after(now_us + (self->finder ? TAKEOVER_US : 0), timeouts.connect_us),
         .reply_deadline =
             timeouts.reply_us > 0 ? deadline_after(now_us, timeouts.reply_us) : DEADLINE_NEVER,
     };
@@ -225,7 +249,7 @@ static bool send_waiting_calls(channel *self)
     return true;
 }
 
-int64_t channel_step(channel *self)
+static int64_t exchange(channel *self)
 {
     /* The link is read first: a reply that came before a loss is then sure to be taken below. */
     net_socket *socket = self->socket;
@@ -252,6 +276,24 @@ int64_t channel_step(channel *self)
     VECTOR_EACH (call, self->calls)
         deadline = MIN(deadline, call_deadline(call, link.connected));
     return deadline;
+}
+
+static int64_t follow_leader(channel *self)
+{
+    const int64_t deadline_us = leader_finder_step(self->finder);
+    const char *url = leader_finder_url(self->finder);
+    error ignored; /* it is tried again in the next step */
+    if (url && strcmp(url, self->endpoint) != 0 && channel_redirect(self, url, &ignored))
+        VECTOR_EACH (call, self->calls)
+            call->is_cut_off = call->is_sent;
+    return deadline_us;
+}
+
+int64_t channel_step(channel *self)
+{
+    const int64_t finder_us = self->finder ? follow_leader(self) : DEADLINE_NEVER;
+    const int64_t calls_us = exchange(self);
+    return MIN(finder_us, calls_us);
 }
 
 bool failure_is_transient(const error *failure)

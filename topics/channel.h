@@ -25,6 +25,9 @@ typedef struct {
 
 /* `name` is for messages: "agent a2". */
 channel *channel_new(const platform *host, const char *endpoint, const char *name, error *err);
+/* To a broker; or, given several URLs with commas, to whichever leads. When another takes the lead,
+ * the calls that were sent fail, and those that were not go to the new one. */
+channel *channel_to_broker(const platform *host, const char *urls, error *err);
 /* Calls no handlers. */
 void channel_destroy(channel **self);
 const char *channel_endpoint(const channel *self);
