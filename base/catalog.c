@@ -178,7 +178,7 @@ void catalog_destroy(catalog **self)
 
 static bool is_named_as_relation(const relation *entry)
 {
-    return !entry->timeline_of && !relation_is_routine(entry);
+    return !relation_is_hidden(entry) && !relation_is_routine(entry);
 }
 
 const relation *catalog_find(const catalog *self, const char *name)
@@ -192,7 +192,7 @@ const relation *catalog_find(const catalog *self, const char *name)
 const relation *catalog_find_routine(const catalog *self, relation_kind kind, const char *name)
 {
     VECTOR_EACH (each, self->relations)
-        if ((*each)->kind == kind && strcmp((*each)->name, name) == 0)
+        if ((*each)->kind == kind && !relation_is_hidden(*each) && strcmp((*each)->name, name) == 0)
             return *each;
     return NULL;
 }

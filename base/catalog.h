@@ -81,7 +81,7 @@ catalog *catalog_new(void);
 catalog *catalog_copy(const catalog *self);
 void catalog_destroy(catalog **self);
 
-/* These return NULL if there is none. A timeline is only found by its id. */
+/* These return NULL if there is none. What is hidden is only found by its id. */
 const relation *catalog_find(const catalog *self, const char *name);
 const relation *catalog_find_routine(const catalog *self, relation_kind kind, const char *name);
 const relation *catalog_find_id(const catalog *self, uint64_t id);

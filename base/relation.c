@@ -48,7 +48,12 @@ relation *relation_copy(const relation *self)
     copy->schema = *schema_copy(&self->schema, memory);
     copy->key = copy_columns(self->key, memory);
     copy->outside = outside_link_copy(&self->outside, memory);
+    copy->sharding.key = copy_columns(self->sharding.key, memory);
+    copy->sharding.agent = copy_text(self->sharding.agent, memory);
 
+    memset(&copy->source_ids, 0, sizeof copy->source_ids);
+    VECTOR_EACH (id, self->source_ids)
+        ARENA_PUSH(memory, copy->source_ids, *id);
     memset(&copy->indexes, 0, sizeof copy->indexes);
     VECTOR_EACH (index, self->indexes)
         ARENA_PUSH(memory, copy->indexes,
@@ -65,7 +70,7 @@ relation *relation_copy_alone(const relation *self)
     relation *copy = relation_copy(self);
     VECTOR_EACH (input, copy->inputs)
         relation_release(input);
-    copy->inputs.count = 0;
+    copy->inputs.count = copy->source_ids.count = 0;
     copy->query = NULL;
     return copy;
 }
@@ -106,6 +111,10 @@ relation *relation_timeline(const relation *table)
     self->options.ttl_us = 0;
     self->schema_version = table->schema_version;
     self->next_column_id = table->next_column_id;
+    self->sharding = table->sharding;
+    self->sharding.key = copy_columns(table->sharding.key, memory);
+    self->sharding.agent = copy_text(table->sharding.agent, memory);
+    self->sharding.whole_id += table->sharding.whole_id != 0;
 
     const field periods[] = {field_valid_from, field_valid_to, field_system_from};
     schema wider = {ARENA_ARRAY(memory, field, table->schema.count + COUNT_OF(periods)), 0};
@@ -128,6 +137,20 @@ bool relation_reads(const relation *self, uint64_t input_id)
         if ((*input)->id == input_id)
             return true;
     return false;
+}
+
+bool relation_takes(const relation *self, uint64_t topic_id)
+{
+    VECTOR_EACH (id, self->source_ids)
+        if (*id == topic_id)
+            return true;
+    return self->source_ids.count == 0 && self->sharding.count == 0 &&
+           relation_reads(self, topic_id);
+}
+
+bool relation_is_hidden(const relation *self)
+{
+    return self->timeline_of || self->sharding.whole_id;
 }
 
 bool relation_is_system(const relation *self)

@@ -79,6 +79,16 @@ typedef struct {
     const char *memo;               /* what the system's code wants to remember, as text */
 } outside_link;
 
+/* See base/sharding.h. All zeros in a relation that has nothing to do with shards. */
+typedef struct {
+    uint32_t count;    /* of the shards, in the whole and in each of them; else 0 */
+    uint32_t number;   /* of a shard; in an exchange, of the shard that writes it */
+    column_list key;   /* chooses a row's shard; empty in a view that does not give that key */
+    const char *agent; /* that has all the shards; or NULL if they are spread */
+    uint64_t whole_id; /* in a shard; in an exchange, its view's */
+    uint32_t stage;    /* of the view that writes an exchange, from 1; else 0 */
+} sharding;
+
 typedef struct relation relation;
 
 struct relation {
@@ -110,6 +120,11 @@ struct relation {
     const char *query; /* NULL if this is no view */
     bool since_now;
     VECTOR(relation *) inputs;
+
+    /* A view that has or reads shards runs in parts. Each of those lists here the topics that it
+     * takes, and has no `inputs` unless it is the view itself. */
+    sharding sharding;
+    VECTOR(uint64_t) source_ids;
 
     /* A CTable with history holds the rows that are valid now, and is followed in the catalog by
      * its timeline, which has the next id and `timeline_of` set. That is a CTable of the versions
@@ -146,6 +161,10 @@ relation *relation_timeline(const relation *table);
 
 /* Whether the view reads that relation. */
 bool relation_reads(const relation *self, uint64_t input_id);
+/* Whether its own partition takes that topic's rows for it. Of a view in parts, only those do. */
+bool relation_takes(const relation *self, uint64_t topic_id);
+/* A timeline, a shard or an exchange: users never name it. */
+bool relation_is_hidden(const relation *self);
 bool relation_is_system(const relation *self);
 bool relation_has_valid_for(const relation *self);
 bool relation_has_rhythm(const relation *self);

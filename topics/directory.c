@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/partitions.h"
+#include "base/sharding.h"
 
 static void pack_flag(map_writer *map, const char *key, bool flag)
 {
@@ -97,6 +98,22 @@ static void pack_outside(buffer *out, const outside_link *link, bool with_secret
     }
 }
 
+static void pack_sharding(map_writer *map, const relation *self)
+{
+    const sharding *split = &self->sharding;
+    pack_nonzero(map, "shards", split->count);
+    pack_nonzero(map, "shard", split->number);
+    if (split->key.count)
+        pack_column_list(map_key(map, "shard_by"), split->key);
+    pack_optional(map, "shards_on", split->agent);
+    pack_nonzero(map, "whole_id", (int64_t)split->whole_id);
+    pack_nonzero(map, "stage", split->stage);
+    if (self->source_ids.count)
+        pack_array(map_key(map, "source_ids"), self->source_ids.count);
+    VECTOR_EACH (id, self->source_ids)
+        pack_uint(map->out, *id);
+}
+
 typedef enum { WITHOUT_COLUMNS, WITH_COLUMNS, WITH_SECRET } extent;
 
 static void pack_definition(buffer *out, const relation *self, extent wanted)
@@ -132,6 +149,7 @@ static void pack_definition(buffer *out, const relation *self, extent wanted)
     pack_flag(&map, "each_batch", self->is_for_each_batch);
     pack_nonzero(&map, "timeline_of", (int64_t)self->timeline_of);
     pack_nonzero(&map, "source_id", (int64_t)self->source_id);
+    pack_sharding(&map, self);
     if (self->outside.system)
         pack_outside(map_key(&map, "outside"), &self->outside, wanted == WITH_SECRET);
     pack_array(map_key(&map, "inputs"), self->inputs.count);
@@ -231,6 +249,24 @@ static bool unpack_outside(const msgpack_object *object, relation *self, error *
     return !map.failed;
 }
 
+static bool unpack_sharding(map_reader *map, relation *self, error *err)
+{
+    sharding *split = &self->sharding;
+    split->count = (uint32_t)map_within(map, "shards", 0, MAX_SHARDS);
+    split->number = (uint32_t)map_within(map, "shard", 0, MAX_SHARDS - 1);
+    split->agent = map_string_or(map, "shards_on", NULL);
+    split->whole_id = (uint64_t)map_within(map, "whole_id", 0, INT64_MAX);
+    split->stage = (uint32_t)map_within(map, "stage", 0, UINT32_MAX);
+    const msgpack_object_array key = map_array_or_empty(map, "shard_by");
+    const msgpack_object_array ids = map_array_or_empty(map, "source_ids");
+    for (uint32_t i = 0; i < ids.size; i++) {
+        if (ids.ptr[i].type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+            return error_set(err, SQLSTATE_PROTOCOL, "\"source_ids\" holds what is not an id");
+        ARENA_PUSH(self->memory, self->source_ids, ids.ptr[i].via.u64);
+    }
+    return !map->failed && unpack_column_list(key, self, &split->key, err);
+}
+
 /* The columns, and all that refers to them. */
 static bool unpack_structure(map_reader *map, relation *self, error *err)
 {
@@ -259,7 +295,7 @@ static bool unpack_structure(map_reader *map, relation *self, error *err)
     for (uint32_t i = 0; i < columns.size; i++)
         if (!unpack_field(&columns.ptr[i], self->memory, &self->schema.fields[i], err))
             return false;
-    if (!unpack_column_list(key, self, &self->key, err))
+    if (!unpack_column_list(key, self, &self->key, err) || !unpack_sharding(map, self, err))
         return false;
     const uint32_t named[] = {self->watermark_column, self->options.valid_from_column,
                               self->options.valid_to_column, self->options.batch_column,

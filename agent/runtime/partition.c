@@ -10,6 +10,7 @@
 #include "agent/runtime/recovery.h"
 #include "agent/runtime/retention.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/sharding.h"
 #include "topics/directory.h"
 
 #define RETENTION_PERIOD_US SECOND_US
@@ -111,7 +112,7 @@ bool partition_owns(const partition *self, const relation *definition)
 {
     if (!definition->partition)
         return definition->kind == RELATION_CTABLE;
-    return strcmp(definition->partition, self->name) == 0;
+    return strcmp(definition->partition, self->name) == 0 && !relation_is_sharded(definition);
 }
 
 spool partition_spool(const partition *self)

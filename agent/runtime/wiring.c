@@ -3,6 +3,7 @@
 #include "agent/runtime/feedback.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/sharding.h"
 
 /* The first partition gathers the rows that each other rejects. */
 static bool is_rejected_outbox(const catalog *relations, uint64_t id)
@@ -21,7 +22,7 @@ static bool gathers_rejected(const partition *self)
 static bool is_read_here(const partition *self, uint64_t id)
 {
     VECTOR_EACH (each, self->catalog->relations)
-        if (relation_reads(*each, id) && partition_owns(self, *each))
+        if (relation_takes(*each, id) && partition_owns(self, *each))
             return true;
     return is_rejected_outbox(self->catalog, id) && gathers_rejected(self);
 }
@@ -41,7 +42,8 @@ static void match_topics(partition *self)
     topic_list next = {0};
     VECTOR_EACH (each, self->catalog->relations) {
         const bool owned = partition_owns(self, *each);
-        if (!relation_has_topic(*each) || (!owned && !is_read_here(self, (*each)->id)))
+        if (!relation_has_topic(*each) || relation_is_sharded(*each) ||
+            (!owned && !is_read_here(self, (*each)->id)))
             continue;
         topic *kept = partition_topic(self, (*each)->id);
         if (kept)

@@ -117,12 +117,13 @@ static bool drop_column(change *self, relation *owner, const ast_alter *action)
     if (at < 0)
         return false;
     const uint32_t id = columns->fields[at].id;
-    const char *need = columns_include(owner->key, id)          ? "primary key"
-                       : owner->watermark_column == id          ? "watermark"
-                       : owner->options.batch_column == id      ? "option batch_column"
-                       : owner->options.valid_from_column == id ? "option valid_from"
-                       : owner->options.valid_to_column == id   ? "option valid_to"
-                                                                : NULL;
+    const char *need = columns_include(owner->key, id)            ? "primary key"
+                       : columns_include(owner->sharding.key, id) ? "option shard_by"
+                       : owner->watermark_column == id            ? "watermark"
+                       : owner->options.batch_column == id        ? "option batch_column"
+                       : owner->options.valid_from_column == id   ? "option valid_from"
+                       : owner->options.valid_to_column == id     ? "option valid_to"
+                                                                  : NULL;
     if (need)
         return change_fail(self, name, SQLSTATE_DEPENDENTS,
                            "cannot drop column \"%s\" because the %s of \"%s\" needs it", name.name,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/partitions.h"
+#include "base/sharding.h"
 #include "sql/ddl.h"
 
 bool change_locate(change *self, int position)
@@ -33,6 +34,8 @@ void change_put(change *self, relation *definition)
         self->next->next_id = MAX(self->next->next_id, timeline->id + 1);
         catalog_put(self->next, timeline);
     }
+    if (relation_is_sharded(definition))
+        shards_put(self, definition);
     self->changed = true;
 }
 
@@ -92,7 +95,7 @@ const relation *change_find_index(const change *self, const char *name, size_t *
 {
     VECTOR_EACH (table, self->next->relations)
         for (*at = 0; *at < (*table)->indexes.count; ++*at)
-            if (strcmp((*table)->indexes.items[*at].name, name) == 0)
+            if (!relation_is_hidden(*table) && strcmp((*table)->indexes.items[*at].name, name) == 0)
                 return *table;
     return NULL;
 }

@@ -23,7 +23,7 @@ typedef struct {
 bool change_locate(change *self, int position);
 /* Adds to the notice. Returns true. */
 PRINTF_LIKE(2) bool change_note(change *self, const char *format, ...);
-/* Takes the reference, and marks the relation with the new version. Keeps its timeline in step. */
+/* Takes the reference, and marks the relation with the new version. Keeps what it hides in step. */
 void change_put(change *self, relation *definition);
 
 /* A relation that users may change, and that is what the statement calls it. */
@@ -62,6 +62,17 @@ bool options_find_columns(change *self, relation *owner, ast_option_list options
 bool history_find_columns(change *self, relation *owner, ast_option_list options);
 /* Whether the relation's columns, key and options fit its history, or its lack of one. */
 bool history_check(change *self, const relation *owner);
+
+bool shards_read_count(change *self, relation *owner, identifier setting);
+/* Once a new relation has its columns and key: settles its shards, if any, and gives it a new id if
+ * it has some. */
+bool shards_define(change *self, relation *made);
+/* For change_put(): brings a relation's shards in step with it. */
+void shards_put(change *self, const relation *whole);
+/* Removes its shards and exchanges. */
+void shards_remove(change *self, uint64_t whole_id);
+/* Appends the options that place a sharded relation. */
+void shards_format(const relation *whole, buffer *out);
 
 /* Takes the RHYTHM clause, if there is one, before the options. */
 bool rhythm_define(change *self, relation *view);

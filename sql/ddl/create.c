@@ -204,7 +204,8 @@ bool create_relation(change *self)
                                                 : define_columns(self, made)) &&
               (!made->is_bag || !made->options.ttl_us || options_refuse_ttl(self, ddl->name)) &&
               options_find_columns(self, made, ddl->options) && history_check(self, made) &&
-              (!old || check_replacement(self, old, made)) && create_place(self, made);
+              (!old || check_replacement(self, old, made)) && shards_define(self, made) &&
+              create_place(self, made);
     if (ok && old)
         made->schema_version = old->schema_version + (made->schema.count > old->schema.count);
     if (ok)

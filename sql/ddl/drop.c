@@ -41,7 +41,8 @@ static bool list_dependants(change *self, id_list *doomed, buffer *names)
 {
     const size_t before = doomed->count;
     VECTOR_EACH (view, self->next->relations) {
-        if (!needs_any(*view, doomed) || is_listed(doomed, (*view)->id))
+        if (relation_is_hidden(*view) || !needs_any(*view, doomed) ||
+            is_listed(doomed, (*view)->id))
             continue;
         ARENA_PUSH(self->scratch, *doomed, (*view)->id);
         buffer_printf(names, "%s\"%s\"", names->size ? ", " : "", (*view)->name);
@@ -84,8 +85,11 @@ bool drop_relations(change *self)
     }
     buffer_free(&dependants);
     for (size_t i = 0; ok && i < doomed.count; i++) {
-        if (catalog_find_id(self->next, doomed.items[i])->options.history)
+        if (catalog_find_id(self->next, doomed.items[i])->options.history) {
+            shards_remove(self, doomed.items[i] + 1);
             catalog_remove(self->next, doomed.items[i] + 1);
+        }
+        shards_remove(self, doomed.items[i]);
         catalog_remove(self->next, doomed.items[i]);
         self->changed = true;
     }

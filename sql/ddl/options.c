@@ -72,6 +72,12 @@ static bool read_agent(change *self, const option *which, relation *owner, ident
     return change_locate(self, setting.position);
 }
 
+static bool read_shards(change *self, const option *which, relation *owner, identifier setting)
+{
+    (void)which;
+    return shards_read_count(self, owner, setting);
+}
+
 static bool read_durability(change *self, const option *which, relation *owner, identifier setting)
 {
     owner->options.durable = strcasecmp(setting.name, "disk") == 0;
@@ -111,7 +117,7 @@ static bool read_history(change *self, const option *which, relation *owner, ide
     return true;
 }
 
-/* There are no columns yet; options_find_columns() sees to the name. */
+/* There are no columns yet; what is called once there are sees to the name. */
 static bool read_column(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)self, (void)which, (void)owner, (void)setting;
@@ -154,10 +160,10 @@ static const option known_options[] = {
     {"valid_to", read_column, .scope = FOR_PERIODS},
     {"valid_for", read_valid_for, .scope = FOR_PERIODS},
     {"max_gap", read_duration, FOR_RHYTHMS, .positive = true, AT(rhythm.max_gap_us)},
-    {"shards", read_only_choice, .alterable = true, .only = "1"},
+    {"shards", .read = read_shards},
+    {"shard_by", .read = read_column},
     {"replicas", read_only_choice, .alterable = true, .only = "1"},
     {"transport", read_only_choice, .alterable = true, .only = "tcp"},
-    {.name = "shard_by"},
     {.name = "qos_delay"},
     {.name = "qos_drop"},
     {.name = "qos_value"},
@@ -293,8 +299,11 @@ static void format_history(const relation *owner, buffer *out)
 void options_format(const relation *owner, buffer *out)
 {
     relation_options defaults = RELATION_DEFAULTS, actual = owner->options;
-    buffer_append_string(out, " WITH (agent = ");
-    sql_quote_literal(slice_of(owner->partition), out);
+    buffer_append_string(out, owner->sharding.count ? " WITH (" : " WITH (agent = ");
+    if (owner->sharding.count)
+        shards_format(owner, out);
+    else
+        sql_quote_literal(slice_of(owner->partition), out);
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
     format_column(owner, "batch_column", actual.batch_column, out);

@@ -1,5 +1,6 @@
 /* SHOW and DESCRIBE. */
 #include "base/partitions.h"
+#include "base/sharding.h"
 #include "sql/ddl.h"
 #include "sql/ddl/change.h"
 #include "sql/ddl/recreate.h"
@@ -37,12 +38,27 @@ static void add_flag(listing *self, bool flag)
     ARENA_PUSH(self->memory, self->cells, (value){.as_bool = flag});
 }
 
+/* For a sharded relation, that of each shard in turn. */
+static void add_owner(listing *self, const relation *each)
+{
+    if (!relation_is_sharded(each)) {
+        add_text(self, catalog_agent_of(self->relations, each));
+        return;
+    }
+    for (uint32_t number = 0; number < each->sharding.count; number++) {
+        const relation *shard = catalog_shard(self->relations, each, number);
+        buffer_printf(&self->text, "%s%s", number ? ", " : "",
+                      catalog_agent_of(self->relations, shard));
+    }
+    add_written(self);
+}
+
 static void add_stream(listing *self, const relation *each)
 {
     if (each->kind != RELATION_STREAM)
         return;
     add_text(self, each->name);
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     add_flag(self, each->query);
     options_format_duration(each->options.retention_us, &self->text);
     add_written(self);
@@ -53,7 +69,7 @@ static void add_ctable(listing *self, const relation *each)
     if (each->kind != RELATION_CTABLE || relation_is_window(each))
         return;
     add_text(self, each->name);
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     add_flag(self, each->query);
     recreate_columns(each, each->key, &self->text);
     add_written(self);
@@ -65,14 +81,14 @@ static void add_view(listing *self, const relation *each)
         return;
     add_text(self, each->name);
     add_text(self, relation_kind_name(each->kind));
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     add_text(self, each->query);
 }
 
 static void add_connector(listing *self, const relation *each)
 {
     add_text(self, each->name);
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     add_text(self, each->outside.system);
     add_text(self, each->outside.address);
 }
@@ -98,7 +114,7 @@ static void add_window(listing *self, const relation *each)
     if (!relation_is_window(each))
         return;
     add_text(self, each->name);
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     recreate_extent(each, &self->text);
     add_written(self);
 }
@@ -128,7 +144,7 @@ static void add_trigger(listing *self, const relation *each)
         return;
     const relation *dataflow = dataflow_of(self->relations, each);
     add_text(self, each->name);
-    add_text(self, catalog_agent_of(self->relations, each));
+    add_owner(self, each);
     add_text(self, catalog_find_id(self->relations, each->inputs.items[0]->id)->name);
     add_text(self, units[ddl->routine->unit]);
     add_text(self, dataflow ? dataflow->name : NULL);
@@ -276,7 +292,7 @@ static void add_all(listing *self)
         arena_copy(self->memory, self->relations->relations.items, count * sizeof *sorted);
     qsort(sorted, count, sizeof *sorted, compare_names);
     for (size_t i = 0; i < count; i++)
-        if (!relation_is_system(sorted[i]) && !sorted[i]->timeline_of)
+        if (!relation_is_system(sorted[i]) && !relation_is_hidden(sorted[i]))
             subjects[self->request->kind].add(self, sorted[i]);
 }
 

@@ -54,7 +54,7 @@ uint32_t inventory_oid_of(const relation *definition)
 /* Not timelines, connectors, or the streams that weir.rejected is gathered from. */
 static bool is_listed(const relation *definition)
 {
-    return !definition->timeline_of && !relation_is_connector(definition) &&
+    return !relation_is_hidden(definition) && !relation_is_connector(definition) &&
            !relation_is_routine(definition) && !relation_is_window(definition) &&
            (definition->id < TOPIC_FIRST_FREE || !relation_is_system(definition));
 }

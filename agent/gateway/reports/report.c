@@ -6,6 +6,7 @@
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timeline.h"
+#include "base/sharding.h"
 #include "topics/events.h"
 
 static map_writer begin_shard_row(buffer *out, const catalog *relations, const relation *definition)
@@ -130,6 +131,7 @@ static bool is_shard_of(const relation *definition, const char *agent)
 {
     return !relation_is_system(definition) && relation_has_topic(definition) &&
            !definition->timeline_of && !relation_is_window(definition) &&
+           !relation_is_sharded(definition) && !relation_is_exchange(definition) &&
            strcmp(definition->partition, agent) == 0;
 }
 
