@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/keys.h"
 
 typedef struct net net;
 typedef struct net_socket net_socket;
@@ -26,12 +27,16 @@ typedef struct {
     slice label;
     slice body;
     slice peer; /* at a server, the part of the label that names the connection */
+    slice key;  /* at a server, the sender's public key if it is a user's; else empty */
 } net_message;
 
 /* How a client stands with its server. */
 typedef struct {
     bool connected;
     uint64_t losses; /* rises whenever a connection ends, and with it all that was in flight */
+    /* Why the last attempts to connect failed, if keys are or may be the cause; or NULL. */
+    const char *trouble;
+    bool is_refused; /* they are, for certain */
 } net_link;
 
 struct net {
@@ -61,6 +66,11 @@ struct net {
 
 /* Over ZeroMQ. All nets of a process share inproc:// names. */
 net *net_zmq_new(void);
+/* Gives these keys to all nets that are made from now on, so it precedes other threads. With keys
+ * every connection but inproc uses CURVE. */
+void net_zmq_set_process_keys(const keyring *keys);
+/* The same for one net, before it has sockets. */
+void net_zmq_set_keys(net *self, const keyring *keys);
 /* Makes wait() return too when this CZMQ socket or actor pipe has input. */
 void net_zmq_watch(net *self, void *czmq_socket);
 void net_zmq_unwatch(net *self, void *czmq_socket);

@@ -10,6 +10,7 @@
 
 #include "base/net.h"
 #include "base/net_address.h"
+#include "base/net_curve.h"
 
 #define MAX_SOCKETS 16384
 #define MAX_QUEUED_LIVE 256      /* messages, for each subscriber and at each end */
@@ -20,6 +21,8 @@
 #define LISTEN_BACKLOG 1024
 #define SERVER_LINGER_MS 200
 #define RECONNECT_MS 50
+#define REDIAL_US 250000
+#define SUSPECT_HANG_UPS 3
 #define HEARTBEAT_MS 1000
 #define HEARTBEAT_TIMEOUT_MS 5000
 #define SUBSCRIPTION_CHECK_US 1000
@@ -46,6 +49,9 @@ struct net_socket {
 
     inbox monitor;
     net_link link;
+    char *endpoint;       /* of a client */
+    int hang_ups;         /* in handshakes, since the last that succeeded */
+    int64_t redial_at_us; /* after a refusal */
 
     VECTOR(prefix) prefixes;
     size_t untracked_prefixes; /* past MAX_PREFIXES; while there are any, all is wanted */
@@ -54,6 +60,7 @@ struct net_socket {
 
 typedef struct {
     net face;
+    keyring keys;
     VECTOR(net_socket *) sockets;
     VECTOR(void *) watched;
     int watched_descriptor;
@@ -61,6 +68,8 @@ typedef struct {
     VECTOR(struct pollfd) polled;
     VECTOR(inbox *) polled_inboxes;
 } zmq_net;
+
+static keyring process_keys;
 
 static void silence_czmq(void)
 {
@@ -135,7 +144,9 @@ static void start_monitor(net_socket *client)
     static atomic_ulong monitors;
     char name[64];
     snprintf(name, sizeof name, "inproc://weir-monitor-%lu", atomic_fetch_add(&monitors, 1));
-    int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+    int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
+                 ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                 ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
     ASSERT(zmq_socket_monitor(client->main.handle, name, events) == 0);
     client->monitor = inbox_open(ZMQ_PAIR);
     /* A full monitor would block the I/O thread of the whole process. */
@@ -210,6 +221,7 @@ static void close_socket(net *face, net_socket **closed)
     zsock_destroy(&socket->main.socket);
     zmq_msg_close(&socket->body);
     buffer_free(&socket->label);
+    free(socket->endpoint);
     VECTOR_FREE(socket->prefixes);
     free(socket);
 }
@@ -227,25 +239,78 @@ static bool attach(net *face, net_socket *socket, const char *endpoint, error *e
 {
     bool binds = socket->role == NET_SERVER || socket->role == NET_PUBLISHER;
     socket->main.is_settled = false;
+    const keyring *keys = &((zmq_net *)face)->keys;
+    if (binds)
+        net_curve_serve(socket->main.handle, keys, false);
+    else
+        net_curve_dial(socket->main.handle, keys);
     if (!net_address_attach(socket->main.handle, binds, endpoint, err))
         return false;
+    if (socket->role == NET_CLIENT && !socket->endpoint)
+        socket->endpoint = memory_strdup(endpoint);
     /* inproc has no handshake, and queues for a server that has yet to bind. */
     if (socket->role == NET_CLIENT && strncmp(endpoint, "inproc:", strlen("inproc:")) == 0)
         set_connected((zmq_net *)face, socket, true);
     return true;
 }
 
+static void note_refusal(zmq_net *self, net_socket *client, const char *trouble)
+{
+    client->link.trouble = trouble;
+    client->link.is_refused = self->link_changed = true;
+    client->redial_at_us = clock_steady_us(clock_system()) + REDIAL_US;
+}
+
+/* A server cannot read a greeting that is meant for another key, and just hangs up. So does one
+ * that has died, which makes this only a suspicion. */
+static void note_hang_up(const zmq_net *self, net_socket *client)
+{
+    if (++client->hang_ups < SUSPECT_HANG_UPS)
+        return;
+    client->link.trouble = keyring_is_set(&self->keys)
+                               ? "it hangs up at once, as it would if --keys were another cluster's"
+                               : "it hangs up at once, as it would if it needed --keys";
+}
+
+static void note_event(zmq_net *self, net_socket *client, slice frame)
+{
+    uint16_t event;
+    uint32_t detail;
+    memcpy(&event, frame.data, sizeof event);
+    memcpy(&detail, frame.data + sizeof event, sizeof detail);
+    set_connected(self, client, event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED);
+    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        client->hang_ups = 0;
+        client->link.trouble = NULL;
+    } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
+        note_refusal(self, client, "it does not accept this key, or this user and password");
+    } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL &&
+               detail == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) {
+        note_refusal(self, client,
+                     keyring_is_set(&self->keys) ? "it runs without keys; leave out --keys"
+                                                 : "it needs keys; give --keys or WEIR_KEYS");
+    } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
+        note_hang_up(self, client);
+    }
+}
+
+/* ZeroMQ does not try again where it was refused, though the server may change its mind. */
+static void redial(net_socket *client)
+{
+    client->link.is_refused = client->main.is_settled = false;
+    zmq_disconnect(client->main.handle, client->endpoint);
+    zmq_connect(client->main.handle, client->endpoint);
+}
+
 static net_link read_link(net *face, net_socket *client)
 {
+    if (client->link.is_refused && clock_steady_us(clock_system()) >= client->redial_at_us)
+        redial(client);
     zmq_msg_t frame;
     zmq_msg_init(&frame);
-    while (client->monitor.socket && inbox_read(&client->monitor, &frame)) {
-        uint16_t event;
-        if (zmq_msg_more(&frame)) {
-            memcpy(&event, zmq_msg_data(&frame), sizeof event);
-            set_connected((zmq_net *)face, client, event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED);
-        }
-    }
+    while (client->monitor.socket && inbox_read(&client->monitor, &frame))
+        if (zmq_msg_more(&frame))
+            note_event((zmq_net *)face, client, frame_bytes(&frame));
     zmq_msg_close(&frame);
     return client->link;
 }
@@ -311,7 +376,6 @@ static bool read_label(net_socket *socket)
 
 static bool receive_message(net *face, net_socket *socket, net_message *message)
 {
-    (void)face;
     do {
         socket->is_awaited = !inbox_read(&socket->main, &socket->body);
         if (socket->is_awaited)
@@ -323,6 +387,8 @@ static bool receive_message(net *face, net_socket *socket, net_message *message)
     if (socket->role == NET_SERVER) {
         slice rest = message->label;
         message->peer = next_envelope_frame(&rest);
+        if (keyring_is_set(&((zmq_net *)face)->keys))
+            message->key = net_curve_sender(&socket->body);
     }
     return true;
 }
@@ -490,8 +556,19 @@ net *net_zmq_new(void)
     zmq_net *self = NEW(zmq_net);
     self->face = (net){open_socket, close_socket, attach,    send_message,   receive_message,
                        read_link,   subscribe,    is_wanted, wait_for_input, destroy};
+    self->keys = process_keys;
     self->watched_descriptor = -1;
     return &self->face;
+}
+
+void net_zmq_set_process_keys(const keyring *keys)
+{
+    process_keys = *keys;
+}
+
+void net_zmq_set_keys(net *self, const keyring *keys)
+{
+    ((zmq_net *)self)->keys = *keys;
 }
 
 void net_zmq_watch(net *self, void *czmq_socket)

@@ -45,7 +45,20 @@ typedef struct {
 #define OPTION_URL(type)                                                                           \
     OPTION("url", "URL", OPTION_TEXT, type, url,                                                   \
            "an agent, or several with commas (default $WEIR_URL, or " DEFAULT_URL ")",             \
-           .variable = "WEIR_URL")
+           .variable = "WEIR_URL"),                                                                \
+        LOGIN_OPTION("keys", "DIR", "WEIR_KEYS",                                                   \
+                     "the key directory, for a cluster that has keys (default $WEIR_KEYS)"),       \
+        LOGIN_OPTION("user", "NAME", "WEIR_USER",                                                  \
+                     "log in with $WEIR_PASSWORD, or be asked for it (default $WEIR_USER, or "     \
+                     "whoever has the directory's secret key)")
+
+/* It fills no setting; see login.h. */
+#define LOGIN_OPTION(name_, argument_, variable_, help_)                                           \
+    {                                                                                              \
+        .name = (name_), .argument = (argument_), .kind = OPTION_CUSTOM, .help = (help_),          \
+        .variable = (variable_), .set = login_set_option                                           \
+    }
+bool login_set_option(void *setting, const char *name, const char *text, error *err);
 
 /* What is left of the command line after the options. */
 typedef struct {
@@ -69,7 +82,7 @@ typedef struct {
 } command;
 
 extern const command command_up, command_broker, command_agent, command_replicate, command_sql,
-    command_pub, command_sub, command_status;
+    command_pub, command_sub, command_status, command_keys;
 
 /* Parses the arguments, of which the first is the command's name, and runs it or prints its help.
  * Returns the exit status. */

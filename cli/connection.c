@@ -1,6 +1,7 @@
 #include "cli/connection.h"
 
 #include "cli/command.h"
+#include "cli/login.h"
 
 static weir_client *interruptible;
 
@@ -12,7 +13,7 @@ static void interrupt(void)
 weir_client *connection_open(const char *url)
 {
     ASSERT(!interruptible);
-    interruptible = weir_connect(url);
+    interruptible = login_connect(url);
     if (interruptible) {
         stop_signals_forward(interrupt);
         stop_signals_catch();

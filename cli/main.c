@@ -7,8 +7,8 @@
 #include "cli/command.h"
 
 static const command *const commands[] = {
-    &command_up,     &command_sql,    &command_pub,   &command_sub,
-    &command_status, &command_broker, &command_agent, &command_replicate,
+    &command_up,     &command_sql,   &command_pub,       &command_sub,  &command_status,
+    &command_broker, &command_agent, &command_replicate, &command_keys,
 };
 
 static const struct {

@@ -5,6 +5,7 @@
 #include "base/scan.h"
 #include "base/value_text.h"
 #include "cli/command.h"
+#include "cli/login.h"
 #include "cli/pub/create.h"
 #include "cli/pub/load.h"
 #include "cli/pub/sorter.h"
@@ -180,7 +181,7 @@ static int create_topic(pub *self, const char *name)
 static int open_publisher(pub *self, const char *name)
 {
     const pub_settings *settings = self->settings;
-    if (!(self->client = weir_connect(settings->url)))
+    if (!(self->client = login_connect(settings->url)))
         return command_error(client_error());
     self->publisher = weir_publisher_open(self->client, name, settings->producer);
     if (self->publisher && settings->create)

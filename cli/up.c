@@ -126,7 +126,8 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
             (number == 1 && !supervisor_await_ready(roles)))
             return false;
     }
-    const role_settings replicator = {.name = "r1", .broker_url = broker_url};
+    const role_settings replicator = {
+        .name = "r1", .keys_directory = settings->keys_directory, .broker_url = broker_url};
     return supervisor_start(roles, &role_replicator, &replicator) && supervisor_await_ready(roles);
 }
 

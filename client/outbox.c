@@ -187,7 +187,7 @@ static bool send_until_stopped(outbox *self, const platform *host, producer *lin
 static void *run_sender(void *argument)
 {
     outbox *self = argument;
-    platform host = platform_waking_on(self->wake_descriptor);
+    platform host = platform_waking_on(self->client, self->wake_descriptor);
     producer_options options = {
         .topic_id = self->path->topic->id,
         .name = self->name,

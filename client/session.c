@@ -62,9 +62,10 @@ int64_t deadline_in(int64_t span_us)
     return span_us > DEADLINE_NEVER - now_us ? DEADLINE_NEVER : now_us + span_us;
 }
 
-platform platform_waking_on(int descriptor)
+platform platform_waking_on(const weir_client *client, int descriptor)
 {
     platform host = platform_system();
+    net_zmq_set_keys(host.net, &client->keys);
     net_zmq_watch_descriptor(host.net, descriptor);
     return host;
 }
@@ -139,10 +140,15 @@ bool session_advance(weir_client *self, int64_t deadline_us)
 static bool fail_as_unreachable(const weir_client *self, const char *remedy)
 {
     buffer list = {0};
-    for (size_t i = 0; i < self->urls.count; i++)
+    const char *code = SQLSTATE_CONNECTION;
+    for (size_t i = 0; i < self->urls.count; i++) {
+        const net_link link = channel_link(self->agents[i]);
         buffer_printf(&list, "%s%s", i > 0 ? ", " : "", self->urls.items[i]);
-    error_fill(&thread_error, SQLSTATE_CONNECTION, "cannot reach an agent at %.400s; %s",
-               buffer_string(&list), remedy);
+        remedy = link.trouble ? link.trouble : remedy;
+        code = link.is_refused ? SQLSTATE_BAD_LOGIN : code;
+    }
+    error_fill(&thread_error, code, "cannot reach an agent at %.400s; %s", buffer_string(&list),
+               remedy);
     buffer_free(&list);
     return false;
 }
@@ -152,14 +158,17 @@ static bool await_agent(weir_client *self, int64_t deadline_us, const char *reme
 {
     for (;;) {
         int64_t due = step_channels(self);
+        size_t refusals = 0;
         for (size_t tried = 0; tried < self->urls.count; tried++) {
             size_t at = (self->current + tried) % self->urls.count;
-            if (channel_is_connected(self->agents[at])) {
+            const net_link link = channel_link(self->agents[at]);
+            if (link.connected) {
                 self->current = at;
                 return true;
             }
+            refusals += link.is_refused;
         }
-        if (steady_now_us() >= deadline_us)
+        if (refusals == self->urls.count || steady_now_us() >= deadline_us)
             return fail_as_unreachable(self, remedy);
         if (!session_wait(self, self->host.net, MIN(due, deadline_us)))
             return false;
@@ -202,11 +211,36 @@ static bool add_urls(weir_client *self, const char *list)
     }
 }
 
+static const char *variable(const char *name)
+{
+    const char *text = getenv(name);
+    return text && *text ? text : NULL;
+}
+
 weir_client *weir_connect(const char *urls)
 {
-    const char *preset = getenv("WEIR_URL");
+    return weir_connect_as(urls, variable("WEIR_KEYS"), variable("WEIR_USER"),
+                           variable("WEIR_PASSWORD"));
+}
+
+static bool load_keys(const char *directory, const char *user, const char *password, keyring *out)
+{
+    if (directory)
+        return keyring_load_client(directory, user, password, out, &thread_error);
+    return !user || error_set(&thread_error, SQLSTATE_BAD_LOGIN,
+                              "logging in as %s needs the cluster's public key; name its "
+                              "directory with --keys or WEIR_KEYS",
+                              user);
+}
+
+weir_client *weir_connect_as(const char *urls, const char *keys, const char *user,
+                             const char *password)
+{
+    keyring loaded = {0};
+    if (!load_keys(keys, user, password, &loaded))
+        return NULL;
     if (!urls)
-        urls = preset && *preset ? preset : WEIR_DEFAULT_URL;
+        urls = variable("WEIR_URL") ? variable("WEIR_URL") : WEIR_DEFAULT_URL;
     int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (descriptor < 0) {
         error_fill(&thread_error, SQLSTATE_IO, "cannot make an eventfd: %s", strerror(errno));
@@ -214,7 +248,8 @@ weir_client *weir_connect(const char *urls)
     }
     weir_client *self = NEW(weir_client);
     self->wake_descriptor = descriptor;
-    self->host = platform_waking_on(descriptor);
+    self->keys = loaded;
+    self->host = platform_waking_on(self, descriptor);
     self->give_up_us = DEFAULT_GIVE_UP_US;
     self->memory = arena_new();
     if (!add_urls(self, urls) ||

@@ -17,6 +17,7 @@ typedef struct {
 struct weir_client {
     platform host;
     url_list urls;             /* never changes, so any thread may read it */
+    keyring keys;              /* the same */
     channel *agents[MAX_URLS]; /* one for each URL */
     size_t current;
     channel *owner; /* to the last owner that was asked directly */
@@ -45,7 +46,7 @@ int64_t deadline_in(int64_t span_us);
 int64_t steady_now_us(void);
 
 /* A net for one thread, whose waits end when the eventfd is raised. */
-platform platform_waking_on(int descriptor);
+platform platform_waking_on(const weir_client *client, int descriptor);
 void descriptor_raise(int descriptor);
 void descriptor_clear(int descriptor);
 

@@ -186,7 +186,7 @@ weir_subscriber *weir_subscriber_open(weir_client *client, const char *topic, co
 {
     weir_subscriber *self = NEW(weir_subscriber);
     self->client = client;
-    self->host = platform_waking_on(client->wake_descriptor);
+    self->host = platform_waking_on(client, client->wake_descriptor);
     self->name = name ? memory_strdup(name) : NULL;
     self->give_up_us = DEADLINE_NEVER;
     self->memory = arena_new();

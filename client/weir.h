@@ -52,8 +52,14 @@ WEIR_API const char *weir_error_message(void);
 WEIR_API int weir_error_position(void);
 
 /* Connects to one of the tcp:// or ipc:// URLs, which commas separate. NULL means $WEIR_URL, or
- * else WEIR_DEFAULT_URL. Fails within about two seconds if no agent answers. */
+ * else WEIR_DEFAULT_URL. Fails within about two seconds if no agent answers. It logs in with
+ * $WEIR_KEYS, $WEIR_USER and $WEIR_PASSWORD, where those are set. */
 WEIR_API weir_client *weir_connect(const char *urls);
+/* The same without those three. `keys` is a directory with the cluster's public key, or NULL for a
+ * cluster without keys. With NULL for `user` and `password`, the directory's secret key says who
+ * the client is. A login that is refused has the code 28000. */
+WEIR_API weir_client *weir_connect_as(const char *urls, const char *keys, const char *user,
+                                      const char *password);
 WEIR_API void weir_disconnect(weir_client **self);
 /* The URL in use. When its agent goes away, the client moves on to the next. */
 WEIR_API const char *weir_url(const weir_client *self);

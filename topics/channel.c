@@ -99,7 +99,12 @@ const char *channel_endpoint(const channel *self)
 
 bool channel_is_connected(channel *self)
 {
-    return self->network->link(self->network, self->socket).connected;
+    return channel_link(self).connected;
+}
+
+net_link channel_link(channel *self)
+{
+    return self->network->link(self->network, self->socket);
 }
 
 static int64_t deadline_after(int64_t now_us, int64_t span_us)
@@ -193,21 +198,22 @@ static bool take_reply(channel *self, const net_message *message)
     return false;
 }
 
-static int64_t call_deadline(const pending_call *call, bool is_connected)
+static int64_t call_deadline(const pending_call *call, net_link link)
 {
-    if (call->is_cut_off)
+    if (call->is_cut_off || link.is_refused)
         return DEADLINE_NOW;
-    return call->is_sent || is_connected ? call->reply_deadline
-                                         : MIN(call->connect_deadline, call->reply_deadline);
+    return call->is_sent || link.connected ? call->reply_deadline
+                                           : MIN(call->connect_deadline, call->reply_deadline);
 }
 
-static void fail_call(channel *self, size_t at)
+static void fail_call(channel *self, size_t at, net_link link)
 {
     const pending_call *call = &self->calls.items[at];
     error failure;
     if (!call->is_sent)
-        error_fill(&failure, SQLSTATE_CONNECTION, "cannot reach %s at %s", self->name,
-                   self->endpoint);
+        error_fill(&failure, link.is_refused ? SQLSTATE_BAD_LOGIN : SQLSTATE_CONNECTION,
+                   "cannot reach %s at %s%s%s", self->name, self->endpoint,
+                   link.trouble ? ": " : "", link.trouble ? link.trouble : "");
     else if (call->is_cut_off)
         error_fill(&failure, SQLSTATE_OUTCOME_UNKNOWN,
                    "lost the connection to %s at %s before it answered", self->name,
@@ -220,16 +226,16 @@ static void fail_call(channel *self, size_t at)
 
 /* A handler may change the list, so each failure starts the search again. Calls that handlers make
  * wait for the next step. */
-static bool fail_overdue_calls(channel *self, bool is_connected, int64_t now_us)
+static bool fail_overdue_calls(channel *self, net_link link, int64_t now_us)
 {
     bool has_failed = false;
     uint64_t last_tag = self->last_tag;
     for (size_t at = 0; at < self->calls.count && self->calls.items[at].tag <= last_tag;) {
-        if (call_deadline(&self->calls.items[at], is_connected) > now_us) {
+        if (call_deadline(&self->calls.items[at], link) > now_us) {
             at++;
             continue;
         }
-        fail_call(self, at);
+        fail_call(self, at, link);
         has_failed = true;
         at = 0;
     }
@@ -267,14 +273,14 @@ static int64_t exchange(channel *self)
             call->is_cut_off |= call->is_sent;
     }
     int64_t now_us = clock_steady_us(self->clock);
-    has_answered |= fail_overdue_calls(self, link.connected, now_us);
+    has_answered |= fail_overdue_calls(self, link, now_us);
     bool is_all_sent = send_waiting_calls(self);
     if (has_answered)
         return DEADLINE_NOW;
 
     int64_t deadline = !is_all_sent && link.connected ? now_us + FULL_RETRY_US : DEADLINE_NEVER;
     VECTOR_EACH (call, self->calls)
-        deadline = MIN(deadline, call_deadline(call, link.connected));
+        deadline = MIN(deadline, call_deadline(call, link));
     return deadline;
 }
 

@@ -10,7 +10,8 @@ typedef struct channel channel;
 typedef struct {
     const msgpack_object *map; /* NULL on failure; valid during the callback */
     slice bytes;               /* the reply as it came, if one did */
-    /* The server's error; or SQLSTATE_CONNECTION if the request was never sent; or
+    /* The server's error; or SQLSTATE_CONNECTION if the request was never sent, or
+     * SQLSTATE_BAD_LOGIN if keys are why; or
      * SQLSTATE_OUTCOME_UNKNOWN if the connection broke or the time ran out after it was. */
     const error *failure;
 } reply;
@@ -32,6 +33,7 @@ channel *channel_to_broker(const platform *host, const char *urls, error *err);
 void channel_destroy(channel **self);
 const char *channel_endpoint(const channel *self);
 bool channel_is_connected(channel *self);
+net_link channel_link(channel *self);
 
 /* Requests go out in order. The handler, which may be NULL, runs once, from channel_step(). */
 void channel_call(channel *self, slice request, call_timeouts timeouts, reply_handler *handle,

@@ -7,7 +7,8 @@
 
 void local_request(gateway *door, slice peer, slice body, reply_handler *on_reply, void *context)
 {
-    request *asked = request_new(door, &(net_message){slice_of(""), body, peer});
+    request *asked =
+        request_new(door, &(net_message){.label = slice_of(""), .body = body, .peer = peer});
     asked->on_reply = on_reply;
     asked->context = context;
     gateway_serve(door, asked);

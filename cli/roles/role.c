@@ -170,7 +170,8 @@ static int run_role(const role *self, role_settings settings)
     arena *memory = arena_new();
     stop_signals_catch();
     /* The replication agent has no directory and no port. */
-    int status = self == &role_replicator ? EXIT_DONE : role_settings_prepare(&settings, memory);
+    int status = self == &role_replicator ? role_settings_use_keys(&settings)
+                                          : role_settings_prepare(&settings, memory);
     error err;
     if (status == EXIT_DONE && !role_serve(self, &settings, NULL, &err))
         status = command_failed("%s", err.message);
@@ -260,6 +261,7 @@ const command command_replicate = {
         (const option[]){
             ROLE_OPTION("name", "N", OPTION_TEXT, name, "its name, as weir.sources shows it"),
             ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url, "such as tcp://127.0.0.1:7409"),
+            KEYS_OPTION,
             ROLE_OPTION("config", "FILE", OPTION_CONFIG, name,
                         "read further options from a file of `name = value` lines"),
             {0},

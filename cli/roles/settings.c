@@ -6,6 +6,8 @@
 #include <netdb.h>
 #include <unistd.h>
 
+#include "cli/login.h"
+
 static bool is_wildcard(const char *host)
 {
     return strcmp(host, "0.0.0.0") == 0 || strcmp(host, "*") == 0;
@@ -28,11 +30,25 @@ static int resolve_listen(role_settings *self, arena *memory)
     }
     if (code != 0)
         return command_failed("cannot listen on \"%s\": %s", self->listen, gai_strerror(code));
-    if (!self->is_insecure && !net_is_loopback(address))
+    if (!self->keys_directory && !self->is_insecure && !net_is_loopback(address))
         return command_failed("%s is not a loopback address, and whoever can reach it could read "
-                              "and change all data; add --insecure if the network is trusted",
+                              "and change all data; add --keys (see 'weir keys --help'), or "
+                              "--insecure if the network is trusted",
                               self->listen);
     self->listen = address;
+    return EXIT_DONE;
+}
+
+int role_settings_use_keys(const role_settings *self)
+{
+    keyring keys;
+    error err;
+    if (!self->keys_directory)
+        return EXIT_DONE;
+    if (!keyring_load_role(self->keys_directory, &keys, &err))
+        return command_failed("%s", err.message);
+    net_zmq_set_process_keys(&keys);
+    login_set_keys(self->keys_directory);
     return EXIT_DONE;
 }
 
@@ -46,6 +62,8 @@ int role_settings_prepare(role_settings *self, arena *memory)
     if (self->advertise && (is_wildcard(self->advertise) || !*self->advertise))
         return command_misused("--advertise needs an address that others can connect to");
     int status = resolve_listen(self, memory);
+    if (status == EXIT_DONE)
+        status = role_settings_use_keys(self);
     if (status != EXIT_DONE)
         return status;
     if (!self->advertise && is_wildcard(self->listen)) {

@@ -21,6 +21,7 @@ typedef struct {
     const char *listen, *advertise;
     const char *http_hosts, *http_origins;
     int64_t port;
+    const char *keys_directory;
     bool is_insecure;
     const char *etcd_url;
     limits limits;
@@ -43,11 +44,18 @@ typedef struct {
 
 #define GIBIBYTE (INT64_C(1) << 30)
 
+#define KEYS_OPTION                                                                                \
+    ROLE_OPTION("keys", "DIR", OPTION_TEXT, keys_directory,                                        \
+                "the cluster's keys, as `weir keys` makes them (default $WEIR_KEYS)",              \
+                .variable = "WEIR_KEYS")
+
 /* For all three. */
 #define ROLE_OPTIONS                                                                               \
     ROLE_OPTION("listen", "HOST", OPTION_TEXT, listen, "the address to bind (default 127.0.0.1)"), \
-        ROLE_OPTION("insecure", NULL, OPTION_FLAG, is_insecure,                                    \
-                    "allow an address other than loopback, open to all who can reach it"),         \
+        KEYS_OPTION,                                                                               \
+        ROLE_OPTION(                                                                               \
+            "insecure", NULL, OPTION_FLAG, is_insecure,                                            \
+            "allow an address other than loopback without keys, open to all who can reach it"),    \
         ROLE_OPTION("config", "FILE", OPTION_CONFIG, name,                                         \
                     "read further options from a file of `name = value` lines"),                   \
         ROLE_OPTION("max-event-bytes", "SIZE", OPTION_BYTES, limits.max_event_bytes,               \
@@ -118,6 +126,9 @@ typedef struct {
  * `advertise`, makes the directory and gives it an absolute path. Returns an exit status, having
  * said why if that is not EXIT_DONE. */
 int role_settings_prepare(role_settings *self, arena *memory);
+
+/* The part of that which gives this process its keys, if it has any. */
+int role_settings_use_keys(const role_settings *self);
 
 /* "tcp://HOST:PORT", at which others reach the role. */
 const char *role_url(const role_settings *self, arena *memory);

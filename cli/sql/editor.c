@@ -9,6 +9,7 @@
 
 #include "base/scan.h"
 #include "cli/command.h"
+#include "cli/login.h"
 #include "cli/output/terminal.h"
 #include "cli/sql/completion.h"
 #include "cli/sql/recall.h"
@@ -123,7 +124,7 @@ static unsigned char apply(editor *self, const completion *found, slice word, ar
 
 static weir_client *catalog_client(editor *self)
 {
-    if (!self->catalog && (self->catalog = weir_connect(weir_url(self->session->client))))
+    if (!self->catalog && (self->catalog = login_connect(weir_url(self->session->client))))
         weir_set_give_up(self->catalog, CATALOG_GIVE_UP_MS);
     return self->catalog;
 }

@@ -35,8 +35,9 @@ def wait_until(condition, what=None, timeout=TIMEOUT_S):
 
 
 def environment(extra):
-    """Without the WEIR_URL of whoever runs the tests."""
-    inherited = {name: text for name, text in os.environ.items() if name != "WEIR_URL"}
+    """Without the cluster and the login of whoever runs the tests."""
+    inherited = {name: text for name, text in os.environ.items()
+                 if name not in ("WEIR_URL", "WEIR_KEYS", "WEIR_USER", "WEIR_PASSWORD")}
     return inherited | (extra or {})
 
 
