@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/keys.h"
+#include "base/net_group.h"
 
 typedef struct net net;
 typedef struct net_socket net_socket;
@@ -62,6 +63,12 @@ struct net {
      * reader has put aside wakes nobody. */
     void (*wait)(net *self, int64_t deadline_us);
     void (*destroy)(net *self);
+
+    /* A NET_PUBLISHER or NET_SUBSCRIBER that has joined a multicast group. Its messages have no
+     * label, and a send that finds no room is refused. A subscriber on the sender's host would
+     * hear nothing, and fails with SQLSTATE_UNSUPPORTED. */
+    net_socket *(*open_group)(net *self, net_role role, const net_group *group,
+                              int64_t max_frame_bytes, error *err);
 };
 
 /* Over ZeroMQ. All nets of a process share inproc:// names. */

@@ -46,6 +46,8 @@ struct net_socket {
     bool is_awaited; /* the last receive found nothing, and no message has ended a wait since */
     buffer label;    /* at a server, each frame with its size before it */
     zmq_msg_t body;
+    bool is_group;
+    int claim; /* of a group: see net_group_attach() */
 
     inbox monitor;
     net_link link;
@@ -219,11 +221,26 @@ static void close_socket(net *face, net_socket **closed)
         zsock_destroy(&socket->monitor.socket);
     }
     zsock_destroy(&socket->main.socket);
+    if (socket->is_group && socket->claim >= 0)
+        close(socket->claim);
     zmq_msg_close(&socket->body);
     buffer_free(&socket->label);
     free(socket->endpoint);
     VECTOR_FREE(socket->prefixes);
     free(socket);
+}
+
+static net_socket *open_group(net *face, net_role role, const net_group *group,
+                              int64_t max_frame_bytes, error *err)
+{
+    net_socket *socket = open_socket(face, role, max_frame_bytes, err);
+    if (!socket)
+        return NULL;
+    socket->is_group = true;
+    socket->claim = -1;
+    if (!net_group_attach(group, socket->main.handle, role == NET_PUBLISHER, &socket->claim, err))
+        close_socket(face, &socket);
+    return socket;
 }
 
 static void set_connected(zmq_net *self, net_socket *client, bool connected)
@@ -347,6 +364,9 @@ static bool send_message(net *face, net_socket *socket, slice label, slice body)
 {
     if (socket->role == NET_CLIENT && !socket->link.connected && !read_link(face, socket).connected)
         return false;
+    /* After a loss, the frames of two messages could be taken for one's. */
+    if (socket->is_group)
+        return send_frame(socket, body, 0);
     if (socket->role != NET_SERVER)
         return send_frame(socket, label, ZMQ_SNDMORE) && send_frame(socket, body, 0);
     do {
@@ -554,8 +574,9 @@ net *net_zmq_new(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_czmq);
     zmq_net *self = NEW(zmq_net);
-    self->face = (net){open_socket, close_socket, attach,    send_message,   receive_message,
-                       read_link,   subscribe,    is_wanted, wait_for_input, destroy};
+    self->face =
+        (net){open_socket, close_socket, attach,         send_message, receive_message, read_link,
+              subscribe,   is_wanted,    wait_for_input, destroy,      open_group};
     self->keys = process_keys;
     self->watched_descriptor = -1;
     return &self->face;

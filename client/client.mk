@@ -2,7 +2,7 @@
 
 LIBWEIR_ABI := 1
 LIBWEIR_NEEDS = $(shell pkg-config --silence-errors --libs libczmq libzmq liblz4 libxxhash \
-	simdjson libutf8proc libcrypto $(MSGPACK)) -lcctz -lstdc++ -lm -pthread
+	simdjson libutf8proc libsodium libcrypto $(MSGPACK)) -lcctz -lstdc++ -lm -pthread
 OBJCOPY ?= objcopy
 
 all: $(BUILD)/libweir.a $(BUILD)/libweir.so $(BUILD)/weir.pc

@@ -10,6 +10,7 @@
 struct publisher {
     net *network;
     net_socket *live, *plain;
+    station_list stations;
     arena *memory;
     buffer message;
 };
@@ -50,6 +51,9 @@ void publisher_destroy(publisher **self_pointer)
         self->network->close(self->network, &self->live);
     if (self->plain)
         self->network->close(self->network, &self->plain);
+    VECTOR_EACH (each, self->stations)
+        multicast_station_destroy(each);
+    VECTOR_FREE(self->stations);
     arena_destroy(&self->memory);
     buffer_free(&self->message);
     free(self);
@@ -66,6 +70,32 @@ bool publisher_bind_plain(publisher *self, const char *endpoint, error *err)
     return self->network->attach(self->network, self->plain, endpoint, err);
 }
 
+station_list *publisher_stations(publisher *self)
+{
+    return &self->stations;
+}
+
+multicast_station *publisher_station(const publisher *self, uint64_t topic_id)
+{
+    VECTOR_EACH (each, self->stations)
+        if ((*each)->topic_id == topic_id)
+            return *each;
+    return NULL;
+}
+
+static void send_live(publisher *self, uint64_t topic_id, slice body)
+{
+    char room[LIVE_LABEL_BYTES];
+    slice label = live_label(topic_id, 0, room);
+    if (self->network->is_wanted(self->network, self->live, label))
+        self->network->send(self->network, self->live, label, body);
+}
+
+void publisher_announce_multicast(publisher *self, uint64_t topic_id)
+{
+    send_live(self, topic_id, slice_of(MULTICAST_NOTICE));
+}
+
 /* A table with history and its timeline are one relation to users, who get one of the two. */
 static bool is_wanted_plain(publisher *self, const relation *topic)
 {
@@ -76,8 +106,9 @@ static bool is_wanted_plain(publisher *self, const relation *topic)
 bool publisher_is_wanted(publisher *self, const relation *topic)
 {
     char room[LIVE_LABEL_BYTES];
+    const multicast_station *station = publisher_station(self, topic->id);
     return self->network->is_wanted(self->network, self->live, live_label(topic->id, 0, room)) ||
-           is_wanted_plain(self, topic);
+           (station && multicast_station_is_wanted(station)) || is_wanted_plain(self, topic);
 }
 
 /* A frame that cannot be read is left out, which its readers see as a gap in `seq`. */
@@ -104,10 +135,10 @@ static void send_maps(publisher *self, const relation *topic, slice frame_bytes)
 
 void publisher_send(publisher *self, const relation *topic, slice frame_bytes)
 {
-    char room[LIVE_LABEL_BYTES];
-    slice label = live_label(topic->id, 0, room);
-    if (self->network->is_wanted(self->network, self->live, label))
-        self->network->send(self->network, self->live, label, frame_bytes);
+    send_live(self, topic->id, frame_bytes);
+    multicast_station *station = publisher_station(self, topic->id);
+    if (station)
+        multicast_station_send(station, frame_bytes);
     if (is_wanted_plain(self, topic))
         send_maps(self, topic, frame_bytes);
 }

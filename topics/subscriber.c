@@ -4,6 +4,7 @@
 
 #include "topics/channel.h"
 #include "topics/gap_tracker.h"
+#include "topics/live_feed.h"
 #include "topics/publisher.h"
 
 /* The credit of one read, and of one fetch of a snapshot. */
@@ -50,9 +51,8 @@ struct subscriber {
     buffer cursor; /* the snapshot's, as msgpack; empty if none is open */
     buffer scratch;
 
-    net_socket *live; /* NULL while the subscriber is too far behind to listen */
-    net_message held; /* a live frame that came during a read */
-    bool is_holding;
+    live_feed *live;   /* not joined while the subscriber is too far behind to listen */
+    uint64_t hole_end; /* where multicast goes on after what is being read; or 0 */
     int64_t live_deadline;
 };
 
@@ -75,24 +75,10 @@ static void ask_after_a_pause(subscriber *self, request_kind request)
     self->retry_at = now_us(self) + self->backoff_us;
 }
 
-/* Closing the socket, unlike unsubscribing, also frees what both ends have queued. */
 static void leave_live(subscriber *self)
 {
-    if (self->live)
-        self->host.net->close(self->host.net, &self->live);
-    self->live = NULL;
-    self->is_holding = false;
-}
-
-static bool join_live(subscriber *self, error *err)
-{
-    net *network = self->host.net;
-    char room[LIVE_LABEL_BYTES];
-    self->live = network->open(network, NET_SUBSCRIBER, 0, err);
-    if (!self->live)
-        return false;
-    network->subscribe(network, self->live, live_label(self->options.topic_id, 0, room), true);
-    return network->attach(network, self->live, self->options.owner.live, err);
+    live_feed_leave(self->live);
+    self->hole_end = 0;
 }
 
 static map_writer begin_request(subscriber *self, const char *op)
@@ -124,15 +110,16 @@ subscriber *subscriber_new(const platform *host, const subscriber_options *optio
     subscriber *self = NEW(subscriber);
     self->host = *host;
     self->options = *options;
-    self->options.owner_name = NULL;
     self->tracker.watermark_us = WATERMARK_NONE;
     self->end_seq = UINT64_MAX;
     self->silent_since = DEADLINE_NEVER;
     self->memory = arena_new();
     self->owner = channel_new(host, options->owner.requests,
                               options->owner_name ? options->owner_name : "the owner", err);
+    self->live = live_feed_new(host, self->owner, &self->options);
+    self->options.owner_name = self->options.topic_name = self->options.own_name = NULL;
     bool is_snapshot = options->start.kind == FROM_SNAPSHOT;
-    if (!self->owner || (!is_snapshot && !options->finite && !join_live(self, err))) {
+    if (!self->owner || (!is_snapshot && !options->finite && !live_feed_join(self->live, err))) {
         subscriber_destroy(&self);
         return NULL;
     }
@@ -148,7 +135,7 @@ void subscriber_destroy(subscriber **self_pointer)
     if (!self)
         return;
     close_cursor(self);
-    leave_live(self);
+    live_feed_destroy(&self->live);
     channel_destroy(&self->owner);
     arena_destroy(&self->memory);
     buffer_free(&self->head);
@@ -216,6 +203,8 @@ static void send_request(subscriber *self)
         pack_from(self, map_key(&map, "from"));
         pack_uint(map_key(&map, "bytes"), READ_BYTES);
     }
+    if (self->request == ASK_READ && self->hole_end)
+        pack_uint(map_key(&map, "until"), self->hole_end);
     if (self->request == ASK_SNAPSHOT && self->options.finite)
         pack_bool(map_key(&map, "finite"), true);
     if (self->request == ASK_SNAPSHOT && self->options.start.set.id)
@@ -379,7 +368,7 @@ static delivery deliver_snapshot(subscriber *self)
     self->backoff_us = 0;
     if (self->options.finite)
         self->phase = PHASE_ENDED;
-    else if (join_live(self, &self->failure))
+    else if (live_feed_join(self->live, &self->failure))
         ask(self, ASK_READ);
     else
         fail(self);
@@ -422,18 +411,21 @@ static delivery finish_read(subscriber *self)
 {
     delivery head = head_delivery(self, DELIVERY_BATCH);
     gap_action action = step_within_reply(self, &head);
+    const bool is_mended = self->hole_end && self->hole_end <= self->tracker.next.seq;
     if (self->has_progressed || action != GAP_FETCH)
         self->backoff_us = 0;
 
     if (self->tracker.next.seq >= self->end_seq) {
         self->phase = PHASE_ENDED;
-    } else if (action == GAP_FETCH) {
+    } else if (self->hole_end > self->tracker.next.seq && self->has_progressed) {
+        ask(self, ASK_READ);
+    } else if (action == GAP_FETCH && !is_mended) {
         leave_live(self);
         (self->has_progressed ? ask : ask_after_a_pause)(self, ASK_READ);
-    } else if (self->live) {
+    } else if (live_feed_is_joined(self->live)) {
         self->phase = PHASE_LIVE;
         self->live_deadline = now_us(self) + MAX_LIVE_SILENCE_US;
-    } else if (join_live(self, &self->failure)) {
+    } else if (live_feed_join(self->live, &self->failure)) {
         ask(self, ASK_READ);
     } else {
         fail(self);
@@ -457,17 +449,22 @@ static delivery deliver_read(subscriber *self)
     return action == GAP_DELIVER ? out : nothing;
 }
 
-static bool hold_live_frame(subscriber *self)
+/* Multicast keeps what follows a hole, so only the hole is read. False if that does not apply, or
+ * has been tried. */
+static bool mend_hole(subscriber *self, const batch_header *after)
 {
-    if (self->live && !self->is_holding)
-        self->is_holding = self->host.net->receive(self->host.net, self->live, &self->held);
-    return self->is_holding;
+    multicast_receiver *group = live_feed_multicast(self->live);
+    if (!group || after->epoch != self->tracker.next.epoch || after->seq == self->hole_end)
+        return false;
+    self->hole_end = after->seq;
+    ask(self, ASK_READ);
+    self->retry_at = now_us(self) + multicast_receiver_note_hole(group);
+    return true;
 }
 
-static delivery deliver_live(subscriber *self)
+static delivery deliver_live(subscriber *self, slice bytes)
 {
-    delivery out = {.kind = DELIVERY_BATCH, .bytes = self->held.body};
-    self->is_holding = false;
+    delivery out = {.kind = DELIVERY_BATCH, .bytes = bytes};
     error damage;
     gap_action action = GAP_FETCH;
     if (frame_open(out.bytes, &out.frame, &damage) &&
@@ -480,18 +477,26 @@ static delivery deliver_live(subscriber *self)
             self->complete_until_us = MAX(self->complete_until_us, header->commit_time_us);
         self->silent_since = DEADLINE_NEVER;
         self->live_deadline = now_us(self) + MAX_LIVE_SILENCE_US;
+        if (action == GAP_FETCH && mend_hole(self, header))
+            return nothing;
     }
+    live_feed_drop(self->live);
+    self->hole_end = 0;
     if (action == GAP_FETCH)
         ask(self, ASK_READ);
     return action == GAP_DELIVER ? out : nothing;
 }
 
 /* Moves to a phase that has work, or sets the deadline and says that there is none. */
-static bool find_work(subscriber *self)
+static bool find_work(subscriber *self, slice *live_frame)
 {
     int64_t due = DEADLINE_NEVER;
-    if (hold_live_frame(self) && self->phase == PHASE_LIVE)
+    if (live_feed_peek(self->live, live_frame) && self->phase == PHASE_LIVE)
         return true;
+    const multicast_receiver *group = live_feed_multicast(self->live);
+    if (group) /* a large frame may take a while */
+        self->live_deadline =
+            MAX(self->live_deadline, multicast_receiver_heard_us(group) + MAX_LIVE_SILENCE_US);
     if (self->phase == PHASE_LIVE && now_us(self) >= self->live_deadline)
         ask(self, ASK_READ);
     if (self->phase == PHASE_ASK && now_us(self) >= self->retry_at)
@@ -499,7 +504,8 @@ static bool find_work(subscriber *self)
     if (self->phase != PHASE_AWAIT)
         due = self->phase == PHASE_LIVE ? self->live_deadline : self->retry_at;
     self->deadline = channel_step(self->owner);
-    self->deadline = MIN(self->deadline, due);
+    const int64_t live_due = live_feed_deadline(self->live);
+    self->deadline = MIN(self->deadline, MIN(due, live_due));
     if (self->phase == PHASE_ANSWERED)
         return true;
     self->silent_since = MIN(self->silent_since, now_us(self));
@@ -509,15 +515,16 @@ static bool find_work(subscriber *self)
 delivery subscriber_next(subscriber *self, error *err)
 {
     delivery out = nothing;
+    slice live_frame;
     while (out.kind == DELIVERY_NONE) {
         switch (self->phase) {
         case PHASE_ASK:
         case PHASE_AWAIT:
         case PHASE_LIVE:
-            if (!find_work(self))
+            if (!find_work(self, &live_frame))
                 return nothing;
             if (self->phase == PHASE_LIVE)
-                out = deliver_live(self);
+                out = deliver_live(self, live_frame);
             break;
         case PHASE_ANSWERED:
             out = take_answer(self, err);
@@ -538,7 +545,7 @@ delivery subscriber_next(subscriber *self, error *err)
 
 void subscriber_pause(subscriber *self)
 {
-    hold_live_frame(self);
+    live_feed_peek(self->live, &(slice){0});
     if (self->phase == PHASE_AWAIT)
         channel_step(self->owner);
 }
@@ -561,6 +568,11 @@ uint64_t subscriber_head(const subscriber *self)
 int64_t subscriber_silence_us(const subscriber *self)
 {
     return self->silent_since == DEADLINE_NEVER ? 0 : now_us(self) - self->silent_since;
+}
+
+const listener_report *subscriber_multicast(const subscriber *self)
+{
+    return live_feed_report(self->live);
 }
 
 bool subscriber_redirect(subscriber *self, const endpoints *owner, error *err)

@@ -9,6 +9,7 @@
 #include "base/catalog.h"
 #include "base/platform.h"
 #include "topics/frame.h"
+#include "topics/multicast/terms.h"
 
 typedef struct subscriber subscriber;
 
@@ -46,7 +47,7 @@ typedef struct {
 
 typedef struct {
     uint64_t topic_id;
-    const char *owner_name; /* for messages */
+    const char *owner_name, *topic_name, *own_name; /* for messages; any may be NULL */
     endpoints owner;
     topic_start start;
     bool finite;   /* ends with the snapshot, or at the head that the first read finds */
@@ -95,5 +96,7 @@ uint64_t subscriber_head(const subscriber *self);
 int64_t subscriber_complete_until(const subscriber *self);
 /* For how long the owner has not been heard while it was being asked or listened to. */
 int64_t subscriber_silence_us(const subscriber *self);
+/* How it stands with the topic's multicast; NULL if it knows of none. */
+const listener_report *subscriber_multicast(const subscriber *self);
 /* The owner has moved. */
 bool subscriber_redirect(subscriber *self, const endpoints *owner, error *err);

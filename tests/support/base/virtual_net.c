@@ -1,5 +1,7 @@
 #include "tests/support/base/virtual_net.h"
 
+#include <stdio.h>
+
 #define MAX_QUEUED_LIVE 512
 #define MAX_QUEUED_REQUESTS 8192
 
@@ -23,7 +25,8 @@ typedef struct {
 typedef struct {
     net face;
     virtual_network *network;
-    bool link_changed;
+    bool link_changed, is_deaf;
+    uint32_t address;
     int64_t (*run_others)(void *context);
     void *context;
 } virtual_net;
@@ -34,7 +37,7 @@ struct net_socket {
     int64_t max_frame_bytes;
     byte_strings endpoints, prefixes;
     packet received;
-    bool is_awaited;
+    bool is_awaited, is_group, has_stalled;
     net_link link;
 };
 
@@ -189,9 +192,30 @@ static bool subscribes_to(const net_socket *subscriber, slice label)
     return false;
 }
 
+static net_socket *open_group(net *face, net_role role, const net_group *group,
+                              int64_t max_frame_bytes, error *err)
+{
+    if (role == NET_SUBSCRIBER && group->source == ((virtual_net *)face)->address) {
+        error_fill(err, SQLSTATE_UNSUPPORTED, "the sender is on this host");
+        return NULL;
+    }
+    char endpoint[64];
+    snprintf(endpoint, sizeof endpoint, "epgm://%x;%x:%d", group->source, group->address,
+             (int)group->port);
+    net_socket *socket = open_socket(face, role, max_frame_bytes, err);
+    socket->is_group = true;
+    VECTOR_PUSH(socket->prefixes, copy_of(slice_of("")));
+    if (!attach(face, socket, endpoint, err))
+        close_socket(face, &socket);
+    return socket;
+}
+
 static bool transmit(virtual_network *self, route *way, net_socket *to, slice label, slice body)
 {
     packet_queue *queue = to == way->dialer ? &way->to_dialer : &way->to_listener;
+    to->has_stalled |= to->is_group && to->owner->is_deaf;
+    if (to->has_stalled)
+        return false;
     if (queue->count >= (to->role == NET_SUBSCRIBER ? MAX_QUEUED_LIVE : MAX_QUEUED_REQUESTS))
         return false;
     if ((to->max_frame_bytes > 0 && body.size > (size_t)to->max_frame_bytes) ||
@@ -334,10 +358,21 @@ static void destroy(net *face)
 net *virtual_net_new(virtual_network *network)
 {
     virtual_net *self = NEW(virtual_net);
-    self->face = (net){open_socket, close_socket, attach,    send_message,   receive_message,
-                       read_link,   subscribe,    is_wanted, wait_for_input, destroy};
+    self->face =
+        (net){open_socket, close_socket, attach,         send_message, receive_message, read_link,
+              subscribe,   is_wanted,    wait_for_input, destroy,      open_group};
     self->network = network;
     return &self->face;
+}
+
+void virtual_net_set_address(net *self, uint32_t address)
+{
+    ((virtual_net *)self)->address = address;
+}
+
+void virtual_net_set_deaf(net *self, bool is_deaf)
+{
+    ((virtual_net *)self)->is_deaf = is_deaf;
 }
 
 void virtual_net_on_wait(net *self, int64_t (*run_others)(void *context), void *context)

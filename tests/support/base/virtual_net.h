@@ -27,6 +27,11 @@ void virtual_network_break(virtual_network *self, const char *endpoint);
 int64_t virtual_network_next_us(virtual_network *self);
 
 net *virtual_net_new(virtual_network *network);
+/* For multicast, which does not reach the host that has the group's source. At first it is 0. */
+void virtual_net_set_address(net *self, uint32_t address);
+/* While it is deaf, no multicast reaches it. As with OpenPGM, a socket that has lost a message that
+ * way never delivers again. */
+void virtual_net_set_deaf(net *self, bool is_deaf);
 /* Whether wait() would return at once. Like wait(), it takes note of changed links. */
 bool virtual_net_poll(net *self);
 /* wait() moves the clock on until it has cause to return. With this it calls `run_others` first and
