@@ -36,6 +36,7 @@ typedef struct {
     endpoints ipc; /* empty strings if it has none */
     /* What the partitions share that it runs beside its own. */
     endpoints guest_tcp, guest_ipc;
+    char copies[256]; /* where it takes the changes to the replicas that it keeps */
     bool is_draining; /* it is to give up its partitions, and gets no new ones */
 } member;
 
@@ -63,6 +64,9 @@ typedef struct {
     uint64_t rejected_id;
     replica replicas[MAX_REPLICAS];
     uint32_t replica_count;
+    uint64_t
+        revision; /* rises when a replica is added, and when the owner says which are in sync */
+    bool needs_replica;                 /* nothing may be acknowledged unless one is in sync */
     char moving_to[MAX_NAME_BYTES + 1]; /* the agent that is to own it; or empty */
 } partition_entry;
 

@@ -192,6 +192,16 @@ const replica *partition_find_replica(const partition_entry *self, const char *a
     return NULL;
 }
 
+replica *partition_add_replica(partition_entry *self, const member *keeper)
+{
+    ASSERT(self->replica_count < MAX_REPLICAS);
+    replica *added = &self->replicas[self->replica_count++];
+    *added = (replica){.disk_id = keeper->disk_id};
+    memcpy(added->agent, keeper->name, sizeof added->agent);
+    self->revision++;
+    return added;
+}
+
 void partition_remove_replica(partition_entry *self, const char *agent)
 {
     const replica *found = partition_find_replica(self, agent);
@@ -199,4 +209,22 @@ void partition_remove_replica(partition_entry *self, const char *agent)
         return;
     const size_t at = (size_t)(found - self->replicas);
     memmove(&self->replicas[at], found + 1, (--self->replica_count - at) * sizeof *found);
+}
+
+uint32_t partition_wanted_copies(const catalog *cluster, const partition_entry *self)
+{
+    int64_t wanted = 1;
+    VECTOR_EACH (each, cluster->relations)
+        if ((*each)->options.replicas > wanted && (*each)->partition &&
+            strcmp((*each)->partition, self->name) == 0)
+            wanted = (*each)->options.replicas;
+    return (uint32_t)MIN(wanted, MAX_REPLICAS);
+}
+
+uint32_t partition_copies_in_sync(const partition_entry *self)
+{
+    uint32_t count = 1;
+    for (uint32_t at = 0; at < self->replica_count; at++)
+        count += self->replicas[at].is_in_sync;
+    return count;
 }

@@ -30,4 +30,9 @@ void catalog_locate_partitions(catalog *draft);
 
 /* The copy that an agent keeps of another's partition, or NULL. */
 const replica *partition_find_replica(const partition_entry *self, const char *agent);
+/* One that is not in sync yet. There must be room for it. */
+replica *partition_add_replica(partition_entry *self, const member *keeper);
 void partition_remove_replica(partition_entry *self, const char *agent);
+/* Both count the owner's copy. The first is the most that any of its relations asks for. */
+uint32_t partition_wanted_copies(const catalog *cluster, const partition_entry *self);
+uint32_t partition_copies_in_sync(const partition_entry *self);

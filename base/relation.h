@@ -45,6 +45,7 @@ typedef struct {
     bool durable; /* false for durability = 'none', and for views that such a stream drives */
     int64_t retention_us;
     int64_t retention_bytes; /* 0 for no limit */
+    int64_t replicas;        /* how many copies its partition is to have, the owner's included */
     int64_t max_future_us;
     int64_t allowed_lateness_us;
     int64_t ttl_us, idle_timeout_us; /* 0 for none */
@@ -58,8 +59,10 @@ typedef struct {
 } relation_options;
 
 #define RELATION_DEFAULTS                                                                          \
-    ((relation_options){                                                                           \
-        .durable = true, .retention_us = 7 * DAY_US, .max_future_us = 10 * MINUTE_US})
+    ((relation_options){.durable = true,                                                           \
+                        .replicas = 1,                                                             \
+                        .retention_us = 7 * DAY_US,                                                \
+                        .max_future_us = 10 * MINUTE_US})
 
 typedef struct {
     const char *name, *text;

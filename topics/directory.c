@@ -62,6 +62,8 @@ static void pack_options(map_writer *map, const relation_options *options)
     pack_bool(map_key(map, "durable"), options->durable);
     pack_int(map_key(map, "retention_us"), options->retention_us);
     pack_nonzero(map, "retention_bytes", options->retention_bytes);
+    if (options->replicas > 1)
+        pack_int(map_key(map, "replicas"), options->replicas);
     pack_int(map_key(map, "max_future_us"), options->max_future_us);
     pack_nonzero(map, "allowed_lateness_us", options->allowed_lateness_us);
     pack_nonzero(map, "ttl_us", options->ttl_us);
@@ -357,6 +359,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->partition = map_string_or(&map, "partition", NULL);
     self->options.durable = map_flag(&map, "durable");
     self->options.retention_us = map_int(&map, "retention_us");
+    self->options.replicas = map_int_or(&map, "replicas", 1);
     self->options.retention_bytes = map_int_or(&map, "retention_bytes", 0);
     self->options.max_future_us = map_int(&map, "max_future_us");
     self->options.allowed_lateness_us = map_int_or(&map, "allowed_lateness_us", 0);
@@ -392,6 +395,7 @@ void pack_member(buffer *out, const member *agent)
     pack_string(map_key(&map, "guest_live"), agent->guest_tcp.live);
     pack_string(map_key(&map, "guest_ipc_requests"), agent->guest_ipc.requests);
     pack_string(map_key(&map, "guest_ipc_live"), agent->guest_ipc.live);
+    pack_string(map_key(&map, "copies"), agent->copies);
     pack_flag(&map, "draining", agent->is_draining);
 }
 
@@ -426,6 +430,7 @@ bool unpack_member(const msgpack_object *object, member *out, error *err)
     map_copy_string(&map, "guest_live", tcp->live, sizeof tcp->live);
     map_copy_string(&map, "guest_ipc_requests", ipc->requests, sizeof ipc->requests);
     map_copy_string(&map, "guest_ipc_live", ipc->live, sizeof ipc->live);
+    map_copy_string(&map, "copies", out->copies, sizeof out->copies);
     out->is_draining = map_flag(&map, "draining");
     arena_destroy(&memory);
     return !map.failed || error_context(err, "description of an agent");
@@ -440,6 +445,8 @@ static void pack_partition(buffer *out, const partition_entry *entry)
     pack_uint(map_key(&map, "epoch"), entry->epoch);
     pack_uint(map_key(&map, "rejected_id"), entry->rejected_id);
     pack_string(map_key(&map, "moving_to"), entry->moving_to);
+    pack_uint(map_key(&map, "revision"), entry->revision);
+    pack_flag(&map, "needs_replica", entry->needs_replica);
     pack_array(map_key(&map, "replicas"), entry->replica_count);
     for (uint32_t i = 0; i < entry->replica_count; i++) {
         map_writer copy = map_begin(out);
@@ -470,6 +477,8 @@ static bool unpack_partition(const msgpack_object *object, catalog *out, error *
     entry.epoch = map_uint(&map, "epoch");
     entry.rejected_id = map_uint(&map, "rejected_id");
     map_copy_string(&map, "moving_to", entry.moving_to, sizeof entry.moving_to);
+    entry.revision = map_uint(&map, "revision");
+    entry.needs_replica = map_flag(&map, "needs_replica");
     const msgpack_object_array replicas = map_array(&map, "replicas");
     bool ok = !map.failed &&
               (replicas.size <= MAX_REPLICAS ||
