@@ -102,6 +102,7 @@ static bool connect_parts(agent *self, const agent_options *options, error *err)
 {
     member me = {.disk_id = self->home->disk_id,
                  .pid = options->pid,
+                 .has_multicast = options->multicast.address != 0,
                  .tcp = tcp_endpoints(options->advertise ? options->advertise : options->listen,
                                       options->port),
                  .ipc = ipc_endpoints(options)};
@@ -117,6 +118,8 @@ static bool connect_parts(agent *self, const agent_options *options, error *err)
     self->outlets = self->home->outlets = publisher_new(self->host->net, err);
     if (self->outlets)
         self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
+    if (self->door)
+        self->door->multicast.settings = options->multicast;
     return self->door && bind_all(self, options, &me.ipc, err) &&
            (!options->has_front_doors || open_front_doors(self, options, err));
 }
@@ -227,6 +230,7 @@ static int64_t give_output(agent *self)
         gateway_tick(self->door);
     }
     int64_t deadline_us = self->next_tick_us;
+    lower(&deadline_us, multicast_step(self->door));
     lower(&deadline_us, membership_step(self->member));
     lower(&deadline_us, partition_maintain(self->home));
     return deadline_us;

@@ -25,6 +25,7 @@ typedef struct {
     const char *host_name;
     int64_t pid;
     limits limits;
+    net_group multicast; /* its address is 0 for none */
     uint64_t segment_bytes;
     uint64_t checkpoint_bytes; /* the least growth of the log between checkpoints */
     uint64_t recent_bytes;     /* of each history, the versions that wait in memory for a segment */

@@ -5,19 +5,21 @@
 
 /* System relations have fixed ids, and are in every catalog. */
 enum {
-    TOPIC_AGENTS = 1,    /* name, pid, host, state, url, error */
-    TOPIC_SHARDS = 2,    /* topic, shard, agent, events, bytes, kind, retained_events,
-                            expired_events, rejected_events, rows, watermark */
-    TOPIC_VIEWS = 3,     /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
-                            unmatched_events, failed_events, missed_events */
-    TOPIC_SOURCES = 4,   /* name, state, lag_bytes, error, agent, replicator */
-    TOPIC_REJECTED = 5,  /* at, topic, reason, raw; in the first partition */
-    TOPIC_SINKS = 6,     /* name, state, lag_events, error, agent, replicator */
-    TOPIC_MIRRORS = 7,   /* name, source, upstream, state, error */
-    TOPIC_HISTORIES = 8, /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
- horizon */
-    TOPIC_TRIGGERS = 9,  /* name, source, dataflow, agent, state, lag_events, committed, aborted,
-                            missed_events, state_bytes, error */
+    TOPIC_AGENTS = 1,     /* name, pid, host, state, url, error */
+    TOPIC_SHARDS = 2,     /* topic, shard, agent, events, bytes, kind, retained_events,
+                             expired_events, rejected_events, rows, watermark */
+    TOPIC_VIEWS = 3,      /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
+                             unmatched_events, failed_events, missed_events */
+    TOPIC_SOURCES = 4,    /* name, state, lag_bytes, error, agent, replicator */
+    TOPIC_REJECTED = 5,   /* at, topic, reason, raw; in the first partition */
+    TOPIC_SINKS = 6,      /* name, state, lag_events, error, agent, replicator */
+    TOPIC_MIRRORS = 7,    /* name, source, upstream, state, error */
+    TOPIC_HISTORIES = 8,  /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
+  horizon */
+    TOPIC_TRIGGERS = 9,   /* name, source, dataflow, agent, state, lag_events, committed, aborted,
+                             missed_events, state_bytes, error */
+    TOPIC_MULTICAST = 20, /* topic, shard, agent, address, listeners, fallen_back, sent_bytes... */
+    TOPIC_LISTENERS = 21, /* topic, shard, listener, name, state, fallbacks, repairs, reason */
     TOPIC_FIRST_FREE = 100,
 };
 
@@ -36,8 +38,9 @@ typedef struct {
     endpoints ipc; /* empty strings if it has none */
     /* What the partitions share that it runs beside its own. */
     endpoints guest_tcp, guest_ipc;
-    char copies[256]; /* where it takes the changes to the replicas that it keeps */
-    bool is_draining; /* it is to give up its partitions, and gets no new ones */
+    char copies[256];   /* where it takes the changes to the replicas that it keeps */
+    bool has_multicast; /* it was given an interface and a group */
+    bool is_draining;   /* it is to give up its partitions, and gets no new ones */
 } member;
 
 #define MAX_PARTITION_NAME_BYTES 95

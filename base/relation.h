@@ -43,6 +43,7 @@ enum { WINDOW_HIDDEN_COLUMNS = 2 };
 /* Counted from arrival. A CTable's retention bounds its past changes, never its rows. */
 typedef struct {
     bool durable; /* false for durability = 'none', and for views that such a stream drives */
+    bool multicast;
     int64_t retention_us;
     int64_t retention_bytes; /* 0 for no limit */
     int64_t replicas;        /* how many copies its partition is to have, the owner's included */

@@ -65,9 +65,9 @@ static bool same_endpoints(const endpoints *a, const endpoints *b)
 bool membership_is_current(const catalog *cluster, const member *agent)
 {
     const member *known = catalog_find_member(cluster, agent->name);
-    return known && known->pid == agent->pid && strcmp(known->host, agent->host) == 0 &&
-           same_endpoints(&known->tcp, &agent->tcp) && same_endpoints(&known->ipc, &agent->ipc) &&
-           strcmp(known->copies, agent->copies) == 0 &&
+    return known && known->pid == agent->pid && known->has_multicast == agent->has_multicast &&
+           strcmp(known->host, agent->host) == 0 && same_endpoints(&known->tcp, &agent->tcp) &&
+           same_endpoints(&known->ipc, &agent->ipc) && strcmp(known->copies, agent->copies) == 0 &&
            same_endpoints(&known->guest_tcp, &agent->guest_tcp) &&
            same_endpoints(&known->guest_ipc, &agent->guest_ipc);
 }

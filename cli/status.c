@@ -47,6 +47,14 @@ static const section sections[] = {
      "SELECT name, state, source, dataflow, agent, lag_events AS lag, committed, aborted,"
      " missed_events AS missed, error FROM weir.triggers ORDER BY name",
      false, true},
+    {"Multicast",
+     "SELECT topic, shard, agent, address, listeners, fallen_back, sent_bytes, queued_bytes,"
+     " skipped_bytes, error FROM weir.multicast ORDER BY topic, shard",
+     false, true},
+    {"Fallen back to tcp",
+     "SELECT topic, shard, name, reason FROM weir.listeners WHERE state = 'fallback'"
+     " ORDER BY topic, shard, listener",
+     false, true},
     {"Sources", "SELECT name, state, agent, lag_bytes, error FROM weir.sources ORDER BY name",
      false, true},
     {"Mirrors", "SELECT name, state, source, upstream, error FROM weir.mirrors ORDER BY name",

@@ -36,6 +36,7 @@ typedef struct {
     size_t rows_done; /* of the subscriber's present rows */
     int64_t save_us;  /* when the place is next saved; DEADLINE_NEVER if it has not moved */
     bool is_in_snapshot, has_begun;
+    weir_transport transport; /* as last told */
     int status;
 } follower;
 
@@ -72,6 +73,19 @@ static bool print_events(follower *self, const batch *events)
     return true;
 }
 
+static void tell_transport(follower *self)
+{
+    const char *reason;
+    const weir_transport transport = weir_subscriber_transport(self->subscriber, &reason);
+    if (transport == self->transport)
+        return;
+    self->transport = transport;
+    if (transport == WEIR_FALLBACK)
+        command_note("falling back to tcp: %s", reason);
+    else
+        command_note("receiving by %s", transport == WEIR_MULTICAST ? "multicast" : "tcp");
+}
+
 /* Takes what comes next. False to stop. */
 static bool step(follower *self)
 {
@@ -86,6 +100,7 @@ static bool step(follower *self)
                              : (self->save_us - now_us) / MILLISECOND_US + 1;
     weir_rows *rows;
     weir_status status = weir_subscriber_next(self->subscriber, timeout_ms, &rows);
+    tell_transport(self);
     if (status == WEIR_TIMEOUT)
         return !output_is_closed();
     if (self->settings->name && self->save_us == DEADLINE_NEVER)

@@ -1,6 +1,8 @@
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "client/route.h"
 #include "client/rows.h"
@@ -162,6 +164,15 @@ static bool settle_start(weir_subscriber *self, topic_start start)
            save_bookmark(self, self->position, self->client->give_up_us);
 }
 
+/* What weir.listeners calls it. */
+static const char *own_name(weir_subscriber *self)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    return self->name ? arena_printf(self->memory, "%s on %s", self->name, host)
+                      : arena_printf(self->memory, "process %d on %s", getpid(), host);
+}
+
 static bool start_following(weir_subscriber *self, const char *topic, const char *from)
 {
     topic_start start;
@@ -173,6 +184,7 @@ static bool start_following(weir_subscriber *self, const char *topic, const char
     subscriber_options options = {
         .topic_id = self->path.topic->id,
         .owner_name = self->path.owner_name,
+        .own_name = own_name(self),
         .owner = self->path.owner,
         .start = start,
         .is_table = is_table(self),
@@ -187,6 +199,7 @@ weir_subscriber *weir_subscriber_open(weir_client *client, const char *topic, co
     weir_subscriber *self = NEW(weir_subscriber);
     self->client = client;
     self->host = platform_waking_on(client, client->wake_descriptor);
+    self->host.report = NULL; /* a library does not write to standard error */
     self->name = name ? memory_strdup(name) : NULL;
     self->give_up_us = DEADLINE_NEVER;
     self->memory = arena_new();
@@ -293,6 +306,16 @@ weir_status weir_subscriber_next(weir_subscriber *self, int64_t timeout_ms, weir
 uint64_t weir_subscriber_missed(const weir_subscriber *self)
 {
     return self->missed;
+}
+
+weir_transport weir_subscriber_transport(const weir_subscriber *self, const char **reason)
+{
+    const listener_report *report = subscriber_multicast(self->source);
+    if (reason)
+        *reason = report ? report->reason : "";
+    if (report && report->state == LISTENER_MULTICAST)
+        return WEIR_MULTICAST;
+    return report && report->state == LISTENER_FALLBACK ? WEIR_FALLBACK : WEIR_UNICAST;
 }
 
 const char *weir_subscriber_position(weir_subscriber *self, size_t rows_done)

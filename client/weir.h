@@ -232,6 +232,17 @@ WEIR_API weir_status weir_subscriber_next(weir_subscriber *self, int64_t timeout
 /* After WEIR_GAP: how many events were lost, or 0 if that is unknown. */
 WEIR_API uint64_t weir_subscriber_missed(const weir_subscriber *self);
 
+typedef enum {
+    WEIR_UNICAST =
+        0, /* tcp or ipc: the topic has no multicast, is on this host, or is being joined */
+    WEIR_MULTICAST = 1,
+    WEIR_FALLBACK = 2, /* tcp, because multicast does not arrive; it is tried again meanwhile */
+} weir_transport;
+
+/* How live events come, as of the last weir_subscriber_next(). `reason`, unless NULL, is set to the
+ * cause of a fall-back or else to "", valid until the next call on this subscriber. */
+WEIR_API weir_transport weir_subscriber_transport(const weir_subscriber *self, const char **reason);
+
 #define WEIR_ALL_ROWS SIZE_MAX
 
 /* The place after the first `rows_done` of the present rows, as opaque text for `from`. Within a

@@ -89,6 +89,8 @@ static bool subscribe(sink *self, error *err)
         .topic_id = self->input->id,
         .owner_name = arena_printf(self->scratch, "agent %s",
                                    catalog_agent_of(connector_catalog(self->owner), definition)),
+        .topic_name = self->input->name,
+        .own_name = arena_printf(self->scratch, "sink %s", definition->name),
         .owner = *find_owner(self),
         .start = {.kind = FROM_VIEW, .position = self->terms.position, .view_id = definition->id},
         .is_table = self->input->kind == RELATION_CTABLE};

@@ -60,6 +60,8 @@ static void pack_rhythm(map_writer *map, const rhythm *beat)
 static void pack_options(map_writer *map, const relation_options *options)
 {
     pack_bool(map_key(map, "durable"), options->durable);
+    if (options->multicast)
+        pack_bool(map_key(map, "multicast"), true);
     pack_int(map_key(map, "retention_us"), options->retention_us);
     pack_nonzero(map, "retention_bytes", options->retention_bytes);
     if (options->replicas > 1)
@@ -358,6 +360,7 @@ static relation *unpack_definition(const msgpack_object *object, relation *self,
     self->kind = (relation_kind)map_within(&map, "kind", RELATION_STREAM, RELATION_DATAFLOW);
     self->partition = map_string_or(&map, "partition", NULL);
     self->options.durable = map_flag(&map, "durable");
+    self->options.multicast = map_flag(&map, "multicast");
     self->options.retention_us = map_int(&map, "retention_us");
     self->options.replicas = map_int_or(&map, "replicas", 1);
     self->options.retention_bytes = map_int_or(&map, "retention_bytes", 0);
@@ -387,6 +390,7 @@ void pack_member(buffer *out, const member *agent)
     pack_uint(map_key(&map, "disk_id"), agent->disk_id);
     pack_string(map_key(&map, "host"), agent->host);
     pack_int(map_key(&map, "pid"), agent->pid);
+    pack_bool(map_key(&map, "multicast"), agent->has_multicast);
     pack_string(map_key(&map, "requests"), agent->tcp.requests);
     pack_string(map_key(&map, "live"), agent->tcp.live);
     pack_string(map_key(&map, "ipc_requests"), agent->ipc.requests);
@@ -421,6 +425,7 @@ bool unpack_member(const msgpack_object *object, member *out, error *err)
     out->disk_id = map_uint(&map, "disk_id");
     map_copy_string(&map, "host", out->host, sizeof out->host);
     out->pid = map_int(&map, "pid");
+    out->has_multicast = map_flag(&map, "multicast");
     map_copy_string(&map, "requests", out->tcp.requests, sizeof out->tcp.requests);
     map_copy_string(&map, "live", out->tcp.live, sizeof out->tcp.live);
     map_copy_string(&map, "ipc_requests", out->ipc.requests, sizeof out->ipc.requests);

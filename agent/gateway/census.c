@@ -122,7 +122,8 @@ static const struct {
 } tables[] = {{TOPIC_AGENTS, "agents"},       {TOPIC_SHARDS, "shards"},
               {TOPIC_VIEWS, "views"},         {TOPIC_SOURCES, "sources"},
               {TOPIC_SINKS, "sinks"},         {TOPIC_MIRRORS, "mirrors"},
-              {TOPIC_HISTORIES, "histories"}, {TOPIC_TRIGGERS, "triggers"}};
+              {TOPIC_HISTORIES, "histories"}, {TOPIC_TRIGGERS, "triggers"},
+              {TOPIC_MULTICAST, "multicast"}, {TOPIC_LISTENERS, "listeners"}};
 
 static void finish(census *self)
 {

@@ -5,6 +5,7 @@
  * is not durable. */
 #pragma once
 
+#include "agent/gateway/multicast.h"
 #include "agent/runtime/intake.h"
 
 typedef struct gateway gateway;
@@ -30,8 +31,9 @@ struct gateway {
 
     net_socket *socket;
     VECTOR(request *) deferred; /* with NULL for each that has ended since the last step */
-    int64_t late_deadline_us;   /* of those deferred since then */
-    uint64_t local_peers;       /* how many have been named */
+    multicaster multicast;
+    int64_t late_deadline_us; /* of those deferred since then */
+    uint64_t local_peers;     /* how many have been named */
     buffer outbox;
     VECTOR(size_t) outbox_cuts; /* where each label and each body starts */
     arena *spare_memory;

@@ -31,6 +31,9 @@ request_handler handle_describe, handle_read, handle_bookmark, handle_hold;
 /* flush.c. The first is the FLUSH statement. */
 request_handler handle_flush, handle_await;
 
+/* multicast.c */
+request_handler handle_listen;
+
 /* purge.c */
 request_handler handle_purge;
 

@@ -83,6 +83,7 @@ bool handle_read(request *asked)
     partition *home = asked->door->home;
     const topic *source = request_owned_topic(asked);
     const int64_t credit = source ? map_int(&asked->fields, "bytes") : 0;
+    const uint64_t until = (uint64_t)map_int_or(&asked->fields, "until", INT64_MAX);
     topic_start wanted = {0};
     read_start start;
     if (!source || asked->fields.failed || !parse_start(asked, &wanted) ||
@@ -93,7 +94,8 @@ bool handle_read(request *asked)
     size_t count = 0;
     bool ok = true;
     for (uint64_t seq = start.position.seq;
-         seq < source->head.seq && (int64_t)frames.size < MIN(credit, MAX_READ_BYTES); count++) {
+         seq < MIN(source->head.seq, until) && (int64_t)frames.size < MIN(credit, MAX_READ_BYTES);
+         count++) {
         log_record record;
         ok = read_batch(home, source, seq, &record, &asked->err);
         if (!ok)

@@ -53,6 +53,8 @@ static bool start_remote(feed *self, topic_start start, error *err)
     self->owner = *peers_endpoints(self->cluster, self->source->partition);
     const subscriber_options options = {.topic_id = self->source->id,
                                         .owner_name = self->source->partition,
+                                        .topic_name = self->source->name,
+                                        .own_name = self->home->name,
                                         .owner = self->owner,
                                         .start = start,
                                         .finite = self->finite,

@@ -110,6 +110,7 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
         .host_name = host_name,
         .pid = getpid(),
         .limits = settings->limits,
+        .multicast = settings->multicast.resolved,
         .segment_bytes = (uint64_t)settings->segment_bytes,
         .checkpoint_bytes = (uint64_t)settings->checkpoint_bytes,
         .recent_bytes = (uint64_t)settings->recent_bytes};

@@ -63,6 +63,8 @@ int role_settings_prepare(role_settings *self, arena *memory)
         return command_misused("--advertise needs an address that others can connect to");
     int status = resolve_listen(self, memory);
     if (status == EXIT_DONE)
+        status = multicast_settings_prepare(&self->multicast, self->listen);
+    if (status == EXIT_DONE)
         status = role_settings_use_keys(self);
     if (status != EXIT_DONE)
         return status;

@@ -4,6 +4,7 @@
 #include "agent/agent.h"
 #include "base/schema.h"
 #include "cli/command.h"
+#include "cli/roles/multicast_settings.h"
 #include "topics/commit_log.h"
 
 enum {
@@ -28,6 +29,7 @@ typedef struct {
     int64_t segment_bytes, checkpoint_bytes, recent_bytes;
     int64_t spin_us;
     int default_isolation;
+    multicast_settings multicast;
 
     int64_t agents; /* 0 for all roles in one process */
     const char *script_path;
@@ -37,7 +39,7 @@ typedef struct {
 #define ROLE_DEFAULTS                                                                              \
     .listen = "127.0.0.1", .limits = {LIMITS_DEFAULT_MEMBERS}, .segment_bytes = LOG_SEGMENT_BYTES, \
     .checkpoint_bytes = AGENT_CHECKPOINT_BYTES, .recent_bytes = AGENT_RECENT_BYTES,                \
-    .spin_us = AGENT_SPIN_US
+    .spin_us = AGENT_SPIN_US, MULTICAST_DEFAULTS
 
 #define ROLE_OPTION(name, argument, kind, ...)                                                     \
     OPTION(name, argument, kind, role_settings, __VA_ARGS__)
@@ -115,6 +117,7 @@ typedef struct {
         ROLE_OPTION("spin-us", "N", OPTION_INTEGER, spin_us,                                       \
                     "how many microseconds to stay awake after a look-up by key (default 100)",    \
                     .min = 0, .max = 10000),                                                       \
+        MULTICAST_OPTIONS,                                                                         \
         ROLE_OPTION("advertise", "HOST", OPTION_TEXT, advertise,                                   \
                     "the address at which others reach this host (default the --listen address, "  \
                     "or the host's name if that is 0.0.0.0)")

@@ -87,6 +87,31 @@ static bool read_durability(change *self, const option *which, relation *owner, 
     return true;
 }
 
+static bool cluster_has_multicast(const catalog *cluster)
+{
+    VECTOR_EACH (agent, cluster->members)
+        if (agent->has_multicast)
+            return true;
+    return false;
+}
+
+static bool read_transport(change *self, const option *which, relation *owner, identifier setting)
+{
+    owner->options.multicast = setting.name && strcasecmp(setting.name, "multicast") == 0;
+    if (!owner->options.multicast)
+        return !setting.name || strcasecmp(setting.name, "tcp") == 0 ||
+               change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s is 'tcp' or 'multicast', not '%s'", which->name, setting.name);
+    if (!relation_has_topic(owner))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s applies only to streams and CTables", which->name);
+    if (!cluster_has_multicast(self->next))
+        return change_fail(self, setting, SQLSTATE_WRONG_STATE,
+                           "multicast is off in this cluster; start its agents with "
+                           "--multicast-interface and --multicast-group");
+    return true;
+}
+
 static bool read_only_choice(change *self, const option *which, relation *owner, identifier setting)
 {
     (void)owner;
@@ -163,7 +188,7 @@ static const option known_options[] = {
     {"shards", .read = read_shards},
     {"shard_by", .read = read_column},
     {"replicas", read_only_choice, .alterable = true, .only = "1"},
-    {"transport", read_only_choice, .alterable = true, .only = "tcp"},
+    {"transport", read_transport, .alterable = true},
     {.name = "qos_delay"},
     {.name = "qos_drop"},
     {.name = "qos_value"},
@@ -247,7 +272,8 @@ bool options_apply(change *self, relation *owner, ast_option_list options)
             return change_fail(self, written->name, SQLSTATE_BAD_PARAMETER,
                                "the option %s is given twice", which->name);
         seen[which - known_options] = true;
-        const bool reads = written->setting.name || which->read == read_history;
+        const bool reads =
+            written->setting.name || which->read == read_history || which->read == read_transport;
         if (reads && !which->read(self, which, owner, written->setting))
             return false;
         if (!reads && !which->only)
@@ -306,6 +332,8 @@ void options_format(const relation *owner, buffer *out)
         sql_quote_literal(slice_of(owner->partition), out);
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
+    if (actual.multicast)
+        buffer_append_string(out, ", transport = 'multicast'");
     format_column(owner, "batch_column", actual.batch_column, out);
     if (actual.history)
         format_history(owner, out);

@@ -189,6 +189,8 @@ void report_pack(map_writer *report, const gateway *door, const char *agent, boo
                          is_own ? partition_topic(home, (*each)->id) : NULL);
     connectors_pack_report(report, door, agent, is_own);
     report_pack_triggers(report, door, agent, is_own);
+    if (is_own)
+        report_pack_multicast(report, door);
 }
 
 bool handle_report(request *asked)

@@ -8,3 +8,5 @@
 void report_pack(map_writer *report, const gateway *door, const char *agent, bool is_own);
 /* The part of that for weir.triggers. */
 void report_pack_triggers(map_writer *report, const gateway *door, const char *agent, bool is_own);
+/* The part for weir.multicast and weir.listeners, of which the catalog knows nothing. */
+void report_pack_multicast(map_writer *report, const gateway *door);
