@@ -10,7 +10,7 @@ PYTHON := /usr/bin/python3
 # Folders in link order: each uses only those after it.
 FOLDERS := cli replication agent broker client sql cached_table topics base
 PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib libpq \
-	libssl libcrypto libmicrohttpd libsodium
+	libssl libcrypto libmicrohttpd libcurl libsodium
 
 OPTIMISE ?= -O3 -g
 WARNINGS := -Wall -Wextra -Wformat=2 -Wvla $(if $(WERROR),-Werror)

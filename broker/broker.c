@@ -1,6 +1,5 @@
 #include "broker/broker.h"
 
-#include "broker/catalog_store.h"
 #include "broker/membership.h"
 #include "broker/open_ddl.h"
 #include "sql/ddl.h"
@@ -18,13 +17,14 @@
 /* What is known of a member since the broker started. */
 typedef struct {
     int64_t up_until_us;
-    uint64_t version; /* on its disk */
-    bool parked;      /* a join awaits its reply */
+    uint64_t version;  /* on its disk */
+    uint64_t recorded; /* the version that describes it, which its join waits for */
+    bool parked;       /* a join awaits its reply */
     buffer label;
     int64_t parked_until_us;
 } presence;
 
-/* A statement that is durable here, and whose reply waits for the agents. */
+/* A statement that is in the catalog, and whose reply waits for the store and the agents. */
 typedef struct {
     buffer label, notice;
     uint64_t version;
@@ -36,6 +36,7 @@ struct broker {
     limits limits;
     catalog_store *store;
     net_socket *socket;
+    bool is_elected;         /* and borrows those two */
     VECTOR(presence) agents; /* one for each member, in the catalog's order */
     replicators *crew;
     VECTOR(open_ddl) open;
@@ -58,11 +59,18 @@ static bool send_reply(broker *self, slice label)
     return sent;
 }
 
+static void send_error(broker *self, slice label, const error *failure)
+{
+    pack_error(&self->reply, failure);
+    send_reply(self, label);
+}
+
 static bool commit(broker *self, catalog **changed, error *err)
 {
     if (catalog_store_commit(self->store, changed, err))
         return true;
-    platform_report(&self->host, "broker", "%s", err->message);
+    if (!catalog_store_obstacle(self->store))
+        platform_report(&self->host, "broker", "%s", err->message);
     self->settle_at_us = now_us(self) + SETTLE_RETRY_US;
     return false;
 }
@@ -76,15 +84,20 @@ static bool record_member(broker *self, const member *agent, error *err)
         return false;
     if (self->agents.count < catalog_store_current(self->store)->members.count)
         VECTOR_PUSH(self->agents, (presence){0});
+    const catalog *current = catalog_store_current(self->store);
+    const size_t at = catalog_find_member(current, agent->name) - current->members.items;
+    self->agents.items[at].recorded = current->version;
     return true;
 }
 
 static void answer_join(broker *self, presence *agent)
 {
-    const catalog *current = catalog_store_current(self->store);
+    const catalog *durable = catalog_store_durable(self->store);
+    if (durable->version < agent->recorded)
+        return;
     map_writer reply = map_begin(&self->reply);
-    if (agent->version != current->version)
-        pack_catalog(map_key(&reply, "catalog"), current, agent->version);
+    if (agent->version != durable->version)
+        pack_catalog(map_key(&reply, "catalog"), durable, agent->version);
     agent->parked = false;
     if (!send_reply(self, buffer_slice(&agent->label)))
         agent->up_until_us = 0;
@@ -236,6 +249,28 @@ static bool refuse_request(broker *self, const char *op, error *err)
         current->members.count ? current->members.items[0].tcp.requests : "");
 }
 
+/* One that cannot reach etcd may have been replaced. */
+static bool handle_leader(broker *self, slice label)
+{
+    const error *obstacle = catalog_store_obstacle(self->store);
+    map_writer reply = map_begin(&self->reply);
+    pack_bool(map_key(&reply, "leads"), !obstacle || !error_is(obstacle, SQLSTATE_UNAVAILABLE));
+    send_reply(self, label);
+    return true;
+}
+
+/* An agent that is ahead may have heard from this broker's successor, and must not give up. */
+static bool check_not_behind(const broker *self, const msgpack_object *request, error *err)
+{
+    const msgpack_object *theirs = map_find(request, "version");
+    const uint64_t own = catalog_store_durable(self->store)->version;
+    return !self->is_elected || !theirs || theirs->type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
+           theirs->via.u64 <= own ||
+           error_set(err, SQLSTATE_UNAVAILABLE,
+                     "this broker's catalog is older than the agent's: it has lost the lead, is of "
+                     "another cluster, or etcd has been set back");
+}
+
 static bool handle_request(broker *self, const net_message *message, error *err)
 {
     const msgpack_object *body = message_parse(message->body, self->scratch, err);
@@ -243,8 +278,10 @@ static bool handle_request(broker *self, const net_message *message, error *err)
         return false;
     map_reader request = map_read(body, self->scratch, err);
     const char *op = map_string(&request, "op");
-    if (request.failed)
+    if (request.failed || !check_not_behind(self, body, err))
         return false;
+    if (strcmp(op, "leader") == 0)
+        return handle_leader(self, message->label);
     if (strcmp(op, "join") == 0)
         return handle_join(self, &request, message->label);
     if (strcmp(op, "ddl") == 0)
@@ -264,10 +301,8 @@ static int64_t take_requests(broker *self)
         if (!self->host.net->receive(self->host.net, self->socket, &message))
             return DEADLINE_NEVER;
         error failure;
-        if (!handle_request(self, &message, &failure)) {
-            pack_error(&self->reply, &failure);
-            send_reply(self, message.label);
-        }
+        if (!handle_request(self, &message, &failure))
+            send_error(self, message.label, &failure);
         arena_reset(self->scratch);
     }
     return DEADLINE_NOW;
@@ -285,10 +320,8 @@ static int64_t resume_ddls(broker *self)
         error failure;
         const ddl_progress progress = run_ddl(self, ddl, &failure);
         deadline_us = DEADLINE_NOW;
-        if (progress == DDL_FAILED) {
-            pack_error(&self->reply, &failure);
-            send_reply(self, ddl->label);
-        }
+        if (progress == DDL_FAILED)
+            send_error(self, ddl->label, &failure);
         if (progress != DDL_WAITS) {
             open_ddl_free(ddl, self->crew);
             VECTOR_REMOVE(self->open, at);
@@ -299,7 +332,7 @@ static int64_t resume_ddls(broker *self)
 
 static int64_t answer_replicators(broker *self)
 {
-    return replicators_answer(self->crew, catalog_store_current(self->store));
+    return replicators_answer(self->crew, catalog_store_durable(self->store));
 }
 
 static int64_t settle(broker *self)
@@ -311,12 +344,12 @@ static int64_t settle(broker *self)
 
 static int64_t answer_joins(broker *self)
 {
-    uint64_t version = catalog_store_current(self->store)->version;
+    uint64_t version = catalog_store_durable(self->store)->version;
     int64_t deadline_us = DEADLINE_NEVER;
     VECTOR_EACH (agent, self->agents) {
         if (agent->parked && (agent->version != version || now_us(self) >= agent->parked_until_us))
             answer_join(self, agent);
-        if (agent->parked)
+        if (agent->parked && agent->recorded <= version)
             deadline_us = MIN(deadline_us, agent->parked_until_us);
     }
     return deadline_us;
@@ -333,6 +366,15 @@ static const presence *find_laggard(const broker *self, uint64_t version)
 
 static void answer_ddl(broker *self, waiting_ddl *done, const presence *laggard)
 {
+    if (done->version > catalog_store_durable(self->store)->version) {
+        const error *obstacle = catalog_store_obstacle(self->store);
+        error unknown;
+        error_fill(&unknown, SQLSTATE_OUTCOME_UNKNOWN,
+                   "etcd has not confirmed the change, so check later whether it was made%s%s",
+                   obstacle ? ": " : "", obstacle ? obstacle->message : "");
+        send_error(self, buffer_slice(&done->label), &unknown);
+        return;
+    }
     if (laggard) {
         const member *members = catalog_store_current(self->store)->members.items;
         buffer_printf(&done->notice, "%sagent \"%s\" has not taken the change yet",
@@ -357,8 +399,9 @@ static int64_t answer_ddls(broker *self)
     while (self->waiting.count) {
         waiting_ddl *first = &self->waiting.items[0];
         const presence *laggard = find_laggard(self, first->version);
-        if (laggard && now_us(self) < first->give_up_us)
-            return MIN(laggard->up_until_us, first->give_up_us);
+        const bool is_stored = first->version <= catalog_store_durable(self->store)->version;
+        if ((laggard || !is_stored) && now_us(self) < first->give_up_us)
+            return laggard ? MIN(laggard->up_until_us, first->give_up_us) : first->give_up_us;
         answer_ddl(self, first, laggard);
         waiting_ddl_free(first);
         VECTOR_REMOVE(self->waiting, 0);
@@ -378,28 +421,25 @@ int64_t broker_step(broker *self)
     return deadline_us;
 }
 
-static bool bind_endpoints(broker *self, const broker_options *options, error *err)
+net_socket *broker_listen(const platform *host, const broker_options *options, error *err)
 {
-    net *network = self->host.net;
-    self->socket = network->open(network, NET_SERVER, self->limits.max_frame_bytes, err);
-    for (size_t i = 0; self->socket && i < COUNT_OF(options->endpoints); i++)
-        if (options->endpoints[i] &&
-            !network->attach(network, self->socket, options->endpoints[i], err))
-            return false;
-    return self->socket;
+    net *network = host->net;
+    net_socket *socket = network->open(network, NET_SERVER, options->limits.max_frame_bytes, err);
+    for (size_t i = 0; socket && i < COUNT_OF(options->endpoints); i++)
+        if (options->endpoints[i] && !network->attach(network, socket, options->endpoints[i], err))
+            network->close(network, &socket);
+    return socket;
 }
 
-broker *broker_new(const platform *host, const broker_options *options, error *err)
+static broker *broker_on(const platform *host, const limits *bounds, catalog_store *store,
+                         net_socket *socket)
 {
     broker *self = NEW(broker);
     self->host = *host;
-    self->limits = options->limits;
+    self->limits = *bounds;
     self->scratch = arena_new();
-    self->store = catalog_store_open(host, options->directory, err);
-    if (!self->store || !bind_endpoints(self, options, err)) {
-        broker_destroy(&self);
-        return NULL;
-    }
+    self->store = store;
+    self->socket = socket;
     self->crew = replicators_new(&self->host, self->socket);
     /* Agents that outlived the last broker need a moment to find this one. */
     for (size_t i = 0; i < catalog_store_current(self->store)->members.count; i++)
@@ -407,14 +447,49 @@ broker *broker_new(const platform *host, const broker_options *options, error *e
     return self;
 }
 
+broker *broker_new(const platform *host, const broker_options *options, error *err)
+{
+    catalog_store *store = catalog_store_open(host, options->directory, err);
+    net_socket *socket = store ? broker_listen(host, options, err) : NULL;
+    if (socket)
+        return broker_on(host, &options->limits, store, socket);
+    catalog_store_destroy(&store);
+    return NULL;
+}
+
+broker *broker_lead(const platform *host, const limits *bounds, catalog_store *store,
+                    net_socket *socket)
+{
+    broker *self = broker_on(host, bounds, store, socket);
+    self->is_elected = true;
+    return self;
+}
+
+void broker_resign(broker **self)
+{
+    broker *ending = *self;
+    error gone;
+    error_fill(&gone, SQLSTATE_UNAVAILABLE, "the broker has given up the lead; try again");
+    VECTOR_EACH (done, ending->waiting)
+        answer_ddl(ending, done, find_laggard(ending, done->version));
+    VECTOR_EACH (ddl, ending->open)
+        send_error(ending, ddl->label, &gone);
+    VECTOR_EACH (agent, ending->agents)
+        if (agent->parked)
+            send_error(ending, buffer_slice(&agent->label), &gone);
+    replicators_dismiss(ending->crew, &gone);
+    broker_destroy(self);
+}
+
 void broker_destroy(broker **self)
 {
     broker *ending = *self;
     if (!ending)
         return;
-    if (ending->socket)
+    if (!ending->is_elected) {
         ending->host.net->close(ending->host.net, &ending->socket);
-    catalog_store_destroy(&ending->store);
+        catalog_store_destroy(&ending->store);
+    }
     VECTOR_EACH (agent, ending->agents)
         buffer_free(&agent->label);
     VECTOR_EACH (done, ending->waiting)

@@ -300,3 +300,14 @@ int64_t replicators_answer(replicators *self, const catalog *current)
     }
     return deadline_us;
 }
+
+void replicators_dismiss(replicators *self, const error *cause)
+{
+    VECTOR_EACH (agent, self->agents) {
+        if (!agent->parked)
+            continue;
+        buffer reply = {0};
+        pack_error(&reply, cause);
+        send_to(self, agent, &reply);
+    }
+}

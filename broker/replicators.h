@@ -33,6 +33,8 @@ bool replicators_take_poll(replicators *self, const catalog *current, map_reader
 /* Chooses the active one, and fails the errands that cannot be done. Both return a deadline. */
 int64_t replicators_step(replicators *self);
 int64_t replicators_answer(replicators *self, const catalog *current);
+/* Answers the polls that wait with this error. */
+void replicators_dismiss(replicators *self, const error *cause);
 
 /* A connector does not run for as long as an errand to release it is posted, done or not. */
 errand *replicators_post(replicators *self, errand_kind kind, const relation *subject);

@@ -219,7 +219,7 @@ static void on_redefined(void *context, const reply *answer)
 bool connector_redefine(connector *self, const relation *changed, error *err)
 {
     if (!self->broker)
-        self->broker = channel_new(&self->host, self->options->broker_url, "the broker", err);
+        self->broker = channel_to_broker(&self->host, self->options->broker_url, err);
     if (!self->broker)
         return false;
     const relation *old = catalog_find_id(self->known, changed->id);

@@ -34,7 +34,7 @@ struct replicator {
 
 replicator *replicator_new(const platform *host, const replicator_options *options, error *err)
 {
-    channel *broker = channel_new(host, options->broker_url, "the broker", err);
+    channel *broker = channel_to_broker(host, options->broker_url, err);
     if (!broker)
         return NULL;
     replicator *self = NEW(replicator);
