@@ -44,7 +44,8 @@ struct net {
     /* A peer that sends a frame over `max_frame_bytes` is disconnected; 0 for no limit. */
     net_socket *(*open)(net *self, net_role role, int64_t max_frame_bytes, error *err);
     void (*close)(net *self, net_socket **socket);
-    /* Binds or connects, as the role says. A socket that binds may have several endpoints. */
+    /* Binds or connects, as the role says. A socket that binds may have several endpoints. One that
+     * ends in #NAME is that of a guest, which shares the address with others. */
     bool (*attach)(net *self, net_socket *socket, const char *endpoint, error *err);
 
     /* Copies the message. False if it was not queued: a client that is not connected, or a server
@@ -78,6 +79,21 @@ net *net_zmq_new(void);
 void net_zmq_set_process_keys(const keyring *keys);
 /* The same for one net, before it has sockets. */
 void net_zmq_set_keys(net *self, const keyring *keys);
+/* Before an inproc endpoint, these say which end binds, whatever its role. */
+#define NET_BIND "@"
+#define NET_CONNECT ">"
+/* Whether some socket of the process has bound this inproc endpoint. */
+bool net_zmq_is_bound(const char *endpoint);
+/* Fails if the process is too short of file descriptors for another socket. */
+bool net_zmq_check_descriptors(error *err);
+
+/* For a switchboard. The guest that a client's request is for, given its label at a server. */
+slice net_zmq_addressee(slice label);
+/* send(), of the body that `from` received last, which moves and is not copied. */
+bool net_zmq_pass(net *self, net_socket *to, slice label, net_socket *from);
+/* Has the subscriber want whatever the publisher's subscribers do. It is opened second. */
+void net_zmq_pass_subscriptions(net_socket *publisher, net_socket *subscriber);
+
 /* Makes wait() return too when this CZMQ socket or actor pipe has input. */
 void net_zmq_watch(net *self, void *czmq_socket);
 void net_zmq_unwatch(net *self, void *czmq_socket);

@@ -8,9 +8,11 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "base/inproc.h"
 #include "base/net.h"
 #include "base/net_address.h"
 #include "base/net_curve.h"
+#include "base/relay_tag.h"
 
 #define MAX_SOCKETS 16384
 #define MAX_QUEUED_LIVE 256      /* messages, for each subscriber and at each end */
@@ -55,6 +57,11 @@ struct net_socket {
     int hang_ups;         /* in handshakes, since the last that succeeded */
     int64_t redial_at_us; /* after a refusal */
 
+    char *guest;        /* the name that a client sends before each request, or NULL */
+    inproc_dial inside; /* with no endpoint unless it connects by inproc */
+    bool binds_inside, binds_outside;
+
+    net_socket *upstream; /* the subscriber that follows a publisher's prefixes, or NULL */
     VECTOR(prefix) prefixes;
     size_t untracked_prefixes; /* past MAX_PREFIXES; while there are any, all is wanted */
     int64_t prefixes_checked_us;
@@ -66,6 +73,7 @@ typedef struct {
     VECTOR(net_socket *) sockets;
     VECTOR(void *) watched;
     int watched_descriptor;
+    inproc_watch names;
     bool link_changed; /* since wait() last returned */
     VECTOR(struct pollfd) polled;
     VECTOR(inbox *) polled_inboxes;
@@ -89,7 +97,7 @@ static void start_czmq(void)
 
 /* CZMQ aborts when it cannot make a socket. A client takes three descriptors, and one to connect.
  */
-static bool has_spare_descriptors(void)
+bool net_zmq_check_descriptors(error *err)
 {
     int probes[4];
     size_t opened = 0;
@@ -97,7 +105,9 @@ static bool has_spare_descriptors(void)
         opened++;
     for (size_t i = 0; i < opened; i++)
         close(probes[i]);
-    return opened == COUNT_OF(probes);
+    return opened == COUNT_OF(probes) ||
+           error_set(err, SQLSTATE_LIMIT,
+                     "cannot open a socket: too many open files; raise ulimit -n");
 }
 
 static inbox inbox_open(int type)
@@ -181,7 +191,6 @@ static void configure(net_socket *self, int64_t max_frame_bytes)
         zsock_set_rcvhwm(socket, 0);
         zsock_set_heartbeat_ivl(socket, HEARTBEAT_MS);
         zsock_set_heartbeat_timeout(socket, HEARTBEAT_TIMEOUT_MS);
-        start_monitor(self);
     }
 }
 
@@ -191,11 +200,8 @@ static net_socket *open_socket(net *face, net_role role, int64_t max_frame_bytes
                                 [NET_CLIENT] = ZMQ_DEALER,
                                 [NET_PUBLISHER] = ZMQ_XPUB,
                                 [NET_SUBSCRIBER] = ZMQ_SUB};
-    if (!has_spare_descriptors()) {
-        error_fill(err, SQLSTATE_LIMIT,
-                   "cannot open a socket: too many open files; raise ulimit -n");
+    if (!net_zmq_check_descriptors(err))
         return NULL;
-    }
     net_socket *socket = NEW(net_socket);
     socket->role = role;
     socket->main = inbox_open(types[role]);
@@ -220,12 +226,16 @@ static void close_socket(net *face, net_socket **closed)
         zmq_socket_monitor(socket->main.handle, NULL, 0);
         zsock_destroy(&socket->monitor.socket);
     }
+    if (socket->binds_inside)
+        inproc_release(socket->main.handle);
     zsock_destroy(&socket->main.socket);
     if (socket->is_group && socket->claim >= 0)
         close(socket->claim);
     zmq_msg_close(&socket->body);
     buffer_free(&socket->label);
     free(socket->endpoint);
+    free(socket->guest);
+    free(socket->inside.endpoint);
     VECTOR_FREE(socket->prefixes);
     free(socket);
 }
@@ -252,23 +262,77 @@ static void set_connected(zmq_net *self, net_socket *client, bool connected)
     self->link_changed = true;
 }
 
+static void dial_inside(zmq_net *self, net_socket *socket)
+{
+    const uint64_t before = socket->inside.binding;
+    inproc_redial(socket->main.handle, &socket->inside);
+    if (socket->inside.binding == before)
+        return;
+    socket->main.is_settled = false;
+    if (socket->role == NET_CLIENT) {
+        set_connected(self, socket, false);
+        set_connected(self, socket, socket->inside.binding != 0);
+    }
+}
+
+static void follow_names(zmq_net *self)
+{
+    if (!inproc_watch_has_news(&self->names))
+        return;
+    VECTOR_EACH (each, self->sockets)
+        if ((*each)->inside.endpoint)
+            dial_inside(self, *each);
+}
+
+static bool attach_inside(zmq_net *self, net_socket *socket, bool binds, const char *endpoint,
+                          error *err)
+{
+    if (binds) {
+        socket->binds_inside = true;
+        return inproc_bind(socket->main.handle, endpoint, err);
+    }
+    if (!inproc_watch_start(&self->names, err))
+        return false;
+    ASSERT(!socket->inside.endpoint);
+    socket->inside.endpoint = memory_strdup(endpoint);
+    dial_inside(self, socket);
+    return true;
+}
+
+static bool connect_outside(zmq_net *self, net_socket *socket, const char *endpoint, error *err)
+{
+    /* A directory's name may hold that sign too. */
+    const char *mark = strrchr(endpoint, '#');
+    if (mark && strchr(mark, '/'))
+        mark = NULL;
+    char *address =
+        memory_printf("%.*s", (int)(mark ? (size_t)(mark - endpoint) : strlen(endpoint)), endpoint);
+    if (socket->role == NET_CLIENT && !socket->monitor.socket)
+        start_monitor(socket);
+    net_curve_dial(socket->main.handle, &self->keys);
+    const bool ok = net_address_attach(socket->main.handle, false, address, err);
+    if (ok && socket->role == NET_CLIENT && !socket->endpoint) {
+        socket->endpoint = memory_strdup(address);
+        socket->guest = mark ? memory_strdup(mark + 1) : NULL;
+    }
+    free(address);
+    return ok;
+}
+
 static bool attach(net *face, net_socket *socket, const char *endpoint, error *err)
 {
-    bool binds = socket->role == NET_SERVER || socket->role == NET_PUBLISHER;
+    zmq_net *self = (zmq_net *)face;
+    const bool binds = socket->role == NET_SERVER || socket->role == NET_PUBLISHER;
     socket->main.is_settled = false;
-    const keyring *keys = &((zmq_net *)face)->keys;
-    if (binds)
-        net_curve_serve(socket->main.handle, keys, false);
-    else
-        net_curve_dial(socket->main.handle, keys);
-    if (!net_address_attach(socket->main.handle, binds, endpoint, err))
-        return false;
-    if (socket->role == NET_CLIENT && !socket->endpoint)
-        socket->endpoint = memory_strdup(endpoint);
-    /* inproc has no handshake, and queues for a server that has yet to bind. */
-    if (socket->role == NET_CLIENT && strncmp(endpoint, "inproc:", strlen("inproc:")) == 0)
-        set_connected((zmq_net *)face, socket, true);
-    return true;
+    if ((*endpoint == *NET_BIND || *endpoint == *NET_CONNECT) && inproc_is_endpoint(endpoint + 1))
+        return attach_inside(self, socket, *endpoint == *NET_BIND, endpoint + 1, err);
+    if (inproc_is_endpoint(endpoint))
+        return attach_inside(self, socket, binds, endpoint, err);
+    if (!binds)
+        return connect_outside(self, socket, endpoint, err);
+    socket->binds_outside = true;
+    net_curve_serve(socket->main.handle, &self->keys, false);
+    return net_address_attach(socket->main.handle, true, endpoint, err);
 }
 
 static void note_refusal(zmq_net *self, net_socket *client, const char *trouble)
@@ -321,6 +385,7 @@ static void redial(net_socket *client)
 
 static net_link read_link(net *face, net_socket *client)
 {
+    follow_names((zmq_net *)face);
     if (client->link.is_refused && clock_steady_us(clock_system()) >= client->redial_at_us)
         redial(client);
     zmq_msg_t frame;
@@ -359,21 +424,28 @@ static slice next_envelope_frame(slice *label)
     return frame;
 }
 
-/* Only a message's first frame can be refused. */
-static bool send_message(net *face, net_socket *socket, slice label, slice body)
+/* Sends all that comes before the body. Only a message's first frame can be refused. */
+static bool send_label(net *face, net_socket *socket, slice label)
 {
     if (socket->role == NET_CLIENT && !socket->link.connected && !read_link(face, socket).connected)
         return false;
     /* After a loss, the frames of two messages could be taken for one's. */
     if (socket->is_group)
-        return send_frame(socket, body, 0);
+        return true;
+    if (socket->guest && !send_frame(socket, slice_of(socket->guest), ZMQ_SNDMORE))
+        return false;
     if (socket->role != NET_SERVER)
-        return send_frame(socket, label, ZMQ_SNDMORE) && send_frame(socket, body, 0);
+        return send_frame(socket, label, ZMQ_SNDMORE);
     do {
         if (!send_frame(socket, next_envelope_frame(&label), ZMQ_SNDMORE))
             return false;
     } while (label.size > 0);
-    return send_frame(socket, body, 0);
+    return true;
+}
+
+static bool send_message(net *face, net_socket *socket, slice label, slice body)
+{
+    return send_label(face, socket, label) && send_frame(socket, body, 0);
 }
 
 /* Reads up to the last frame. False if what comes before it is too large to be a label. */
@@ -381,17 +453,33 @@ static bool read_label(net_socket *socket)
 {
     bool fits = true;
     socket->label.size = 0;
-    for (bool is_first = true; zmq_msg_more(&socket->body); is_first = false) {
+    /* A guest's name comes back before the tag. */
+    for (int place = socket->guest ? -1 : 0; zmq_msg_more(&socket->body); place++) {
         slice frame = frame_bytes(&socket->body);
         fits = fits && socket->label.size + frame.size <= MAX_LABEL_BYTES;
         if (fits && socket->role == NET_SERVER)
             buffer_append(&socket->label, &(uint16_t){frame.size}, sizeof(uint16_t));
-        if (fits && (is_first || socket->role == NET_SERVER))
+        if (fits && (place == 0 || socket->role == NET_SERVER))
             buffer_append(&socket->label, frame.data, frame.size);
         if (!inbox_read(&socket->main, &socket->body))
             return false;
     }
     return fits;
+}
+
+/* Only the process itself can reach a guest, so there a switchboard's word can be trusted. */
+static void name_sender(const zmq_net *self, net_socket *server, net_message *message)
+{
+    slice rest = message->label;
+    relay_tag relayed;
+    message->peer = next_envelope_frame(&rest);
+    if (!server->binds_outside && rest.size > 0 &&
+        relay_tag_read(next_envelope_frame(&rest), &relayed)) {
+        message->peer = relayed.peer;
+        message->key = relayed.key;
+    } else if (keyring_is_set(&self->keys)) {
+        message->key = net_curve_sender(&server->body);
+    }
 }
 
 static bool receive_message(net *face, net_socket *socket, net_message *message)
@@ -404,12 +492,8 @@ static bool receive_message(net *face, net_socket *socket, net_message *message)
 
     *message = (net_message){.label = {buffer_string(&socket->label), socket->label.size},
                              .body = frame_bytes(&socket->body)};
-    if (socket->role == NET_SERVER) {
-        slice rest = message->label;
-        message->peer = next_envelope_frame(&rest);
-        if (keyring_is_set(&((zmq_net *)face)->keys))
-            message->key = net_curve_sender(&socket->body);
-    }
+    if (socket->role == NET_SERVER)
+        name_sender((zmq_net *)face, socket, message);
     return true;
 }
 
@@ -426,6 +510,8 @@ static void track_prefix(net_socket *publisher, slice bytes, bool wanted)
 {
     prefix changed = {.size = MIN(bytes.size, MAX_PREFIX_BYTES)};
     memcpy(changed.bytes, bytes.data, changed.size);
+    if (publisher->upstream)
+        subscribe(NULL, publisher->upstream, bytes, wanted);
     if (wanted) {
         if (publisher->prefixes.count < MAX_PREFIXES)
             VECTOR_PUSH(publisher->prefixes, changed);
@@ -479,6 +565,8 @@ static bool survey(zmq_net *self)
     bool is_ready = false;
     self->polled.count = self->polled_inboxes.count = 0;
     poll_for(self, self->watched_descriptor, NULL);
+    poll_for(self, self->names.descriptor, NULL);
+    follow_names(self);
     VECTOR_EACH (each, self->sockets) {
         net_socket *socket = *each;
         socket->main.was_idle = socket->monitor.was_idle = false;
@@ -562,6 +650,7 @@ static void destroy(net *face)
     zmq_net *self = (zmq_net *)face;
     while (self->sockets.count > 0)
         close_socket(face, &(net_socket *){self->sockets.items[0]});
+    inproc_watch_stop(&self->names);
     VECTOR_FREE(self->sockets);
     VECTOR_FREE(self->watched);
     VECTOR_FREE(self->polled);
@@ -578,7 +667,7 @@ net *net_zmq_new(void)
         (net){open_socket, close_socket, attach,         send_message, receive_message, read_link,
               subscribe,   is_wanted,    wait_for_input, destroy,      open_group};
     self->keys = process_keys;
-    self->watched_descriptor = -1;
+    self->watched_descriptor = self->names.descriptor = -1;
     return &self->face;
 }
 
@@ -590,6 +679,32 @@ void net_zmq_set_process_keys(const keyring *keys)
 void net_zmq_set_keys(net *self, const keyring *keys)
 {
     ((zmq_net *)self)->keys = *keys;
+}
+
+bool net_zmq_is_bound(const char *endpoint)
+{
+    return inproc_is_bound(endpoint);
+}
+
+slice net_zmq_addressee(slice label)
+{
+    next_envelope_frame(&label);
+    return label.size > 0 ? next_envelope_frame(&label) : label;
+}
+
+bool net_zmq_pass(net *self, net_socket *to, slice label, net_socket *from)
+{
+    if (!send_label(self, to, label))
+        return false;
+    int size;
+    while ((size = zmq_msg_send(&from->body, to->main.handle, ZMQ_DONTWAIT)) < 0 && errno == EINTR)
+        continue;
+    return size >= 0;
+}
+
+void net_zmq_pass_subscriptions(net_socket *publisher, net_socket *subscriber)
+{
+    publisher->upstream = subscriber;
 }
 
 void net_zmq_watch(net *self, void *czmq_socket)

@@ -107,6 +107,11 @@ net_link channel_link(channel *self)
     return self->network->link(self->network, self->socket);
 }
 
+bool channel_is_idle(const channel *self)
+{
+    return self->calls.count == 0;
+}
+
 static int64_t deadline_after(int64_t now_us, int64_t span_us)
 {
     return span_us > DEADLINE_NEVER - now_us ? DEADLINE_NEVER : now_us + span_us;

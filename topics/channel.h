@@ -33,6 +33,8 @@ channel *channel_to_broker(const platform *host, const char *urls, error *err);
 void channel_destroy(channel **self);
 const char *channel_endpoint(const channel *self);
 bool channel_is_connected(channel *self);
+/* Whether no call waits. */
+bool channel_is_idle(const channel *self);
 net_link channel_link(channel *self);
 
 /* Requests go out in order. The handler, which may be NULL, runs once, from channel_step(). */

@@ -4,9 +4,6 @@
 
 #include "topics/events.h"
 
-/* Subscribers send only the prefixes that they want. */
-#define MAX_SUBSCRIPTION_BYTES 4096
-
 struct publisher {
     net *network;
     net_socket *live, *plain;

@@ -11,6 +11,9 @@
 /* How often an owner repeats the head of a topic that somebody follows. */
 #define HEARTBEAT_US (250 * MILLISECOND_US)
 
+/* Subscribers send only the prefixes that they want. */
+#define MAX_SUBSCRIPTION_BYTES 4096
+
 typedef struct publisher publisher;
 
 publisher *publisher_new(net *network, error *err);

@@ -128,6 +128,25 @@ static void client_counts_a_lost_connection_and_makes_another(void **state)
     }
 }
 
+static void inproc_client_waits_for_its_server_and_follows_the_next_one(void **state)
+{
+    fixture f;
+    start(&f, INPROC);
+    net_socket *client = attached(&f, NET_CLIENT);
+    for (uint64_t round = 0; round < 3; round++) {
+        assert_false(f.net->send(f.net, client, slice_of(""), slice_of("early")));
+        net_socket *server = attached(&f, NET_SERVER);
+        while (!f.net->send(f.net, client, slice_of(""), slice_of("ping")))
+            await(&f);
+        assert_slice_is(next(&f, server).body, "ping");
+        f.net->close(f.net, &server);
+        while (f.net->link(f.net, client).connected)
+            await(&f);
+        assert_int_equal(f.net->link(f.net, client).losses, round + 1);
+    }
+    finish(&f);
+}
+
 static void link_change_seen_between_waits_still_wakes_the_next(void **state)
 {
     fixture f;
@@ -223,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replies_come_back_under_their_tags),
         cmocka_unit_test(client_counts_a_lost_connection_and_makes_another),
+        cmocka_unit_test(inproc_client_waits_for_its_server_and_follows_the_next_one),
         cmocka_unit_test(link_change_seen_between_waits_still_wakes_the_next),
         cmocka_unit_test(socket_that_is_put_aside_wakes_nobody),
         cmocka_unit_test(publisher_knows_what_is_wanted),
