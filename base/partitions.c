@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/sharding.h"
+
 const partition_entry *catalog_find_partition(const catalog *self, const char *name)
 {
     VECTOR_EACH (each, self->partitions)
@@ -161,17 +163,56 @@ void catalog_give_partition(catalog *draft, const char *name, const char *agent)
     set_owner(given, owner);
 }
 
+static bool depends_on(const relation *item, const partition_entry *subject)
+{
+    const char *home = item->id == subject->rejected_id ? NULL : item->partition;
+    return (home && strcmp(home, subject->name) == 0) || relation_reads(item, subject->rejected_id);
+}
+
+bool partition_holds_relations(const catalog *cluster, const partition_entry *self)
+{
+    VECTOR_EACH (each, cluster->relations)
+        if (depends_on(*each, self))
+            return true;
+    return false;
+}
+
 static bool is_needed(const catalog *self, const partition_entry *subject)
 {
-    if (subject->rejected_id == TOPIC_REJECTED || catalog_find_member(self, subject->name))
+    return subject->rejected_id == TOPIC_REJECTED || catalog_find_member(self, subject->name) ||
+           partition_holds_relations(self, subject);
+}
+
+bool partition_is_lost(const catalog *cluster, const partition_entry *self)
+{
+    return catalog_find_member(cluster, self->agent)->disk_id != self->disk_id;
+}
+
+bool partition_check_not_lost(const catalog *cluster, const partition_entry *self, error *err)
+{
+    if (!partition_is_lost(cluster, self))
         return true;
-    VECTOR_EACH (each, self->relations) {
-        const char *home = (*each)->id == subject->rejected_id ? NULL : (*each)->partition;
-        if ((home && strcmp(home, subject->name) == 0) ||
-            relation_reads(*each, subject->rejected_id))
-            return true;
-    }
+    buffer names = {0};
+    VECTOR_EACH (each, cluster->relations)
+        if (depends_on(*each, self) && !(*each)->timeline_of)
+            buffer_printf(&names, "%s%s", names.size ? ", " : "",
+                          catalog_whole(cluster, *each)->name);
+    error_fill(err, SQLSTATE_DAMAGED,
+               "partition %s is lost: agent %s has a new data directory, and no replica was in "
+               "sync. Start the agent on its old directory, or drop what that held: %s",
+               self->name, self->agent, buffer_string(&names));
+    buffer_free(&names);
     return false;
+}
+
+void catalog_renew_partition(catalog *draft, const char *name)
+{
+    partition_entry *renewed = catalog_edit_partition(draft, name);
+    if (renewed->rejected_id != TOPIC_REJECTED) {
+        catalog_remove(draft, renewed->rejected_id);
+        renewed->rejected_id = add_rejected_stream(draft, name);
+    }
+    set_owner(renewed, catalog_find_member(draft, renewed->agent));
 }
 
 void catalog_drop_empty_partitions(catalog *draft)

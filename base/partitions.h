@@ -28,6 +28,15 @@ void catalog_drop_empty_partitions(catalog *draft);
 /* Derives each partition's endpoints from its owner's. */
 void catalog_locate_partitions(catalog *draft);
 
+/* Other than its own stream of rejected rows; one that reads that stream counts too. */
+bool partition_holds_relations(const catalog *cluster, const partition_entry *self);
+/* Whether its owner has come back with another disk. The second fails if so, and says what to do.
+ */
+bool partition_is_lost(const catalog *cluster, const partition_entry *self);
+bool partition_check_not_lost(const catalog *cluster, const partition_entry *self, error *err);
+/* Makes one that is lost, and holds no relations, start empty on its owner's new disk. */
+void catalog_renew_partition(catalog *draft, const char *name);
+
 /* The copy that an agent keeps of another's partition, or NULL. */
 const replica *partition_find_replica(const partition_entry *self, const char *agent);
 /* One that is not in sync yet. There must be room for it. */

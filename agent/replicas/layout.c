@@ -30,9 +30,9 @@ bool is_partition_file(const char *path)
 bool is_partition_folder(const char *path)
 {
     const char *in_history = after_history_folder(path);
-    return in_history ? !*in_history
-                      : strcmp(path, ".") == 0 || strcmp(path, "log") == 0 ||
-                            strcmp(path, "history") == 0;
+    return in_history
+               ? !*in_history
+               : strcmp(path, ".") == 0 || strcmp(path, "log") == 0 || strcmp(path, "history") == 0;
 }
 
 const char *partition_path(const char *directory, const char *path, arena *memory)
