@@ -111,7 +111,7 @@ static bool connect_parts(agent *self, const agent_options *options, error *err)
 
     self->cluster = peers_new(self->home, me.ipc.requests[0] != '\0');
     self->inputs = intake_new(self->home, self->cluster);
-    self->broker = channel_new(self->host, options->broker_url, "the broker", err);
+    self->broker = channel_to_broker(self->host, options->broker_url, err);
     if (!self->broker)
         return false;
     self->member = membership_new(self->home, &me, self->broker);

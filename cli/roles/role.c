@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "broker/broker.h"
+#include "broker/standby.h"
 #include "cli/roles/machine.h"
 #include "replication/kinds.h"
 #include "replication/replicator.h"
@@ -27,22 +27,64 @@ static void announce(const role_settings *settings, zsock_t *pipe, const char *r
     fflush(stdout);
 }
 
+static bool serve_alone(const role_settings *settings, const broker_options *options,
+                        const platform *host, zsock_t *pipe, error *err)
+{
+    broker *self = broker_new(host, options, err);
+    if (!self)
+        return false;
+    announce(settings, pipe, "");
+    while (!is_told_to_stop(pipe))
+        host->net->wait(host->net, broker_step(self));
+    broker_destroy(&self);
+    return true;
+}
+
+static bool drive_standby(standby *self, const role_settings *settings, const platform *host,
+                          zsock_t *pipe, error *err)
+{
+    static const char *const remarks[STANDBY_FAILED] = {[STANDBY_LEADS] = ", leading",
+                                                        [STANDBY_STANDS_BY] = ", standing by",
+                                                        [STANDBY_CUT_OFF] = ", without etcd"};
+    const struct pollfd etcd = {.fd = standby_descriptor(self), .events = POLLIN};
+    for (bool is_announced = false;;) {
+        if (is_told_to_stop(pipe)) {
+            standby_stop(self);
+            net_zmq_unwatch(host->net, pipe);
+            net_zmq_watch_descriptor(host->net, -1);
+        }
+        const int64_t deadline_us = standby_step(self);
+        const error *cause;
+        const standby_state state = standby_status(self, &cause);
+        if (state == STANDBY_STOPPED || state == STANDBY_FAILED) {
+            *err = *cause;
+            return state == STANDBY_STOPPED;
+        }
+        if (!is_announced && remarks[state])
+            announce(settings, pipe, remarks[state]);
+        is_announced |= remarks[state] != NULL;
+        net_zmq_wait(host->net, &etcd, 1, deadline_us);
+    }
+}
+
 static bool serve_broker(const role_settings *settings, const platform *host, zsock_t *pipe,
                          error *err)
 {
-    char *endpoint = memory_printf("tcp://%s:%" PRId64, settings->listen, settings->port);
-    broker_options options = {.directory = settings->directory,
-                              .endpoints = {endpoint, settings->inproc_url},
-                              .limits = settings->limits};
-    broker *self = broker_new(host, &options, err);
-    bool has_started = self != NULL;
-    if (has_started)
-        announce(settings, pipe, "");
-    while (has_started && !is_told_to_stop(pipe))
-        host->net->wait(host->net, broker_step(self));
-    broker_destroy(&self);
-    free(endpoint);
-    return has_started;
+    arena *memory = arena_new();
+    const char *endpoint =
+        arena_printf(memory, "tcp://%s:%" PRId64, settings->listen, settings->port);
+    const broker_options options = {.directory = settings->directory,
+                                    .endpoints = {endpoint, settings->inproc_url},
+                                    .limits = settings->limits};
+    etcd_options etcd = settings->etcd;
+    etcd.is_insecure = settings->is_insecure;
+    standby *self =
+        etcd.urls ? standby_new(host, &options, &etcd, role_url(settings, memory), err) : NULL;
+    const bool is_well = etcd.urls ? self && drive_standby(self, settings, host, pipe, err)
+                                   : serve_alone(settings, &options, host, pipe, err);
+    standby_destroy(&self);
+    arena_destroy(&memory);
+    return is_well;
 }
 
 /* Every second, or less often where a large heap makes that over a thousandth of the time. */
@@ -214,7 +256,8 @@ const command command_broker = {
     .name = "broker",
     .summary = "run the broker alone",
     .usage = "--dir D [OPTION...]",
-    .details = "The broker keeps the catalog and runs DDL. No event passes through it.\n",
+    .details = "The broker keeps the catalog and runs DDL. No event passes through it.\n"
+               "With --etcd several may run: one leads, and the others stand by.\n",
     .options =
         (const option[]){
             ROLE_OPTION("dir", "D", OPTION_TEXT, directory, "where the catalog is kept"),
@@ -239,7 +282,8 @@ const command command_agent = {
             ROLE_OPTION("name", "N", OPTION_TEXT, name, "its name, as in WITH (agent = 'N')"),
             ROLE_OPTION("dir", "D", OPTION_TEXT, directory,
                         "where its log and checkpoints are kept"),
-            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url, "such as tcp://127.0.0.1:7409"),
+            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url,
+                        "such as tcp://127.0.0.1:7409, or several with commas"),
             ROLE_OPTION("port", "P", OPTION_INTEGER, port,
                         "the port for requests (default 7400); it may use those up to P+8",
                         .min = 1, .max = MAX_PORT - PORT_BROKER + 1),
@@ -261,7 +305,8 @@ const command command_replicate = {
     .options =
         (const option[]){
             ROLE_OPTION("name", "N", OPTION_TEXT, name, "its name, as weir.sources shows it"),
-            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url, "such as tcp://127.0.0.1:7409"),
+            ROLE_OPTION("broker", "URL", OPTION_TEXT, broker_url,
+                        "such as tcp://127.0.0.1:7409, or several with commas"),
             KEYS_OPTION,
             ROLE_OPTION("config", "FILE", OPTION_CONFIG, name,
                         "read further options from a file of `name = value` lines"),

@@ -54,9 +54,10 @@ int role_settings_use_keys(const role_settings *self)
 
 int role_settings_prepare(role_settings *self, arena *memory)
 {
-    if (self->etcd_url)
-        return command_failed("--etcd is not available in this version; the broker keeps the "
-                              "catalog in its directory");
+    const etcd_options *etcd = &self->etcd;
+    if (!etcd->urls && (etcd->prefix || etcd->ca_path || etcd->certificate_path || etcd->key_path ||
+                        etcd->secret_path))
+        return command_misused("the options that start with --etcd- need --etcd");
     if (!self->directory || !*self->directory)
         return command_misused("--dir is needed: the directory that keeps the data");
     if (self->advertise && (is_wildcard(self->advertise) || !*self->advertise))

@@ -3,6 +3,7 @@
 
 #include "agent/agent.h"
 #include "base/schema.h"
+#include "broker/etcd/options.h"
 #include "cli/command.h"
 #include "cli/roles/multicast_settings.h"
 #include "topics/commit_log.h"
@@ -24,7 +25,7 @@ typedef struct {
     int64_t port;
     const char *keys_directory;
     bool is_insecure;
-    const char *etcd_url;
+    etcd_options etcd;
     limits limits;
     int64_t segment_bytes, checkpoint_bytes, recent_bytes;
     int64_t spin_us;
@@ -122,8 +123,22 @@ typedef struct {
                     "the address at which others reach this host (default the --listen address, "  \
                     "or the host's name if that is 0.0.0.0)")
 
+/* For those that run a broker. */
 #define ETCD_OPTION                                                                                \
-    ROLE_OPTION("etcd", "URL", OPTION_TEXT, etcd_url, "not available in this version")
+    ROLE_OPTION(                                                                                   \
+        "etcd", "URL", OPTION_TEXT, etcd.urls,                                                     \
+        "keep the catalog in etcd, so that brokers can stand by; its members, with commas"),       \
+        ROLE_OPTION("etcd-prefix", "KEY", OPTION_TEXT, etcd.prefix,                                \
+                    "what this cluster's keys in etcd start with (default " ETCD_DEFAULT_PREFIX    \
+                    ")"),                                                                          \
+        ROLE_OPTION("etcd-ca", "FILE", OPTION_TEXT, etcd.ca_path,                                  \
+                    "the authority that signed etcd's certificates (default the system's)"),       \
+        ROLE_OPTION("etcd-cert", "FILE", OPTION_TEXT, etcd.certificate_path,                       \
+                    "the client certificate to show etcd"),                                        \
+        ROLE_OPTION("etcd-key", "FILE", OPTION_TEXT, etcd.key_path,                                \
+                    "that certificate's private key"),                                             \
+        ROLE_OPTION("etcd-secret", "FILE", OPTION_TEXT, etcd.secret_path,                          \
+                    "encrypt the catalog in etcd with this file's text, the same for all brokers")
 
 /* Refuses what must not start, before anything is made or bound. Then settles `listen` and
  * `advertise`, makes the directory and gives it an absolute path. Returns an exit status, having

@@ -77,8 +77,7 @@ def test_wrong_usage_is_named_and_makes_nothing(args, message, tmp_path):
     assert not done.stdout and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("args", [["cluster", "up", "f"],
-                                  ["broker", "--dir", "d", "--etcd", "http://127.0.0.1:1"]])
+@pytest.mark.parametrize("args", [["cluster", "up", "f"]])
 def test_what_is_not_built_is_refused(args, tmp_path):
     assert "not available in this version" in run(*args, status=1, cwd=tmp_path).stderr
 
