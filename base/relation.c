@@ -95,6 +95,17 @@ void relation_release(relation **self)
     arena_destroy(&memory);
 }
 
+static void release_lent(void *lent)
+{
+    relation_release(&(relation *){lent});
+}
+
+const relation *relation_lend(const relation *self, arena *memory)
+{
+    arena_on_release(memory, release_lent, relation_retain(self));
+    return self;
+}
+
 relation *relation_timeline(const relation *table)
 {
     relation *self = relation_new();

@@ -159,6 +159,8 @@ relation *relation_copy(const relation *self);
 relation *relation_copy_alone(const relation *self);
 relation *relation_retain(const relation *self);
 void relation_release(relation **self);
+/* Retains it until the arena is reset. */
+const relation *relation_lend(const relation *self, arena *memory);
 
 /* The timeline of a CTable with history, with one reference. */
 relation *relation_timeline(const relation *table);

@@ -28,6 +28,23 @@ const relation *catalog_whole(const catalog *self, const relation *part)
     return part->sharding.whole_id ? catalog_find_id(self, part->sharding.whole_id) : part;
 }
 
+int64_t catalog_idle_timeout(const catalog *self, const relation *stream)
+{
+    const relation *present = catalog_find_id(self, stream->id);
+    if (!present)
+        return 0;
+    present = catalog_whole(self, present);
+    if (present->options.idle_timeout_us)
+        return present->options.idle_timeout_us;
+    int64_t least_us = 0;
+    VECTOR_EACH (input, present->inputs) {
+        const int64_t own_us =
+            (*input)->kind == RELATION_STREAM ? catalog_idle_timeout(self, *input) : 0;
+        least_us = least_us && own_us ? MIN(least_us, own_us) : MAX(least_us, own_us);
+    }
+    return least_us;
+}
+
 VECTORISED static void scale_hashes(const uint64_t *restrict hashes, uint32_t rows, uint32_t shards,
                                     uint32_t *restrict out)
 {

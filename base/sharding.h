@@ -35,6 +35,10 @@ const relation *catalog_shard(const catalog *self, const relation *whole, uint32
 /* The relation that a shard or an exchange is part of; any other is its own. */
 const relation *catalog_whole(const catalog *self, const relation *part);
 
+/* After how long a quiet shard of a stream stops holding the others back: its own idle_timeout, or
+ * the least of those of the streams that it is made from. 0 for never. */
+int64_t catalog_idle_timeout(const catalog *self, const relation *stream);
+
 /* For each row of these key columns, its shard among so many. Equal values of one layout go to the
  * same shard. Stored rows rely on this, so it never changes. */
 uint32_t *shards_of_keys(const column *keys, uint32_t key_count, uint32_t rows, uint32_t shards,

@@ -12,6 +12,7 @@
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/sharding.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
  * meanwhile is noticed. */
@@ -265,9 +266,9 @@ static size_t longest_chain(const catalog *relations, arena *memory)
     for (size_t at = 0; at < relations->relations.count; at++) {
         const relation *reader = relations->relations.items[at];
         for (size_t before = 0; reader->query && before < at; before++)
-            if (relation_reads(reader, relations->relations.items[before]->id))
+            if (relation_takes(reader, relations->relations.items[before]->id))
                 depths[at] = MAX(depths[at], depths[before] + 1);
-        if (reader->timeline_of)
+        if (reader->timeline_of || (relation_is_exchange(reader) && !reader->query))
             depths[at] = depths[at - 1];
         longest = MAX(longest, depths[at]);
         triggers += reader->kind == RELATION_TRIGGER;

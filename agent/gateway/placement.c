@@ -6,6 +6,7 @@
 #include "agent/gateway/mirror_waits.h"
 #include "agent/gateway/time_waits.h"
 #include "agent/gateway/transactions/requests.h"
+#include "sql/plan/shards/pins.h"
 
 bool plan_reads_census(const plan *source)
 {
@@ -24,8 +25,11 @@ static const char *best_agent(const plan *source)
     if (plan_reads_census(source))
         return NULL;
     VECTOR_EACH (input, source->inputs)
-        if (input->mode == INPUT_LOOKUP && input->relation->timeline_of)
+        if (input->mode == INPUT_LOOKUP && input->relation->timeline_of &&
+            !relation_is_sharded(input->relation))
             return input->relation->partition;
+    if (plan_reads_shards(source))
+        return NULL;
     VECTOR_EACH (input, source->inputs) {
         if (input->mode == INPUT_LOOKUP)
             return input->relation->partition;

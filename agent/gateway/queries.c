@@ -4,11 +4,14 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/placement.h"
+#include "agent/gateway/scatter.h"
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/transactions/requests.h"
 #include "agent/procedures/dataflows.h"
 #include "sql/ddl.h"
 #include "sql/parse/ast_session.h"
+#include "sql/plan/shards/pins.h"
+#include "sql/plan/shards/stages.h"
 #include "sql/procedure/explain.h"
 
 #define BATCHES_PER_STEP 8
@@ -126,23 +129,36 @@ static const plan *plan_select(request *asked, const invocation *call, const sta
 {
     const catalog *relations = asked->door->home->catalog;
     *supposed = NULL;
-    if (call->cached_query)
-        return call->cached_query;
-    if (tree->supposed.count == 0)
-        return plan_query(tree, relations, call->given, call->memory, &asked->err);
+    const plan *source =
+        call->cached_query ? plan_narrow(call->cached_query, relations, call->memory) : NULL;
+    if (source && !scatter_applies(source))
+        return source;
+    if (tree->supposed.count == 0) {
+        source = plan_query(tree, relations, call->given, call->memory, &asked->err);
+        return source ? plan_narrow(source, relations, call->memory) : NULL;
+    }
     *supposed = plan_supposition(tree, relations, call->given, call->memory, &asked->err);
     return *supposed ? (*supposed)->query : NULL;
 }
 
-static query *new_query(request *asked, const statement *tree, const plan *source,
-                        const supposed_plan *supposed)
+/* `*source` becomes the plan that runs here. */
+static query *new_query(request *asked, const invocation *call, const statement *tree,
+                        const plan **source, const supposed_plan *supposed)
 {
     const gateway *door = asked->door;
     transaction *within = transaction_of(asked);
     if (supposed)
         return supposed_query_new(door->home, door->cluster, supposed, &asked->err);
-    return within ? transaction_query(within, source, tree->is_for_update, &asked->err)
-                  : query_new(door->home, door->cluster, source, &asked->err);
+    if (within)
+        return transaction_query(within, *source, tree->is_for_update, &asked->err);
+    if (scatter_applies(*source)) {
+        *source = plan_scatter(*source, call->memory).last;
+        return scatter_query_new(asked, *source, call->given.now_us);
+    }
+    query *running = query_new(door->home, door->cluster, *source, &asked->err);
+    if (running && scatter_is_stage(asked))
+        query_set_time(running, call->given.now_us);
+    return running;
 }
 
 /* Plans the query, and runs it with `step`, here or wherever it belongs. */
@@ -150,7 +166,14 @@ static bool start_query(request *asked, invocation call, const statement *tree,
                         request_stepper *step)
 {
     const supposed_plan *supposed;
+    const relation *shard = NULL;
+    if (scatter_is_stage(asked))
+        call.given.now_us = scatter_stage_time(asked);
     const plan *source = plan_select(asked, &call, tree, &supposed);
+    if (source && !supposed && scatter_is_stage(asked)) {
+        source = scatter_stage_of(asked, source, call.memory, &shard);
+        step = call.wants_cursor ? step_open : step_count;
+    }
     placement where = PLACED_FAILED;
     if (source && source->continuous && call.tree->kind == STATEMENT_EXPLAIN)
         error_fill(&asked->err, SQLSTATE_WRONG_KIND,
@@ -160,7 +183,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
             &asked->err, SQLSTATE_WRONG_KIND,
             "a push query does not end by itself, so it needs a cursor: \"open\" it as it is");
     else if (source)
-        where = place_plan(asked, &call, supposed ? &supposed->reads : source, NULL);
+        where = place_plan(asked, &call, supposed ? &supposed->reads : source, shard);
     if (where != PLACED_HERE) {
         arena_destroy(&call.memory);
         return where == PLACED_ELSEWHERE;
@@ -168,10 +191,12 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     opening *self = begin_opening(asked, &call);
     if (!self)
         return false;
-    self->plan = source;
     self->source->follows_census = source->continuous && plan_reads_census(source);
-    return request_defer(asked, step, release_opening, self) &&
-           cursor_run(self->source, source, new_query(asked, tree, source, supposed));
+    if (!request_defer(asked, step, release_opening, self))
+        return false;
+    query *running = new_query(asked, &call, tree, &source, supposed);
+    self->plan = source;
+    return cursor_run(self->source, source, running);
 }
 
 bool run_select(request *asked, invocation call)
@@ -269,8 +294,15 @@ static bool explain_view(request *asked, invocation call)
     const relation *named = catalog_require(home->catalog, call.tree->explain.view.name, err);
     if (named && !named->query)
         error_fill(err, SQLSTATE_WRONG_KIND, "%s is no view, so it has no plan", named->name);
-    const plan *source = named && named->query ? plan_view(named, call.memory, err) : NULL;
-    if (!source || !call.tree->explain.analyze || relation_has_rhythm(named))
+    staged_plan stages = {0};
+    const bool is_staged =
+        named && relation_has_topic(named) && named->query && view_needs_stages(named);
+    if (is_staged)
+        plan_view_stages(named, call.memory, &stages, err);
+    const plan *source = is_staged               ? stages.last
+                         : named && named->query ? plan_view(named, call.memory, err)
+                                                 : NULL;
+    if (!source || !call.tree->explain.analyze || relation_has_rhythm(named) || is_staged)
         return open_answer(asked, call, source ? explain(source, NULL, NULL, call.memory) : NULL);
 
     const placement where = place_plan(asked, &call, source, named);
@@ -312,7 +344,10 @@ bool run_explain(request *asked, invocation call)
         return start_query(asked, call, subject, step_analyze);
 
     if (subject->kind == STATEMENT_SELECT) {
-        source = plan_select(asked, &call, subject, &(const supposed_plan *){NULL});
+        const supposed_plan *supposed;
+        source = plan_select(asked, &call, subject, &supposed);
+        if (source && !supposed && scatter_applies(source))
+            source = plan_scatter(source, call.memory).last;
     } else if (call.tree->explain.analyze) {
         error_fill(&asked->err, SQLSTATE_UNSUPPORTED,
                    "EXPLAIN ANALYZE does not run writes or procedures");

@@ -17,6 +17,7 @@ extern const operator_kind scan_operator, values_operator, filter_operator, proj
     aggregate_operator, window_aggregate_operator, first_operator, sort_operator, limit_operator,
     update_operator;
 extern const operator_kind lookup_summary_operator, version_lookup_operator;
+extern const operator_kind partial_aggregate_operator;
 extern const operator_kind expand_operator;
 extern const operator_kind period_windows_operator, steps_operator;
 extern const operator_kind recognize_operator;
@@ -51,6 +52,12 @@ static bool is_windowed(const plan_node *node, const plan *whole)
     return node->aggregate.windowed;
 }
 
+static bool is_partial(const plan_node *node, const plan *whole)
+{
+    (void)whole;
+    return node->aggregate.emit == EMIT_EACH_BATCH;
+}
+
 static bool has_sessions(const plan_node *node, const plan *whole)
 {
     return is_windowed(node, whole) && node->aggregate.window.shape == WINDOW_SESSION;
@@ -81,6 +88,7 @@ static const struct {
     {PLAN_JOIN, NULL, &hash_join_operator, NULL},
     {PLAN_WINDOW, NULL, &window_operator, NULL},
     {PLAN_SPECIAL, NULL, &window_numbers_operator, &window_numbers_special},
+    {PLAN_AGGREGATE, is_partial, &partial_aggregate_operator, NULL},
     {PLAN_AGGREGATE, has_sessions, &window_session_operator, NULL},
     {PLAN_AGGREGATE, closes_per_group, &window_per_group_operator, NULL},
     {PLAN_AGGREGATE, is_windowed, &window_aggregate_operator, NULL},

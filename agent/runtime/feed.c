@@ -1,7 +1,9 @@
 #include "agent/runtime/feed.h"
 
 #include "agent/runtime/reads.h"
+#include "agent/runtime/shard_feeds.h"
 #include "agent/runtime/table_scan.h"
+#include "base/sharding.h"
 
 typedef enum { LOCAL_BEGIN, LOCAL_SNAPSHOT, LOCAL_SNAPSHOT_END, LOCAL_LOG } local_phase;
 
@@ -10,6 +12,8 @@ struct feed {
     const peers *cluster;
     relation *source;
     bool finite;
+
+    shard_feeds *shards;
 
     subscriber *remote;
     endpoints owner;
@@ -63,8 +67,17 @@ static bool start_remote(feed *self, topic_start start, error *err)
     return self->remote != NULL;
 }
 
-feed *feed_new(partition *home, const peers *cluster, const relation *source, topic_start start,
-               bool finite, error *err)
+static bool start_shards(feed *self, topic_start start, error *err)
+{
+    self->shards =
+        shard_feeds_new(self->home, self->cluster, self->source, start, self->finite, err);
+    return self->shards != NULL;
+}
+
+typedef bool starter(feed *self, topic_start start, error *err);
+
+static feed *open_feed(partition *home, const peers *cluster, const relation *source,
+                       starter *begin, topic_start start, bool finite, error *err)
 {
     feed *self = NEW(feed);
     self->home = home;
@@ -72,9 +85,24 @@ feed *feed_new(partition *home, const peers *cluster, const relation *source, to
     self->source = relation_retain(source);
     self->finite = finite;
     self->catalog_version = home->catalog->version;
-    if (!(partition_owns(home, source) ? start_local : start_remote)(self, start, err))
+    if (!begin(self, start, err))
         feed_destroy(&self);
     return self;
+}
+
+feed *feed_new(partition *home, const peers *cluster, const relation *source, topic_start start,
+               bool finite, error *err)
+{
+    starter *begin = relation_is_sharded(source)    ? start_shards
+                     : partition_owns(home, source) ? start_local
+                                                    : start_remote;
+    return open_feed(home, cluster, source, begin, start, finite, err);
+}
+
+feed *feed_new_remote(partition *home, const peers *cluster, const relation *source,
+                      topic_start start, bool finite, error *err)
+{
+    return open_feed(home, cluster, source, start_remote, start, finite, err);
 }
 
 void feed_destroy(feed **self)
@@ -82,6 +110,8 @@ void feed_destroy(feed **self)
     feed *it = *self;
     if (!it)
         return;
+    if (it->shards)
+        shard_feeds_destroy(&it->shards);
     if (it->remote)
         subscriber_destroy(&it->remote);
     table_scan_destroy(&it->snapshot);
@@ -192,6 +222,8 @@ bool feed_bound(feed *self, version_bounds bounds, error *err)
 
 bool feed_settle(feed *self)
 {
+    if (self->shards)
+        return shard_feeds_settle(self->shards);
     if (!self->is_settled) {
         self->first = next_remote(self, &self->first_error);
         self->is_settled = self->has_first = self->first.kind != DELIVERY_NONE;
@@ -201,6 +233,8 @@ bool feed_settle(feed *self)
 
 delivery feed_next(feed *self, error *err)
 {
+    if (self->shards)
+        return shard_feeds_next(self->shards, err);
     if (self->has_first) {
         self->has_first = false;
         *err = self->first_error;
@@ -211,6 +245,8 @@ delivery feed_next(feed *self, error *err)
 
 batch *feed_rows(feed *self, const delivery *last, const schema *fields, arena *memory, error *err)
 {
+    if (self->shards)
+        return shard_feeds_rows(self->shards, last, fields, memory, err);
     if (!self->remote && last->kind == DELIVERY_SNAPSHOT_ROWS) {
         batch *rows;
         if (!table_scan_next(self->snapshot, fields, memory, &rows, err))
@@ -232,6 +268,8 @@ batch *feed_rows(feed *self, const delivery *last, const schema *fields, arena *
 
 int64_t feed_deadline(const feed *self)
 {
+    if (self->shards)
+        return shard_feeds_deadline(self->shards);
     return self->remote ? subscriber_deadline(self->remote) : DEADLINE_NEVER;
 }
 
@@ -250,11 +288,20 @@ uint64_t feed_head(const feed *self)
 
 int64_t feed_silence_us(const feed *self)
 {
+    if (self->shards)
+        return feed_silence_us(shard_feeds_quietest(self->shards));
     return self->remote ? subscriber_silence_us(self->remote) : 0;
+}
+
+const char *feed_partition(const feed *self)
+{
+    return (self->shards ? shard_feeds_quietest(self->shards) : self)->source->partition;
 }
 
 int64_t feed_complete_until(const feed *self, int64_t now_us)
 {
+    if (self->shards)
+        return shard_feeds_complete_until(self->shards, now_us);
     if (self->remote)
         return self->has_first ? 0 : MIN(now_us, subscriber_complete_until(self->remote));
     return self->phase == LOCAL_LOG && self->position.seq >= feed_head(self) ? now_us : 0;

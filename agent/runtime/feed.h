@@ -7,9 +7,13 @@
 
 typedef struct feed feed;
 
-/* `finite` ends it with a table's snapshot, or at a stream's present head. */
+/* `finite` ends it with a table's snapshot, or at a stream's present head. A sharded relation gives
+ * all its shards, and has no position or head. */
 feed *feed_new(partition *home, const peers *cluster, const relation *source, topic_start start,
                bool finite, error *err);
+/* Through the owner's port, even if that is this partition's. */
+feed *feed_new_remote(partition *home, const peers *cluster, const relation *source,
+                      topic_start start, bool finite, error *err);
 void feed_destroy(feed **self);
 
 /* Lets it skip batches of this partition's stream that have no such event. Borrows the wish. */
@@ -32,5 +36,7 @@ topic_position feed_position(const feed *self);
 /* The number of the topic's next event, as far as is known. */
 uint64_t feed_head(const feed *self);
 int64_t feed_silence_us(const feed *self);
+/* The partition that has been silent for so long. */
+const char *feed_partition(const feed *self);
 /* All that arrived before this time has been delivered. At most `now_us`. */
 int64_t feed_complete_until(const feed *self, int64_t now_us);

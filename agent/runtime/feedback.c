@@ -1,6 +1,7 @@
 #include "agent/runtime/feedback.h"
 
 #include "agent/procedures/trigger.h"
+#include "agent/runtime/routes.h"
 
 typedef enum { THROUGH_VIEWS, THROUGH_TRIGGERS_TOO } passage;
 
@@ -19,7 +20,7 @@ static void add_ancestors(const partition *self, topic *from, passage way, topic
     VECTOR_PUSH(*found, from);
     if (from->timeline || from->current)
         add_ancestors(self, from->timeline ? from->timeline : from->current, way, found);
-    const view *writer = from->owned ? partition_view(self, from->definition->id) : NULL;
+    const view *writer = from->owned ? routes_writer(self, from) : NULL;
     if (writer)
         VECTOR_EACH (input, writer->inputs)
             if (input->mode != INPUT_LOOKUP)

@@ -204,10 +204,11 @@ static bool input_row_by_row(intake *self, stream_feed *line, const topic *sourc
     arena *memory = arena_new();
     const batch *rows = feed_rows(line->source, next, &source->definition->schema, memory, err);
     const bool is_admitted = rows && all_admit(line, source, rows, memory);
-    for (uint32_t row = 0; is_admitted && row < rows->rows; row++) {
-        batch *one = batch_slice(rows, row, 1, self->home->scratch);
-        one->header.seq += row;
-        if (row + 1 < rows->rows) {
+    for (uint32_t row = 0, event = 0, size; is_admitted && row < rows->rows; row += size) {
+        size = 1 + (batch_sign(rows, row) == SIGN_UPDATE_OLD);
+        batch *one = batch_slice(rows, row, size, self->home->scratch);
+        one->header.seq += event++;
+        if (row + size < rows->rows) {
             one->header.watermark_us = WATERMARK_NONE;
             one->header.end_of_commit = false;
         }

@@ -12,7 +12,7 @@ static query_status wait_for(query *self, const query_input *input, bool is_pati
 {
     if (!is_patient && feed_silence_us(input->batches) > PATIENCE_US) {
         error_fill(err, SQLSTATE_UNAVAILABLE, "agent %s, which has %s, does not answer",
-                   input->source->partition, input->source->name);
+                   feed_partition(input->batches), input->source->name);
         return QUERY_FAILED;
     }
     self->deadline_us = MIN(self->deadline_us, feed_deadline(input->batches));
@@ -21,7 +21,9 @@ static query_status wait_for(query *self, const query_input *input, bool is_pati
 
 query_status query_settle(query *self, error *err)
 {
-    query_status status = QUERY_READY;
+    query_supplier *supplier = self->supplier;
+    query_status status =
+        supplier && supplier->settle ? supplier->settle(supplier, err) : QUERY_READY;
     self->deadline_us = DEADLINE_NEVER;
     for (query_input *input = self->inputs; input->source && status != QUERY_FAILED; input++)
         if (input->batches && !feed_settle(input->batches))

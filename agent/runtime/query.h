@@ -31,6 +31,8 @@ struct query_supplier {
     bool (*supplies)(const query_supplier *self, uint32_t input);
     /* For an input that is probed. May be NULL if it supplies none such. */
     input_binding (*bind)(query_supplier *self, uint32_t input);
+    /* For query_settle(); a reply from another agent ends its wait. May be NULL. */
+    query_status (*settle)(query_supplier *self, error *err);
     /* One piece of what must be done before the plan runs, or QUERY_DONE. May be NULL. */
     query_status (*prepare)(query_supplier *self, int64_t *deadline_us, error *err);
     /* Each input is read to its end before the next. Rows are valid until the next call. */
@@ -42,6 +44,8 @@ struct query_supplier {
 /* Takes the supplier, even if it fails. */
 query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
                           query_supplier *supplier, error *err);
+/* Sets what now() is, before any rows are taken. */
+void query_set_time(query *self, int64_t now_us);
 void query_destroy(query **self);
 
 /* QUERY_READY once the other agents' inputs have their snapshots and starting points too. */

@@ -1,6 +1,7 @@
 /* Opens a query's inputs, here or on other agents, and closes them. */
 #include "agent/runtime/query_state.h"
 #include "agent/runtime/table_scan.h"
+#include "base/sharding.h"
 
 static topic_start start_of(const plan *source, const plan_input *input)
 {
@@ -21,7 +22,7 @@ static topic_start start_of(const plan *source, const plan_input *input)
 static bool is_snapshot_at(const plan_input *input, const char *agent)
 {
     const relation *table = input->relation;
-    return table->kind == RELATION_CTABLE && table->partition &&
+    return table->kind == RELATION_CTABLE && table->partition && !relation_is_sharded(table) &&
            strcmp(table->partition, agent) == 0;
 }
 
@@ -191,6 +192,11 @@ query *query_new_supplied(partition *home, const peers *cluster, const plan *sou
     if (source->continuous && query_is_loading(self) && keeps_state(source->root))
         self->first_rows = bag_new(&source->root->schema);
     return self;
+}
+
+void query_set_time(query *self, int64_t now_us)
+{
+    self->opened_at_us = now_us;
 }
 
 void query_destroy(query **self)

@@ -4,6 +4,7 @@
 #include "agent/runtime/notes.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/writes.h"
+#include "base/sharding.h"
 
 /* A quiet stream's watermark moves at least this often, and at most once in each idle_timeout. */
 #define IDLE_PERIOD_US SECOND_US
@@ -34,9 +35,23 @@ static int64_t tick_view(partition *home, const intake *inputs, const view *read
     return TIME_MAX; /* the commit, or the batch or heartbeat that it waits for, brings a step */
 }
 
+static int64_t idle_timeout_of(const view_input *input)
+{
+    const relation *stream = input->source->definition;
+    return relation_is_exchange(stream) ? catalog_idle_timeout(input->owner->home->catalog, stream)
+                                        : stream->options.idle_timeout_us;
+}
+
+/* A busy shard may have no rows for one of its exchanges, but keeps its watermark near the rest. */
+static bool holds_back(const view_input *input, int64_t slowest_us)
+{
+    const bool is_exchange = relation_is_exchange(input->source->definition);
+    return (int128)input->watermark_us + (is_exchange ? idle_timeout_of(input) : 0) < slowest_us;
+}
+
 static bool is_idle(const intake *inputs, const view_input *input, int64_t now_us)
 {
-    const int64_t timeout_us = input->source->definition->options.idle_timeout_us;
+    const int64_t timeout_us = idle_timeout_of(input);
     return timeout_us > 0 &&
            intake_complete_until(inputs, input, now_us) >= input->arrival_us + timeout_us;
 }
@@ -59,7 +74,7 @@ static void release_idle_inputs(partition *home, const intake *inputs, const vie
             slowest_us =
                 slowest_us == TIME_MAX ? input->watermark_us : MAX(slowest_us, input->watermark_us);
     VECTOR_EACH (input, reader->inputs) {
-        if (input->mode == INPUT_EVENTS && input->watermark_us < slowest_us &&
+        if (input->mode == INPUT_EVENTS && holds_back(input, slowest_us) &&
             is_idle(inputs, input, now_us)) {
             commit_begin(home, 0);
             note_idle(home, input, slowest_us);

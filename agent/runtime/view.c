@@ -4,14 +4,15 @@
 #include "agent/runtime/commit.h"
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
+#include "agent/runtime/routes.h"
 #include "agent/runtime/table_scan.h"
 #include "sql/plan/planner.h"
+#include "sql/plan/shards/stages.h"
 
 static bool emit(void *context, const batch *rows, error *err)
 {
     (void)err;
-    view *self = context;
-    commit_queue(self->home, self->output, rows);
+    routes_queue(context, rows);
     return true;
 }
 
@@ -59,7 +60,9 @@ static void fail(view *self)
 view *view_new(partition *home, topic *output)
 {
     view *self = view_allocate(home, output->definition->id, output->definition, output);
-    self->plan = plan_view(self->definition, self->memory, &self->failure);
+    self->plan = self->definition->source_ids.count
+                     ? plan_view_part(self->definition, home->catalog, self->memory, &self->failure)
+                     : plan_view(self->definition, self->memory, &self->failure);
     if (!self->plan) {
         fail(self);
         return self;
@@ -141,7 +144,7 @@ static pipeline_call call_for(view *self)
 static void after_work(view *self, bool succeeded)
 {
     if (succeeded)
-        commit_queue_watermark(self->home, self->output, pipeline_watermark(self->pipeline));
+        routes_queue_watermark(self, pipeline_watermark(self->pipeline));
     else
         fail(self);
 }

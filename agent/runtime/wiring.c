@@ -88,6 +88,14 @@ static void add_dependant(topic *source, uint64_t view_id, bool since_now)
     VECTOR_PUSH(source->dependants, (dependant){view_id, start, start});
 }
 
+/* A view can do without a CTable's past changes, but a sink may be writing them down. */
+static void add_reader(topic *source, const relation *reader)
+{
+    const bool is_table = source && topic_is_table(source);
+    if (is_table ? reader->kind == RELATION_SINK : reader->kind != RELATION_PLAIN_VIEW)
+        add_dependant(source, reader->id, reader->since_now || is_table);
+}
+
 static void match_dependants(partition *self)
 {
     VECTOR_EACH (each, self->topics) {
@@ -98,15 +106,12 @@ static void match_dependants(partition *self)
         if (is_rejected_outbox(self->catalog, source->definition->id))
             add_dependant(source, source->definition->id, false);
     }
-    /* A view can do without a CTable's past changes, but a sink may be writing them down. */
     VECTOR_EACH (reader, self->catalog->relations) {
-        VECTOR_EACH (input, (*reader)->inputs) {
-            const bool is_table = (*input)->kind == RELATION_CTABLE;
-            if (is_table ? (*reader)->kind == RELATION_SINK
-                         : (*reader)->kind != RELATION_PLAIN_VIEW)
-                add_dependant(partition_topic(self, (*input)->id), (*reader)->id,
-                              (*reader)->since_now || is_table);
-        }
+        VECTOR_EACH (input, (*reader)->inputs)
+            if (relation_takes(*reader, (*input)->id))
+                add_reader(partition_topic(self, (*input)->id), *reader);
+        VECTOR_EACH (id, (*reader)->source_ids)
+            add_reader(partition_topic(self, *id), *reader);
     }
 }
 

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/partitions.h"
-#include "base/sharding.h"
 #include "sql/ddl.h"
 
 bool change_locate(change *self, int position)
@@ -34,7 +33,8 @@ void change_put(change *self, relation *definition)
         self->next->next_id = MAX(self->next->next_id, timeline->id + 1);
         catalog_put(self->next, timeline);
     }
-    if (relation_is_sharded(definition))
+    if (!relation_is_hidden(definition) &&
+        (definition->sharding.count || definition->source_ids.count))
         shards_put(self, definition);
     self->changed = true;
 }

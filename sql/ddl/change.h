@@ -4,6 +4,7 @@
 
 #include "base/catalog.h"
 #include "sql/parse/ast_ddl.h"
+#include "sql/plan/shards/exchange.h"
 
 typedef struct {
     const ast_ddl *ddl;
@@ -64,15 +65,21 @@ bool history_find_columns(change *self, relation *owner, ast_option_list options
 bool history_check(change *self, const relation *owner);
 
 bool shards_read_count(change *self, relation *owner, identifier setting);
-/* Once a new relation has its columns and key: settles its shards, if any, and gives it a new id if
- * it has some. */
+/* Once a new relation has its columns and key: if it has or reads shards, places it, gives it a new
+ * id, and adds a view's parts. */
 bool shards_define(change *self, relation *made);
+relation *shards_make(change *self, const relation *whole, uint32_t number);
 /* For change_put(): brings a relation's shards in step with it. */
 void shards_put(change *self, const relation *whole);
 /* Removes its shards and exchanges. */
 void shards_remove(change *self, uint64_t whole_id);
 /* Appends the options that place a sharded relation. */
 void shards_format(const relation *whole, buffer *out);
+
+/* Cuts a view into stages, makes their partitions, and sets ids aside for its exchanges. */
+bool stages_place(change *self, relation *view, staged_plan *stages);
+/* Once the view has the id after those: adds the exchanges and its shards. */
+void stages_put(change *self, relation *view, const staged_plan *stages);
 
 /* Takes the RHYTHM clause, if there is one, before the options. */
 bool rhythm_define(change *self, relation *view);

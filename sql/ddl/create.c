@@ -123,7 +123,7 @@ static bool check_near_histories(change *self, const relation *view)
 
 bool create_place(change *self, relation *made)
 {
-    if (made->kind == RELATION_PLAIN_VIEW)
+    if (made->kind == RELATION_PLAIN_VIEW || made->sharding.count || made->source_ids.count)
         return true;
     const char *owner = made->partition;
     VECTOR_EACH (input, made->inputs)

@@ -5,6 +5,7 @@
 #include "base/sharding.h"
 #include "sql/ddl/change.h"
 #include "sql/parse/parser.h"
+#include "sql/plan/shards/stages.h"
 
 static const ast_option *find_option(const change *self, const char *name)
 {
@@ -68,19 +69,32 @@ static bool read_key(change *self, relation *made, const ast_option *written)
     return true;
 }
 
+static bool refuse_lone_key(change *self, const ast_option *key)
+{
+    return change_fail(self, key->name, SQLSTATE_BAD_DEFINITION,
+                       "shard_by needs shards, the number of them");
+}
+
 static bool define_stored(change *self, relation *made)
 {
     sharding *split = &made->sharding;
     const ast_option *count = find_option(self, "shards"), *key = find_option(self, "shard_by");
     if (key && !count)
-        return change_fail(self, key->name, SQLSTATE_BAD_DEFINITION,
-                           "shard_by needs shards, the number of them");
+        return refuse_lone_key(self, key);
     if (split->count && !key && made->kind == RELATION_STREAM)
         return change_fail(self, count->name, SQLSTATE_BAD_DEFINITION,
                            "a sharded stream needs shard_by, the columns that choose an event's "
                            "shard; events keep their order only within a shard");
     if (!key)
         split->key = made->key;
+    for (uint32_t at = 0; split->count && at < made->schema.count; at++)
+        if (made->schema.fields[at].default_now &&
+            columns_include(split->key, made->schema.fields[at].id))
+            return change_fail(
+                self, count->name, SQLSTATE_BAD_DEFINITION,
+                "\"%s\" has DEFAULT now() and so cannot choose the shard, as an "
+                "event that is sent again would go to another; name other columns in shard_by",
+                made->schema.fields[at].name);
     return true;
 }
 
@@ -90,47 +104,89 @@ static const char *partition_of(change *self, const relation *whole, uint32_t nu
                                    self->err);
 }
 
-/* Nothing has been numbered after it but streams of rejected rows, which keep their ids. */
-static void number_last(change *self, relation *made)
+static bool place_shards(change *self, relation *made)
 {
-    made->id = self->next->next_id++;
+    if (made->sharding.count == 0) {
+        made->sharding = (sharding){0};
+        return true;
+    }
+    for (uint32_t number = 0; number < made->sharding.count; number++)
+        if (!partition_of(self, made, number))
+            return false;
+    made->partition = arena_strdup(made->memory, partition_of(self, made, 0));
+    return true;
+}
+
+static bool define_view(change *self, relation *view)
+{
+    const ast_option *count = find_option(self, "shards"), *key = find_option(self, "shard_by");
+    if (relation_has_rhythm(view))
+        return change_fail(self, self->ddl->name, SQLSTATE_UNSUPPORTED,
+                           "a RHYTHM view runs in one place, and cannot read a sharded history; "
+                           "keep a view of that WITH (shards = 1, history = true) for it");
+    if (!plan_shard_view(view, count || view->partition, self->err))
+        return false;
+    if (key && !count && !view->sharding.count)
+        return refuse_lone_key(self, key);
+    if (view->sharding.count && view->kind == RELATION_CTABLE && !view->is_bag && !view->key.count)
+        return change_fail(self, count->name, SQLSTATE_BAD_DEFINITION,
+                           "this view has only one row; leave shards out");
+    staged_plan stages;
+    if (!place_shards(self, view) || !stages_place(self, view, &stages))
+        return false;
+    view->id = self->next->next_id++;
+    stages_put(self, view, &stages);
+    return true;
 }
 
 bool shards_define(change *self, relation *made)
 {
-    sharding *split = &made->sharding;
     const ast_option *key = find_option(self, "shard_by");
     if (key && !read_key(self, made, key))
         return false;
-    if (!made->query && !define_stored(self, made))
+    made->sharding.agent = made->partition;
+    if (made->query && relation_has_topic(made) && view_needs_stages(made)) {
+        if (define_view(self, made))
+            return true;
+        self->err->position = self->ddl->name.position;
         return false;
-    if (split->count == 0) {
-        split->key.count = 0;
-        return true;
     }
-    split->agent = made->partition;
-    for (uint32_t number = 0; number < split->count; number++)
-        if (!partition_of(self, made, number))
-            return false;
-    made->partition = arena_strdup(made->memory, partition_of(self, made, 0));
-    number_last(self, made);
+    if (!define_stored(self, made) || !place_shards(self, made))
+        return false;
+    /* New partitions have taken the ids after its first. */
+    if (relation_is_sharded(made))
+        made->id = self->next->next_id++;
     return true;
+}
+
+relation *shards_make(change *self, const relation *whole, uint32_t number)
+{
+    relation *shard = relation_copy_alone(whole);
+    shard->id = relation_shard_id(whole, number);
+    shard->query = whole->query ? arena_strdup(shard->memory, whole->query) : NULL;
+    shard->partition = arena_strdup(shard->memory, partition_of(self, whole, number));
+    shard->sharding.whole_id = whole->id;
+    shard->sharding.number = number;
+    self->next->next_id = MAX(self->next->next_id, shard->id + 1);
+    return shard;
 }
 
 void shards_put(change *self, const relation *whole)
 {
     for (uint32_t number = 0; number < whole->sharding.count; number++) {
-        relation *shard = relation_copy_alone(whole);
-        shard->id = relation_shard_id(whole, number);
-        shard->query = whole->query ? arena_strdup(shard->memory, whole->query) : NULL;
-        shard->partition = arena_strdup(shard->memory, partition_of(self, whole, number));
-        shard->sharding.whole_id = whole->id;
-        shard->sharding.number = number;
+        relation *shard = shards_make(self, whole, number);
         const relation *before = catalog_find_id(self->next, shard->id);
         for (size_t at = 0; before && at < before->source_ids.count; at++)
             ARENA_PUSH(shard->memory, shard->source_ids, before->source_ids.items[at]);
-        self->next->next_id = MAX(self->next->next_id, shard->id + 1);
         change_put(self, shard);
+    }
+    for (size_t at = 0; at < self->next->relations.count; at++) {
+        const relation *each = self->next->relations.items[at];
+        if (!relation_is_exchange(each) || each->sharding.whole_id != whole->id)
+            continue;
+        relation *renamed = relation_copy(each);
+        renamed->name = arena_strdup(renamed->memory, whole->name);
+        change_put(self, renamed);
     }
 }
 

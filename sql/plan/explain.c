@@ -1,9 +1,11 @@
 #include <inttypes.h>
 
+#include "base/sharding.h"
 #include "base/value_text.h"
 #include "sql/plan/aggregates.h"
 #include "sql/plan/history/bounds.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/shards/exchange.h"
 
 typedef struct {
     const plan *source;
@@ -70,13 +72,17 @@ static void say_emit(explainer *self, emit_mode emit)
 {
     static const char *const words[] = {[EMIT_AT_END] = "",
                                         [EMIT_CHANGES] = " emitting changes",
-                                        [EMIT_CLOSED] = " emitting closed windows"};
+                                        [EMIT_CLOSED] = " emitting closed windows",
+                                        [EMIT_EACH_BATCH] = " within each batch"};
     say(self, words[emit]);
 }
 
 static void say_input(explainer *self, const plan_input *input)
 {
+    const sharding *split = &input->relation->sharding;
     say(self, input->relation->name);
+    if (relation_is_shard(input->relation))
+        buffer_printf(&self->line, " (shard %u)", split->number);
     if (input->relation->timeline_of)
         bounds_format(input, &self->line);
 }
@@ -84,6 +90,10 @@ static void say_input(explainer *self, const plan_input *input)
 static void say_scan(explainer *self, const plan_node *node)
 {
     const plan_input *input = &self->source->inputs.items[node->scan.input];
+    if (input->exchange) {
+        exchange_explain(input->exchange, &self->line);
+        return;
+    }
     const char *what = input->mode == INPUT_EVENTS     ? "events"
                        : input->mode == INPUT_RETAINED ? "retained events"
                        : self->source->continuous      ? "rows and changes"
@@ -271,6 +281,13 @@ static void explain_node(explainer *self, const plan_node *node, int depth, buff
         if (self->line.data[i] == '\n')
             self->line.data[i] = ' ';
     buffer_printf(out, "%*s%s\n", 2 * depth, "", buffer_string(&self->line));
+    const exchange *from =
+        node->kind == PLAN_SCAN ? self->source->inputs.items[node->scan.input].exchange : NULL;
+    if (from) {
+        explainer earlier = {.source = from->origin, .memory = self->memory};
+        explain_node(&earlier, from->origin->root, depth + 1, out);
+        buffer_free(&earlier.line);
+    }
     /* A union has its first operand on the right. */
     const bool swaps = node->kind == PLAN_SPECIAL && node->special.overlays;
     if (node->input)

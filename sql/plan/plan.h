@@ -29,11 +29,14 @@ typedef struct {
     bool at_own_times; /* it joins each left row to those at that row's time */
 } version_bounds;
 
+typedef struct exchange exchange;
+
 typedef struct {
     const relation *relation;
     input_mode mode;
     schema schema; /* only the columns that the plan reads, with the relation's column ids */
-    version_bounds versions; /* if the relation is a timeline */
+    version_bounds versions;  /* if the relation is a timeline */
+    const exchange *exchange; /* if its rows are an earlier stage's; see shards/exchange.h */
     bool is_batch; /* INPUT_RETAINED in a procedure: only the events that fired its trigger */
 } plan_input;
 
@@ -110,9 +113,10 @@ typedef struct {
 } aggregate_call;
 
 typedef enum {
-    EMIT_AT_END,  /* once, when the input ends */
-    EMIT_CHANGES, /* after each batch, as inserts, updates and deletes */
-    EMIT_CLOSED,  /* each window once, when the watermark reaches its end */
+    EMIT_AT_END,     /* once, when the input ends */
+    EMIT_CHANGES,    /* after each batch, as inserts, updates and deletes */
+    EMIT_CLOSED,     /* each window once, when the watermark reaches its end */
+    EMIT_EACH_BATCH, /* the groups of each batch by itself, for a later stage to add up */
 } emit_mode;
 
 typedef struct {
@@ -299,7 +303,8 @@ typedef struct {
     /* In a finite plan, pushing each input whole and in this order is right for every join. */
     VECTOR(plan_input) inputs;
     bool continuous;
-    const rhythm *rhythm; /* if it is for one interval of a RHYTHM view */
+    const rhythm *rhythm;   /* if it is for one interval of a RHYTHM view */
+    const exchange *output; /* if it is a view's stage, and not its last */
 
     /* For a push query: where its streams start. SINCE_TIME goes by arrival, except on a stream
      * with a watermark, where the planner turns it into SINCE_START and a filter on event time. */

@@ -35,6 +35,16 @@ static void number_inputs(planner *self, plan *result, plan_node *node)
     *input = result->inputs.count - 1;
 }
 
+plan *planner_collect(planner *self, plan_node *root)
+{
+    plan *result = ARENA_NEW(self->memory, plan);
+    *result = (plan){.root = root, .continuous = self->mode != RUN_ONCE, .change_limit = -1};
+    VECTOR_EACH (watermark, self->watermarks)
+        ARENA_PUSH(self->memory, result->inputs, watermark->input);
+    number_inputs(self, result, root);
+    return result;
+}
+
 plan *planner_finish(planner *self, plan_node *root)
 {
     schema names = root->schema;
@@ -57,13 +67,7 @@ plan *planner_finish(planner *self, plan_node *root)
         return NULL;
     for (uint32_t i = 0; i < names.count; i++)
         root->schema.fields[i].name = names.fields[i].name;
-
-    plan *result = ARENA_NEW(self->memory, plan);
-    *result = (plan){.root = root, .continuous = continuous, .change_limit = -1};
-    VECTOR_EACH (watermark, self->watermarks)
-        ARENA_PUSH(self->memory, result->inputs, watermark->input);
-    number_inputs(self, result, root);
-    return result;
+    return planner_collect(self, root);
 }
 
 static bool bind_since_time(planner *self, const ast_expr *syntax)

@@ -84,6 +84,8 @@ static inline void *planner_failed_at(planner *self, int position)
 
 /* Runs the passes over a bound tree. `mode` is set. */
 plan *planner_finish(planner *self, plan_node *root);
+/* Makes a plan of a finished tree, whose scans and look-ups then point to its inputs. */
+plan *planner_collect(planner *self, plan_node *root);
 /* The first source that is read in that way, or NULL. */
 const source *planner_find_source(const planner *self, input_mode mode);
 /* Words to end a message with: empty if `name` is NULL. */
