@@ -112,7 +112,7 @@ static void fail(standby *self, const error *cause)
     standby_stop(self);
 }
 
-/* Both fail here, before they stand for election or read a catalog that is not theirs. */
+/* A broker that does not belong fails here, before it stands for election. */
 static void follow_election(standby *self)
 {
     const election_view *view = election_look(self->vote);

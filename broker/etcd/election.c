@@ -147,20 +147,24 @@ static next_call judge_leader(election *self, const json_node *pair, bool is_fir
 static void on_sight(void *context, const json_node *answer, const error *failure)
 {
     election *self = conclude(context, failure, LOOK_US);
-    const bool has_only_looked = self->next == NEXT_LOOK;
-    self->next = NEXT_LOOK;
     if (failure)
         return;
     self->raft_term = etcd_number(etcd_field(answer, "header"), "raft_term");
-    /* A change comes after the two reads, and is seen by the next look. */
-    const next_call next = judge_leader(self, etcd_pairs(answer, 0), !self->view.has_looked);
+    self->next = judge_leader(self, etcd_pairs(answer, 0), !self->view.has_looked);
     set_text(&self->view.head, etcd_bytes(etcd_pairs(answer, 1), "value", self->scratch));
     self->view.has_looked = true;
-    if (has_only_looked)
-        self->next = next;
-    if (!has_only_looked || next != NEXT_LOOK)
+    if (self->next == NEXT_UNSEAT)
+        self->view.leader_url.size = 0;
+    if (self->next != NEXT_LOOK)
         self->watching.due_us = DEADLINE_NOW;
     arena_reset(self->scratch);
+}
+
+/* The next look tells what came of it. */
+static void on_changed(void *context, const json_node *answer, const error *failure)
+{
+    (void)answer;
+    conclude(context, failure, failure ? LOOK_US : 0)->next = NEXT_LOOK;
 }
 
 static void put_signature(const election *self, buffer *operations)
@@ -173,29 +177,35 @@ static void put_signature(const election *self, buffer *operations)
     buffer_free(&signature);
 }
 
-static void get_both(const election *self, buffer *operations)
+static void send_txn(election *self, etcd_txn *txn, etcd_handler *handle)
 {
-    etcd_get(operations, self->keys->leader, NULL);
-    etcd_get(operations, self->keys->head, NULL);
+    buffer body = {0};
+    etcd_txn_finish(txn, &body);
+    send_call(&self->watching, "kv/txn", &body, handle);
 }
 
-static void look_and_change(election *self)
+static void look(election *self)
+{
+    etcd_txn txn = {0};
+    etcd_get(&txn.then, self->keys->leader, NULL);
+    etcd_get(&txn.then, self->keys->head, NULL);
+    send_txn(self, &txn, on_sight);
+}
+
+/* Only if the key is still as it was seen. */
+static void change_key(election *self)
 {
     etcd_txn txn = {0};
     const char *key = self->keys->leader;
-    get_both(self, &txn.then);
-    get_both(self, &txn.otherwise);
     if (self->next == NEXT_CLAIM)
         etcd_if_absent(&txn, key);
-    else if (self->next != NEXT_LOOK)
+    else
         etcd_if_revision(&txn, key, self->leader_revision);
-    if (self->next == NEXT_CLAIM || self->next == NEXT_SIGN)
-        put_signature(self, &txn.then);
-    else if (self->next == NEXT_UNSEAT)
+    if (self->next == NEXT_UNSEAT)
         etcd_delete(&txn.then, key, NULL);
-    buffer body = {0};
-    etcd_txn_finish(&txn, &body);
-    send_call(&self->watching, "kv/txn", &body, on_sight);
+    else
+        put_signature(self, &txn.then);
+    send_txn(self, &txn, on_changed);
 }
 
 static void on_granted(void *context, const json_node *answer, const error *failure)
@@ -235,8 +245,10 @@ static void watch(election *self)
         call_on_lease(&self->watching, "lease/grant", true, on_granted);
     } else if (self->next == NEXT_REVOKE) {
         call_on_lease(&self->watching, "lease/revoke", false, on_revoked);
+    } else if (self->next == NEXT_LOOK) {
+        look(self);
     } else {
-        look_and_change(self);
+        change_key(self);
     }
 }
 
