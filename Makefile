@@ -8,7 +8,7 @@ endif
 PYTHON := /usr/bin/python3
 
 # Folders in link order: each uses only those after it.
-FOLDERS := cli replication agent broker client sql cached_table topics base
+FOLDERS := cli deploy replication agent broker client sql cached_table topics base
 PACKAGES := libczmq libzmq liblz4 libxxhash simdjson libpcre2-8 libutf8proc libedit zlib libpq \
 	libssl libcrypto libmicrohttpd libcurl libsodium
 

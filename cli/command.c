@@ -1,13 +1,17 @@
 /* Options from the command line, a configuration file and the environment, and --help. */
 #include "cli/command.h"
 
-#include <czmq.h>
+#include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/buffer.h"
 #include "base/suggest.h"
+#include "cli/config.h"
 #include "cli/output/terminal.h"
 
 enum {
@@ -170,19 +174,8 @@ typedef struct {
     void *settings;
     bool is_given[MAX_OPTIONS];
     const char *config_path;
-    zconfig_t *config; /* text settings point into it */
     arena *memory;
 } parser;
-
-/* Errors and system tables spell a setting with underscores, and flags have dashes. */
-static char *with_dashes(const char *name, arena *memory)
-{
-    char *result = arena_strdup(memory, name);
-    for (char *at = result; *at && *at != '='; at++)
-        if (*at == '_')
-            *at = '-';
-    return result;
-}
 
 static const char *near_option(const parser *self, const char *typed, const char *prefix)
 {
@@ -246,29 +239,47 @@ static int read_flags(parser *self, int argc, char **argv)
     return KEEP_GOING;
 }
 
+const option *command_find_option(const command *self, const char *name)
+{
+    for (const option *each = self->options; each->name; each++)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
+
+static bool set_from_file(const option *self, const char *value, void *settings, error *err)
+{
+    if (self->argument && !*value)
+        return error_set(err, SQLSTATE_BAD_PARAMETER, "a value is needed");
+    return set_option(self, value, settings, err);
+}
+
+bool command_check_setting(const command *self, const char *name, const char *value, error *err)
+{
+    void *scratch = memory_zeroed(self->settings_bytes);
+    const bool is_valid = set_from_file(command_find_option(self, name), value, scratch, err);
+    free(scratch);
+    return is_valid;
+}
+
 static int read_config(parser *self)
 {
     const char *path = self->config_path;
-    if (access(path, R_OK) != 0)
-        return command_failed("cannot read %s: %s", path, strerror(errno));
-    zsys_set_logstream(stderr); /* where it says which line is wrong */
-    self->config = zconfig_load(path);
-    if (!self->config)
-        return command_misused("%s is not a list of `name = value` lines", path);
-
-    const option *options = self->command->options;
-    for (zconfig_t *line = zconfig_child(self->config); line; line = zconfig_next(line)) {
-        const char *name = with_dashes(zconfig_name(line), self->memory);
-        const option *found = options;
-        while (found->name && strcmp(found->name, name) != 0)
-            found++;
-        if (!found->name || found->kind == OPTION_CONFIG || zconfig_child(line))
-            return command_misused("%s: there is no setting \"%s\"%s", path, zconfig_name(line),
-                                   near_option(self, name, ""));
-        error err;
-        if (!self->is_given[found - options] &&
-            !set_option(found, zconfig_value(line), self->settings, &err))
-            return command_misused("%s: %s: %s", path, zconfig_name(line), err.message);
+    config_lines lines;
+    error err;
+    if (!config_load(path, self->memory, &lines, &err))
+        return config_refuse(&err);
+    VECTOR_EACH (line, lines) {
+        if (line->is_heading)
+            return command_misused("%s:%d: headings are for the files of 'weir cluster'", path,
+                                   line->number);
+        const option *found = command_find_option(self->command, line->name);
+        if (!found || found->kind == OPTION_CONFIG)
+            return command_misused("%s:%d: there is no setting \"%s\"%s", path, line->number,
+                                   line->name, near_option(self, line->name, ""));
+        if (!self->is_given[found - self->command->options] &&
+            !set_from_file(found, line->value, self->settings, &err))
+            return command_misused("%s:%d: %s: %s", path, line->number, line->name, err.message);
     }
     return KEEP_GOING;
 }
@@ -310,7 +321,6 @@ int command_main(const command *self, int argc, char **argv)
     if (status == KEEP_GOING)
         status = self->run(reading.settings, rest);
 
-    zconfig_destroy(&reading.config);
     arena_destroy(&reading.memory);
     return status;
 }

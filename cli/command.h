@@ -82,11 +82,16 @@ typedef struct {
 } command;
 
 extern const command command_up, command_broker, command_agent, command_replicate, command_sql,
-    command_pub, command_sub, command_status, command_keys;
+    command_pub, command_sub, command_status, command_keys, command_cluster, command_host;
 
 /* Parses the arguments, of which the first is the command's name, and runs it or prints its help.
  * Returns the exit status. */
 int command_main(const command *self, int argc, char **argv);
+
+/* NULL if it has no option of that name. */
+const option *command_find_option(const command *self, const char *name);
+/* Whether a configuration file could give that option this value. */
+bool command_check_setting(const command *self, const char *name, const char *value, error *err);
 
 /* Each prints a line on standard error, after "weir NAME: ". The last three return an exit status:
  * EXIT_USAGE, with a pointer to --help, and EXIT_FAILED. */

@@ -7,14 +7,9 @@
 #include "cli/command.h"
 
 static const command *const commands[] = {
-    &command_up,     &command_sql,   &command_pub,       &command_sub,  &command_status,
-    &command_broker, &command_agent, &command_replicate, &command_keys,
-};
-
-static const struct {
-    const char *name, *advice;
-} unavailable[] = {
-    {"cluster", "run 'weir broker' and 'weir agent' on the hosts"},
+    &command_up,      &command_sql,    &command_pub,   &command_sub,
+    &command_status,  &command_broker, &command_agent, &command_replicate,
+    &command_cluster, &command_host,   &command_keys,
 };
 
 static void print_overview(FILE *out)
@@ -37,10 +32,6 @@ static int run_command(int argc, char **argv)
             return command_main(commands[i], argc, argv);
         suggestion_offer(&near, commands[i]->name);
     }
-    for (size_t i = 0; i < COUNT_OF(unavailable); i++)
-        if (strcmp(unavailable[i].name, argv[0]) == 0)
-            return command_failed("'weir %s' is not available in this version; %s", argv[0],
-                                  unavailable[i].advice);
     if (argv[0][0] == '-')
         return command_misused("expected a command before %s", argv[0]);
     if (near.best)

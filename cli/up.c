@@ -5,38 +5,13 @@
 #include "cli/roles/machine.h"
 #include "cli/roles/supervisor.h"
 #include "cli/sql/script.h"
+#include "deploy/files.h"
 
 #define MAX_AGENTS 64
 #define BROKER_INPROC_URL "inproc://broker"
 /* In the data directory: the digest of the last -f script that ran to its end. The script itself
  * may hold passwords. */
 #define APPLIED_SCRIPT "applied"
-
-/* False with errno set. */
-static bool read_whole_file(const char *path, buffer *out)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    for (size_t size; (size = fread(buffer_reserve(out, BUFSIZ), 1, BUFSIZ, file)) > 0;)
-        out->size += size;
-    int cause = ferror(file) ? errno : 0;
-    fclose(file);
-    errno = cause;
-    return cause == 0;
-}
-
-static bool keep_digest(const char *directory, const char *path, slice text, error *err)
-{
-    disk *storage = disk_system();
-    disk_file *file = storage->open(storage, path, DISK_CREATE, err);
-    bool is_kept = file && storage->write(storage, file, 0, text, err) &&
-                   storage->sync(storage, file, err) &&
-                   storage->sync_directory(storage, directory, err);
-    if (file)
-        storage->close(storage, &file);
-    return is_kept;
-}
 
 /* A host's own name need not lead back to it. */
 static const char *local_url(const role_settings *settings, int64_t port, arena *memory)
@@ -45,25 +20,14 @@ static const char *local_url(const role_settings *settings, int64_t port, arena 
     return arena_printf(memory, "tcp://%s:%" PRId64, host, port);
 }
 
-static slice digest_of(slice text, arena *memory)
-{
-    zdigest_t *digest = zdigest_new();
-    zdigest_update(digest, (const byte *)text.data, text.size);
-    const char *line = arena_printf(memory, "%s\n", zdigest_string(digest));
-    zdigest_destroy(&digest);
-    return slice_of(line);
-}
-
 /* Running a script again would insert its events again, so one that has not changed is left out. */
 static int apply_script(const role_settings *settings, slice text, arena *memory)
 {
-    const slice digest = digest_of(text, memory);
+    const slice digest = slice_of(digest_of(text, memory));
     const char *digest_path = arena_printf(memory, "%s/" APPLIED_SCRIPT, settings->directory);
-    buffer applied = {0};
-    bool has_run =
-        read_whole_file(digest_path, &applied) && slice_equal(buffer_slice(&applied), digest);
-    buffer_free(&applied);
-    if (has_run) {
+    slice applied;
+    error err;
+    if (file_load(digest_path, memory, &applied, &err) && slice_equal(applied, digest)) {
         command_note("%s has already run in this directory; 'weir sql -f' runs it again",
                      settings->script_path);
         return EXIT_DONE;
@@ -78,8 +42,7 @@ static int apply_script(const role_settings *settings, slice text, arena *memory
     const script_status status = script_run_text(&session, text);
     script_free(&session);
     connection_close(&session.client);
-    error err;
-    if (status == SCRIPT_GOES_ON && !keep_digest(settings->directory, digest_path, digest, &err))
+    if (status == SCRIPT_GOES_ON && !file_replace(digest_path, digest, &err))
         return command_failed("%s", err.message);
     return status == SCRIPT_FAILED ? EXIT_FAILED : EXIT_DONE;
 }
@@ -161,13 +124,14 @@ static int run(const void *given, operands rest)
 
     stop_signals_catch();
     arena *memory = arena_new();
-    buffer script_text = {0};
-    int status = settings.script_path && !read_whole_file(settings.script_path, &script_text)
-                     ? command_failed("cannot read %s: %s", settings.script_path, strerror(errno))
-                     : role_settings_prepare(&settings, memory);
+    slice script_text = {0};
+    error err;
+    int status =
+        settings.script_path && !file_load(settings.script_path, memory, &script_text, &err)
+            ? command_failed("%s", err.message)
+            : role_settings_prepare(&settings, memory);
     if (status == EXIT_DONE)
-        status = serve(&settings, buffer_slice(&script_text), memory);
-    buffer_free(&script_text);
+        status = serve(&settings, script_text, memory);
     arena_destroy(&memory);
     return status;
 }

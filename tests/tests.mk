@@ -6,6 +6,7 @@ USES_topics := topics base
 USES_cached_table := cached_table topics base
 USES_sql := sql base
 USES_broker := broker sql topics base
+USES_deploy := deploy client topics base
 USES_client := client topics base
 USES_agent := agent client sql cached_table topics base
 USES_replication := replication client topics base

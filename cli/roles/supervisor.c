@@ -14,6 +14,7 @@ enum { EXIT_CANNOT_RUN = 127 };
 typedef struct {
     const role *kind;
     role_settings settings;
+    const char *config_path; /* in the place of the settings; or NULL */
     const char *title;
     int64_t ready_us; /* 0 while it is not ready */
     bool has_served;
@@ -31,6 +32,8 @@ struct supervisor {
     bool is_stopping, has_failed;
     VECTOR(worker *) workers;
     char program[PATH_MAX];
+    supervisor_observer *observer;
+    void *observer_context;
     arena *memory;
 };
 
@@ -44,6 +47,18 @@ supervisor *supervisor_new(bool uses_processes)
         snprintf(self->program, sizeof self->program, "%s", program_invocation_name);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, there would be no exit status to wait for */
     return self;
+}
+
+void supervisor_observe(supervisor *self, supervisor_observer *observer, void *context)
+{
+    self->observer = observer;
+    self->observer_context = context;
+}
+
+static void tell_observer(const supervisor *self, pid_t pid, bool is_ready)
+{
+    if (self->observer)
+        self->observer(self->observer_context, pid, is_ready);
 }
 
 static void act(zsock_t *pipe, void *context)
@@ -85,7 +100,11 @@ static bool start_process(const supervisor *self, worker *member)
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
     arena *memory = arena_new();
-    char **arguments = role_arguments(&member->settings, member->kind->command, memory);
+    char *from_file[] = {"weir", (char *)member->kind->command->name, "--config",
+                         (char *)member->config_path, NULL};
+    char **arguments = member->config_path
+                           ? from_file
+                           : role_arguments(&member->settings, member->kind->command, memory);
     pid_t parent = getpid(), child = fork();
     if (child == 0)
         become_child(self->program, arguments, ends[1], parent);
@@ -100,13 +119,18 @@ static bool start_process(const supervisor *self, worker *member)
     member->pid = child;
     member->output = ends[0];
     member->restart_us = DEADLINE_NEVER;
+    tell_observer(self, child, false);
     return true;
 }
 
-bool supervisor_start(supervisor *self, const role *kind, const role_settings *settings)
+static bool add_worker(supervisor *self, const role *kind, const role_settings *settings,
+                       const char *config_path)
 {
     worker *member = ARENA_NEW(self->memory, worker);
-    *member = (worker){.kind = kind, .settings = *settings, .restart_us = DEADLINE_NEVER};
+    *member = (worker){.kind = kind,
+                       .settings = *settings,
+                       .config_path = config_path,
+                       .restart_us = DEADLINE_NEVER};
     member->title = settings->name
                         ? arena_printf(self->memory, "%s %s", kind->title, settings->name)
                         : kind->title;
@@ -118,8 +142,20 @@ bool supervisor_start(supervisor *self, const role *kind, const role_settings *s
     return false;
 }
 
-static void note_ready(worker *member)
+bool supervisor_start(supervisor *self, const role *kind, const role_settings *settings)
 {
+    return add_worker(self, kind, settings, NULL);
+}
+
+bool supervisor_start_from(supervisor *self, const role *kind, const char *config_path)
+{
+    ASSERT(self->uses_processes);
+    return add_worker(self, kind, &(role_settings){0}, config_path);
+}
+
+static void note_ready(const supervisor *self, worker *member)
+{
+    tell_observer(self, member->pid, true);
     member->ready_us = clock_steady_us(clock_system());
     member->has_served = true;
 }
@@ -130,7 +166,7 @@ static void hear_actor(supervisor *self, worker *member)
     if (zstr_recvx(member->actor, &word, &cause, NULL) < 0)
         return;
     if (streq(word, ROLE_READY)) {
-        note_ready(member);
+        note_ready(self, member);
     } else {
         if (*cause)
             command_note("%s: %s", member->title, cause);
@@ -158,7 +194,7 @@ static void hear_process(supervisor *self, worker *member)
     if (size >= (ssize_t)strlen(ROLE_DAMAGED) && !memcmp(line, ROLE_DAMAGED, strlen(ROLE_DAMAGED)))
         member->is_damaged = true;
     else if (size > 0)
-        note_ready(member);
+        note_ready(self, member);
     if (size != 0)
         return;
 
@@ -167,6 +203,7 @@ static void hear_process(supervisor *self, worker *member)
         continue;
     close(member->output);
     member->pid = 0;
+    tell_observer(self, 0, false);
     if (WIFSIGNALED(status))
         snprintf(line, sizeof line, "was ended by signal %d (%s)", WTERMSIG(status),
                  strsignal(WTERMSIG(status)));
@@ -241,9 +278,17 @@ const role_settings *supervisor_sound_agent(const supervisor *self)
     return NULL;
 }
 
+static bool has_only_damaged_agents(const supervisor *self)
+{
+    VECTOR_EACH (member, self->workers)
+        if ((*member)->is_damaged)
+            return !supervisor_sound_agent(self);
+    return false;
+}
+
 void supervisor_watch(supervisor *self)
 {
-    while (!self->has_failed && !stop_requested() && supervisor_sound_agent(self))
+    while (!self->has_failed && !stop_requested() && !has_only_damaged_agents(self))
         attend(self);
 }
 

@@ -15,7 +15,7 @@ import pytest
 
 from harness import WEIR, Cluster, Up, run, wait_until
 
-COMMANDS = ["up", "broker", "agent", "sql", "pub", "sub", "status"]
+COMMANDS = ["up", "broker", "agent", "sql", "pub", "sub", "status", "cluster", "host"]
 
 
 def is_gone(pid):
@@ -75,11 +75,6 @@ def test_wrong_usage_is_named_and_makes_nothing(args, message, tmp_path):
     done = run(*args, status=2, cwd=tmp_path)
     assert message in done.stderr
     assert not done.stdout and not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("args", [["cluster", "up", "f"]])
-def test_what_is_not_built_is_refused(args, tmp_path):
-    assert "not available in this version" in run(*args, status=1, cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("args", [
