@@ -103,11 +103,64 @@ void row_buffer_append(row_buffer *self, const batch *rows, uint32_t first, uint
     self->all.rows += count;
 }
 
+/* Inlined with a constant width. */
+static inline __attribute__((always_inline)) void gather_values(char *restrict to,
+                                                                const char *restrict from,
+                                                                const uint32_t *listed,
+                                                                size_t count, size_t width)
+{
+#pragma GCC unroll 4
+    for (size_t at = 0; at < count; at++)
+        memcpy(to + at * width, from + listed[at] * width, width);
+}
+
+static void gather_column(row_buffer *self, column *to, const column *from, const uint32_t *listed,
+                          uint32_t count)
+{
+    const uint32_t end = self->all.rows;
+    const size_t width = type_width(to->type);
+    char *room = (char *)to->values + end * width;
+    if (width == sizeof(int64_t))
+        gather_values(room, from->values, listed, count, sizeof(int64_t));
+    else if (width == sizeof(string))
+        gather_values(room, from->values, listed, count, sizeof(string));
+    else if (width == sizeof(decimal))
+        gather_values(room, from->values, listed, count, sizeof(decimal));
+    else
+        gather_values(room, from->values, listed, count, width);
+    if (type_layout(to->type) == LAYOUT_STRING)
+        strings_own(to->strings + end, count, self->strings);
+    if (!from->nulls)
+        return;
+    if (!to->nulls)
+        to->nulls = memory_zeroed(self->capacity / 8);
+    for (uint32_t at = 0; at < count; at++)
+        to->nulls[(end + at) / 64] |= (uint64_t)bitmap_get(from->nulls, listed[at])
+                                      << (end + at) % 64;
+}
+
+void row_buffer_gather(row_buffer *self, const batch *rows, const uint32_t *listed, uint32_t count)
+{
+    if (count == 0)
+        return;
+    if ((size_t)self->all.rows + count > self->capacity)
+        grow(self, (size_t)self->all.rows + count);
+    for (uint32_t at = 0; at < self->all.schema->count; at++)
+        gather_column(self, &self->all.columns[at], &rows->columns[at], listed, count);
+    if (rows->signs && !self->all.signs)
+        self->all.signs = memory_zeroed(self->capacity);
+    for (uint32_t at = 0; rows->signs && at < count; at++)
+        self->all.signs[self->all.rows + at] = rows->signs[listed[at]];
+    self->all.rows += count;
+}
+
 void row_buffer_truncate(row_buffer *self, uint32_t rows)
 {
     for (uint32_t at = 0; at < self->all.schema->count; at++) {
         uint64_t *nulls = self->all.columns[at].nulls;
-        for (uint32_t row = rows; nulls && row < self->all.rows; row++)
+        if (nulls && rows == 0)
+            memset(nulls, 0, bitmap_words(self->all.rows) * sizeof *nulls);
+        for (uint32_t row = rows; nulls && rows > 0 && row < self->all.rows; row++)
             bitmap_clear(nulls, row);
     }
     if (self->all.signs)

@@ -21,6 +21,8 @@ void row_buffer_free(row_buffer *self);
 
 /* Copies `count` rows from `first` on, with their signs. Their columns are the buffer's. */
 void row_buffer_append(row_buffer *self, const batch *rows, uint32_t first, uint32_t count);
+/* The same for the listed rows, none of which is half of an update. */
+void row_buffer_gather(row_buffer *self, const batch *rows, const uint32_t *listed, uint32_t count);
 /* Keeps the first rows. The memory of long strings is used again only once none is kept. */
 void row_buffer_truncate(row_buffer *self, uint32_t rows);
 /* What its rows take, without the room that is spare. */

@@ -290,8 +290,10 @@ static int publish(pub *self)
         return command_failed("nothing was written, because of %s", atomic_option(self->settings));
     }
     bool flushed = load_flush(self->load, &flush_err);
-    /* An error of a class 2x is the owner's verdict on the data, so the outcome is in no doubt. */
-    if (!flushed && self->loading.atomic && flush_err.code[0] == '2')
+    /* An error of a class 2x is the owner's verdict on the data, so the outcome is in no doubt. Nor
+     * is it for a transaction that spans shards, which is never committed. */
+    if (!flushed && self->loading.atomic &&
+        (flush_err.code[0] == '2' || error_is(&flush_err, SQLSTATE_UNSUPPORTED)))
         return command_error(&flush_err);
     if (!sent && client_publisher_next_seq(self->publisher) == first_seq)
         return command_error(&err);

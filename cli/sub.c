@@ -54,6 +54,19 @@ static bool save_place(follower *self)
     return status == WEIR_OK;
 }
 
+/* A shard that is down now may be back for the next try, and must not hold the others up. */
+static void try_saving_place(follower *self)
+{
+    const weir_status status = self->settings->name
+                                   ? client_subscriber_try_save(self->subscriber, self->rows_done)
+                                   : WEIR_OK;
+    if (status == WEIR_ERROR)
+        command_note("cannot save the place of \"%s\": %s", self->settings->name,
+                     weir_error_message());
+    self->save_us =
+        status == WEIR_OK ? DEADLINE_NEVER : clock_steady_us(clock_system()) + SAVE_INTERVAL_US;
+}
+
 static bool check_output(follower *self, output_status written)
 {
     if (written == OUTPUT_FAILED)
@@ -90,9 +103,8 @@ static void tell_transport(follower *self)
 static bool step(follower *self)
 {
     int64_t now_us = clock_steady_us(clock_system());
-    if (now_us >= self->save_us && !save_place(self)) {
-        /* An owner that is down now may be back for the next try. */
-        self->save_us = clock_steady_us(clock_system()) + SAVE_INTERVAL_US;
+    if (now_us >= self->save_us) {
+        try_saving_place(self);
         return true;
     }
     int64_t timeout_ms = self->save_us == DEADLINE_NEVER

@@ -2,7 +2,7 @@
  * Failures are reported as in weir.h. */
 #pragma once
 
-#include "base/relation.h"
+#include "base/sharding.h"
 #include "client/weir.h"
 #include "topics/events.h"
 
@@ -19,15 +19,20 @@ const batch *client_batch(const weir_rows *rows);
 const relation *client_publisher_topic(const weir_publisher *self);
 const relation *client_subscriber_topic(const weir_subscriber *self);
 
-/* What the owner holds from a producer. */
+/* What a shard holds from a producer: its share of the events before `next_seq`. */
 typedef struct {
     uint64_t next_seq; /* 1 if it holds nothing */
     bool has_digest;
     uint64_t digest; /* of the batch that ended there */
 } producer_mark;
 
-/* weir_publisher_resume(), with the digest: the next event published gets `out->next_seq`. */
-weir_status client_publisher_resume(weir_publisher *self, producer_mark *out);
+typedef struct {
+    uint32_t count;
+    producer_mark shards[MAX_SHARDS]; /* by rising `next_seq` */
+} producer_marks;
+
+/* weir_publisher_resume(), with the digests: the next event published gets the least `next_seq`. */
+weir_status client_publisher_resume(weir_publisher *self, producer_marks *out);
 
 typedef struct {
     /* Events that the caller could not read, or NULL. By rising index, which counts them and the
@@ -41,13 +46,19 @@ typedef struct {
      * events is rejected, none is written and the publisher fails. */
     bool more;
     const int64_t *system_time_us; /* of a transaction for a CTable with history; or NULL */
+    /* Another batch or a flush follows at once, so a shard's rows may wait to fill a request. */
+    bool expects_more;
 } publish_options;
 
-/* Encodes the rows, whose columns have the topic's ids and types, and queues them as one request.
+/* Encodes the rows, whose columns have the topic's ids and types, and queues them as one request,
+ * or as one for each shard.
  * `rows` may be NULL for none, and `options` for the defaults. Waits while the queue is full; after
  * WEIR_INTERRUPTED nothing was queued. */
 weir_status client_publish_batch(weir_publisher *self, const batch *rows,
                                  const publish_options *options);
+
+/* weir_subscriber_save() that waits for no shard that is away, and then gives WEIR_TIMEOUT. */
+weir_status client_subscriber_try_save(weir_subscriber *self, size_t rows_done);
 
 /* The number that the next event gets, as the reject handler would hear it. */
 uint64_t client_publisher_next_seq(weir_publisher *self);

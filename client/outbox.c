@@ -6,9 +6,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/sharding.h"
+#include "topics/producer_set.h"
+#include "topics/splitter.h"
+
 #define DEFAULT_GIVE_UP_US MINUTE_US
 /* Beyond the producer's window. */
-#define MAX_QUEUED_PARCELS 4
+#define MAX_QUEUED_SHIPMENTS 4
 /* One batch is on its way while the owner syncs another. More would only make them smaller. */
 #define EAGER_BATCHES 2
 #define MIN_OPEN_ROWS 16
@@ -25,7 +29,7 @@ struct outbox {
     weir_client *client;
     const route *path;
     const char *name;
-    bool compress;
+    uint64_t compressed; /* a bit for each shard */
     uint32_t open_capacity;
     int wake_descriptor;
     /* No zactor: at exit CZMQ closes an actor's pipe under its thread, which aborts a program that
@@ -39,9 +43,12 @@ struct outbox {
     batch *open;
     rejection_list open_rejected;
     size_t open_bytes;
-    bool is_atomic;  /* the open batch is part of a transaction, and is sealed only when full */
-    bool has_staged; /* an earlier part of that was sealed */
-    VECTOR(parcel) queue;
+    bool is_atomic;    /* the open batch is part of a transaction, and is sealed only when full */
+    bool has_staged;   /* an earlier part of that was sealed */
+    splitter *split;   /* NULL unless the topic is sharded; takes each batch that is sealed */
+    bool expects_more; /* so what the splitter has is not sent before it is full */
+    bool is_refused;   /* by the splitter: `failure` is reported once all before it is sent */
+    shipment_list queue;
     uint64_t added, first_seq;
     int64_t give_up_us;
     bool sender_wants_events, sender_wants_parcels, application_sleeps;
@@ -70,10 +77,25 @@ static uint32_t open_events(const outbox *self)
     return self->open->rows + (uint32_t)self->open_rejected.count;
 }
 
+static void queue_parcel(outbox *self, parcel item)
+{
+    shipment whole = shipment_make(1);
+    whole.parts[0] = item;
+    VECTOR_PUSH(self->queue, whole);
+}
+
+static void queue_batch(outbox *self, const batch *rows, const parcel_options *options)
+{
+    if (!self->split)
+        queue_parcel(self, parcel_pack(rows, options, self->compressed));
+    else if (!self->is_refused && !self->has_failed)
+        self->is_refused = !splitter_add(self->split, rows, options, &self->queue, &self->failure);
+}
+
 static void queue_open_batch(outbox *self, parcel_options options)
 {
     options.rejected = &self->open_rejected;
-    VECTOR_PUSH(self->queue, parcel_pack(self->open, &options, self->compress));
+    queue_batch(self, self->open, &options);
     self->has_staged = options.more;
     open_batch(self);
 }
@@ -84,9 +106,18 @@ static void seal_batch(outbox *self)
         queue_open_batch(self, (parcel_options){.more = self->is_atomic});
 }
 
+static void queue_loose_events(outbox *self)
+{
+    seal_batch(self);
+    if (self->split)
+        splitter_flush(self->split, &self->queue);
+}
+
 static bool has_loose_events(const outbox *self)
 {
-    return !self->is_atomic && open_events(self) > 0;
+    return !self->is_atomic && !self->is_refused &&
+           (open_events(self) > 0 ||
+            (self->split && !self->expects_more && splitter_has_loose_events(self->split)));
 }
 
 static void note_refusal(void *context, uint64_t event, const char *reason)
@@ -115,24 +146,24 @@ static void note_failure(outbox *self, const error *failure)
 }
 
 /* Takes work and leaves news. True if there is more to send. */
-static bool exchange(outbox *self, producer *link, int64_t *give_up_us)
+static bool exchange(outbox *self, producer_set *links, int64_t *give_up_us)
 {
     pthread_mutex_lock(&self->lock);
     if (self->first_seq > 0)
-        producer_start_at(link, self->first_seq);
+        producer_set_start_at(links, self->first_seq);
     self->first_seq = 0;
     if (has_loose_events(self) && self->queue.count == 0 &&
-        producer_unanswered(link) < EAGER_BATCHES)
-        seal_batch(self);
-    bool has_taken = self->queue.count > 0 && producer_has_room(link);
-    while (self->queue.count > 0 && producer_has_room(link)) {
-        producer_submit(link, &self->queue.items[0]);
+        producer_set_backlog(links) < EAGER_BATCHES)
+        queue_loose_events(self);
+    bool has_taken = false;
+    for (; self->queue.count > 0 && producer_set_offer(links, &self->queue.items[0]);
+         has_taken = true)
         VECTOR_REMOVE(self->queue, 0);
-    }
-    self->unanswered = producer_unanswered(link);
-    self->totals = producer_get_totals(link);
-    self->sender_wants_events = self->unanswered < EAGER_BATCHES;
-    self->sender_wants_parcels = producer_has_room(link);
+    self->unanswered = producer_set_unanswered(links);
+    self->totals = producer_set_totals(links);
+    self->sender_wants_events = producer_set_backlog(links) < EAGER_BATCHES;
+    self->sender_wants_parcels = producer_set_has_room(links);
+    self->has_failed |= self->is_refused && self->queue.count == 0 && self->unanswered == 0;
     *give_up_us = self->give_up_us;
     if (has_taken || self->unanswered == 0)
         wake_application(self);
@@ -140,43 +171,61 @@ static bool exchange(outbox *self, producer *link, int64_t *give_up_us)
     return has_taken;
 }
 
-static bool check_progress(const outbox *self, const producer *link, int64_t give_up_us, error *err)
+static bool check_progress(const outbox *self, const producer_set *links, int64_t give_up_us,
+                           error *err)
 {
+    const uint32_t shard = producer_set_worst(links);
+    const producer *link = producer_set_member(links, shard);
     if (producer_failure(link)) {
         *err = *producer_failure(link);
         return false;
     }
     if (producer_stall_us(link) <= give_up_us)
         return true;
-    producer_totals totals = producer_get_totals(link);
     const error *trouble = producer_last_trouble(link);
-    return error_set(err, SQLSTATE_OUTCOME_UNKNOWN,
-                     "gave up publishing to \"%s\" after %.1f s; the first %llu events are "
-                     "acknowledged, and later ones may not be stored: %s",
-                     self->path->topic->name, (double)give_up_us / SECOND_US,
-                     (unsigned long long)totals.accepted + totals.rejected,
-                     trouble ? trouble->message : "its agent does not answer");
+    char *name = route_name_shard(self->path, shard);
+    error_fill(err, SQLSTATE_OUTCOME_UNKNOWN,
+               "gave up publishing to %s after %.1f s; the first %llu events are acknowledged, and "
+               "later ones may not be stored: %s",
+               name, (double)give_up_us / SECOND_US,
+               (unsigned long long)producer_set_acknowledged(links),
+               trouble ? trouble->message : "its agent does not answer");
+    free(name);
+    return false;
+}
+
+/* Those that answer stay where they are, since the agent that was asked may be behind. */
+static bool follow_moves(const outbox *self, producer_set *links, const shard_route *found,
+                         error *err)
+{
+    for (uint32_t shard = 0; found && shard < self->path->count; shard++) {
+        producer *link = producer_set_member(links, shard);
+        if (producer_unanswered(link) > 0 &&
+            !producer_redirect(link, found[shard].owner.requests, err))
+            return false;
+    }
+    return true;
 }
 
 /* True when told to stop, and false on failure. */
-static bool send_until_stopped(outbox *self, const platform *host, producer *link, locator *search,
-                               error *err)
+static bool send_until_stopped(outbox *self, const platform *host, producer_set *links,
+                               locator *search, error *err)
 {
     while (!atomic_load(&self->must_stop)) {
-        int64_t due = producer_step(link), give_up_us;
-        if (exchange(self, link, &give_up_us))
+        int64_t due = producer_set_step(links), give_up_us;
+        if (exchange(self, links, &give_up_us))
             due = DEADLINE_NOW;
-        if (!check_progress(self, link, give_up_us, err))
+        if (!check_progress(self, links, give_up_us, err))
+            return false;
+        /* Busy shards must not keep a silent one from being looked for. */
+        const int64_t stall_us =
+            producer_stall_us(producer_set_member(links, producer_set_worst(links)));
+        int64_t search_due = DEADLINE_NEVER;
+        if (!follow_moves(self, links, locator_step(search, stall_us, &search_due), err))
             return false;
         if (due == DEADLINE_NOW)
             continue;
-
-        endpoints owner;
-        int64_t stall_us = producer_stall_us(link), search_due = DEADLINE_NEVER;
-        if (locator_step(search, stall_us, &owner, &search_due) &&
-            !producer_redirect(link, owner.requests, err))
-            return false;
-        if (producer_unanswered(link) > 0)
+        if (producer_set_unanswered(links) > 0)
             due = MIN(due, MIN(search_due, deadline_in(give_up_us - stall_us)));
         host->net->wait(host->net, due);
         descriptor_clear(self->wake_descriptor);
@@ -184,25 +233,32 @@ static bool send_until_stopped(outbox *self, const platform *host, producer *lin
     return true;
 }
 
+static producer_set *open_links(outbox *self, const platform *host, error *err)
+{
+    producer_options options[MAX_SHARDS];
+    for (uint32_t at = 0; at < self->path->count; at++) {
+        const shard_route *shard = &self->path->shards[at];
+        options[at] = (producer_options){.topic_id = shard->topic_id,
+                                         .name = self->name,
+                                         .owner_name = shard->owner_name,
+                                         .endpoint = shard->owner.requests,
+                                         .on_reject = note_refusal,
+                                         .context = self};
+    }
+    return producer_set_new(host, options, self->path->count, err);
+}
+
 static void *run_sender(void *argument)
 {
     outbox *self = argument;
     platform host = platform_waking_on(self->client, self->wake_descriptor);
-    producer_options options = {
-        .topic_id = self->path->topic->id,
-        .name = self->name,
-        .owner_name = self->path->owner_name,
-        .endpoint = self->path->owner.requests,
-        .on_reject = note_refusal,
-        .context = self,
-    };
     error err;
-    producer *link = producer_new(&host, &options, &err);
+    producer_set *links = open_links(self, &host, &err);
     locator *search = locator_new(&host, &self->client->urls, self->path->topic);
-    if (!link || !send_until_stopped(self, &host, link, search, &err))
+    if (!links || !send_until_stopped(self, &host, links, search, &err))
         note_failure(self, &err);
     locator_destroy(&search);
-    producer_destroy(&link);
+    producer_set_destroy(&links);
     host.net->destroy(host.net);
     return NULL;
 }
@@ -228,7 +284,11 @@ outbox *outbox_new(weir_client *client, const route *path, const char *name)
     self->client = client;
     self->path = path;
     self->name = name;
-    self->compress = endpoint_is_remote(path->owner.requests);
+    for (uint32_t at = 0; at < path->count; at++)
+        self->compressed |= (uint64_t)endpoint_is_remote(path->shards[at].owner.requests) << at;
+    if (path->count > 1)
+        self->split = splitter_new(
+            &(splitter_options){path->topic, &path->topic->schema, name != NULL, self->compressed});
     self->give_up_us = DEFAULT_GIVE_UP_US;
     size_t row_bytes = 1;
     for (uint32_t i = 0; i < path->topic->schema.count; i++)
@@ -258,9 +318,8 @@ void outbox_destroy(outbox **self_pointer)
     }
     if (self->wake_descriptor >= 0)
         close(self->wake_descriptor);
-    VECTOR_EACH (item, self->queue)
-        buffer_free(&item->request);
-    VECTOR_FREE(self->queue);
+    shipment_list_free(&self->queue);
+    splitter_destroy(&self->split);
     VECTOR_EACH (item, self->refusals)
         free(item->reason);
     VECTOR_FREE(self->refusals);
@@ -292,7 +351,7 @@ static bool is_open_batch_full(const outbox *self)
 
 static bool has_room_for_parcel(const outbox *self)
 {
-    return self->queue.count < MAX_QUEUED_PARCELS;
+    return self->queue.count < MAX_QUEUED_SHIPMENTS;
 }
 
 static bool has_room_for_event(const outbox *self)
@@ -311,7 +370,7 @@ static inline weir_status lock_when(outbox *self, bool (*is_ready)(const outbox 
 {
     for (;;) {
         pthread_mutex_lock(&self->lock);
-        if (!self->has_failed && is_ready(self))
+        if (!self->has_failed && !self->is_refused && is_ready(self))
             return WEIR_OK;
         bool has_failed = self->has_failed;
         self->application_sleeps = true;
@@ -331,8 +390,8 @@ static weir_status unlock_after_adding(outbox *self, uint32_t events)
 {
     self->added += events;
     const bool has_parcel = self->queue.count > 0;
-    const bool wakes = (self->sender_wants_events && (has_parcel || !self->is_atomic)) ||
-                       (self->sender_wants_parcels && has_parcel);
+    const bool wakes = (self->sender_wants_events && (has_parcel || has_loose_events(self))) ||
+                       (self->sender_wants_parcels && has_parcel) || self->is_refused;
     if (wakes)
         self->sender_wants_events = self->sender_wants_parcels = false;
     pthread_mutex_unlock(&self->lock);
@@ -394,17 +453,24 @@ weir_status outbox_add_rejected(outbox *self, const char *reason, const char *ra
     return unlock_after_adding(self, 1);
 }
 
-weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options)
+weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options,
+                             bool expects_more)
 {
-    parcel item = parcel_pack(rows, options, self->compress);
+    /* Where that can be, it is encoded while the sender has the lock. */
+    parcel item = self->split ? (parcel){0} : parcel_pack(rows, options, self->compressed);
     weir_status status = lock_when(self, has_room_for_parcel, DEADLINE_NEVER);
     if (status != WEIR_OK) {
-        buffer_free(&item.request);
+        parcel_free(&item);
         return status;
     }
     seal_batch(self);
-    VECTOR_PUSH(self->queue, item);
-    return unlock_after_adding(self, item.events);
+    if (self->split)
+        queue_batch(self, rows, options);
+    else
+        queue_parcel(self, item);
+    self->expects_more = expects_more;
+    const size_t rejected = options->rejected ? options->rejected->count : 0;
+    return unlock_after_adding(self, batch_count_events(rows) + (uint32_t)rejected);
 }
 
 weir_status outbox_begin_atomic(outbox *self)
@@ -412,7 +478,7 @@ weir_status outbox_begin_atomic(outbox *self)
     weir_status status = lock_when(self, has_room_for_parcel, DEADLINE_NEVER);
     if (status != WEIR_OK)
         return status;
-    seal_batch(self);
+    queue_loose_events(self);
     self->is_atomic = true;
     return unlock_after_adding(self, 0);
 }
@@ -430,6 +496,9 @@ weir_status outbox_end_atomic(outbox *self)
 
 weir_status outbox_flush(outbox *self, int64_t deadline_us)
 {
+    pthread_mutex_lock(&self->lock);
+    self->expects_more = false;
+    unlock_after_adding(self, 0);
     weir_status status = lock_when(self, is_all_answered, deadline_us);
     if (status == WEIR_OK)
         pthread_mutex_unlock(&self->lock);

@@ -1,4 +1,4 @@
-/* Carries a publisher's events to the owner, on a thread of its own.
+/* Carries a publisher's events to the owners of its topic's shards, on a thread of its own.
  *
  * One mutex guards all that the two threads share. The application adds events to an open batch;
  * the sender takes that batch whenever few are in flight, so a batch holds whatever came during a
@@ -24,7 +24,9 @@ void outbox_start_at(outbox *self, uint64_t seq);
 /* These three wait while the outbox is full. The first takes one value for each column. */
 weir_status outbox_add_event(outbox *self, const value *const *values, sign row_sign);
 weir_status outbox_add_rejected(outbox *self, const char *reason, const char *raw);
-weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options);
+/* With `expects_more`, a shard's rows may wait for the next call or a flush to fill their batch. */
+weir_status outbox_add_batch(outbox *self, const batch *rows, const parcel_options *options,
+                             bool expects_more);
 /* The events that are added between these two are one transaction. Both may wait as those do. */
 weir_status outbox_begin_atomic(outbox *self);
 weir_status outbox_end_atomic(outbox *self);

@@ -118,38 +118,53 @@ void weir_publisher_on_reject(weir_publisher *self, weir_reject_handler *handle,
     self->context = context;
 }
 
-weir_status client_publisher_resume(weir_publisher *self, producer_mark *out)
+static bool read_mark(weir_publisher *self, uint32_t shard, producer_mark *out)
 {
-    *out = (producer_mark){.next_seq = 1};
-    if (self->has_published)
-        return fail_in_state("a publisher can resume only before its first event");
-    if (!self->name)
-        return WEIR_OK;
     map_writer request = session_begin(self->client, "producer");
-    pack_uint(map_key(&request, "topic_id"), self->path.topic->id);
+    pack_uint(map_key(&request, "topic_id"), self->path.shards[shard].topic_id);
     pack_string(map_key(&request, "producer"), self->name);
-    const msgpack_object *answer = route_ask(&self->path, self->client, self->client->give_up_us);
+    const msgpack_object *answer =
+        route_ask(&self->path, shard, self->client, self->client->give_up_us);
     if (!answer)
-        return last_error_status();
-
+        return false;
     map_reader map = map_read(answer, NULL, last_error());
     uint64_t seq = map_uint(&map, "seq");
     out->next_seq = MAX(seq, 1);
     out->has_digest = map_has(&map, "digest");
     out->digest = out->has_digest ? map_uint(&map, "digest") : 0;
-    if (map.failed)
-        return WEIR_ERROR;
-    self->next_seq = out->next_seq;
-    outbox_start_at(self->sender, out->next_seq);
+    return !map.failed;
+}
+
+static int compare_marks(const void *a, const void *b)
+{
+    const producer_mark *left = a, *right = b;
+    return (left->next_seq > right->next_seq) - (left->next_seq < right->next_seq);
+}
+
+weir_status client_publisher_resume(weir_publisher *self, producer_marks *out)
+{
+    *out = (producer_marks){1, {{.next_seq = 1}}};
+    if (self->has_published)
+        return fail_in_state("a publisher can resume only before its first event");
+    if (!self->name)
+        return WEIR_OK;
+    producer_marks found = {.count = self->path.count};
+    for (uint32_t shard = 0; shard < found.count; shard++)
+        if (!read_mark(self, shard, &found.shards[shard]))
+            return last_error_status();
+    qsort(found.shards, found.count, sizeof *found.shards, compare_marks);
+    *out = found;
+    self->next_seq = found.shards[0].next_seq;
+    outbox_start_at(self->sender, self->next_seq);
     return WEIR_OK;
 }
 
 weir_status weir_publisher_resume(weir_publisher *self, uint64_t *held)
 {
-    producer_mark mark;
-    weir_status status = client_publisher_resume(self, &mark);
+    producer_marks marks;
+    weir_status status = client_publisher_resume(self, &marks);
     if (held)
-        *held = mark.next_seq - 1;
+        *held = marks.shards[0].next_seq - 1;
     return status;
 }
 
@@ -280,13 +295,13 @@ weir_status client_publish_batch(weir_publisher *self, const batch *rows,
                                  .watermark_us = WATERMARK_NONE};
     sent.behind = NULL;
     outbox_report_rejections(self->sender, report_rejection, self);
-    weir_status status =
-        outbox_add_batch(self->sender, &sent,
-                         &(parcel_options){.rejected = given.rejected,
-                                           .has_digest = given.has_digest,
-                                           .digest = given.digest,
-                                           .more = given.more,
-                                           .system_time_us = given.system_time_us});
+    weir_status status = outbox_add_batch(self->sender, &sent,
+                                          &(parcel_options){.rejected = given.rejected,
+                                                            .has_digest = given.has_digest,
+                                                            .digest = given.digest,
+                                                            .more = given.more,
+                                                            .system_time_us = given.system_time_us},
+                                          given.expects_more);
     if (status != WEIR_OK)
         return status;
 

@@ -1,8 +1,10 @@
 #include "client/route.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/sharding.h"
 #include "topics/directory.h"
 #include "topics/producer.h"
 
@@ -19,12 +21,12 @@ static bool is_on_this_host(const member *agent)
 }
 
 /* `url` is that of the agent that answered. */
-static bool read_route(const msgpack_object *answer, const char *url, route *out, error *err)
+static bool read_shard(const msgpack_object *answer, const char *url, shard_route *out, error *err)
 {
     map_reader map = map_read(answer, NULL, err);
     bool is_local = map_flag(&map, "local");
     member owner;
-    *out = (route){0};
+    out->topic_id = (uint64_t)map_int_or(&map, "topic_id", (int64_t)out->topic_id);
     if (map.failed)
         return false;
     if (!map_has(&map, "owner"))
@@ -40,8 +42,27 @@ static bool read_route(const msgpack_object *answer, const char *url, route *out
     if (is_local && strlen(url) < sizeof out->owner.requests)
         snprintf(out->owner.requests, sizeof out->owner.requests, "%s", url);
     snprintf(out->owner_name, sizeof out->owner_name, "agent %s", owner.name);
-    out->topic = unpack_relation(map_find(answer, "relation"), err);
-    return out->topic != NULL;
+    return true;
+}
+
+static bool read_route(const msgpack_object *answer, const char *url, route *out, error *err)
+{
+    map_reader map = map_read(answer, NULL, err);
+    const msgpack_object_array listed = map_array_or_empty(&map, "shards");
+    *out = (route){0};
+    if (map.failed || !(out->topic = unpack_relation(map_find(answer, "relation"), err)))
+        return false;
+    bool ok = listed.size == (relation_is_sharded(out->topic) ? out->topic->sharding.count : 0) ||
+              error_set(err, SQLSTATE_PROTOCOL, "the agent did not list the topic's shards");
+    out->count = MAX(out->topic->sharding.count, 1);
+    out->shards = memory_zeroed(out->count * sizeof *out->shards);
+    for (uint32_t at = 0; ok && at < out->count; at++) {
+        out->shards[at].topic_id = out->topic->id;
+        ok = read_shard(listed.size ? &listed.ptr[at] : answer, url, &out->shards[at], err);
+    }
+    if (!ok)
+        route_free(out);
+    return ok;
 }
 
 static void pack_describe(buffer *out, const char *topic)
@@ -63,25 +84,29 @@ bool route_find(weir_client *client, const char *topic, route *out)
 void route_free(route *self)
 {
     relation_release(&self->topic);
+    free(self->shards);
+    *self = (route){0};
 }
 
-/* Leaves `*owner` alone unless the answer is about the same topic. */
-static bool read_owner(const msgpack_object *answer, const char *url, uint64_t topic_id,
-                       endpoints *owner)
+char *route_name_shard(const route *self, uint32_t shard)
+{
+    return self->count > 1 ? memory_printf("shard %" PRIu32 " of \"%s\"", shard, self->topic->name)
+                           : memory_printf("\"%s\"", self->topic->name);
+}
+
+/* False unless the answer is about the same topic. */
+static bool read_again(const msgpack_object *answer, const char *url, uint64_t topic_id, route *out)
 {
     error ignored;
-    route found;
-    if (!answer || !read_route(answer, url, &found, &ignored))
+    if (!answer || !read_route(answer, url, out, &ignored))
         return false;
-    bool is_same = found.topic->id == topic_id;
-    if (is_same)
-        *owner = found.owner;
-    route_free(&found);
-    return is_same;
+    if (out->topic->id != topic_id)
+        route_free(out);
+    return out->topic != NULL;
 }
 
 /* Asks the agents that can be reached. False only if interrupted. */
-static bool look_again(const route *self, weir_client *client, endpoints *owner)
+static bool look_again(const route *self, uint32_t shard, weir_client *client, endpoints *owner)
 {
     error trouble = *last_error();
     buffer request = {0};
@@ -93,7 +118,11 @@ static bool look_again(const route *self, weir_client *client, endpoints *owner)
         const msgpack_object *answer = session_ask_once(
             client, client->agents[i], buffer_slice(&request), TIMEOUTS, &is_from_agent);
         is_interrupted = !answer && last_error_status() == WEIR_INTERRUPTED;
-        is_found = read_owner(answer, client->urls.items[i], self->topic->id, owner);
+        route found = {0};
+        is_found = read_again(answer, client->urls.items[i], self->topic->id, &found);
+        if (is_found)
+            *owner = found.shards[shard].owner;
+        route_free(&found);
     }
     buffer_free(&request);
     if (!is_interrupted)
@@ -105,17 +134,27 @@ static channel *channel_to(weir_client *client, const char *endpoint)
 {
     if (strcmp(endpoint, weir_url(client)) == 0)
         return client->agents[client->current];
-    if (client->owner && strcmp(endpoint, channel_endpoint(client->owner)) != 0)
-        channel_destroy(&client->owner);
-    if (!client->owner)
-        client->owner = channel_new(&client->host, endpoint, "the topic's agent", last_error());
-    return client->owner;
+    VECTOR_EACH (each, client->owners)
+        if (strcmp(endpoint, channel_endpoint(*each)) == 0)
+            return *each;
+    /* An owner that has gone away is not dialled for ever. */
+    for (size_t at = client->owners.count; at-- > 0;) {
+        if (channel_is_connected(client->owners.items[at]) && client->owners.count < MAX_SHARDS)
+            continue;
+        channel_destroy(&client->owners.items[at]);
+        VECTOR_REMOVE(client->owners, at);
+    }
+    channel *made = channel_new(&client->host, endpoint, "the topic's agent", last_error());
+    if (made)
+        VECTOR_PUSH(client->owners, made);
+    return made;
 }
 
-const msgpack_object *route_ask(const route *self, weir_client *client, int64_t give_up_us)
+const msgpack_object *route_ask(const route *self, uint32_t shard, weir_client *client,
+                                int64_t give_up_us)
 {
     int64_t deadline_us = deadline_in(give_up_us), backoff_us = 0;
-    endpoints owner = self->owner;
+    endpoints owner = self->shards[shard].owner;
     for (;;) {
         channel *agent = channel_to(client, owner.requests);
         if (!agent)
@@ -124,7 +163,8 @@ const msgpack_object *route_ask(const route *self, weir_client *client, int64_t 
         const msgpack_object *answer = session_ask_once(
             client, agent, buffer_slice(&client->request), TIMEOUTS, &is_from_agent);
         if (answer || !failure_is_transient(last_error()) ||
-            !session_pause(client, &backoff_us, deadline_us) || !look_again(self, client, &owner))
+            !session_pause(client, &backoff_us, deadline_us) ||
+            !look_again(self, shard, client, &owner))
             return answer;
     }
 }
@@ -137,6 +177,7 @@ struct locator {
     size_t next_url;
     channel *asked; /* NULL between searches */
     kept_reply answer;
+    route found;
     int64_t next_search_at;
 };
 
@@ -155,6 +196,7 @@ void locator_destroy(locator **self_pointer)
         return;
     channel_destroy(&self->asked);
     arena_destroy(&self->answer.memory);
+    route_free(&self->found);
     free(self);
     *self_pointer = NULL;
 }
@@ -174,7 +216,7 @@ static void start_search(locator *self)
     buffer_free(&request);
 }
 
-bool locator_step(locator *self, int64_t silence_us, endpoints *owner, int64_t *deadline_us)
+const shard_route *locator_step(locator *self, int64_t silence_us, int64_t *deadline_us)
 {
     int64_t now_us = steady_now_us();
     int64_t due = MAX(self->next_search_at, now_us + SEARCH_AFTER_US - silence_us);
@@ -182,14 +224,14 @@ bool locator_step(locator *self, int64_t silence_us, endpoints *owner, int64_t *
         start_search(self);
     if (!self->asked) {
         *deadline_us = MIN(*deadline_us, MAX(due, self->next_search_at));
-        return false;
+        return NULL;
     }
     due = channel_step(self->asked);
     *deadline_us = MIN(*deadline_us, due);
     if (!self->answer.is_done)
-        return false;
-    bool is_found =
-        read_owner(self->answer.map, channel_endpoint(self->asked), self->topic_id, owner);
+        return NULL;
+    route_free(&self->found);
+    read_again(self->answer.map, channel_endpoint(self->asked), self->topic_id, &self->found);
     channel_destroy(&self->asked);
-    return is_found;
+    return self->found.shards;
 }

@@ -123,7 +123,11 @@ bool session_wait(weir_client *self, net *network, int64_t deadline_us)
 
 static int64_t step_channels(weir_client *self)
 {
-    int64_t deadline_us = self->owner ? channel_step(self->owner) : DEADLINE_NEVER;
+    int64_t deadline_us = DEADLINE_NEVER;
+    VECTOR_EACH (each, self->owners) {
+        int64_t due = channel_step(*each);
+        deadline_us = MIN(deadline_us, due);
+    }
     for (size_t i = 0; i < self->urls.count; i++) {
         int64_t due = channel_step(self->agents[i]);
         deadline_us = MIN(deadline_us, due);
@@ -284,7 +288,9 @@ void weir_disconnect(weir_client **self_pointer)
         channel_destroy(&self->agents[i]);
         free(self->urls.items[i]);
     }
-    channel_destroy(&self->owner);
+    VECTOR_EACH (each, self->owners)
+        channel_destroy(each);
+    VECTOR_FREE(self->owners);
     self->host.net->destroy(self->host.net);
     close(self->wake_descriptor);
     arena_destroy(&self->memory);

@@ -20,7 +20,7 @@ struct weir_client {
     keyring keys;              /* the same */
     channel *agents[MAX_URLS]; /* one for each URL */
     size_t current;
-    channel *owner; /* to the last owner that was asked directly */
+    VECTOR(channel *) owners; /* those that were asked directly */
     int64_t give_up_us;
     int64_t system_time_us; /* of the last statement */
     uint64_t transaction;   /* that is open, as far as the agent has said; or 0 */

@@ -1,31 +1,29 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "client/route.h"
+#include "client/bookmarks.h"
 #include "client/rows.h"
-#include "topics/subscriber.h"
 
 struct weir_subscriber {
     weir_client *client;
     platform host; /* a net of its own, so that its unread frames wake no other wait */
     route path;
-    char *name;
-    subscriber *source;
+    bookmarks *kept; /* NULL if it has no name */
+    subscriber_set *source;
     locator *search;
     int64_t give_up_us;
     arena *memory;
     weir_columns columns;
 
-    delivery early; /* what came while the start was being settled */
-    error fault;    /* of the last gap or failure */
+    error fault; /* of the last gap or failure */
     bool has_failed;
     uint64_t missed;
+    int64_t next_complaint_us; /* of a silent shard, while others deliver */
     weir_rows rows;
-    topic_position position; /* before the present rows; `seq` is 0 within a snapshot */
-    char position_text[64];
+    uint32_t shard;   /* of those */
+    uint32_t unshown; /* the events of a batch that could not be read */
+    buffer position_text;
 };
 
 static bool is_table(const weir_subscriber *self)
@@ -38,159 +36,155 @@ static topic_start beginning(const weir_subscriber *self)
     return (topic_start){.kind = is_table(self) ? FROM_SNAPSHOT : FROM_START};
 }
 
-static topic_start start_at(const weir_subscriber *self, topic_position position)
+/* A position is the topic's id, a hyphen, and the positions of its shards. */
+static bool parse_position(const weir_subscriber *self, const char *text, position_set *out)
 {
-    return position.seq == 0 ? beginning(self)
-                             : (topic_start){.kind = FROM_POSITION, .position = position};
-}
-
-/* A position is "TOPIC-EPOCH-SEQ". */
-static bool parse_position(const weir_subscriber *self, const char *text, topic_start *out)
-{
-    uint64_t parts[3];
-    const char *at = text;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        char *end;
-        errno = 0;
-        parts[i] = strtoull(at, &end, 10);
-        if (*at < '0' || *at > '9' || errno != 0 || *end != (i < 2 ? '-' : '\0') ||
-            (i == 1 && parts[i] > UINT32_MAX))
-            return error_set(last_error(), SQLSTATE_BAD_PARAMETER,
-                             "cannot start from \"%.100s\"; give start, now, or a position that "
-                             "a subscriber reported",
-                             text);
-        at = end + 1;
-    }
-    if (parts[0] != self->path.topic->id)
+    char *end;
+    const uint64_t topic_id = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end != '-' || !position_set_parse(end + 1, out) ||
+        (topic_id == self->path.topic->id && out->count != self->path.count))
         return error_set(last_error(), SQLSTATE_BAD_PARAMETER,
-                         "position %s is not in \"%s\": it is another topic's, or this one was "
+                         "cannot start from \"%.100s\"; give start, now, or a position that a "
+                         "subscriber reported",
+                         text);
+    if (topic_id != self->path.topic->id)
+        return error_set(last_error(), SQLSTATE_BAD_PARAMETER,
+                         "position %.100s is not in \"%s\": it is another topic's, or this one was "
                          "dropped and created again; subscribe from start or now",
                          text, self->path.topic->name);
-    *out = start_at(self, (topic_position){(uint32_t)parts[1], parts[2]});
     return true;
 }
 
-static map_writer begin_bookmark(weir_subscriber *self)
+/* `otherwise` is for the shards in which `places` knows no place. */
+static bool choose_start(weir_subscriber *self, const char *from, position_set *places,
+                         topic_start *otherwise)
 {
-    map_writer map = session_begin(self->client, "bookmark");
-    pack_uint(map_key(&map, "topic_id"), self->path.topic->id);
-    pack_string(map_key(&map, "name"), self->name);
-    return map;
+    *places = (position_set){.count = self->path.count};
+    *otherwise = beginning(self);
+    if (from ? strcmp(from, "now") == 0 : !is_table(self))
+        *otherwise = (topic_start){.kind = FROM_NOW};
+    else if (from && strcmp(from, "start") != 0)
+        return parse_position(self, from, places);
+    return !self->kept || bookmarks_load(self->kept, places);
 }
 
-static bool load_bookmark(weir_subscriber *self, topic_start *start)
+static subscriber *member_of(const weir_subscriber *self, uint32_t shard)
 {
-    begin_bookmark(self);
-    const msgpack_object *answer = route_ask(&self->path, self->client, self->client->give_up_us);
-    if (!answer)
-        return false;
-    map_reader map = map_read(answer, NULL, last_error());
-    if (map_has(&map, "seq"))
-        *start = start_at(self, (topic_position){map_uint(&map, "epoch"), map_uint(&map, "seq")});
-    return !map.failed;
+    return subscriber_set_member(self->source, shard);
 }
 
-/* Within a snapshot there is nothing to keep: what led to this one leads to the next. */
-static bool save_bookmark(weir_subscriber *self, topic_position position, int64_t give_up_us)
+static weir_status fail_as_silent(const weir_subscriber *self, uint32_t shard, int64_t silence_us)
 {
-    if (position.seq == 0)
-        return true;
-    map_writer map = begin_bookmark(self);
-    pack_uint(map_key(&map, "epoch"), position.epoch);
-    pack_uint(map_key(&map, "seq"), position.seq);
-    return route_ask(&self->path, self->client, give_up_us) != NULL;
-}
-
-static bool choose_start(weir_subscriber *self, const char *from, topic_start *out)
-{
-    if (from ? strcmp(from, "start") == 0 : is_table(self))
-        *out = beginning(self);
-    else if (!from || strcmp(from, "now") == 0)
-        *out = (topic_start){.kind = FROM_NOW};
-    else
-        return parse_position(self, from, out);
-    return !self->name || load_bookmark(self, out);
-}
-
-static weir_status fail_as_silent(const weir_subscriber *self, int64_t silence_us)
-{
+    const shard_route *place = &self->path.shards[shard];
+    char *name = route_name_shard(&self->path, shard);
     error_fill(last_error(), SQLSTATE_CONNECTION,
-               "%s at %s, which owns \"%s\", has not answered for %.1f s", self->path.owner_name,
-               self->path.owner.requests, self->path.topic->name, (double)silence_us / SECOND_US);
+               "%s at %s, which owns %s, has not answered for %.1f s", place->owner_name,
+               place->owner.requests, name, (double)silence_us / SECOND_US);
+    free(name);
     return WEIR_ERROR;
 }
 
-/* WEIR_OK if something is delivered. */
-static weir_status await_delivery(weir_subscriber *self, int64_t deadline_us, int64_t give_up_us,
-                                  delivery *out)
+/* Looks for the shards that are silent, and lowers `*due_us`. */
+static weir_status mind_silence(weir_subscriber *self, int64_t give_up_us, int64_t *due_us)
 {
-    for (;;) {
-        *out = subscriber_next(self->source, &self->fault);
-        if (out->kind != DELIVERY_NONE)
-            return WEIR_OK;
-        int64_t silence_us = subscriber_silence_us(self->source);
-        if (silence_us > give_up_us)
-            return fail_as_silent(self, silence_us);
-        int64_t due = MIN(subscriber_deadline(self->source), deadline_in(give_up_us - silence_us));
-        if (locator_step(self->search, silence_us, &self->path.owner, &due) &&
-            !subscriber_redirect(self->source, &self->path.owner, last_error()))
+    const uint32_t quietest = subscriber_set_quietest(self->source);
+    const int64_t silence_us = subscriber_silence_us(member_of(self, quietest));
+    *due_us = MIN(*due_us, deadline_in(give_up_us - silence_us));
+    const shard_route *found = locator_step(self->search, silence_us, due_us);
+    for (uint32_t shard = 0; found && shard < self->path.count; shard++) {
+        /* The agent that was asked may be behind, so one that is heard stays where it is. */
+        if (shard != quietest && subscriber_silence_us(member_of(self, shard)) < SECOND_US)
+            continue;
+        self->path.shards[shard] = found[shard];
+        if (!subscriber_redirect(member_of(self, shard), &found[shard].owner, last_error()))
             return WEIR_ERROR;
-        if (steady_now_us() >= deadline_us)
-            return WEIR_TIMEOUT;
-        if (!session_wait(self->client, self->host.net, MIN(due, deadline_us)))
-            return WEIR_INTERRUPTED;
+        *due_us = DEADLINE_NOW;
     }
+    if (silence_us <= give_up_us)
+        return WEIR_OK;
+    self->next_complaint_us = deadline_in(MAX(give_up_us, SECOND_US));
+    return fail_as_silent(self, quietest, silence_us);
 }
 
-/* The first delivery settles the start. If it is a gap or a snapshot, the caller hears of it next.
- */
-static bool settle_start(weir_subscriber *self, topic_start start)
+/* After the shards have had nothing to give. */
+static weir_status pause_until(weir_subscriber *self, int64_t deadline_us, int64_t give_up_us)
 {
-    delivery first;
-    if (await_delivery(self, DEADLINE_NEVER, self->client->give_up_us, &first) != WEIR_OK)
-        return false;
-    if (first.kind == DELIVERY_FAILED) {
-        *last_error() = self->fault;
-        return false;
-    }
-    if (first.kind != DELIVERY_BATCH) {
-        self->early = first;
-        self->position = start.position;
-        return true;
-    }
-    self->position = subscriber_position(self->source);
-    /* A name holds its place from its first run, even if that run sees no event. */
-    return !self->name || start.kind == FROM_POSITION ||
-           save_bookmark(self, self->position, self->client->give_up_us);
+    int64_t due_us = subscriber_set_deadline(self->source);
+    const weir_status status = mind_silence(self, give_up_us, &due_us);
+    if (status != WEIR_OK)
+        return status;
+    if (steady_now_us() >= deadline_us)
+        return WEIR_TIMEOUT;
+    return session_wait(self->client, self->host.net, MIN(due_us, deadline_us)) ? WEIR_OK
+                                                                                : WEIR_INTERRUPTED;
+}
+
+/* WEIR_OK if something is delivered. */
+static weir_status await_delivery(weir_subscriber *self, int64_t deadline_us, delivery *out)
+{
+    weir_status status = WEIR_OK;
+    /* Busy shards may leave no pause in which a silent one would be noticed. */
+    if (self->path.count > 1)
+        status = mind_silence(
+            self, steady_now_us() < self->next_complaint_us ? DEADLINE_NEVER : self->give_up_us,
+            &(int64_t){DEADLINE_NEVER});
+    while (status == WEIR_OK &&
+           (*out = subscriber_set_next(self->source, &self->fault)).kind == DELIVERY_NONE)
+        status = pause_until(self, deadline_us, self->give_up_us);
+    return status;
+}
+
+static bool settle_start(weir_subscriber *self)
+{
+    settlement outcome;
+    while ((outcome = subscriber_set_settle(self->source, last_error())) == SETTLING)
+        if (pause_until(self, DEADLINE_NEVER, self->client->give_up_us) != WEIR_OK)
+            return false;
+    return outcome == SETTLED;
 }
 
 /* What weir.listeners calls it. */
-static const char *own_name(weir_subscriber *self)
+static const char *own_name(weir_subscriber *self, const char *name)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
-    return self->name ? arena_printf(self->memory, "%s on %s", self->name, host)
-                      : arena_printf(self->memory, "process %d on %s", getpid(), host);
+    return name ? arena_printf(self->memory, "%s on %s", name, host)
+                : arena_printf(self->memory, "process %d on %s", getpid(), host);
 }
 
-static bool start_following(weir_subscriber *self, const char *topic, const char *from)
+static bool start_following(weir_subscriber *self, const char *topic, const char *from,
+                            const char *name)
 {
-    topic_start start;
-    if (!route_find(self->client, topic, &self->path) || !choose_start(self, from, &start))
+    if (!route_find(self->client, topic, &self->path))
+        return false;
+    self->kept = name ? bookmarks_new(self->client, &self->path, name) : NULL;
+    position_set places;
+    topic_start otherwise;
+    if (!choose_start(self, from, &places, &otherwise))
         return false;
     self->columns = columns_describe(&self->path.topic->schema, self->memory);
     self->rows.with_op = is_table(self);
     self->search = locator_new(&self->host, &self->client->urls, self->path.topic);
-    subscriber_options options = {
-        .topic_id = self->path.topic->id,
-        .owner_name = self->path.owner_name,
-        .own_name = own_name(self),
-        .owner = self->path.owner,
-        .start = start,
-        .is_table = is_table(self),
-    };
-    self->source = subscriber_new(&self->host, &options, last_error());
-    return self->source && settle_start(self, start);
+
+    subscriber_options *options = ARENA_ARRAY(self->memory, subscriber_options, places.count);
+    bool is_new = false;
+    for (uint32_t at = 0; at < places.count; at++) {
+        const shard_route *shard = &self->path.shards[at];
+        const topic_start known = {.kind = FROM_POSITION, .position = places.shards[at]};
+        is_new |= known.position.seq == 0;
+        options[at] = (subscriber_options){.topic_id = shard->topic_id,
+                                           .owner_name = shard->owner_name,
+                                           .own_name = own_name(self, name),
+                                           .owner = shard->owner,
+                                           .start = known.position.seq ? known : otherwise,
+                                           .is_table = is_table(self)};
+    }
+    self->source = subscriber_set_new(&self->host, options, places.count, false, last_error());
+    /* A name holds its place from its first run, even if that run sees no event. */
+    return self->source && settle_start(self) &&
+           (!self->kept || !is_new ||
+            bookmarks_save(self->kept, subscriber_set_positions(self->source), ALL_SHARDS,
+                           self->client->give_up_us));
 }
 
 weir_subscriber *weir_subscriber_open(weir_client *client, const char *topic, const char *from,
@@ -200,11 +194,10 @@ weir_subscriber *weir_subscriber_open(weir_client *client, const char *topic, co
     self->client = client;
     self->host = platform_waking_on(client, client->wake_descriptor);
     self->host.report = NULL; /* a library does not write to standard error */
-    self->name = name ? memory_strdup(name) : NULL;
     self->give_up_us = DEADLINE_NEVER;
     self->memory = arena_new();
     self->rows = rows_new(false);
-    if (!start_following(self, topic, from))
+    if (!start_following(self, topic, from, name))
         weir_subscriber_close(&self);
     return self;
 }
@@ -214,13 +207,14 @@ void weir_subscriber_close(weir_subscriber **self_pointer)
     weir_subscriber *self = *self_pointer;
     if (!self)
         return;
-    subscriber_destroy(&self->source);
+    subscriber_set_destroy(&self->source);
+    bookmarks_destroy(&self->kept);
     locator_destroy(&self->search);
     self->host.net->destroy(self->host.net);
     rows_free(&self->rows);
     arena_destroy(&self->memory);
     route_free(&self->path);
-    free(self->name);
+    buffer_free(&self->position_text);
     free(self);
     *self_pointer = NULL;
 }
@@ -258,12 +252,12 @@ static bool show_frame(weir_subscriber *self, const delivery *item)
 static weir_status take_delivery(weir_subscriber *self, const delivery *item)
 {
     bool has_rows = item->kind == DELIVERY_BATCH || item->kind == DELIVERY_SNAPSHOT_ROWS;
+    self->shard = subscriber_set_shard(self->source);
     self->has_failed = item->kind == DELIVERY_FAILED || (has_rows && !show_frame(self, item));
-    if (self->has_failed)
+    if (self->has_failed) {
+        self->unshown = item->kind == DELIVERY_BATCH ? item->frame.header.events - item->skip : 0;
         return WEIR_ERROR;
-    self->position = subscriber_position(self->source);
-    if (item->kind == DELIVERY_BATCH)
-        self->position.seq -= weir_row_count(&self->rows);
+    }
     self->missed = item->missed;
     return has_rows                                ? WEIR_OK
            : item->kind == DELIVERY_GAP            ? WEIR_GAP
@@ -271,18 +265,18 @@ static weir_status take_delivery(weir_subscriber *self, const delivery *item)
                                                    : WEIR_SNAPSHOT_END;
 }
 
-static topic_position position_after(const weir_subscriber *self, size_t rows_done)
+static position_set position_after(const weir_subscriber *self, size_t rows_done)
 {
-    topic_position position = self->position;
-    if (position.seq > 0)
-        position.seq += MIN(rows_done, weir_row_count(&self->rows));
-    return position;
+    position_set places = *subscriber_set_positions(self->source);
+    const size_t rows = weir_row_count(&self->rows);
+    if (places.shards[self->shard].seq > 0)
+        places.shards[self->shard].seq -= rows - MIN(rows_done, rows) + self->unshown;
+    return places;
 }
 
 weir_status weir_subscriber_next(weir_subscriber *self, int64_t timeout_ms, weir_rows **rows)
 {
     int64_t deadline_us = deadline_in(span_from_ms(timeout_ms));
-    self->position = position_after(self, WEIR_ALL_ROWS);
     *rows = &self->rows;
     weir_status status = self->has_failed ? WEIR_ERROR : WEIR_OK;
     rows_clear(&self->rows);
@@ -290,10 +284,8 @@ weir_status weir_subscriber_next(weir_subscriber *self, int64_t timeout_ms, weir
         rows_clear(&self->rows);
         if (session_take_interrupt(self->client))
             return WEIR_INTERRUPTED;
-        delivery item = self->early;
-        self->early.kind = DELIVERY_NONE;
-        if (item.kind == DELIVERY_NONE)
-            status = await_delivery(self, deadline_us, self->give_up_us, &item);
+        delivery item;
+        status = await_delivery(self, deadline_us, &item);
         if (status != WEIR_OK)
             return status;
         status = take_delivery(self, &item);
@@ -308,32 +300,71 @@ uint64_t weir_subscriber_missed(const weir_subscriber *self)
     return self->missed;
 }
 
+uint32_t weir_subscriber_shard(const weir_subscriber *self)
+{
+    return self->shard;
+}
+
+uint32_t weir_subscriber_shard_count(const weir_subscriber *self)
+{
+    return self->path.count;
+}
+
 weir_transport weir_subscriber_transport(const weir_subscriber *self, const char **reason)
 {
-    const listener_report *report = subscriber_multicast(self->source);
+    weir_transport transport = WEIR_UNICAST;
+    const char *cause = "";
+    for (uint32_t shard = 0; shard < self->path.count && transport != WEIR_FALLBACK; shard++) {
+        const listener_report *report = subscriber_multicast(member_of(self, shard));
+        if (report && report->state == LISTENER_MULTICAST)
+            transport = WEIR_MULTICAST;
+        if (report && report->state == LISTENER_FALLBACK) {
+            transport = WEIR_FALLBACK;
+            cause = report->reason;
+        }
+    }
     if (reason)
-        *reason = report ? report->reason : "";
-    if (report && report->state == LISTENER_MULTICAST)
-        return WEIR_MULTICAST;
-    return report && report->state == LISTENER_FALLBACK ? WEIR_FALLBACK : WEIR_UNICAST;
+        *reason = cause;
+    return transport;
 }
 
 const char *weir_subscriber_position(weir_subscriber *self, size_t rows_done)
 {
-    topic_position position = position_after(self, rows_done);
-    snprintf(self->position_text, sizeof self->position_text, "%" PRIu64 "-%" PRIu32 "-%" PRIu64,
-             self->path.topic->id, position.epoch, position.seq);
-    return self->position_text;
+    const position_set places = position_after(self, rows_done);
+    self->position_text.size = 0;
+    buffer_printf(&self->position_text, "%" PRIu64 "-", self->path.topic->id);
+    position_set_format(&places, &self->position_text);
+    return buffer_string(&self->position_text);
 }
 
+static uint64_t shards_heard(const weir_subscriber *self)
+{
+    uint64_t heard = 0;
+    for (uint32_t shard = 0; shard < self->path.count; shard++)
+        heard |= (uint64_t)(subscriber_silence_us(member_of(self, shard)) < SECOND_US) << shard;
+    return heard;
+}
+
+/* The shards that are heard come first, since the wait for another may be interrupted. */
 weir_status weir_subscriber_save(weir_subscriber *self, size_t rows_done)
 {
-    if (!self->name) {
+    if (!self->kept) {
         error_fill(last_error(), SQLSTATE_WRONG_STATE,
                    "this subscriber has no name to save its place under; open it with one");
         return WEIR_ERROR;
     }
-    return save_bookmark(self, position_after(self, rows_done), self->give_up_us)
+    const position_set places = position_after(self, rows_done);
+    return bookmarks_save(self->kept, &places, shards_heard(self), self->give_up_us) &&
+                   bookmarks_save(self->kept, &places, ALL_SHARDS, self->give_up_us)
                ? WEIR_OK
                : last_error_status();
+}
+
+weir_status client_subscriber_try_save(weir_subscriber *self, size_t rows_done)
+{
+    const position_set places = position_after(self, rows_done);
+    if (!bookmarks_save(self->kept, &places, shards_heard(self), 0) &&
+        !failure_is_transient(last_error()))
+        return last_error_status();
+    return bookmarks_are_at(self->kept, &places) ? WEIR_OK : WEIR_TIMEOUT;
 }

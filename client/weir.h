@@ -138,7 +138,7 @@ WEIR_API weir_status weir_cursor_fetch(weir_cursor *self, size_t max_rows, int64
 
 /* Publishes to a stream, or upserts into a CTable. A thread of the publisher's own sends events as
  * soon as it can, in batches that grow with the load, and sends them again until they are on the
- * owner's disk. Each is stored once, and in order.
+ * owner's disk. Each is stored once, and in order; with shards, in the order of its own shard.
  *
  * Events are numbered from 1. Under a `producer` name the owner remembers the numbers, so a program
  * that publishes the same events again adds only those that are missing. With NULL, every publisher
@@ -155,7 +155,9 @@ WEIR_API const weir_columns *weir_publisher_columns(const weir_publisher *self);
  * good. The default is 60 seconds. */
 WEIR_API void weir_publisher_set_give_up(weir_publisher *self, int64_t give_up_ms);
 /* Before the first event: numbers events after those that the owner holds from this producer, and
- * says how many those are. */
+ * says how many those are. With shards it counts the events that all of them have seen. If the last
+ * run did not flush, some have seen more, and drop their share of those numbers as duplicates: so
+ * go on with the same events as that run did. */
 WEIR_API weir_status weir_publisher_resume(weir_publisher *self, uint64_t *held);
 
 /* Each sets a column of the next event; one that is not set has its default. Each takes the types
@@ -179,7 +181,8 @@ WEIR_API weir_status weir_publish_delete(weir_publisher *self);
 
 /* The events between these two calls are one atomic batch: all are stored in one commit, or none,
  * and a FOR EACH BATCH trigger runs once for them. If one is rejected, none is stored and the
- * publisher fails for good. Closing the publisher inside a batch drops that batch.
+ * publisher fails for good, as it does with 0A000 if they are for more than one shard. Closing the
+ * publisher inside a batch drops that batch.
  *
  * Like weir_publish(), both wait only while the queue is full. After WEIR_INTERRUPTED, or a call
  * out of turn (55000), nothing has changed. */
@@ -209,9 +212,9 @@ typedef enum {
 
 WEIR_API int64_t weir_publisher_total(weir_publisher *self, weir_total which);
 
-/* Follows a topic: every event once and in order, across restarts of its agent. `from` is "start",
- * "now" or a position. For a CTable "start" gives its rows and then its changes. NULL means "now"
- * for a stream and "start" for a CTable. The start is settled when this returns.
+/* Follows a topic: every event once and in its shard's order, across restarts and moves. `from` is
+ * "start", "now" or a position. For a CTable "start" gives its rows and then its changes. NULL
+ * means "now" for a stream and "start" for a CTable. The start is settled when this returns.
  *
  * With a `name`, weir_subscriber_save() keeps a place on the owner. If that name has one, the
  * subscriber starts there, unless `from` is a position. */
@@ -231,6 +234,10 @@ WEIR_API weir_status weir_subscriber_next(weir_subscriber *self, int64_t timeout
                                           weir_rows **rows);
 /* After WEIR_GAP: how many events were lost, or 0 if that is unknown. */
 WEIR_API uint64_t weir_subscriber_missed(const weir_subscriber *self);
+/* The shard, from 0, that the present rows or the gap are from; and how many there are, which is 1
+ * for a topic that is not sharded. Shards take turns, and a snapshot or a position covers all. */
+WEIR_API uint32_t weir_subscriber_shard(const weir_subscriber *self);
+WEIR_API uint32_t weir_subscriber_shard_count(const weir_subscriber *self);
 
 typedef enum {
     WEIR_UNICAST =

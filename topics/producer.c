@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "topics/channel.h"
-#include "topics/frame.h"
 
 #define NAME_RENEWAL_US DAY_US
 /* An owner may hold writers back for long, and sending again does no harm. */
@@ -43,42 +42,6 @@ struct producer {
     producer_totals totals;
     arena *memory;
 };
-
-static void pack_rejections(buffer *out, const rejection_list *rejected)
-{
-    pack_array(out, rejected->count);
-    VECTOR_EACH (item, *rejected) {
-        map_writer map = map_begin(out);
-        pack_uint(map_key(&map, "index"), item->index);
-        pack_string(map_key(&map, "reason"), item->reason);
-        pack_string(map_key(&map, "raw"), item->raw ? item->raw : "");
-    }
-}
-
-parcel parcel_pack(const batch *rows, const parcel_options *options, bool compress)
-{
-    parcel_options given = options ? *options : (parcel_options){0};
-    parcel out = {.more = given.more};
-    map_writer map = request_begin(&out.request, "publish");
-    size_t start = pack_bytes_begin(map_key(&map, "batch"));
-    frame_encode(rows, compress, &out.request);
-    pack_bytes_end(&out.request, start);
-    if (given.rejected && given.rejected->count > 0) {
-        out.rejected = (uint32_t)given.rejected->count;
-        pack_rejections(map_key(&map, "rejected"), given.rejected);
-    }
-    if (given.has_digest)
-        pack_uint(map_key(&map, "digest"), given.digest);
-    if (given.more)
-        pack_bool(map_key(&map, "more"), true);
-    if (given.is_atomic)
-        pack_bool(map_key(&map, "atomic"), true);
-    if (given.system_time_us)
-        pack_time(map_key(&map, "system_time"), *given.system_time_us);
-    out.events = batch_count_events(rows) + out.rejected;
-    out.pairs = map.pairs;
-    return out;
-}
 
 bool endpoint_is_remote(const char *endpoint)
 {
@@ -124,7 +87,7 @@ producer *producer_new(const platform *host, const producer_options *options, er
 
 static void free_entry(entry *sent)
 {
-    buffer_free(&sent->item.request);
+    parcel_free(&sent->item);
     free(sent);
 }
 
@@ -163,6 +126,10 @@ static void await_answer(producer *self, entry *batch_entry)
 
 void producer_submit(producer *self, parcel *item)
 {
+    if (item->request.size == 0) {
+        self->next_event += item->span;
+        return;
+    }
     if (self->is_name_automatic && self->queue.count == 0 &&
         clock_wall_us(self->clock) - self->last_commit_wall_us > NAME_RENEWAL_US)
         draw_name(self);
@@ -172,12 +139,11 @@ void producer_submit(producer *self, parcel *item)
     entry *added = NEW(entry);
     *added = (entry){.owner = self, .item = *item, .first_event = self->next_event};
     *item = (parcel){0};
-    map_writer map = {.out = &added->item.request, .pairs = added->item.pairs};
-    pack_uint(map_key(&map, "topic_id"), self->options.topic_id);
+    map_writer map = parcel_address(&added->item, self->options.topic_id);
     pack_string(map_key(&map, "producer"), self->name);
     pack_uint(map_key(&map, "seq"), self->next_seq);
-    self->next_seq += added->item.events;
-    self->next_event += added->item.events;
+    self->next_seq += added->item.span;
+    self->next_event += added->item.span;
     self->totals.submitted += added->item.events;
     await_answer(self, added);
     VECTOR_PUSH(self->queue, added);
@@ -216,7 +182,8 @@ static bool take_rejections(producer *self, entry *sent, msgpack_object_array re
         if (map.failed)
             return false;
         if (self->options.on_reject)
-            self->options.on_reject(self->options.context, sent->first_event + index, reason);
+            self->options.on_reject(self->options.context,
+                                    sent->first_event + parcel_place(&sent->item, index), reason);
     }
     sent->refused = MIN(rejected.size, sent->item.events - sent->item.rejected);
     return true;
@@ -351,6 +318,16 @@ int64_t producer_step(producer *self)
 size_t producer_unanswered(const producer *self)
 {
     return self->unanswered;
+}
+
+size_t producer_unanswered_bytes(const producer *self)
+{
+    return self->unanswered_bytes;
+}
+
+uint64_t producer_first_pending(const producer *self)
+{
+    return self->queue.count > 0 ? self->queue.items[0]->first_event : self->next_event;
 }
 
 producer_totals producer_get_totals(const producer *self)

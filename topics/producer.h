@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/platform.h"
-#include "topics/events.h"
+#include "topics/parcel.h"
 
 typedef struct producer producer;
 
@@ -14,26 +14,6 @@ typedef struct producer producer;
 #define PRODUCER_WINDOW 16
 #define PRODUCER_WINDOW_BYTES (8 << 20)
 
-typedef struct {
-    /* Events that could not be read, or NULL. By rising index, which counts them with the rows. */
-    const rejection_list *rejected;
-    bool has_digest;
-    uint64_t digest;
-    bool more;      /* one transaction with the batches up to the first without `more` */
-    bool is_atomic; /* a transaction, even if no batch before it had `more` */
-    const int64_t *system_time_us; /* or NULL */
-} parcel_options;
-
-/* An encoded batch that has no numbers yet. Any thread may make one. */
-typedef struct {
-    buffer request;
-    uint32_t pairs;            /* in the request's map so far */
-    uint32_t events, rejected; /* `events` includes those */
-    bool more;
-} parcel;
-
-/* `options` may be NULL. */
-parcel parcel_pack(const batch *rows, const parcel_options *options, bool compress);
 /* Compression pays only between hosts. */
 bool endpoint_is_remote(const char *endpoint);
 
@@ -68,13 +48,16 @@ void producer_start_at(producer *self, uint64_t seq);
 
 /* Whether the window has room. Submitting without room is allowed, and only queues. */
 bool producer_has_room(const producer *self);
-/* Takes over the parcel. */
+/* Takes over the parcel. One with no request only makes later events count after its span. */
 void producer_submit(producer *self, parcel *item);
 /* Sends, receives and retries. Returns its next deadline: DEADLINE_NOW if anything was answered. */
 int64_t producer_step(producer *self);
 
 /* How many batches await an answer. Those that an open transaction has staged do not. */
 size_t producer_unanswered(const producer *self);
+size_t producer_unanswered_bytes(const producer *self);
+/* The number of the first event that is not committed. */
+uint64_t producer_first_pending(const producer *self);
 producer_totals producer_get_totals(const producer *self);
 /* NULL, or why it has stopped for good. */
 const error *producer_failure(const producer *self);

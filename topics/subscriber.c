@@ -575,6 +575,14 @@ const listener_report *subscriber_multicast(const subscriber *self)
     return live_feed_report(self->live);
 }
 
+void subscriber_take_snapshot(subscriber *self)
+{
+    if (self->request == ASK_SNAPSHOT || self->phase == PHASE_FAILED)
+        return;
+    channel_cancel(self->owner, self);
+    start_snapshot(self);
+}
+
 bool subscriber_redirect(subscriber *self, const endpoints *owner, error *err)
 {
     if (strcmp(owner->requests, self->options.owner.requests) == 0 &&

@@ -98,5 +98,7 @@ int64_t subscriber_complete_until(const subscriber *self);
 int64_t subscriber_silence_us(const subscriber *self);
 /* How it stands with the topic's multicast; NULL if it knows of none. */
 const listener_report *subscriber_multicast(const subscriber *self);
+/* Has a table's subscriber leave its place and take a new snapshot, unless it is about to. */
+void subscriber_take_snapshot(subscriber *self);
 /* The owner has moved. */
 bool subscriber_redirect(subscriber *self, const endpoints *owner, error *err);

@@ -23,8 +23,10 @@ void staging_destroy(staging **self)
     *self = NULL;
 }
 
-staged_transaction *staging_find(const staging *self, const request *asked, uint64_t topic_id,
-                                 const char *producer)
+/* The transaction that this producer has open on the topic, over this connection: what still comes
+ * from one that it has lost must not mix with what it sends again. */
+static staged_transaction *find(const staging *self, const request *asked, uint64_t topic_id,
+                                const char *producer)
 {
     VECTOR_EACH (each, self->open) {
         staged_transaction *it = *each;
@@ -49,8 +51,8 @@ static void end_earlier_attempts(staging *self, uint64_t topic_id, const char *p
     }
 }
 
-staged_transaction *staging_begin(staging *self, const request *asked, const relation *target,
-                                  const char *producer, uint64_t first_seq)
+static staged_transaction *begin(staging *self, const request *asked, const relation *target,
+                                 const char *producer, uint64_t first_seq)
 {
     end_earlier_attempts(self, target->id, producer, first_seq);
     arena *memory = arena_new();
@@ -67,7 +69,7 @@ staged_transaction *staging_begin(staging *self, const request *asked, const rel
     return begun;
 }
 
-bool staging_has_room(const staging *self, error *err)
+static bool has_room(const staging *self, error *err)
 {
     const int64_t max_bytes = self->door->limits->max_transaction_bytes;
     int64_t bytes = 0;
@@ -79,6 +81,70 @@ bool staging_has_room(const staging *self, error *err)
                          "max_transaction_bytes (%" PRId64 ")",
                          max_bytes);
     return true;
+}
+
+static bool stage(request *asked, staged_transaction *open, const relation *target,
+                  const publication *part)
+{
+    const event_group *group = part->groups;
+    if (open->schema_version != target->schema_version)
+        return error_set(&asked->err, SQLSTATE_WRONG_STATE,
+                         "nothing was written, as %s was altered during the transaction",
+                         target->name);
+    if (part->seq != open->first_seq + open->numbers)
+        return error_set(&asked->err, SQLSTATE_SEQUENCE,
+                         "the transaction's next event is %" PRIu64 ", not %" PRIu64,
+                         open->first_seq + open->numbers, part->seq);
+    event_group kept = {.rows = batch_copy(group->rows, open->memory), .span = group->span};
+    if (group->own)
+        kept.own = arena_copy(open->memory, group->own, ((size_t)group->span + 7) / 8);
+    VECTOR_EACH (bad, group->unreadable)
+        ARENA_PUSH(open->memory, kept.unreadable,
+                   (rejection){bad->index, arena_strdup(open->memory, bad->reason), ""});
+    ARENA_PUSH(open->memory, open->groups, kept);
+    open->numbers += event_group_span(group);
+    return has_room(asked->door->staging, &asked->err);
+}
+
+/* After any trouble a sender starts again from the first event that is not acknowledged. */
+static staged_transaction *find_continued(const request *asked, const relation *target,
+                                          const publication *part)
+{
+    staging *self = asked->door->staging;
+    staged_transaction *open =
+        part->producer ? find(self, asked, target->id, part->producer) : NULL;
+    if (!open || part->seq >= open->first_seq + open->numbers)
+        return open;
+    staging_end(self, open);
+    return NULL;
+}
+
+bool staging_takes(request *asked, const relation *target, const publication *part)
+{
+    return map_flag(&asked->fields, "more") || map_flag(&asked->fields, "atomic") ||
+           find_continued(asked, target, part);
+}
+
+staged_transaction *staging_add(request *asked, const relation *target, const publication *part)
+{
+    staging *self = asked->door->staging;
+    if (part->seq == 0) {
+        error_fill(&asked->err, SQLSTATE_BAD_PARAMETER,
+                   "a transaction needs a \"producer\" and a \"seq\"");
+        return NULL;
+    }
+    staged_transaction *open = find_continued(asked, target, part);
+    if (!open)
+        open = begin(self, asked, target, part->producer, part->seq);
+    if (!stage(asked, open, target, part)) {
+        staging_end(self, open);
+        return NULL;
+    }
+    if (map_flag(&asked->fields, "more")) {
+        map_writer answer = request_reply(asked);
+        pack_bool(map_key(&answer, "staged"), true);
+    }
+    return open;
 }
 
 void staging_end(staging *self, staged_transaction *ended)

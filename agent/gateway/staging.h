@@ -8,7 +8,7 @@ typedef struct {
     slice peer;
     uint64_t topic_id;
     const char *producer;
-    uint64_t first_seq, events;
+    uint64_t first_seq, numbers;
     uint32_t schema_version;
     VECTOR(event_group) groups;
     arena *memory; /* holds the transaction and its batches */
@@ -18,13 +18,10 @@ typedef struct {
 staging *staging_new(gateway *door);
 void staging_destroy(staging **self);
 
-/* The transaction that this producer has open on the topic, over this connection: what still comes
- * from one that it has lost must not mix with what it sends again. */
-staged_transaction *staging_find(const staging *self, const request *asked, uint64_t topic_id,
-                                 const char *producer);
-staged_transaction *staging_begin(staging *self, const request *asked, const relation *target,
-                                  const char *producer, uint64_t first_seq);
-/* Whether all open transactions together fit max_transaction_bytes. */
-bool staging_has_room(const staging *self, error *err);
+/* Whether the request is a transaction, or part of one. */
+bool staging_takes(request *asked, const relation *target, const publication *part);
+/* Keeps the request's events with the earlier ones of its transaction, and answers it unless it is
+ * the last. A failure ends the transaction. */
+staged_transaction *staging_add(request *asked, const relation *target, const publication *part);
 void staging_end(staging *self, staged_transaction *ended);
 void staging_expire(staging *self);

@@ -2,6 +2,7 @@
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
+#include "base/sharding.h"
 #include "topics/directory.h"
 
 #define MAX_READ_BYTES (8 << 20)
@@ -17,17 +18,33 @@ static void pack_owner(buffer *out, const catalog *relations, const char *name)
     pack_member(out, &owner);
 }
 
+static void pack_place(map_writer *out, const partition *home, const relation *placed)
+{
+    const bool is_local = partition_owns(home, placed);
+    pack_owner(map_key(out, "owner"), home->catalog, is_local ? home->name : placed->partition);
+    pack_bool(map_key(out, "local"), is_local);
+}
+
 bool handle_describe(request *asked)
 {
     const partition *home = asked->door->home;
     const relation *named = request_relation(asked);
     if (!named)
         return false;
-    const bool is_local = partition_owns(home, named);
+    const relation *followed = catalog_followed(home->catalog, named);
     map_writer answer = request_reply(asked);
-    pack_relation(map_key(&answer, "relation"), catalog_followed(home->catalog, named));
-    pack_owner(map_key(&answer, "owner"), home->catalog, is_local ? home->name : named->partition);
-    pack_bool(map_key(&answer, "local"), is_local);
+    pack_relation(map_key(&answer, "relation"), followed);
+    if (!relation_is_sharded(followed)) {
+        pack_place(&answer, home, named);
+        return true;
+    }
+    pack_array(map_key(&answer, "shards"), followed->sharding.count);
+    for (uint32_t number = 0; number < followed->sharding.count; number++) {
+        const relation *shard = catalog_shard(home->catalog, followed, number);
+        map_writer place = map_begin(answer.out);
+        pack_uint(map_key(&place, "topic_id"), shard->id);
+        pack_place(&place, home, shard);
+    }
     return true;
 }
 

@@ -224,6 +224,7 @@ static void append(partition *self, topic *target, batch rows, const frame *enco
         return;
 
     rows.header = (batch_header){.topic_id = definition->id,
+                                 .shard = definition->sharding.number,
                                  .schema_version = definition->schema_version,
                                  .epoch = target->head.epoch,
                                  .seq = target->head.seq,

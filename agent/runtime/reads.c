@@ -104,6 +104,7 @@ bool read_batch(partition *self, const topic *source, uint64_t seq, log_record *
 void read_head(const partition *self, const topic *source, buffer *out)
 {
     const frame head = {.header = {.topic_id = source->definition->id,
+                                   .shard = source->definition->sharding.number,
                                    .schema_version = source->definition->schema_version,
                                    .epoch = source->head.epoch,
                                    .seq = source->head.seq,

@@ -9,6 +9,7 @@
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/validation.h"
 #include "base/value_text.h"
+#include "topics/parcel.h"
 
 uint32_t write_append_events(partition *self, topic *target, batch rows, const frame *encoded)
 {
@@ -41,7 +42,8 @@ typedef struct {
     const publication *events;
     arena *memory;
     publication_result *result;
-    uint64_t held;          /* how many of its first events the topic has already */
+    uint64_t held_numbers;  /* how many of its first numbers the topic has passed already */
+    uint64_t held;          /* and how many events have those */
     uint64_t index;         /* of the next event */
     uint64_t new_rejected;  /* among those not held */
     uint64_t first_commit;  /* of its producer */
@@ -49,11 +51,25 @@ typedef struct {
     int64_t system_time_us; /* by which periods are judged */
 } admission;
 
-static uint64_t count_events(const publication *events)
+static uint64_t count_numbers(const publication *events)
 {
     uint64_t count = 0;
     for (size_t at = 0; at < events->group_count; at++)
-        count += events->groups[at].rows->rows + events->groups[at].unreadable.count;
+        count += event_group_span(&events->groups[at]);
+    return count;
+}
+
+/* How many events have one of the first `numbers`. */
+static uint64_t count_events_within(const publication *events, uint64_t numbers)
+{
+    uint64_t count = 0;
+    for (const event_group *group = events->groups;
+         numbers > 0 && group < events->groups + events->group_count; group++) {
+        const uint64_t taken = MIN(numbers, event_group_span(group));
+        count += group->own ? own_count(group->own, (uint32_t)taken)
+                            : MIN(taken, group->rows->rows + group->unreadable.count);
+        numbers -= taken;
+    }
     return count;
 }
 
@@ -70,7 +86,8 @@ static bool check_sequence(admission *self, error *err)
         return error_set(err, SQLSTATE_SEQUENCE,
                          "producer \"%s\" sent event %" PRIu64 " to %s, but the next is %" PRIu64,
                          events->producer, events->seq, self->target->definition->name, expected);
-    self->held = expected - MIN(expected, events->seq);
+    self->held_numbers = expected - MIN(expected, events->seq);
+    self->held = count_events_within(events, self->held_numbers);
     self->first_commit = mark ? mark->first_commit : 0;
     self->first_time_us = mark ? mark->first_time_us : TIME_MAX;
     return true;
@@ -228,8 +245,8 @@ bool write_publication(partition *self, topic *target, const publication *events
     *result = (publication_result){0};
     if (!check_sequence(&it, err))
         return false;
-    const uint64_t count = count_events(events);
-    const bool has_news = count > it.held;
+    const uint64_t count = count_numbers(events);
+    const bool has_news = count > it.held_numbers;
     if (has_news && events->system_time_us && !check_system_time(&it, now_us, err))
         return false;
     if (has_news && (!write_has_room(self, target, false, err) ||
@@ -250,6 +267,23 @@ bool write_publication(partition *self, topic *target, const publication *events
     const producer_mark *mark = events->seq > 0 ? topic_producer(target, events->producer) : NULL;
     result->commit_time_us = mark ? mark->last_time_us : self->commit_time_us;
     return true;
+}
+
+bool write_check_part(partition *self, topic *target, const publication *events, arena *memory,
+                      error *err)
+{
+    const producer_mark *mark = topic_producer(target, events->producer);
+    if (events->seq + count_numbers(events) <= (mark ? mark->next_seq : 1))
+        return true;
+    const int64_t now_us = target->timeline ? timelines_now(self) : 0;
+    const admission it = {.home = self,
+                          .target = target,
+                          .events = events,
+                          .memory = memory,
+                          .system_time_us =
+                              events->system_time_us ? *events->system_time_us : now_us};
+    return (!events->system_time_us || check_system_time(&it, now_us, err)) &&
+           check_all_good(&it, err);
 }
 
 /* A column that an UPSERT leaves alone is NULL in its rows, so the table's changes are what must

@@ -11,7 +11,16 @@ typedef struct {
     batch *rows;
     const frame *encoded;      /* the same rows as a plain body, or NULL */
     rejection_list unreadable; /* by rising index, which counts the rows too */
+    /* For a shard: how many numbers are used up, and a bit for each that is one of these events'.
+     * 0 and NULL if each number is; NULL also if there are no events. */
+    uint32_t span;
+    const uint8_t *own;
 } event_group;
+
+static inline uint64_t event_group_span(const event_group *self)
+{
+    return self->span ? self->span : self->rows->rows + self->unreadable.count;
+}
 
 typedef struct {
     const char *producer; /* may be NULL */
@@ -33,6 +42,10 @@ typedef struct {
 /* Drops what the topic already holds, and refuses a gap (promise 2). */
 bool write_publication(partition *self, topic *target, const publication *events, arena *memory,
                        publication_result *result, error *err);
+
+/* Fails if the events, as part of a transaction, would make that fail now. Writes nothing. */
+bool write_check_part(partition *self, topic *target, const publication *events, arena *memory,
+                      error *err);
 
 typedef VECTOR(batch *) batch_list;
 

@@ -15,6 +15,11 @@
 #define LOGGED_PROGRESS_US (5 * SECOND_US)
 #define WAKE_MS 250
 
+typedef struct {
+    input_part events;
+    uint64_t digest; /* up to their end */
+} held_part;
+
 struct load {
     weir_publisher *publisher;
     const relation *topic;
@@ -22,12 +27,18 @@ struct load {
     clock_source *clock;
     arena *memory; /* for one call */
 
-    producer_mark mark;
+    producer_marks marks;
+    uint32_t checked_marks;
+    /* Events that only some shards hold. They are sent once all marks have shown that this is the
+     * same input, and are counted in `events` and `digest`. */
+    VECTOR(held_part) doubtful;
+    arena *doubtful_memory;
     uint64_t events; /* of the input so far, sent or left out */
     uint64_t digest;
     int64_t rejected_before; /* among those left out */
     int shown_rejections;
 
+    bool is_at_hand; /* all of the input is there to be read */
     bool keeps_runs;
     run_holder held; /* counted in `events` and `digest`, and not yet sent */
 
@@ -106,8 +117,8 @@ static void owner_rejected(void *context, uint64_t event, const char *reason)
 
 load *load_start(weir_publisher *publisher, const load_options *options, error *err)
 {
-    producer_mark mark = {.next_seq = 1};
-    if (options->producer && client_publisher_resume(publisher, &mark) != WEIR_OK) {
+    producer_marks marks = {1, {{.next_seq = 1}}};
+    if (options->producer && client_publisher_resume(publisher, &marks) != WEIR_OK) {
         client_failed(err);
         return NULL;
     }
@@ -117,13 +128,14 @@ load *load_start(weir_publisher *publisher, const load_options *options, error *
                    .options = *options,
                    .clock = clock_system(),
                    .memory = arena_new(),
-                   .mark = mark,
+                   .marks = marks,
+                   .doubtful_memory = arena_new(),
                    .on_terminal = isatty(STDERR_FILENO)};
     self->started_us = self->progress_us = clock_steady_us(self->clock);
     /* Live input is sent as it comes, since the end of a run may be long in coming. */
     const uint32_t batch_column = self->topic->options.batch_column;
-    self->keeps_runs = batch_column && !options->atomic && options->speed == 0 &&
-                       (options->input_bytes > 0 || options->is_sorted);
+    self->is_at_hand = options->speed == 0 && (options->input_bytes > 0 || options->is_sorted);
+    self->keeps_runs = batch_column && !options->atomic && self->is_at_hand;
     if (self->keeps_runs)
         self->held = run_holder_make(&self->topic->schema,
                                      (uint32_t)schema_find_id(&self->topic->schema, batch_column));
@@ -140,6 +152,7 @@ void load_destroy(load **self)
     if ((*self)->keeps_runs)
         run_holder_free(&(*self)->held);
     arena_destroy(&(*self)->memory);
+    arena_destroy(&(*self)->doubtful_memory);
     free(*self);
     *self = NULL;
 }
@@ -162,29 +175,56 @@ static input_part take_events(input_part *rest, uint32_t count, arena *memory)
     return head;
 }
 
+/* By every shard; and by the one that is furthest. */
 static uint64_t events_held(const load *self)
 {
-    return self->mark.next_seq - 1;
+    return self->marks.shards[0].next_seq - 1;
+}
+
+static uint64_t events_begun(const load *self)
+{
+    return self->marks.shards[self->marks.count - 1].next_seq - 1;
 }
 
 static bool other_input(const load *self, error *err)
 {
     return error_set(err, SQLSTATE_SEQUENCE,
-                     "producer \"%s\" has already published %" PRIu64
+                     "producer \"%s\" has already published %s%" PRIu64
                      " rows to %s, and this input does not start with them; "
                      "give the same input and options again, or use another --producer",
-                     self->options.producer, events_held(self), self->topic->name);
+                     self->options.producer,
+                     events_held(self) < events_begun(self) ? "some of " : "", events_begun(self),
+                     self->topic->name);
 }
 
-static bool skip_held(load *self, input_part *events, error *err)
+static void keep_doubtful(load *self, const input_part *events)
 {
-    uint32_t count = (uint32_t)MIN(events_held(self) - self->events, input_part_events(events));
-    input_part held = take_events(events, count, self->memory);
-    self->digest = digest_events(self->digest, &held);
+    arena *memory = self->doubtful_memory;
+    held_part kept = {{.rows = batch_copy(events->rows, memory)}, self->digest};
+    VECTOR_EACH (bad, events->rejected)
+        ARENA_PUSH(memory, kept.events.rejected,
+                   (rejection){bad->index, arena_strdup(memory, bad->reason),
+                               arena_strdup(memory, bad->raw)});
+    ARENA_PUSH(memory, self->doubtful, kept);
+}
+
+/* Takes the events up to the next shard's mark, and compares their digest once it is there. */
+static bool pass_held(load *self, input_part *events, error *err)
+{
+    while (self->marks.shards[self->checked_marks].next_seq - 1 == self->events)
+        self->checked_marks++;
+    const producer_mark *mark = &self->marks.shards[self->checked_marks];
+    const uint64_t end = mark->next_seq - 1;
+    const uint32_t count = (uint32_t)MIN(end - self->events, input_part_events(events));
+    const input_part passed = take_events(events, count, self->memory);
+    self->digest = digest_events(self->digest, &passed);
+    if (self->events < events_held(self))
+        self->rejected_before += (int64_t)passed.rejected.count;
+    else
+        keep_doubtful(self, &passed);
     self->events += count;
-    self->rejected_before += (int64_t)held.rejected.count;
-    return self->events < events_held(self) ||
-           (self->mark.has_digest && self->mark.digest == self->digest) || other_input(self, err);
+    return self->events < end || (mark->has_digest && mark->digest == self->digest) ||
+           other_input(self, err);
 }
 
 static bool admit(load *self, const input_part *events, error *err)
@@ -202,16 +242,32 @@ static bool admit(load *self, const input_part *events, error *err)
     return true;
 }
 
-/* They are the last that were admitted. */
-static bool send_admitted(load *self, const input_part *events, error *err)
+static bool send_with_digest(load *self, const input_part *events, uint64_t digest, error *err)
 {
     publish_options options = {.rejected = &events->rejected,
                                .has_digest = self->options.producer != NULL,
-                               .digest = self->digest,
+                               .digest = digest,
                                .more = self->options.atomic,
+                               .expects_more = self->is_at_hand,
                                .system_time_us = self->options.system_time_us};
     return client_publish_batch(self->publisher, events->rows, &options) >= WEIR_OK ||
            client_failed(err);
+}
+
+/* They are the last that were admitted. */
+static bool send_admitted(load *self, const input_part *events, error *err)
+{
+    return send_with_digest(self, events, self->digest, err);
+}
+
+static bool send_doubtful(load *self, error *err)
+{
+    VECTOR_EACH (each, self->doubtful)
+        if (!send_with_digest(self, &each->events, each->digest, err))
+            return false;
+    memset(&self->doubtful, 0, sizeof self->doubtful);
+    arena_reset(self->doubtful_memory);
+    return true;
 }
 
 static bool publish(load *self, const input_part *events, error *err)
@@ -294,8 +350,10 @@ bool load_send(load *self, input_part events, error *err)
 {
     arena_reset(self->memory);
     show_progress(self);
-    if (self->events < events_held(self) && !skip_held(self, &events, err))
-        return false;
+    while (self->events < events_begun(self) && input_part_events(&events) > 0)
+        if (!pass_held(self, &events, err) ||
+            (self->events == events_begun(self) && !send_doubtful(self, err)))
+            return false;
     if (input_part_events(&events) == 0)
         return true;
     if (self->keeps_runs)
@@ -306,7 +364,7 @@ bool load_send(load *self, input_part events, error *err)
 
 bool load_complete(load *self, error *err)
 {
-    if (self->events < events_held(self))
+    if (self->events < events_begun(self))
         return other_input(self, err);
     if (!self->options.atomic || self->events == events_held(self))
         return true;
@@ -355,13 +413,14 @@ int64_t load_summarise(load *self)
         buffer_append_string(&commit, ", last commit at ");
         datetime_format(TYPE_TIMESTAMPTZ, totals.commit_time_us, false, &commit);
     }
-    command_note("published %s to %s%s", rows_text(self, totals.accepted), self->topic->name,
-                 buffer_string(&commit));
+    command_note("published %s to %s%s", rows_text(self, totals.accepted - totals.duplicates),
+                 self->topic->name, buffer_string(&commit));
     buffer_free(&commit);
 
-    if (events_held(self) > 0 && self->events >= events_held(self))
-        command_note("skipped %s that producer \"%s\" had sent before",
-                     rows_text(self, (int64_t)events_held(self)), self->options.producer);
+    const int64_t skipped = (int64_t)events_held(self) + totals.duplicates;
+    if (self->options.producer && skipped > 0 && self->events >= events_begun(self))
+        command_note("skipped %s that producer \"%s\" had sent before", rows_text(self, skipped),
+                     self->options.producer);
     if (totals.overwritten > 0)
         command_note("%s overwrote a row with the same key from this load",
                      rows_text(self, totals.overwritten));

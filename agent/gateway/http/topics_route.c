@@ -207,6 +207,8 @@ static void send_part(upload *self, const input_part *part)
     /* A bad row ends a transaction, which the owner then refuses. */
     if (self->is_atomic && !self->has_read_all && part->rejected.count == 0)
         pack_bool(map_key(&fields, "more"), true);
+    else if (self->is_atomic)
+        pack_bool(map_key(&fields, "atomic"), true);
     pack_rejections(self, part->rejected, map_key(&fields, "rejected"));
 
     self->part_start = self->events;

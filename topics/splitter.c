@@ -1,0 +1,288 @@
+#include "topics/splitter.h"
+
+#include <inttypes.h>
+
+#include "base/row_buffer.h"
+#include "base/sharding.h"
+
+/* For one shard, as for a part of a CSV file; and for all together. */
+#define FULL_ROWS (4 * BATCH_ROWS)
+#define FULL_BYTES BATCH_BYTES
+#define FULL_TOTAL_BYTES (16 << 20)
+/* An event that has no key must go to the same shard each time that it is sent. */
+#define SHARD_OF_UNREADABLE 0
+#define NO_SHARD UINT32_MAX
+
+typedef struct {
+    row_buffer rows;
+    buffer own;
+} pile;
+
+struct splitter {
+    splitter_options options;
+    pile *piles;
+    uint32_t count;
+    arena *scratch;
+
+    /* What has gathered. */
+    uint32_t span;
+    rejection_list unreadable;
+    arena *memory;         /* of those */
+    parcel_options latest; /* of the last batch */
+    int64_t system_time_us;
+
+    bool is_in_transaction;
+    uint32_t transaction_shard, transaction_span;
+};
+
+splitter *splitter_new(const splitter_options *options)
+{
+    splitter *self = NEW(splitter);
+    self->options = *options;
+    self->count = options->whole->sharding.count;
+    self->piles = memory_zeroed(self->count * sizeof(pile));
+    for (uint32_t shard = 0; shard < self->count; shard++)
+        self->piles[shard].rows = row_buffer_make(options->fields);
+    self->scratch = arena_new();
+    self->memory = arena_new();
+    return self;
+}
+
+void splitter_destroy(splitter **self_pointer)
+{
+    splitter *self = *self_pointer;
+    if (!self)
+        return;
+    for (uint32_t shard = 0; shard < self->count; shard++) {
+        row_buffer_free(&self->piles[shard].rows);
+        buffer_free(&self->piles[shard].own);
+    }
+    free(self->piles);
+    arena_destroy(&self->scratch);
+    arena_destroy(&self->memory);
+    free(self);
+    *self_pointer = NULL;
+}
+
+static void mark_own(pile *self, uint32_t place)
+{
+    ((uint8_t *)self->own.data)[place / 8] |= (uint8_t)(1U << place % 8);
+}
+
+static void widen(splitter *self, uint32_t events)
+{
+    self->span += events;
+    const size_t bytes = ((size_t)self->span + 7) / 8;
+    for (pile *each = self->piles; each < self->piles + self->count; each++) {
+        const size_t added = bytes - each->own.size;
+        memset(buffer_reserve(&each->own, added), 0, added);
+        each->own.size = bytes;
+    }
+}
+
+static void mark_rows(pile *piles, const uint32_t *shard_of, uint32_t rows, uint32_t first_place)
+{
+    for (uint32_t row = 0; row < rows; row++)
+        mark_own(&piles[shard_of[row]], first_place + row);
+}
+
+static void keep_unreadable(splitter *self, const rejection *bad, uint32_t place)
+{
+    mark_own(&self->piles[SHARD_OF_UNREADABLE], place);
+    ARENA_PUSH(self->memory, self->unreadable,
+               (rejection){place, arena_strdup(self->memory, bad->reason),
+                           bad->raw ? arena_strdup(self->memory, bad->raw) : NULL});
+}
+
+static void deal(splitter *self, const batch *rows, rejection_list unreadable)
+{
+    const uint32_t first = self->span;
+    arena_reset(self->scratch);
+    widen(self, rows->rows + (uint32_t)unreadable.count);
+    const uint32_t *shard_of =
+        rows->rows > 0 ? shards_of_rows(self->options.whole, rows, self->scratch) : NULL;
+    uint32_t row = 0, passed = 0;
+    VECTOR_EACH (bad, unreadable) {
+        const uint32_t before = bad->index - passed - row;
+        if (before > 0)
+            mark_rows(self->piles, shard_of + row, before, first + row + passed);
+        keep_unreadable(self, bad, first + bad->index);
+        row += before;
+        passed++;
+    }
+    if (rows->rows == 0)
+        return;
+    mark_rows(self->piles, shard_of + row, rows->rows - row, first + row + passed);
+    const shard_rows *lists = shards_list_rows(shard_of, rows->rows, self->count, self->scratch);
+    for (uint32_t shard = 0; shard < self->count; shard++)
+        row_buffer_gather(&self->piles[shard].rows, rows, lists[shard].rows, lists[shard].count);
+}
+
+static bool is_full(const splitter *self)
+{
+    size_t total_bytes = arena_bytes(self->memory);
+    bool has_full_pile = total_bytes >= FULL_BYTES;
+    for (const pile *each = self->piles; each < self->piles + self->count; each++) {
+        const size_t bytes = row_buffer_bytes(&each->rows);
+        has_full_pile |= each->rows.all.rows >= FULL_ROWS || bytes >= FULL_BYTES;
+        total_bytes += bytes + each->own.size;
+    }
+    return has_full_pile || total_bytes >= FULL_TOTAL_BYTES;
+}
+
+static parcel pack_pile(splitter *self, uint32_t shard, parcel_options options, uint32_t span)
+{
+    const pile *from = &self->piles[shard];
+    batch *rows = batch_slice(&from->rows.all, 0, from->rows.all.rows, self->scratch);
+    rows->header = (batch_header){.topic_id = relation_shard_id(self->options.whole, shard),
+                                  .shard = shard,
+                                  .schema_version = self->options.whole->schema_version,
+                                  .watermark_us = WATERMARK_NONE};
+    if (shard == SHARD_OF_UNREADABLE)
+        options.rejected = &self->unreadable;
+    parcel packed = parcel_pack(rows, &options, self->options.compressed >> shard & 1);
+    parcel_spread(&packed, span, buffer_slice(&from->own));
+    return packed;
+}
+
+/* From their places in the span to their indexes among the events of their shard. */
+static void index_unreadable(splitter *self)
+{
+    const uint8_t *own = (const uint8_t *)self->piles[SHARD_OF_UNREADABLE].own.data;
+    uint32_t bytes = 0, before = 0;
+    VECTOR_EACH (bad, self->unreadable) {
+        before += own_count(own + bytes, (bad->index / 8 - bytes) * 8);
+        bytes = bad->index / 8;
+        bad->index = before + own_count(own + bytes, bad->index % 8);
+    }
+}
+
+static void clear(splitter *self)
+{
+    for (pile *each = self->piles; each < self->piles + self->count; each++) {
+        row_buffer_truncate(&each->rows, 0);
+        each->own.size = 0;
+    }
+    self->span = 0;
+    self->unreadable = (rejection_list){0};
+    arena_reset(self->memory);
+}
+
+static bool has_events(const splitter *self, uint32_t shard)
+{
+    return self->piles[shard].rows.all.rows > 0 ||
+           (shard == SHARD_OF_UNREADABLE && self->unreadable.count > 0);
+}
+
+static shipment pack_all(splitter *self, parcel_options options, bool is_for_all)
+{
+    shipment packed = shipment_make(self->count);
+    index_unreadable(self);
+    for (uint32_t shard = 0; shard < self->count; shard++)
+        packed.parts[shard] = is_for_all || has_events(self, shard)
+                                  ? pack_pile(self, shard, options, self->span)
+                                  : (parcel){.span = self->span};
+    clear(self);
+    return packed;
+}
+
+bool splitter_has_loose_events(const splitter *self)
+{
+    return self->span > 0 && !self->is_in_transaction;
+}
+
+void splitter_flush(splitter *self, shipment_list *out)
+{
+    if (splitter_has_loose_events(self))
+        VECTOR_PUSH(*out, pack_all(self, self->latest, self->options.shares_numbers));
+}
+
+/* A shard checks what it stages, so none commits what another would refuse. */
+static void ship_import(splitter *self, bool is_last, shipment_list *out)
+{
+    parcel_options options = self->latest;
+    options.more = true;
+    if (self->span > 0)
+        VECTOR_PUSH(*out, pack_all(self, options, true));
+    if (!is_last)
+        return;
+    options.more = false;
+    shipment end = pack_all(self, options, true);
+    end.waits = true;
+    VECTOR_PUSH(*out, end);
+}
+
+/* The other shards pass its numbers only once it is committed: if it fails, those are free. */
+static void ship_transaction(splitter *self, bool is_last, shipment_list *out)
+{
+    const uint32_t chosen = self->transaction_shard;
+    if (chosen == NO_SHARD)
+        return;
+    shipment part = shipment_make(self->count);
+    part.parts[chosen] = pack_pile(self, chosen, self->latest, self->span);
+    VECTOR_PUSH(*out, part);
+    self->transaction_span += self->span;
+    clear(self);
+    if (!is_last)
+        return;
+    const parcel_options mark = {.has_digest = self->latest.has_digest,
+                                 .digest = self->latest.digest};
+    shipment rest = shipment_make(self->count);
+    rest.waits = self->options.shares_numbers;
+    for (uint32_t shard = 0; shard < self->count; shard++)
+        if (shard != chosen)
+            rest.parts[shard] = rest.waits ? pack_pile(self, shard, mark, self->transaction_span)
+                                           : (parcel){.span = self->transaction_span};
+    VECTOR_PUSH(*out, rest);
+}
+
+static bool check_transaction(splitter *self, error *err)
+{
+    if (self->unreadable.count > 0)
+        return error_set(err, SQLSTATE_DATA,
+                         "nothing was written, as the transaction has a bad event: %s",
+                         self->unreadable.items[0].reason);
+    for (uint32_t shard = 0; !self->latest.system_time_us && shard < self->count; shard++) {
+        if (!has_events(self, shard) || shard == self->transaction_shard)
+            continue;
+        if (self->transaction_shard != NO_SHARD)
+            return error_set(err, SQLSTATE_UNSUPPORTED,
+                             "an atomic batch has to keep to one shard, and this one has events "
+                             "for shards %" PRIu32 " and %" PRIu32 " of %s, so none is stored; "
+                             "make a batch for each value of shard_by, or number the events with "
+                             "a producer, so that a second try adds only what is missing",
+                             self->transaction_shard, shard, self->options.whole->name);
+        self->transaction_shard = shard;
+    }
+    return true;
+}
+
+bool splitter_add(splitter *self, const batch *rows, const parcel_options *options,
+                  shipment_list *out, error *err)
+{
+    if (!self->is_in_transaction && (options->more || options->is_atomic)) {
+        splitter_flush(self, out);
+        self->is_in_transaction = true;
+        self->transaction_shard = NO_SHARD;
+        self->transaction_span = 0;
+    }
+    deal(self, rows, options->rejected ? *options->rejected : (rejection_list){0});
+    self->latest = *options;
+    self->latest.rejected = NULL;
+    if (options->system_time_us) {
+        self->system_time_us = *options->system_time_us;
+        self->latest.system_time_us = &self->system_time_us;
+    }
+    if (!self->is_in_transaction) {
+        if (is_full(self))
+            splitter_flush(self, out);
+        return true;
+    }
+    if (!check_transaction(self, err))
+        return false;
+    self->is_in_transaction = options->more;
+    self->latest.is_atomic = !options->more;
+    if (!options->more || is_full(self))
+        (options->system_time_us ? ship_import : ship_transaction)(self, !options->more, out);
+    return true;
+}
