@@ -66,8 +66,8 @@ static bool note_listener(multicast_station *self, const listener_report *report
         return false;
     if (at == self->listeners.count)
         VECTOR_PUSH(self->listeners,
-                    (listener){.number = ++self->listeners_ever, .holder = holder});
-    listener *known = &self->listeners.items[at];
+                    (station_listener){.number = ++self->listeners_ever, .holder = holder});
+    station_listener *known = &self->listeners.items[at];
     self->tuned = self->tuned - known->report.is_tuned + report->is_tuned;
     known->report = *report;
     known->heard_us = clock_steady_us(self->host.clock);

@@ -12,14 +12,14 @@ typedef struct {
     int64_t number; /* counts the topic's listeners, whose ids are their own secret */
     uint64_t holder;
     int64_t heard_us;
-} listener;
+} station_listener;
 
 /* Others only read it. */
 typedef struct {
     platform host;
     uint64_t topic_id;
     net_group group; /* its address is 0 if this agent has none */
-    VECTOR(listener) listeners;
+    VECTOR(station_listener) listeners;
     size_t tuned;
     int64_t listeners_ever;
     VECTOR(uint64_t) holders; /* the users who were given the present key */

@@ -40,7 +40,7 @@ static void pack_station(map_writer *row, const multicast_station *station, aren
         pack_string(map_key(row, "error"), station->trouble.message);
 }
 
-static void pack_listener(map_writer *row, const listener *known)
+static void pack_listener(map_writer *row, const station_listener *known)
 {
     const listener_report *report = &known->report;
     pack_int(map_key(row, "listener"), known->number);

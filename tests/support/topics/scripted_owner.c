@@ -113,7 +113,11 @@ static void answer_read(scripted_owner *self, map_reader *request, map_writer *a
     while (first < self->batch_ends.count && self->batch_ends.items[first] <= seq)
         first++;
     size_t count = MIN(self->batch_ends.count - first, self->batches_per_read);
+    const uint64_t until = (uint64_t)map_int_or(request, "until", INT64_MAX);
+    while (count > 1 && self->batch_ends.items[first + count - 2] >= until)
+        count--;
     self->reads++;
+    self->batches_read += count;
     pack_uint(map_key(answer, "epoch"), self->epoch);
     pack_uint(map_key(answer, "seq"), seq);
     pack_bytes(map_key(answer, "head"), encode_head(self));
@@ -121,6 +125,17 @@ static void answer_read(scripted_owner *self, map_reader *request, map_writer *a
     for (size_t at = first; at < first + count; at++)
         pack_bytes(answer->out, encode(self, at > 0 ? self->batch_ends.items[at - 1] : 1,
                                        self->batch_ends.items[at]));
+}
+
+static void answer_listen(scripted_owner *self, map_reader *request, map_writer *answer)
+{
+    listener_report report;
+    assert_ok(listener_report_read(request, &report), request->err);
+    multicast_station *station = publisher_station(self->outlet, SCRIPTED_TOPIC_ID);
+    if (station) {
+        const multicast_offer offer = multicast_station_listen(station, &report, self->holder);
+        multicast_offer_pack(&offer, answer);
+    }
 }
 
 /* As a table, the topic has a row for each event. */
@@ -211,6 +226,8 @@ static bool answer_request(scripted_owner *self, slice body, buffer *out, error 
     bool ok = true;
     if (strcmp(op, "read") == 0)
         answer_read(self, &request, &answer);
+    else if (strcmp(op, "listen") == 0)
+        answer_listen(self, &request, &answer);
     else if (strcmp(op, "snapshot") == 0)
         answer_snapshot(self, &answer);
     else if (strcmp(op, "fetch") == 0)

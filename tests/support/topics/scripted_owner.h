@@ -19,11 +19,13 @@ typedef struct {
 
     uint64_t first_retained;
     size_t batches_per_read;
+    uint64_t holder;     /* the user that `listen` comes from; the test adds the station */
     const char *refusal; /* a SQLSTATE for `refuse_percent` of requests */
     unsigned refuse_percent;
     bool is_mute; /* takes requests, and answers none */
     rng chance;
 
+    size_t batches_read;
     size_t requests, reads, open_cursors;
     uint64_t cursor, snapshot_next, snapshot_end;
     VECTOR(int64_t) staged;
