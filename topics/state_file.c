@@ -194,7 +194,7 @@ static bool read_header(state_reader *self, const char *kind, uint32_t max_versi
     if (memcmp(header->magic, MAGIC, sizeof header->magic) != 0 ||
         header->checksum != header_checksum(header))
         return damaged(self, "its header is not that of a state file");
-    if (strncmp(header->kind, kind, sizeof header->kind) != 0)
+    if (kind && strncmp(header->kind, kind, sizeof header->kind) != 0)
         return error_set(&self->failure, SQLSTATE_DAMAGED, "%s holds a %.*s, not a %s", self->path,
                          (int)sizeof header->kind, header->kind, kind);
     if (header->format_version != FORMAT_VERSION || header->version > max_version)
@@ -324,4 +324,14 @@ void state_reader_destroy(state_reader **self)
     free((*self)->path);
     free(*self);
     *self = NULL;
+}
+
+bool state_file_check(disk *storage, const char *path, error *err)
+{
+    state_reader *file = state_reader_new(storage, path, NULL, UINT32_MAX, err);
+    while (file && file->next_block_offset < file->header.file_bytes && read_block(file))
+        continue;
+    const bool ok = file && state_reader_check(file, err);
+    state_reader_destroy(&file);
+    return ok;
 }

@@ -37,3 +37,6 @@ void state_reader_fail(state_reader *self, const char *reason);
 /* Whether all is well so far. The error names the file and the offset. */
 bool state_reader_check(const state_reader *self, error *err);
 void state_reader_destroy(state_reader **self);
+
+/* Reads a file of any kind to its end, for its checksums alone. */
+bool state_file_check(disk *storage, const char *path, error *err);
