@@ -9,7 +9,6 @@
 #define MAX_SILENT_REPLIES 2
 /* After a fall-back, how long multicast must arrive before it is trusted again. */
 #define PROBATION_US (2 * SECOND_US)
-/* Anybody can send a piece that seems to have a new key, so requests have a least distance. */
 #define LEAST_ASK_GAP_US (100 * MILLISECOND_US)
 #define SPREAD_A_LISTENER_US (2 * MILLISECOND_US)
 #define MAX_SPREAD_LISTENERS 500
@@ -24,7 +23,7 @@ struct multicast_receiver {
     listener_report report;
 
     bool is_asking, has_news; /* the owner should hear from it soon */
-    int64_t asked_us;
+    int64_t asked_us, prompted_us;
     multicast_offer offer;
     bool is_offer_new; /* it has yet to be acted on */
 
@@ -57,7 +56,8 @@ multicast_receiver *multicast_receiver_new(const platform *host, channel *owner,
     self->report.id = clock_random(host->clock);
     TERMS_SET(self->report.name, own_name);
     self->has_news = true;
-    self->asked_us = self->heard_us = self->silent_reply_us = now_us(self) - SILENCE_US;
+    self->asked_us = self->prompted_us = now_us(self) - LISTEN_PERIOD_US;
+    self->heard_us = self->silent_reply_us = now_us(self) - SILENCE_US;
     return self;
 }
 
@@ -227,10 +227,14 @@ static void take_piece(multicast_receiver *self, slice piece)
 {
     const uint64_t expected = self->opener.next;
     const piece_verdict verdict = piece_open(&self->opener, piece, &self->content);
-    self->has_news |= verdict == PIECE_OTHER_KEY;
+    const int64_t now = now_us(self);
+    /* Anybody can send a piece that seems to have a new key, so few of them lead to a request. */
+    if (verdict == PIECE_OTHER_KEY && now >= self->prompted_us + LISTEN_PERIOD_US) {
+        self->prompted_us = now;
+        self->has_news = true;
+    }
     if (verdict != PIECE_OPENED)
         return;
-    const int64_t now = now_us(self);
     if (now - self->heard_us >= SILENCE_US)
         self->heard_since_us = now;
     self->heard_us = now;

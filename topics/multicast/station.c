@@ -2,6 +2,7 @@
 
 #define RETRY_US SECOND_US
 #define SWEEP_US SECOND_US
+#define MAX_UNHEARD_SWEEPS 10
 
 multicast_station *multicast_station_new(const platform *host, uint64_t topic_id,
                                          const net_group *group)
@@ -21,6 +22,7 @@ static void close_sender(multicast_station *self)
 {
     multicast_sender_destroy(&self->sender);
     self->holders.count = 0;
+    self->unheard_sweeps = 0;
 }
 
 void multicast_station_destroy(multicast_station **self)
@@ -144,13 +146,24 @@ void multicast_station_send(multicast_station *self, slice frame)
         multicast_sender_add(self->sender, frame);
 }
 
+static bool is_unheard(const multicast_station *self)
+{
+    VECTOR_EACH (each, self->listeners)
+        if (each->report.is_tuned && each->report.state != LISTENER_FALLBACK)
+            return false;
+    return self->tuned > 0;
+}
+
+/* If nobody hears, the fault may be here: a socket does not outlive its interface, and never says
+ * so. The next `listen` opens another. */
 static void sweep(multicast_station *self, int64_t now_us)
 {
     self->sweep_us = now_us + SWEEP_US;
     for (size_t at = self->listeners.count; at-- > 0;)
         if (now_us - self->listeners.items[at].heard_us > LISTEN_LEASE_US)
             forget_listener(self, at);
-    if (self->listeners.count == 0)
+    self->unheard_sweeps = is_unheard(self) ? self->unheard_sweeps + 1 : 0;
+    if (self->listeners.count == 0 || self->unheard_sweeps == MAX_UNHEARD_SWEEPS)
         close_sender(self);
 }
 

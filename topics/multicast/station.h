@@ -29,6 +29,7 @@ typedef struct {
     int64_t key_changes;
     error trouble; /* why there is no sender; its message is empty if nothing is wrong */
     int64_t retry_us, sweep_us;
+    int unheard_sweeps; /* in a row, at which all who had joined had fallen back */
 } multicast_station;
 
 multicast_station *multicast_station_new(const platform *host, uint64_t topic_id,

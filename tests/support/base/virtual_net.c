@@ -213,8 +213,10 @@ static net_socket *open_group(net *face, net_role role, const net_group *group,
 static bool transmit(virtual_network *self, route *way, net_socket *to, slice label, slice body)
 {
     packet_queue *queue = to == way->dialer ? &way->to_dialer : &way->to_listener;
+    net_socket *from = to == way->dialer ? way->listener : way->dialer;
     to->has_stalled |= to->is_group && to->owner->is_deaf;
-    if (to->has_stalled)
+    from->has_stalled |= from->is_group && from->owner->is_deaf;
+    if (to->has_stalled || from->has_stalled)
         return false;
     if (queue->count >= (to->role == NET_SUBSCRIBER ? MAX_QUEUED_LIVE : MAX_QUEUED_REQUESTS))
         return false;

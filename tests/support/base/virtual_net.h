@@ -29,8 +29,8 @@ int64_t virtual_network_next_us(virtual_network *self);
 net *virtual_net_new(virtual_network *network);
 /* For multicast, which does not reach the host that has the group's source. At first it is 0. */
 void virtual_net_set_address(net *self, uint32_t address);
-/* While it is deaf, no multicast reaches it. As with OpenPGM, a socket that has lost a message that
- * way never delivers again. */
+/* While it is deaf, no multicast reaches or leaves it. As with OpenPGM, a socket that has lost a
+ * message that way never works again. */
 void virtual_net_set_deaf(net *self, bool is_deaf);
 /* Whether wait() would return at once. Like wait(), it takes note of changed links. */
 bool virtual_net_poll(net *self);

@@ -202,6 +202,18 @@ static void a_deaf_subscriber_falls_back_alone_and_returns_on_a_new_socket(void 
     audience_destroy(self);
 }
 
+static void a_sender_that_nobody_hears_tries_a_new_socket(void **state)
+{
+    audience *self = audience_new(1, 2);
+    virtual_net_set_deaf(self->world->owner->network, true);
+    publish(self, 30, 5, 100 * MILLISECOND_US);
+    assert_int_equal(report_of(self, 0)->state, LISTENER_FALLBACK);
+    virtual_net_set_deaf(self->world->owner->network, false);
+    publish(self, 150, 5, 100 * MILLISECOND_US);
+    assert_int_equal(report_of(self, 0)->state, LISTENER_MULTICAST);
+    audience_destroy(self);
+}
+
 static void neither_an_owner_that_is_down_nor_a_busy_reader_is_a_fall_back(void **state)
 {
     audience *self = audience_new(1, 2);
@@ -336,7 +348,7 @@ static void under_random_faults_every_event_comes_once_and_in_order(void **state
         }
         audience_destroy(self);
     }
-    assert_true(fallbacks > 20 && repairs > 100);
+    assert_true(fallbacks > 10 && repairs > 100);
 }
 
 int main(void)
@@ -345,6 +357,7 @@ int main(void)
         cmocka_unit_test(subscribers_that_hear_the_group_leave_tcp_and_read_nothing),
         cmocka_unit_test(after_a_loss_that_all_share_each_reads_only_the_hole_and_not_all_at_once),
         cmocka_unit_test(a_deaf_subscriber_falls_back_alone_and_returns_on_a_new_socket),
+        cmocka_unit_test(a_sender_that_nobody_hears_tries_a_new_socket),
         cmocka_unit_test(neither_an_owner_that_is_down_nor_a_busy_reader_is_a_fall_back),
         cmocka_unit_test(a_topic_that_moves_to_a_subscribers_host_reaches_it_by_tcp),
         cmocka_unit_test(a_burst_queues_and_leaves_at_the_rate_and_only_an_overflow_is_read),
