@@ -59,10 +59,11 @@
 #define SQLSTATE_NO_FILE "58P01"
 #define SQLSTATE_DAMAGED "XX001"
 /* Weir's own class. */
-#define SQLSTATE_GAP "WE001"         /* events were lost or expired unread */
-#define SQLSTATE_SEQUENCE "WE002"    /* a producer skipped numbers */
-#define SQLSTATE_WRONG_AGENT "WE003" /* another agent owns the topic */
-#define SQLSTATE_LOADING "WE004"     /* a mirror is not live yet */
+#define SQLSTATE_GAP "WE001"            /* events were lost or expired unread */
+#define SQLSTATE_SEQUENCE "WE002"       /* a producer skipped numbers */
+#define SQLSTATE_WRONG_AGENT "WE003"    /* another agent owns the topic */
+#define SQLSTATE_LOADING "WE004"        /* a mirror is not live yet */
+#define SQLSTATE_PARTLY_WRITTEN "WE005" /* some shards have committed, and others not */
 
 typedef struct {
     char code[6];

@@ -5,14 +5,16 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/eraser.h"
 #include "agent/gateway/placement.h"
+#include "agent/gateway/shards/share.h"
 #include "agent/gateway/transactions/requests.h"
 #include "agent/runtime/erasure.h"
+#include "sql/plan/shards/pins.h"
 
 typedef struct {
     invocation call;
     const write_plan *how;
     relation *target;
-    query *source;
+    query *source; /* NULL if `rows` came with the request */
     batch_list rows;
     bool is_insert;
     bool reads_target;   /* outside a transaction */
@@ -82,8 +84,20 @@ static bool buffer_rows(request *asked, const writing *self, transaction *within
     return *returned || !self->how->returning;
 }
 
+static bool answer_share(request *asked, const writing *self, uint64_t count, const batch *returned)
+{
+    slice encoded = share_encode(returned, returned->schema, self->call.memory);
+    map_writer answer = request_reply(asked);
+    pack_uint(map_key(&answer, "count"), count);
+    share_pack_frames(map_key(&answer, "returned"), &(frame_list){&encoded, 1, 1}, 0,
+                      returned->rows > 0);
+    return true;
+}
+
 static bool answer_returned(request *asked, writing *self, uint64_t count, const batch *returned)
 {
+    if (returned && relation_is_shard(self->target))
+        return answer_share(asked, self, count, returned);
     if (!returned || !self->call.wants_cursor) {
         answer_count(asked, count);
         return true;
@@ -131,6 +145,10 @@ static bool finish(request *asked, writing *self)
     asked->has_taken_effect = true;
     if (self->how->erases)
         return finish_erasing(asked, self, target);
+    /* At the commit it may be too late, as other shards have theirs. */
+    if (relation_is_shard(self->target) && transaction_of(asked) &&
+        !write_has_room(home, target, self->how->deletes, &asked->err))
+        return false;
     if (transaction_of(asked))
         return finish_in_transaction(asked, self, transaction_of(asked));
     if (self->how->returning)
@@ -149,6 +167,8 @@ static bool step_writing(request *asked, void *state)
     writing *self = state;
     arena *memory = self->call.memory;
     const int64_t max_bytes = asked->door->limits->max_transaction_bytes;
+    if (!self->source)
+        return finish(asked, self);
     for (;;) {
         const batch *rows;
         const query_status status = query_next(self->source, &rows, &asked->err);
@@ -184,10 +204,51 @@ static const write_plan *plan_call(request *asked, const invocation *call)
                                            call->memory, &asked->err);
 }
 
+static bool start_source(request *asked, writing *self, batch_list proposed)
+{
+    gateway *door = asked->door;
+    const write_plan *how = self->how;
+    transaction *within = transaction_of(asked);
+    arena *memory = self->call.memory;
+    error *err = &asked->err;
+    if (how->rows == how->proposed) {
+        self->rows = proposed;
+        return true;
+    }
+    if (how->proposed) {
+        const batch *all =
+            batch_concatenate(&how->proposed->root->schema, proposed.items, proposed.count, memory);
+        self->source = within ? transaction_query_of_proposed(within, how->rows, all, err)
+                              : share_query(door, how->rows, all, memory, err);
+    } else {
+        self->source =
+            within ? transaction_query(within, how->rows, self->call.tree->is_for_update, err)
+                   : query_new(door->home, door->cluster, how->rows, err);
+    }
+    return self->source != NULL;
+}
+
+/* A copy that reads one shard of an input where that will do. */
+static const write_plan *narrow(const write_plan *how, const catalog *relations, arena *memory)
+{
+    if (!plan_reads_shards(how->rows))
+        return how;
+    write_plan *copy = arena_copy(memory, how, sizeof *how);
+    copy->rows = plan_copy_inputs(plan_narrow(how->rows, relations, memory), memory);
+    return copy;
+}
+
 bool run_write(request *asked, invocation call)
 {
     partition *home = asked->door->home;
     const write_plan *how = plan_call(asked, &call);
+    batch_list proposed = {0};
+    if (how && relation_is_sharded(how->target)) {
+        if (!map_has(&asked->fields, "share"))
+            return run_sharded_write(asked, call, how);
+        how = share_open(asked, &call, how, &proposed);
+    }
+    how = how ? narrow(how, home->catalog, call.memory) : NULL;
     const placement where = how ? place_plan(asked, &call, how->rows, how->target) : PLACED_FAILED;
     if (where != PLACED_HERE) {
         arena_destroy(&call.memory);
@@ -207,8 +268,6 @@ bool run_write(request *asked, invocation call)
     /* `fields` is read again for the rows of RETURNING. */
     if (call.wants_cursor)
         request_keep(asked);
-    self->source = within
-                       ? transaction_query(within, how->rows, call.tree->is_for_update, &asked->err)
-                       : query_new(home, asked->door->cluster, how->rows, &asked->err);
-    return request_defer(asked, step_writing, release_writing, self) && self->source;
+    return request_defer(asked, step_writing, release_writing, self) &&
+           start_source(asked, self, proposed);
 }

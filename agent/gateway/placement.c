@@ -81,19 +81,21 @@ static bool find_loading(request *asked, const plan *source, const topic **loadi
     return true;
 }
 
-placement place_plan(request *asked, const invocation *call, const plan *source,
-                     const relation *target)
+placement place_reads(request *asked, const invocation *call, const plan *source,
+                      const char *partition_name)
 {
-    const char *agent = target ? target->partition : best_agent(source);
+    const statement_entry entry = transaction_enter_plan(asked, call, source, partition_name);
+    return entry == ENTRY_GRANTED   ? PLACED_HERE
+           : entry == ENTRY_PUT_OFF ? PLACED_ELSEWHERE
+                                    : PLACED_FAILED;
+}
+
+placement place_here(request *asked, const invocation *call, const plan *source)
+{
     request_handler *again = call->wants_cursor ? handle_open : handle_exec;
     const topic *loading = NULL;
     bool ok;
-    if (!transaction_place(asked, source, target, &agent))
-        return PLACED_FAILED;
-    if (agent && strcmp(agent, asked->door->home->name) != 0) {
-        ok =
-            call->wants_cursor ? open_elsewhere(asked, agent) : request_forward(asked, agent, NULL);
-    } else if (!find_loading(asked, source, &loading)) {
+    if (!find_loading(asked, source, &loading)) {
         ok = false;
     } else if (loading) {
         ok = mirror_then(asked, loading, again);
@@ -106,5 +108,22 @@ placement place_plan(request *asked, const invocation *call, const plan *source,
     } else {
         return PLACED_HERE;
     }
+    return ok ? PLACED_ELSEWHERE : PLACED_FAILED;
+}
+
+placement place_plan(request *asked, const invocation *call, const plan *source,
+                     const relation *target)
+{
+    const char *here = asked->door->home->name;
+    const char *agent = target ? target->partition : best_agent(source);
+    const placement seen = transaction_place(asked, source, target, &agent)
+                               ? place_reads(asked, call, source, agent ? agent : here)
+                               : PLACED_FAILED;
+    if (seen != PLACED_HERE)
+        return seen;
+    if (!agent || strcmp(agent, here) == 0)
+        return place_here(asked, call, source);
+    const bool ok =
+        call->wants_cursor ? open_elsewhere(asked, agent) : request_forward(asked, agent, NULL);
     return ok ? PLACED_ELSEWHERE : PLACED_FAILED;
 }

@@ -11,4 +11,11 @@ typedef enum { PLACED_HERE, PLACED_ELSEWHERE, PLACED_FAILED } placement;
 placement place_plan(request *asked, const invocation *call, const plan *source,
                      const relation *target);
 
+/* Two of its steps, for a plan that is no statement's last. The first is for a plan that will run
+ * in that partition, or in several if it is NULL, and has it see its transaction's writes. The
+ * second waits for what it needs to run in this one. */
+placement place_reads(request *asked, const invocation *call, const plan *source,
+                      const char *partition_name);
+placement place_here(request *asked, const invocation *call, const plan *source);
+
 bool plan_reads_census(const plan *source);

@@ -23,6 +23,9 @@ bool run_explain(request *asked, invocation call);
 bool run_write(request *asked, invocation call);
 bool run_call(request *asked, invocation call);
 
+/* For run_write(), once it has a plan whose target is sharded. */
+bool run_sharded_write(request *asked, invocation call, const write_plan *how);
+
 /* The same for the rows of RETURNING, which are in the arena. */
 bool open_returned(request *asked, invocation call, const batch *rows);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/runtime/edits.h"
+#include "base/sharding.h"
 #include "base/value_text.h"
 
 typedef struct {
@@ -120,6 +121,26 @@ static void check_sizes(validation *self, int64_t max_bytes)
     }
 }
 
+static void check_shard(validation *self)
+{
+    const sharding *split = &self->target->sharding;
+    const uint32_t *shard_of = shards_of_rows(self->target, self->rows, self->memory);
+    error *faults[MAX_SHARDS] = {0};
+    for (uint32_t row = 0; row < self->rows->rows; row++) {
+        const uint32_t right = shard_of[row];
+        if (right == split->number)
+            continue;
+        if (!faults[right]) {
+            faults[right] = ARENA_NEW(self->memory, error);
+            error_fill(faults[right], SQLSTATE_UNSUPPORTED,
+                       "the row belongs to shard %" PRIu32 " of %s, and this write stays in shard "
+                       "%" PRIu32,
+                       right, self->target->name, split->number);
+        }
+        set_fault(self, row, faults[right]);
+    }
+}
+
 const error **validate_periods(const relation *timeline, const batch *rows, int64_t system_time_us,
                                const error **faults, arena *memory)
 {
@@ -138,6 +159,8 @@ const error **validate_rows(const relation *target, const batch *rows, const lim
                             int64_t now_us, arena *memory)
 {
     validation self = {target, rows, memory, NULL};
+    if (relation_is_shard(target) && !target->query && rows->rows > 0)
+        check_shard(&self);
     check_sizes(&self, bounds->max_event_bytes);
     for (uint32_t at = target->schema.count; at-- > 0;) {
         const field *definition = &target->schema.fields[at];

@@ -37,7 +37,10 @@ typedef struct {
     schema schema; /* only the columns that the plan reads, with the relation's column ids */
     version_bounds versions;  /* if the relation is a timeline */
     const exchange *exchange; /* if its rows are an earlier stage's; see shards/exchange.h */
-    bool is_batch; /* INPUT_RETAINED in a procedure: only the events that fired its trigger */
+    /* INPUT_RETAINED of rows that are handed to the plan: in a procedure the events that fired its
+     * trigger, and in a write its `proposed` rows. */
+    bool is_batch;
+    bool is_target; /* a write finds here the rows that it changes */
 } plan_input;
 
 typedef enum {

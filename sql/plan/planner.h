@@ -50,6 +50,10 @@ typedef enum { WRITE_FAIL, WRITE_SKIP, WRITE_REPLACE } write_conflict;
 typedef struct {
     const relation *target;
     plan *rows;
+    /* For an INSERT, an UPSERT or an ERASE on a sharded relation: the rows that are parted among
+     * the shards. This is `rows` itself, unless that joins them to the target as a batch. Else
+     * NULL. */
+    plan *proposed;
     write_conflict on_conflict;
     const bool *unchanged; /* for UPSERT: the columns that it does not name; or NULL */
     bool deletes;          /* for DELETE: the rows come as inserts, and the writer deletes them */

@@ -1,12 +1,14 @@
 /* INSERT, UPSERT, UPDATE and DELETE, each as a query of the rows to write. */
 #include "sql/plan/writes.h"
 
+#include "base/sharding.h"
 #include "base/suggest.h"
 #include "sql/plan/expand.h"
 #include "sql/plan/history/edits.h"
 #include "sql/plan/history/erase.h"
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/shards/writing.h"
 #include "sql/plan/terms.h"
 
 static bool check_target(planner *self, const statement *write, const relation *target)
@@ -189,9 +191,10 @@ bool write_bind_assignments(planner *self, const ast_write *write, const relatio
         uint32_t at;
         if (!claim_column(self, target, &each->name, named, &at))
             return false;
+        const expr *old = row.items[at];
         row.items[at] = bind_assigned(self, &(clause){names, "UPDATE", NULL}, each->value,
                                       &target->schema.fields[at]);
-        if (!row.items[at])
+        if (!row.items[at] || !check_shard_key_stays(self, write, at, old, row.items[at]))
             return false;
     }
     return true;
@@ -218,6 +221,7 @@ static plan_node *bind_target_scan(planner *self, const ast_write *write, const 
                                    scope *names)
 {
     plan_node *scan = bind_scan(self, target, INPUT_ROWS, write->target.position, names);
+    self->sources.items[scan->scan.input].input.is_target = true;
     return scope_rename(self, names, write->alias, (identifier_list){0}) ? scan : NULL;
 }
 
@@ -339,7 +343,8 @@ static plan_node *bind_insert(planner *self, const statement *insert, write_plan
     const ast_write *write = insert->write;
     const relation *target = result->target;
     bool *given = arena_zeroed(self->memory, target->schema.count);
-    plan_node *rows = write_bind_rows(self, write, target, relation_shown_columns(target), given);
+    plan_node *rows =
+        bind_proposed(self, write, target, relation_shown_columns(target), given, result);
     if (!rows || !write_check_conflict_columns(self, write, target))
         return NULL;
     if (write->on_conflict == AST_DO_UPDATE)
@@ -369,6 +374,7 @@ static write_plan *plan_erase(planner *self, const ast_write *erase, write_plan 
     plan_node *keys = bind_erase(self, erase, result->target);
     result->erases = true;
     result->rows = keys ? planner_finish(self, keys) : NULL;
+    result->proposed = relation_is_sharded(result->target) ? result->rows : NULL;
     return result->rows ? result : NULL;
 }
 
@@ -395,6 +401,8 @@ static write_plan *plan_write_in_zone(const statement *write, const catalog *rel
     for (uint32_t i = 0; i < rows->schema.count; i++)
         rows->schema.fields[i].name = written->schema.fields[i].name;
     result->rows = planner_finish(&self, rows);
+    if (inserts && relation_is_sharded(target) && !result->proposed)
+        result->proposed = result->rows;
     return result->rows ? result : NULL;
 }
 

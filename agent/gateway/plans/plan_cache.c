@@ -157,7 +157,8 @@ static void plan_change(entry *self, const catalog *relations, parameters given,
     if (!general || general->target->timeline_of || general->target->options.history)
         return;
     const write_plan *particular = plan_write(tree, relations, given, scratch, &ignored);
-    if (serves_as_well(self, general->rows, particular ? particular->rows : NULL))
+    if (particular && serves_as_well(self, general->rows, particular->rows) &&
+        (!general->proposed || serves_as_well(self, general->proposed, particular->proposed)))
         self->kept.write = general;
 }
 

@@ -12,7 +12,7 @@ static char **find_branch(const client_transaction *self, const char *agent)
     return NULL;
 }
 
-void branch_pack(client_transaction *self, const char *agent, buffer *out)
+void branch_pack(client_transaction *self, const char *agent, bool goes_on, buffer *out)
 {
     const transaction_state *state = &self->state;
     map_writer fields = map_begin(out);
@@ -25,8 +25,8 @@ void branch_pack(client_transaction *self, const char *agent, buffer *out)
     pack_int(map_key(&fields, "now"), state->now_us);
     pack_uint(map_key(&fields, "statement"), state->statement);
     pack_uint(map_key(&fields, "flushes"), state->flushes);
-    const bool is_writer = state->writer && strcmp(state->writer, agent) == 0;
-    pack_uint(map_key(&fields, "keep"), is_writer ? state->settled_statement : 0);
+    const uint64_t settled = transaction_writes_in(state, agent) ? state->settled_statement : 0;
+    pack_uint(map_key(&fields, "keep"), goes_on ? state->statement : settled);
 }
 
 bool branch_follow(client_transaction *self, request *asked)
@@ -51,38 +51,40 @@ bool branch_follow(client_transaction *self, request *asked)
     return true;
 }
 
-static bool send_end(client_transaction *self, const char *agent, const char *sql,
-                     reply_handler *on_reply, void *context, error *err)
+static map_writer pack_end(client_transaction *self, const char *agent, const char *sql,
+                           buffer *out)
 {
-    buffer body = {0};
-    map_writer fields = request_begin(&body, "exec");
+    map_writer fields = request_begin(out, "exec");
     pack_string(map_key(&fields, "sql"), sql);
     pack_bool(map_key(&fields, "forwarded"), true);
-    branch_pack(self, agent, map_key(&fields, "branch"));
-    const bool is_sent = peers_call(self->door->cluster, agent, buffer_slice(&body),
-                                    (call_timeouts){BRANCH_CONNECT_US, 0}, on_reply, context, err);
-    buffer_free(&body);
-    return is_sent;
+    branch_pack(self, agent, false, map_key(&fields, "branch"));
+    return fields;
 }
 
-bool branch_commit(request *asked, reply_handler *on_reply)
+void branch_pack_commit(client_transaction *self, const char *agent, bool only_checks, buffer *out)
 {
-    client_transaction *self = asked->transaction;
     transaction_state *state = &self->state;
     state->settled_statement = state->writes.last_statement;
-    if (!send_end(self, state->writer, "COMMIT", on_reply, asked, &asked->err))
-        return false;
-    char **branch = find_branch(self, state->writer);
+    map_writer fields = pack_end(self, agent, "COMMIT", out);
+    if (only_checks) {
+        pack_bool(map_key(&fields, "check"), true);
+        return;
+    }
+    char **branch = find_branch(self, agent);
     free(*branch);
     VECTOR_REMOVE(state->branches, (size_t)(branch - state->branches.items));
-    return true;
 }
 
 void branches_roll_back(client_transaction *self)
 {
-    error ignored; /* a branch that does not hear of it expires */
-    VECTOR_EACH (agent, self->state.branches)
-        send_end(self, *agent, "ROLLBACK", NULL, self->door, &ignored);
+    VECTOR_EACH (agent, self->state.branches) {
+        buffer body = {0};
+        pack_end(self, *agent, "ROLLBACK", &body);
+        error ignored; /* a branch that does not hear of it expires */
+        peers_call(self->door->cluster, *agent, buffer_slice(&body),
+                   (call_timeouts){BRANCH_CONNECT_US, 0}, NULL, self->door, &ignored);
+        buffer_free(&body);
+    }
     VECTOR_EACH (agent, self->state.branches)
         free(*agent);
     VECTOR_FREE(self->state.branches);

@@ -1,8 +1,10 @@
-/* The inside of a connection's transaction, for the files of this folder.
+/* The inside of a connection's transaction, for the files of this folder and of ../shards.
  *
  * The agent that the client talks to keeps its phase and its savepoints. Each other agent that runs
- * one of its statements keeps a *branch*, with a snapshot of its own. Only one agent has writes, so
- * a commit is that agent's alone. */
+ * one of its statements keeps a *branch*, with a snapshot of its own. After BEGIN only one
+ * partition has writes, so a commit is that one's alone. An implicit transaction may also write in
+ * any shards.
+ */
 #pragma once
 
 #include "agent/gateway/transactions.h"
@@ -28,6 +30,12 @@ typedef struct {
     uint64_t lasting_effects;
 } savepoint;
 
+/* A partition that has writes. */
+typedef struct {
+    char *partition;
+    uint32_t shard, shard_count; /* zero unless it holds shards */
+} writer_entry;
+
 /* What a transaction has. All is zero between transactions. */
 typedef struct {
     uint64_t id;
@@ -41,8 +49,8 @@ typedef struct {
     transaction *part;        /* on this agent; NULL until the first statement */
 
     VECTOR(char *) branches; /* the names of their agents */
-    char *writer;            /* the agent that has the writes, if there are any */
-    VECTOR(uint64_t) written;
+    VECTOR(writer_entry) writers;
+    VECTOR(uint64_t) written; /* with each shard, its whole */
     write_progress writes;
     uint64_t settled_statement; /* the last that wrote, before the one that is running */
     VECTOR(savepoint) savepoints;
@@ -63,6 +71,14 @@ static inline bool client_transaction_is_branch(const client_transaction *self)
     return self->peer.size == 0;
 }
 
+static inline bool transaction_writes_in(const transaction_state *state, const char *partition_name)
+{
+    VECTOR_EACH (each, state->writers)
+        if (strcmp(each->partition, partition_name) == 0)
+            return true;
+    return false;
+}
+
 /* connections.c */
 
 /* Makes it the request's, with no transaction begun. */
@@ -71,6 +87,7 @@ void client_transaction_begin(client_transaction *self, transaction_modes modes)
 /* Drops what is not committed, here and in the branches. */
 void client_transaction_end(client_transaction *self);
 void client_transaction_drop_savepoints(client_transaction *self, size_t kept);
+void client_transaction_drop_writers(client_transaction *self);
 /* The request's, if one has begun. */
 client_transaction *client_transaction_open(const request *asked);
 /* Fails if an earlier statement has, or if the request names a transaction that is no more. */
@@ -78,15 +95,26 @@ bool client_transaction_check_sound(request *asked);
 
 /* branches.c */
 
-/* The `branch` field of a request to that agent, which has a branch from then on. */
-void branch_pack(client_transaction *self, const char *agent, buffer *out);
+/* The `branch` field of a request to that agent, which has a branch from then on. With `goes_on`
+ * the request adds to what its statement has written there. */
+void branch_pack(client_transaction *self, const char *agent, bool goes_on, buffer *out);
 /* Brings a branch up to what that field of its request says. */
 bool branch_follow(client_transaction *self, request *asked);
-/* Has the branch that has the writes commit them, and forgets it. */
-bool branch_commit(request *asked, reply_handler *on_reply);
+/* The request that has a branch commit its writes, which is then forgotten; or only check them. */
+void branch_pack_commit(client_transaction *self, const char *agent, bool only_checks, buffer *out);
 void branches_roll_back(client_transaction *self);
 /* Tells them that their client is still there. */
 void branches_renew(client_transaction *self);
+
+/* statements.c */
+
+/* The request's, unless the request stands apart from it. */
+client_transaction *client_transaction_joined(const request *asked);
+/* Whether it can have branches write the shards of that relation. */
+bool client_transaction_may_spread(const client_transaction *self, const relation *whole,
+                                   error *err);
+/* The statement that is running writes that relation, which is no whole. */
+bool client_transaction_note_write(client_transaction *self, const relation *target, error *err);
 
 /* control.c */
 

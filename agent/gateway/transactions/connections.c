@@ -69,6 +69,13 @@ void client_transaction_drop_savepoints(client_transaction *self, size_t kept)
         free(self->state.savepoints.items[--self->state.savepoints.count].name);
 }
 
+void client_transaction_drop_writers(client_transaction *self)
+{
+    VECTOR_EACH (each, self->state.writers)
+        free(each->partition);
+    VECTOR_FREE(self->state.writers);
+}
+
 void client_transaction_end(client_transaction *self)
 {
     branches_roll_back(self);
@@ -76,7 +83,7 @@ void client_transaction_end(client_transaction *self)
     client_transaction_drop_savepoints(self, 0);
     VECTOR_FREE(self->state.savepoints);
     VECTOR_FREE(self->state.written);
-    free(self->state.writer);
+    client_transaction_drop_writers(self);
     self->state = (transaction_state){0};
 }
 

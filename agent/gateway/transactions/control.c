@@ -1,5 +1,5 @@
 /* BEGIN, COMMIT, ROLLBACK, SET TRANSACTION and the savepoint statements. */
-#include "agent/gateway/transactions/client_transaction.h"
+#include "agent/gateway/transactions/joint_commit.h"
 #include "agent/gateway/transactions/requests.h"
 
 #define MAX_SAVEPOINTS 65536
@@ -76,6 +76,10 @@ static bool run_begin(request *asked, const ast_transaction *control)
     }
     if (!client_transaction_check_sound(asked) || !set_modes(asked, &self->state, control->modes))
         return false;
+    if (self->state.writers.count > 1)
+        return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+                         "the statements before BEGIN have written in several shards, which a "
+                         "transaction block cannot; send them by themselves");
     const bool was_implicit = self->state.is_implicit;
     self->state.is_implicit = false;
     return succeed(asked, was_implicit ? no_warning : already_open);
@@ -126,7 +130,7 @@ static bool run_rollback(request *asked, const ast_transaction *control)
 typedef struct {
     request_handler *proceed; /* NULL for a COMMIT statement */
     bool chains;
-    query_status status; /* of a branch's commit */
+    joint_commit *joint; /* if other partitions have writes */
     int64_t system_time_us;
 } committing;
 
@@ -141,6 +145,7 @@ static bool conclude(request *asked, const committing *self, query_status status
     if (self->proceed) {
         client_transaction_begin(asked->transaction, modes);
         asked->transaction->state.is_implicit = true;
+        asked->has_taken_effect = asked->is_in_transaction = false;
         return self->proceed(asked);
     }
     map_writer answer = answer_control(asked, no_warning);
@@ -160,40 +165,37 @@ static bool step_commit(request *asked, void *state)
     return conclude(asked, self, status);
 }
 
-static void on_branch_commit(void *context, const reply *answer)
+static bool step_joint_commit(request *asked, void *state)
 {
-    request *asked = context;
-    committing *self = asked->state;
-    self->status = answer->failure ? QUERY_FAILED : QUERY_DONE;
-    if (!answer->failure) {
-        map_reader fields = map_read(answer->map, asked->memory, &asked->err);
-        self->system_time_us =
-            map_has(&fields, "system_time") ? map_time(&fields, "system_time") : 0;
-    } else if (error_is(answer->failure, SQLSTATE_CONNECTION)) {
-        error_fill(&asked->err, SQLSTATE_UNAVAILABLE, "nothing was committed: %s",
-                   answer->failure->message);
-    } else {
-        asked->err = *answer->failure;
-    }
+    committing *self = state;
+    const outcome_list *outcomes = joint_commit_step(self->joint);
+    return !outcomes ||
+           conclude(asked, self,
+                    outcomes_check(outcomes, &self->system_time_us, &asked->err) ? QUERY_DONE
+                                                                                 : QUERY_FAILED);
 }
 
-static bool await_branch_commit(request *asked, void *state)
+static bool step_check(request *asked, void *state)
 {
-    const committing *self = state;
-    return conclude(asked, self, self->status);
+    (void)state;
+    transaction *part = asked->transaction->state.part;
+    const query_status status = part ? transaction_check(part, &asked->err) : QUERY_DONE;
+    asked->deadline_us = DEADLINE_NOW;
+    return status == QUERY_DONE ? succeed(asked, no_warning) : status == QUERY_WAITING;
 }
 
 static bool start_commit(request *asked, committing wanted)
 {
     committing *self = arena_copy(asked->memory, &wanted, sizeof wanted);
-    const char *writer = asked->transaction->state.writer;
-    self->status = QUERY_WAITING;
-    if (!writer || strcmp(writer, asked->door->home->name) == 0)
+    client_transaction *ending = asked->transaction;
+    if (client_transaction_is_branch(ending) && map_flag(&asked->fields, "check"))
+        return request_defer(asked, step_check, NULL, self);
+    if (ending->state.writers.count ==
+        transaction_writes_in(&ending->state, asked->door->home->name))
         return request_defer(asked, step_commit, NULL, self);
-    if (!request_defer(asked, await_branch_commit, NULL, self))
+    if (!request_defer(asked, step_joint_commit, NULL, self))
         return false;
-    if (!branch_commit(asked, on_branch_commit))
-        self->status = QUERY_FAILED;
+    self->joint = joint_commit_new(asked, ending, true);
     return true;
 }
 
@@ -278,10 +280,8 @@ static bool run_rollback_to(request *asked, const ast_transaction *control)
     state->writes = target->writes;
     if (state->part)
         transaction_undo_after(state->part, target->writes.last_statement);
-    if (!target->writes.last_statement) {
-        free(state->writer);
-        state->writer = NULL;
-    }
+    if (!target->writes.last_statement)
+        client_transaction_drop_writers(asked->transaction);
     return succeed(asked,
                    state->lasting_effects > target->lasting_effects ? effects_stay : no_warning);
 }

@@ -33,6 +33,10 @@ bool transaction_enter_publication(request *asked, const relation *target);
  * `target` is the relation that it writes, or NULL. */
 bool transaction_place(request *asked, const plan *source, const relation *target,
                        const char **agent);
+/* After that: whether the plan would see the transaction's writes if it ran in that partition,
+ * which is NULL for several. If not, an implicit transaction commits them first. */
+statement_entry transaction_enter_plan(request *asked, const invocation *call, const plan *source,
+                                       const char *partition_name);
 /* What the request reads and writes through on this agent; NULL if it stands alone. */
 transaction *transaction_of(const request *asked);
 /* Whether the request needs a `branch` field if it is forwarded; and its value for that agent. */

@@ -2,31 +2,31 @@
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/transactions/client_transaction.h"
 #include "agent/gateway/transactions/requests.h"
+#include "base/sharding.h"
 #include "sql/parse/ast_ddl.h"
 
 #define SQLSTATE_IN_USE "55006"
 
-/* The request's, unless the request stands apart from it. */
-static client_transaction *joined(const request *asked)
+client_transaction *client_transaction_joined(const request *asked)
 {
     return asked->is_in_transaction ? client_transaction_open(asked) : NULL;
 }
 
 transaction *transaction_of(const request *asked)
 {
-    const client_transaction *self = joined(asked);
+    const client_transaction *self = client_transaction_joined(asked);
     return self ? self->state.part : NULL;
 }
 
 bool transaction_has_branches(const request *asked)
 {
-    const client_transaction *self = joined(asked);
+    const client_transaction *self = client_transaction_joined(asked);
     return self && !client_transaction_is_branch(self);
 }
 
 void transaction_pack_branch(request *asked, const char *agent, buffer *out)
 {
-    branch_pack(asked->transaction, agent, out);
+    branch_pack(asked->transaction, agent, false, out);
 }
 
 /* Returns the time of the statement's snapshot on this agent. */
@@ -56,10 +56,10 @@ static bool has_written(const transaction_state *state, uint64_t relation_id)
     return false;
 }
 
-static bool check_writable(request *asked, const transaction_state *state)
+static bool check_writable(const transaction_state *state, error *err)
 {
     return state->modes.access != ACCESS_READ_ONLY ||
-           error_set(&asked->err, SQLSTATE_READ_ONLY_TRANSACTION,
+           error_set(err, SQLSTATE_READ_ONLY_TRANSACTION,
                      "cannot write or change a definition in a read-only transaction");
 }
 
@@ -93,10 +93,11 @@ static bool check_subjects(request *asked, const transaction_state *state, const
 
 static bool check_no_writes(request *asked, const transaction_state *state, const char *what)
 {
-    return !state->writer || error_set(&asked->err, SQLSTATE_ACTIVE_TRANSACTION,
-                                       "%s cannot see the writes of an open transaction; COMMIT "
-                                       "first",
-                                       what);
+    return state->writers.count == 0 ||
+           error_set(&asked->err, SQLSTATE_ACTIVE_TRANSACTION,
+                     "%s cannot see the writes of an open transaction; COMMIT "
+                     "first",
+                     what);
 }
 
 /* DDL, ERASE, ADVANCE WATERMARK and FLUSH take effect at once, apart from the transaction. */
@@ -104,9 +105,9 @@ static statement_entry enter_at_once(request *asked, transaction_state *state,
                                      const statement *tree)
 {
     const bool is_flush = tree->kind == STATEMENT_FLUSH;
-    if (!is_flush && !check_writable(asked, state))
+    if (!is_flush && !check_writable(state, &asked->err))
         return ENTRY_REFUSED;
-    if (state->is_implicit && state->writer)
+    if (state->is_implicit && state->writers.count > 0)
         return transaction_commit_then(asked, handle_exec) ? ENTRY_PUT_OFF : ENTRY_REFUSED;
     if (!(is_flush ? check_no_writes(asked, state, "FLUSH") : check_subjects(asked, state, tree)))
         return ENTRY_REFUSED;
@@ -148,7 +149,7 @@ statement_entry transaction_enter_statement(request *asked, invocation *call)
         break;
     }
     if (is_supposed(call->tree)) {
-        if (self->state.is_implicit && self->state.writer)
+        if (self->state.is_implicit && self->state.writers.count > 0)
             return transaction_commit_then(asked, call->wants_cursor ? handle_open : handle_exec)
                        ? ENTRY_PUT_OFF
                        : ENTRY_REFUSED;
@@ -160,31 +161,133 @@ statement_entry transaction_enter_statement(request *asked, invocation *call)
     return ENTRY_GRANTED;
 }
 
-static bool note_write(request *asked, transaction_state *state, const relation *target)
+bool client_transaction_may_spread(const client_transaction *self, const relation *whole,
+                                   error *err)
 {
-    if (!check_writable(asked, state))
-        return false;
-    if (state->writer && strcmp(state->writer, target->partition) != 0)
-        return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+    const partition *home = self->door->home;
+    bool is_refused = client_transaction_is_branch(self);
+    for (uint32_t at = 0; at < whole->sharding.count; at++)
+        is_refused = is_refused || partition_owns(home, catalog_shard(home->catalog, whole, at));
+    return is_refused ? error_set(err, SQLSTATE_PROTOCOL,
+                                  "a transaction that writes %s must begin at an agent's own port",
+                                  whole->name)
+                      : check_writable(&self->state, err);
+}
+
+static const char *describe_writer(const writer_entry *writer, arena *memory)
+{
+    return writer->shard_count
+               ? arena_printf(memory, "in shard %u of %u", writer->shard, writer->shard_count)
+               : arena_printf(memory, "unsharded relations on %s", writer->partition);
+}
+
+static bool refuse_writer(const writer_entry *first, const writer_entry *second, const char *name,
+                          error *err)
+{
+    if (!first->shard_count && !second->shard_count)
+        return error_set(err, SQLSTATE_UNSUPPORTED,
                          "a transaction writes on one agent: it has written on %s, and %s is on "
                          "%s; COMMIT first, or create both relations WITH (agent = '%s')",
-                         state->writer, target->name, target->partition, state->writer);
-    if (!state->writer)
-        state->writer = memory_strdup(target->partition);
-    state->writes.last_statement = state->statement;
-    if (!has_written(state, target->id)) {
-        state->written.count = state->writes.relation_count++;
-        VECTOR_PUSH(state->written, target->id);
-    }
+                         first->partition, name, second->partition, first->partition);
+    arena *memory = arena_new();
+    error_fill(err, SQLSTATE_UNSUPPORTED,
+               "a transaction stays in one shard, or on one agent: it writes %s, and for %s it "
+               "would also write %s; keep it to one value of the shard key, or write outside "
+               "BEGIN and COMMIT",
+               describe_writer(first, memory), name, describe_writer(second, memory));
+    arena_destroy(&memory);
+    return false;
+}
+
+static bool add_writer(transaction_state *state, const relation *target, error *err)
+{
+    writer_entry added = {(char *)target->partition, target->sharding.number,
+                          target->sharding.count};
+    VECTOR_EACH (each, state->writers)
+        if (!state->is_implicit || (!each->shard_count && !added.shard_count))
+            return refuse_writer(each, &added, target->name, err);
+    added.partition = memory_strdup(added.partition);
+    VECTOR_PUSH(state->writers, added);
     return true;
 }
 
-static bool reads_from(const plan *source, const char *agent)
+static void add_written(transaction_state *state, uint64_t relation_id)
+{
+    if (relation_id && !has_written(state, relation_id)) {
+        state->written.count = state->writes.relation_count++;
+        VECTOR_PUSH(state->written, relation_id);
+    }
+}
+
+bool client_transaction_note_write(client_transaction *self, const relation *target, error *err)
+{
+    transaction_state *state = &self->state;
+    if (!check_writable(state, err) ||
+        (!transaction_writes_in(state, target->partition) && !add_writer(state, target, err)))
+        return false;
+    state->writes.last_statement = state->statement;
+    add_written(state, target->id);
+    add_written(state, target->sharding.whole_id);
+    return true;
+}
+
+/* A partition with writes that the plan reads from, or NULL. */
+static const char *writer_read_by(const transaction_state *state, const plan *source)
+{
+    VECTOR_EACH (input, source->inputs) {
+        const relation *read = input->relation;
+        if (read->partition && !relation_is_sharded(read) &&
+            transaction_writes_in(state, read->partition))
+            return read->partition;
+    }
+    return NULL;
+}
+
+/* An input with writes that a plan would not see if it ran in that partition, or NULL. */
+static const relation *find_unseen(const transaction_state *state, const plan *source,
+                                   const char *partition_name)
+{
+    VECTOR_EACH (input, source->inputs) {
+        const relation *read = input->relation;
+        if (has_written(state, read->timeline_of ? read->timeline_of : read->id) &&
+            (relation_is_sharded(read) || !partition_name ||
+             strcmp(read->partition, partition_name) != 0))
+            return read;
+    }
+    return NULL;
+}
+
+static bool check_for_update(request *asked, const invocation *call, const plan *source)
 {
     VECTOR_EACH (input, source->inputs)
-        if (input->relation->partition && strcmp(input->relation->partition, agent) == 0)
-            return true;
-    return false;
+        if (call->tree->is_for_update && relation_is_sharded(input->relation))
+            return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+                             "FOR UPDATE holds within one shard, and this reads all those of %s; "
+                             "give its shard key",
+                             input->relation->name);
+    return true;
+}
+
+statement_entry transaction_enter_plan(request *asked, const invocation *call, const plan *source,
+                                       const char *partition_name)
+{
+    const client_transaction *self = client_transaction_joined(asked);
+    if (!self || client_transaction_is_branch(self))
+        return ENTRY_GRANTED;
+    if (!check_for_update(asked, call, source))
+        return ENTRY_REFUSED;
+    const relation *unseen = find_unseen(&self->state, source, partition_name);
+    if (!unseen)
+        return ENTRY_GRANTED;
+    if (self->state.is_implicit)
+        return transaction_commit_then(asked, call->wants_cursor ? handle_open : handle_exec)
+                   ? ENTRY_PUT_OFF
+                   : ENTRY_REFUSED;
+    error_fill(&asked->err, SQLSTATE_ACTIVE_TRANSACTION,
+               "this statement reaches beyond one shard, where it cannot see the transaction's "
+               "writes to %s; give the shard key, or COMMIT first",
+               unseen->name);
+    return ENTRY_REFUSED;
 }
 
 static bool check_here(request *asked, const relation *target)
@@ -201,7 +304,7 @@ bool transaction_place(request *asked, const plan *source, const relation *targe
     /* A push query follows what is committed, for as long as it is open. */
     if (source->continuous)
         asked->is_in_transaction = false;
-    client_transaction *self = joined(asked);
+    client_transaction *self = client_transaction_joined(asked);
     if (!self)
         return true;
     if (client_transaction_is_branch(self)) {
@@ -209,9 +312,9 @@ bool transaction_place(request *asked, const plan *source, const relation *targe
         return check_here(asked, target);
     }
     if (target && !target->query)
-        return note_write(asked, &self->state, target);
-    if (!target && self->state.writer && reads_from(source, self->state.writer))
-        *agent = self->state.writer;
+        return client_transaction_note_write(self, target, &asked->err);
+    const char *writer = target ? NULL : writer_read_by(&self->state, source);
+    *agent = writer ? writer : *agent;
     return true;
 }
 
@@ -223,6 +326,7 @@ bool transaction_enter_publication(request *asked, const relation *target)
     if (!self)
         return true;
     start_statement(asked, self);
-    return client_transaction_is_branch(self) ? check_here(asked, target)
-                                              : note_write(asked, &self->state, target);
+    return client_transaction_is_branch(self)
+               ? check_here(asked, target)
+               : client_transaction_note_write(self, target, &asked->err);
 }

@@ -162,6 +162,13 @@ query *transaction_query(transaction *self, const plan *source, bool is_for_upda
                                           is_for_update || self->rule == SNAPSHOT_FOR_ALL, err);
 }
 
+query *transaction_query_of_proposed(transaction *self, const plan *source, const batch *proposed,
+                                     error *err)
+{
+    return transaction_query_in_procedure(self, source, proposed, self->rule == SNAPSHOT_FOR_ALL,
+                                          err);
+}
+
 query *transaction_query_in_procedure(transaction *self, const plan *source, const batch *fired_by,
                                       bool is_checked, error *err)
 {

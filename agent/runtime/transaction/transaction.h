@@ -42,6 +42,9 @@ void transaction_renew_snapshot(transaction *self);
  * they are, and not checked. */
 query *transaction_query(transaction *self, const plan *source, bool is_for_update, error *err);
 
+/* The same for a write's plan that reads its proposed rows as a batch. */
+query *transaction_query_of_proposed(transaction *self, const plan *source, const batch *proposed,
+                                     error *err);
 /* The same for a procedure, where `fired_by` is what the plan reads as a batch. Its reads are
  * checked if it says so, whatever the rule. */
 query *transaction_query_in_procedure(transaction *self, const plan *source, const batch *fired_by,
@@ -66,7 +69,9 @@ void transaction_undo_to(transaction *self, size_t writes);
 /* QUERY_WAITING if there is more of the log to check: call it again, and do nothing else. A
  * conflict is SQLSTATE_SERIALIZATION. After QUERY_DONE or QUERY_FAILED it can only be destroyed. */
 query_status transaction_commit(transaction *self, error *err);
-/* The same at one go, for a transaction that has left little or nothing to check. */
+/* Only its checks, after which it can still be committed. */
+query_status transaction_check(transaction *self, error *err);
+/* transaction_commit() at one go, for a transaction that has left little or nothing to check. */
 bool transaction_commit_whole(transaction *self, error *err);
 /* In an open commit, with none since the transaction began, so that there is nothing to check. It
  * writes all or nothing. */

@@ -324,7 +324,7 @@ bool transaction_apply(transaction *self, error *err)
     return true;
 }
 
-query_status transaction_commit(transaction *self, error *err)
+query_status transaction_check(transaction *self, error *err)
 {
     partition *home = self->home;
     if (self->writes.count == 0)
@@ -335,8 +335,14 @@ query_status transaction_commit(transaction *self, error *err)
         return QUERY_FAILED;
     /* A period that has started or ended meanwhile is a change like any other. */
     timelines_now(home);
-    const query_status status = read_set_check(self->reads, home, self->now_us, err);
-    if (status != QUERY_DONE)
+    return read_set_check(self->reads, home, self->now_us, err);
+}
+
+query_status transaction_commit(transaction *self, error *err)
+{
+    partition *home = self->home;
+    const query_status status = transaction_check(self, err);
+    if (status != QUERY_DONE || self->writes.count == 0)
         return status;
 
     commit_begin(home, 0);

@@ -2,6 +2,7 @@
 
 #include "sql/plan/history/versions.h"
 #include "sql/plan/nodes.h"
+#include "sql/plan/shards/writing.h"
 #include "sql/plan/terms.h"
 #include "sql/plan/writes.h"
 
@@ -57,6 +58,7 @@ static plan_node *bind_believed(planner *self, const ast_write *write, const rel
 {
     const ast_from all = {.position = write->target.position, .valid_time.kind = AST_TIMES_ALL};
     plan_node *rows = bind_versions(self, &all, table, names);
+    self->sources.items[self->sources.count - 1].input.is_target = true;
     return rows && scope_rename(self, names, write->alias, (identifier_list){0}) ? rows : NULL;
 }
 
@@ -143,7 +145,7 @@ static plan_node *bind_insert(planner *self, const statement *insert, write_plan
         if (!check_not_system(self, name))
             return NULL;
     bool *given = arena_zeroed(self->memory, wide->schema.count);
-    plan_node *rows = write_bind_rows(self, write, wide, table->schema.count, given);
+    plan_node *rows = bind_proposed(self, write, wide, table->schema.count, given, result);
     if (!rows || !write_check_conflict_columns(self, write, table))
         return NULL;
     if (write->on_conflict == AST_DO_UPDATE) {

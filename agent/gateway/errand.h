@@ -1,0 +1,24 @@
+/* A request that another one sends to a partition on its way. It lives as long as that one does,
+ * which must be deferred, and looks at it in each step. */
+#pragma once
+
+#include "agent/gateway/request.h"
+
+typedef struct {
+    arena *memory;
+    bool is_waiting;
+    /* Then one of these. Only after SQLSTATE_OUTCOME_UNKNOWN may a failed errand have had effect.
+     */
+    const msgpack_object *reply;
+    const error *failure;
+} errand;
+
+errand *errand_send(request *asked, const char *partition_name, slice body);
+/* Sends the statement that was asked, as an `exec` with the fields that `begun` has and then the
+ * request's own, which request_keep() must have kept. Frees the buffer. */
+errand *errand_pass_on(request *asked, const char *partition_name, map_writer *begun);
+/* Starts such a map. */
+map_writer errand_begin(buffer *out);
+
+/* For one whose effects are dropped if it fails: the failure, in words that leave no doubt. */
+const error *errand_failure_without_effect(const errand *self);
