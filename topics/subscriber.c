@@ -417,10 +417,9 @@ static delivery finish_read(subscriber *self)
 
     if (self->tracker.next.seq >= self->end_seq) {
         self->phase = PHASE_ENDED;
-    } else if (self->hole_end > self->tracker.next.seq && self->has_progressed) {
-        ask(self, ASK_READ);
     } else if (action == GAP_FETCH && !is_mended) {
-        leave_live(self);
+        if (!self->hole_end || !self->has_progressed)
+            leave_live(self);
         (self->has_progressed ? ask : ask_after_a_pause)(self, ASK_READ);
     } else if (live_feed_is_joined(self->live)) {
         self->phase = PHASE_LIVE;

@@ -40,8 +40,9 @@ class MulticastCluster:
     def add_agent(self, name, host, *flags, port=AGENT_PORT, multicast=True):
         if multicast:
             flags = ("--multicast-interface", "10.77.0.0/24", "--multicast-group", GROUP, *flags)
-        self.agents[name] = self.start(host, "agent", "--name", name, "--dir", name, "--port", port,
-                                       "--listen", host.address, "--broker", self.broker_url, *flags)
+        self.agents[name] = self.start(
+            host, "agent", "--name", name, "--dir", name, "--port", port,
+            "--listen", host.address, "--broker", self.broker_url, *flags)
         return self.agents[name]
 
     def run(self, *args, **options):
