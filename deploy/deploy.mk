@@ -1,10 +1,25 @@
-# Set-up and lint. A target that installs packages does its work in a second make, because this one
-# asked pkg-config before they were there.
+# Set-up, installing and lint. A target that installs packages does its work in a second make, because
+# this one asked pkg-config before they were there.
 
+.PHONY: install install-units
 .PHONY: setup format lint lint-format lint-folders lint-shell lint-python lint-warnings lint-tidy
 
 setup: ## install the packages that the build needs
 	@deploy/setup.sh build
+
+PREFIX ?= /usr/local
+
+install: $(BUILD)/weir ## copy the command to /usr/local/bin (PREFIX, DESTDIR)
+	install -D $< $(DESTDIR)$(PREFIX)/bin/weir
+
+install-units: install ## the same, with the systemd units and an example of their settings
+	install -D -m 644 deploy/weir.cfg $(DESTDIR)$(PREFIX)/share/weir/weir.cfg
+	install -D -m 644 deploy/systemd/weir.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/weir.conf
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	for unit in $(notdir $(wildcard deploy/systemd/*.service)); do \
+		sed 's|/usr/local|$(PREFIX)|' deploy/systemd/$$unit \
+			>$(DESTDIR)$(PREFIX)/lib/systemd/system/$$unit || exit; \
+	done
 
 $(BUILD)/packages.checked: deploy/packages/build.txt
 	@deploy/setup.sh --check build

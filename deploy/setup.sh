@@ -10,7 +10,7 @@ say() {
 
 usage() {
     say "usage: $0 [--check] LIST..." \
-        "Installs what is missing from the lists: build, demo, geofence, test, lint, bench." \
+        "Installs what is missing from the lists: build, run, demo, geofence, test, lint, bench." \
         "With --check it only names what is missing. WEIR_SKIP_SETUP=1 makes it do nothing."
     exit "$1"
 }
@@ -21,6 +21,26 @@ as_root() {
     else
         sudo "$@"
     fi
+}
+
+install_packages() {
+    as_root env DEBIAN_FRONTEND=noninteractive ${offline:+"$offline"} \
+        apt-get install -q -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+}
+
+# The tests start their own sshd and etcd, so these packages must not bring a service to the machine.
+service_of() {
+    case $1 in
+    openssh-server) echo ssh ;;
+    etcd-server) echo etcd ;;
+    esac
+}
+
+retire_services() {
+    for service in $services; do
+        as_root update-rc.d "$service" disable || say "Check that the service $service is disabled."
+        as_root service "$service" stop || true
+    done
 }
 
 check_only=false
@@ -82,6 +102,28 @@ fi
 
 # One unreachable source need not stop the install, which reports whatever it cannot fetch.
 as_root apt-get update -q || say "apt-get update failed; trying with the lists at hand."
+
+offline=
+others=
+servers=
+services=
+for package in $missing; do
+    service=$(service_of "$package")
+    if [ -z "$service" ]; then
+        others="$others $package"
+        continue
+    fi
+    servers="$servers $package"
+    # One that runs already was set up in another way, and is not ours to stop.
+    as_root service "$service" status >/dev/null 2>&1 || services="$services $service"
+done
 # shellcheck disable=SC2086 # one word for each package
-as_root env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends \
-    -o DPkg::Lock::Timeout=300 $missing
+[ -z "$others" ] || install_packages $others
+[ -n "$servers" ] || exit 0
+
+# While systemd is taken to be offline, it starts nothing. Another init does, and is told to stop.
+trap retire_services EXIT
+trap 'exit 1' HUP INT TERM
+offline=SYSTEMD_OFFLINE=1
+# shellcheck disable=SC2086
+install_packages $servers

@@ -77,6 +77,23 @@ def test_an_ordinary_user_needs_sudo(machine):
     assert [call.split()[0] for call in machine.calls()] == ["sudo", "apt-get"] * 2
 
 
+@pytest.mark.parametrize("apt_status", [0, 100])
+def test_servers_are_installed_without_leaving_a_service(machine, apt_status):
+    machine.provide("apt-get", f"""case "$*" in *openssh-server*)
+        echo "offline=$SYSTEMD_OFFLINE" >>{machine.log}; exit {apt_status} ;; esac""")
+    machine.provide("update-rc.d", f'echo "$*" >>{machine.log}')
+    machine.provide("service", f'[ $2 != status ] && echo "$*" >>{machine.log}')
+    assert machine.setup("test").returncode == apt_status
+    assert machine.calls() == ["offline=1", "etcd disable", "etcd stop", "ssh disable", "ssh stop"]
+
+
+def test_a_service_that_ran_before_is_left_alone(machine):
+    machine.provide("update-rc.d", f'echo "$*" >>{machine.log}')
+    machine.provide("service", '[ "$*" != "ssh status" ]')
+    assert machine.setup("test").returncode == 0
+    assert [call for call in machine.calls() if "disable" in call] == ["ssh disable"]
+
+
 def test_a_system_without_apt_is_told_what_it_needs(machine):
     (machine.directory / "apt-get").unlink()
     result = machine.setup("demo")
