@@ -1,11 +1,9 @@
 #include "agent/agent.h"
 
-#include <stdio.h>
-
 #include "agent/express.h"
+#include "agent/follower.h"
 #include "agent/gateway/http/http_door.h"
 #include "agent/gateway/postgres/server.h"
-#include "agent/membership.h"
 #include "agent/procedures/dataflows.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
@@ -13,9 +11,6 @@
 #include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timers.h"
 #include "sql/expr/random.h"
-
-/* The longest path that a Unix socket may have. */
-#define MAX_SOCKET_PATH_BYTES 107
 
 struct agent {
     const platform *host;
@@ -28,53 +23,20 @@ struct agent {
     VECTOR(front_door *) front_doors;
     VECTOR(struct pollfd) descriptors; /* of each */
     express *lookups;                  /* NULL without front doors */
-    membership *member;
+    follower *house;
     int64_t next_tick_us;
     bool has_stepped;
 };
 
-static void format_tcp(char *out, size_t size, const char *address, int port)
+static bool bind_all(agent *self, const berth *place, error *err)
 {
-    const bool needs_brackets = strchr(address, ':') && address[0] != '[';
-    snprintf(out, size, needs_brackets ? "tcp://[%s]:%d" : "tcp://%s:%d", address, port);
-}
-
-static endpoints tcp_endpoints(const char *address, int port)
-{
-    endpoints result;
-    format_tcp(result.requests, sizeof result.requests, address, port);
-    format_tcp(result.live, sizeof result.live, address, port + PORT_LIVE);
-    return result;
-}
-
-/* Only an agent on loopback offers these, as all that can reach it share its file system. */
-static endpoints ipc_endpoints(const agent_options *options)
-{
-    endpoints result = {"", ""};
-    char *directory = options->use_ipc && net_is_loopback(options->listen)
-                          ? realpath(options->directory, NULL)
-                          : NULL;
-    if (directory && strlen(directory) + strlen("/agent.sock") <= MAX_SOCKET_PATH_BYTES) {
-        snprintf(result.requests, sizeof result.requests, "ipc://%s/agent.sock", directory);
-        snprintf(result.live, sizeof result.live, "ipc://%s/live.sock", directory);
+    for (size_t at = 0; at < COUNT_OF(place->doors); at++) {
+        const endpoints *pair = &place->doors[at];
+        if ((pair->requests[0] && !gateway_bind(self->door, pair->requests, err)) ||
+            (pair->live[0] && !publisher_bind_live(self->outlets, pair->live, err)))
+            return false;
     }
-    free(directory);
-    return result;
-}
-
-static bool bind_pair(agent *self, const endpoints *pair, error *err)
-{
-    return gateway_bind(self->door, pair->requests, err) &&
-           publisher_bind_live(self->outlets, pair->live, err);
-}
-
-static bool bind_all(agent *self, const agent_options *options, const endpoints *ipc, error *err)
-{
-    const endpoints tcp = tcp_endpoints(options->listen, options->port);
-    char plain[sizeof tcp.requests];
-    format_tcp(plain, sizeof plain, options->listen, options->port + PORT_PLAIN);
-    return bind_pair(self, &tcp, err) && publisher_bind_plain(self->outlets, plain, err) &&
-           (!ipc->requests[0] || bind_pair(self, ipc, err));
+    return !place->plain[0] || publisher_bind_plain(self->outlets, place->plain, err);
 }
 
 static bool add_front_door(agent *self, front_door *added)
@@ -98,49 +60,40 @@ static bool open_front_doors(agent *self, const agent_options *options, error *e
            add_front_door(self, http_door_new(self->door, &http, err));
 }
 
-static bool connect_parts(agent *self, const agent_options *options, error *err)
+static bool connect_parts(agent *self, const agent_options *options, const berth *place, error *err)
 {
-    member me = {.disk_id = self->home->disk_id,
-                 .pid = options->pid,
-                 .has_multicast = options->multicast.address != 0,
-                 .tcp = tcp_endpoints(options->advertise ? options->advertise : options->listen,
-                                      options->port),
-                 .ipc = ipc_endpoints(options)};
-    snprintf(me.name, sizeof me.name, "%s", options->name);
-    snprintf(me.host, sizeof me.host, "%s", options->host_name);
-
-    self->cluster = peers_new(self->home, me.ipc.requests[0] != '\0');
+    self->cluster = peers_new(self->home, place->prefers_ipc);
     self->inputs = intake_new(self->home, self->cluster);
     self->broker = channel_to_broker(self->host, options->broker_url, err);
-    if (!self->broker)
+    self->house = self->broker ? follower_new(self->home, place->house, place->token, err) : NULL;
+    if (!self->house)
         return false;
-    self->member = membership_new(self->home, &me, self->broker);
     self->outlets = self->home->outlets = publisher_new(self->host->net, err);
     if (self->outlets)
         self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
     if (self->door)
         self->door->multicast.settings = options->multicast;
-    return self->door && bind_all(self, options, &me.ipc, err) &&
-           (!options->has_front_doors || open_front_doors(self, options, err));
+    return self->door && bind_all(self, place, err) &&
+           (!self->lookups || open_front_doors(self, options, err));
 }
 
-agent *agent_new(const platform *host, const agent_options *options, error *err)
+agent *agent_new(const platform *host, const agent_options *options, const berth *place, error *err)
 {
-    if (strlen(options->name) > MAX_NAME_BYTES) {
-        error_fill(err, SQLSTATE_LIMIT, "an agent's name has at most %d bytes", MAX_NAME_BYTES);
-        return NULL;
-    }
-    const partition_options storage = {options->name,          options->directory,
-                                       options->segment_bytes, options->checkpoint_bytes,
-                                       options->recent_bytes,  options->limits};
+    const partition_options storage = {place->name,
+                                       options->name,
+                                       place->directory,
+                                       options->segment_bytes,
+                                       options->checkpoint_bytes,
+                                       options->recent_bytes,
+                                       options->limits};
     agent *self = NEW(agent);
     self->host = host;
-    if (options->has_front_doors) {
+    if (options->has_front_doors && place->is_first) {
         self->lookups = express_new(host, options->spin_us, err);
         self->host = self->lookups ? express_host(self->lookups) : NULL;
     }
     self->home = self->host ? partition_open(self->host, &storage, err) : NULL;
-    if (!self->home || !connect_parts(self, options, err))
+    if (!self->home || !connect_parts(self, options, place, err))
         agent_destroy(&self);
     return self;
 }
@@ -160,8 +113,7 @@ void agent_destroy(agent **self)
     VECTOR_FREE(it->descriptors);
     if (it->door)
         gateway_destroy(&it->door);
-    if (it->member)
-        membership_destroy(&it->member);
+    follower_destroy(&it->house);
     if (it->inputs)
         intake_destroy(&it->inputs);
     if (it->cluster)
@@ -214,6 +166,7 @@ static int64_t take_input(agent *self)
     VECTOR_EACH (each, self->front_doors)
         lower(&deadline_us, (*each)->step(*each));
     lower(&deadline_us, channel_step(self->broker));
+    lower(&deadline_us, follower_receive(self->house));
     /* Last, so that what a write sets off shares its sync, and is there when the writer hears. */
     dataflows_step(self->home->flows);
     return deadline_us;
@@ -231,7 +184,6 @@ static int64_t give_output(agent *self)
     }
     int64_t deadline_us = self->next_tick_us;
     lower(&deadline_us, multicast_step(self->door));
-    lower(&deadline_us, membership_step(self->member));
     lower(&deadline_us, partition_maintain(self->home));
     return deadline_us;
 }
@@ -254,6 +206,7 @@ int64_t agent_step(agent *self)
         lower(&deadline_us, (*each)->send(*each));
     if (is_durable)
         lower(&deadline_us, give_output(self));
+    lower(&deadline_us, follower_ask(self->house));
     /* Last, so that no reply waits for it. What it commits is flushed in the next step. */
     lower(&deadline_us, analyses_step(self->home, self->cluster));
     lower(&deadline_us, self->door->late_deadline_us);
@@ -275,23 +228,6 @@ void agent_wait(agent *self, int64_t deadline_us)
 gateway *agent_gateway(const agent *self)
 {
     return self->door;
-}
-
-agent_state agent_status(const agent *self, const error **cause)
-{
-    const error *refusal = membership_refusal(self->member);
-    if (cause)
-        *cause = refusal ? refusal : &self->home->failure;
-    if (refusal)
-        return AGENT_REFUSED;
-    if (self->home->has_stopped)
-        return AGENT_STOPPED;
-    return membership_has_joined(self->member) ? AGENT_READY : AGENT_JOINING;
-}
-
-bool agent_has_catalog(const agent *self)
-{
-    return catalog_find_member(self->home->catalog, self->home->name) != NULL;
 }
 
 bool agent_stop(agent *self, error *err)

@@ -1,14 +1,24 @@
-/* An agent: one partition, the requests that reach it, and its links to the broker and to other
- * agents. It is a step function, driven by one thread or by a simulation. */
+/* An agent's work for one partition: the requests that reach it, and its links to the broker and to
+ * other partitions. It is a step function, driven by one thread or by a simulation. The agent as a
+ * whole, which runs any number of these, is agent/house/house.h. */
 #pragma once
 
+#include "base/catalog.h"
 #include "base/limits.h"
 #include "base/platform.h"
 
 typedef struct agent agent;
 
 /* An agent on port P also uses these. */
-enum { PORT_POSTGRES = 1, PORT_HTTP = 2, PORT_PLAIN = 3, PORT_LIVE = 4 };
+enum {
+    PORT_POSTGRES = 1,
+    PORT_HTTP = 2,
+    PORT_PLAIN = 3,
+    PORT_LIVE = 4,
+    PORT_GUESTS = 5,
+    PORT_GUESTS_LIVE = 6,
+    PORT_COPIES = 7,
+};
 
 typedef struct {
     const char *name;
@@ -19,6 +29,7 @@ typedef struct {
     int port;
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
     bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
+    bool has_switchboard; /* without one, as in a simulation, each guest binds its own endpoints */
     const char *http_hosts, *http_origins; /* see http_door.h */
     const char *default_isolation;         /* see gateway.h */
     int64_t spin_us; /* how long to look for the next look-up before sleeping */
@@ -35,8 +46,21 @@ typedef struct {
 #define AGENT_RECENT_BYTES (8 << 20)
 #define AGENT_SPIN_US 100
 
-/* Recovers from the directory, and binds. Does not need the broker. */
-agent *agent_new(const platform *host, const agent_options *options, error *err);
+/* Where in an agent a partition runs. Endpoints that it does not need are empty. */
+typedef struct {
+    char *name, *directory;
+    bool is_first;      /* it has port P and the front doors */
+    bool prefers_ipc;   /* to reach other agents */
+    endpoints doors[3]; /* to bind */
+    endpoint_text plain, house;
+    uint64_t token;   /* by which its house knows it */
+    catalog *catalog; /* the house's, when it was started; its own may be older */
+} berth;
+
+/* Recovers from the berth's directory, and binds. Does not need the broker. Both arguments must
+ * outlast it. */
+agent *agent_new(const platform *host, const agent_options *options, const berth *place,
+                 error *err);
 /* Without agent_stop() this is as good as a crash. */
 void agent_destroy(agent **self);
 
@@ -46,18 +70,6 @@ int64_t agent_step(agent *self);
 void agent_wait(agent *self, int64_t deadline_us);
 /* For a door that the caller drives itself, where there are no sockets. */
 struct gateway *agent_gateway(const agent *self);
-
-typedef enum {
-    AGENT_JOINING, /* has not heard from the broker since it started; serves what it has */
-    AGENT_READY,
-    AGENT_STOPPED, /* by damage or a failed write; answers every request with the cause */
-    AGENT_REFUSED, /* by the broker: its name or directory belongs elsewhere */
-} agent_state;
-
-/* For the last two, `*cause` says why. */
-agent_state agent_status(const agent *self, const error **cause);
-/* Whether it has a catalog, from the broker or from its own disk. */
-bool agent_has_catalog(const agent *self);
 
 /* Ends cleanly: syncs, and writes a checkpoint so that the next start replays nothing. */
 bool agent_stop(agent *self, error *err);

@@ -5,28 +5,30 @@
 
 /* System relations have fixed ids, and are in every catalog. */
 enum {
-    TOPIC_AGENTS = 1,     /* name, pid, host, state, url, error */
-    TOPIC_SHARDS = 2,     /* topic, shard, agent, events, bytes, kind, retained_events,
-                             expired_events, rejected_events, rows, watermark */
-    TOPIC_VIEWS = 3,      /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
-                             unmatched_events, failed_events, missed_events */
-    TOPIC_SOURCES = 4,    /* name, state, lag_bytes, error, agent, replicator */
-    TOPIC_REJECTED = 5,   /* at, topic, reason, raw; in the first partition */
-    TOPIC_SINKS = 6,      /* name, state, lag_events, error, agent, replicator */
-    TOPIC_MIRRORS = 7,    /* name, source, upstream, state, error */
-    TOPIC_HISTORIES = 8,  /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
-  horizon */
-    TOPIC_TRIGGERS = 9,   /* name, source, dataflow, agent, state, lag_events, committed, aborted,
-                             missed_events, state_bytes, error */
-    TOPIC_MULTICAST = 20, /* topic, shard, agent, address, listeners, fallen_back, sent_bytes... */
-    TOPIC_LISTENERS = 21, /* topic, shard, listener, name, state, fallbacks, repairs, reason */
+    TOPIC_AGENTS = 1,    /* name, pid, host, state, url, error */
+    TOPIC_SHARDS = 2,    /* topic, shard, agent, events, bytes, kind, retained_events,
+                            expired_events, rejected_events, rows, watermark */
+    TOPIC_VIEWS = 3,     /* name, state, lag_events, state_bytes, late_events, shed_events, agent,
+                            unmatched_events, failed_events, missed_events */
+    TOPIC_SOURCES = 4,   /* name, state, lag_bytes, error, agent, replicator */
+    TOPIC_REJECTED = 5,  /* at, topic, reason, raw; in the first partition */
+    TOPIC_SINKS = 6,     /* name, state, lag_events, error, agent, replicator */
+    TOPIC_MIRRORS = 7,   /* name, source, upstream, state, error */
+    TOPIC_HISTORIES = 8, /* name, agent, versions, segments, disk_bytes, memory_bytes, system_time,
+ horizon */
+    TOPIC_TRIGGERS = 9,  /* name, source, dataflow, agent, state, lag_events, committed, aborted,
+                            missed_events, state_bytes, error */
+    TOPIC_PARTITIONS = 10, /* name, agent, state, epoch, replicas, in_sync, moving_to... */
+    TOPIC_MULTICAST = 20,  /* topic, shard, agent, address, listeners, fallen_back, sent_bytes... */
+    TOPIC_LISTENERS = 21,  /* topic, shard, listener, name, state, fallbacks, repairs, reason */
     TOPIC_FIRST_FREE = 100,
 };
 
+typedef char endpoint_text[256];
+
 /* Where an agent takes requests, and where it publishes batches. */
 typedef struct {
-    char requests[256];
-    char live[256];
+    endpoint_text requests, live;
 } endpoints;
 
 typedef struct {

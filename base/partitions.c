@@ -4,6 +4,9 @@
 
 #include "base/sharding.h"
 
+/* So that weir.rejected_NAME can be written in SQL. */
+#define MAX_AGENT_NAME_BYTES (MAX_NAME_BYTES - (sizeof "rejected_" - 1))
+
 const partition_entry *catalog_find_partition(const catalog *self, const char *name)
 {
     VECTOR_EACH (each, self->partitions)
@@ -40,6 +43,51 @@ bool partition_name_is_shard(const char *name)
     const char *count = skip_back(name, name + strlen(name), "-of-");
     const char *start = count ? skip_back(name, count, "shard-") : NULL;
     return start && (start == name || start[-1] == '-');
+}
+
+bool agent_name_check(const char *name, error *err)
+{
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    if (size == 0 || size > MAX_AGENT_NAME_BYTES || name[size])
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent: use 1 to %zu letters, digits, dots, hyphens "
+                         "and underscores",
+                         name, MAX_AGENT_NAME_BYTES);
+    if (partition_name_is_shard(name))
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent, since a shard's partition is named so",
+                         name);
+    if (name[0] == '.')
+        return error_set(err, SQLSTATE_WRONG_STATE,
+                         "\"%s\" cannot name an agent, since it starts with a dot", name);
+    return true;
+}
+
+bool partition_is_lobby(const char *name)
+{
+    return name[0] == LOBBY_MARK[0];
+}
+
+bool partition_is_first(const char *agent, const char *name)
+{
+    return strcmp(agent, name + partition_is_lobby(name)) == 0;
+}
+
+endpoints partition_inproc(const char *agent, const char *name)
+{
+    endpoints inside;
+    const char *guest = partition_is_first(agent, name) ? "" : name;
+    snprintf(inside.requests, sizeof inside.requests, "inproc://%s/requests/%s", agent, guest);
+    snprintf(inside.live, sizeof inside.live, "inproc://%s/live/%s", agent, guest);
+    return inside;
+}
+
+void partition_explain_stop(const char *agent, const char *name, error *cause)
+{
+    if (partition_is_first(agent, name))
+        error_prepend(cause, "agent %s has stopped", agent);
+    else
+        error_prepend(cause, "partition %s on agent %s has stopped", name, agent);
 }
 
 static bool is_spread_shard(const char *name, const char *ending)
@@ -110,14 +158,15 @@ static uint64_t add_rejected_stream(catalog *draft, const char *partition)
     return stream->id;
 }
 
-static endpoints guest_endpoints(const endpoints *shared, const char *name)
+endpoints guest_endpoints(const endpoints *shared, const char *name)
 {
     endpoints own = {"", ""};
     const int room = (int)sizeof own.requests - MAX_PARTITION_NAME_BYTES - 2;
     if (shared->requests[0]) {
         snprintf(own.requests, sizeof own.requests, "%.*s#%.*s", room, shared->requests,
                  MAX_PARTITION_NAME_BYTES, name);
-        snprintf(own.live, sizeof own.live, "%.*s", room, shared->live);
+        snprintf(own.live, sizeof own.live, "%.*s#%.*s", room, shared->live,
+                 MAX_PARTITION_NAME_BYTES, name);
     }
     return own;
 }

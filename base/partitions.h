@@ -9,6 +9,21 @@ partition_entry *catalog_edit_partition(catalog *draft, const char *name);
 /* The agent that owns a relation's partition now. */
 const char *catalog_agent_of(const catalog *self, const relation *placed);
 
+/* An agent whose own partition is elsewhere runs a lobby in its place: an empty partition that is
+ * in no catalog. Its name is the agent's, after this mark. */
+#define LOBBY_MARK "@"
+bool partition_is_lobby(const char *name);
+/* Whether it has port P where that agent runs it. If not, it is a guest. */
+bool partition_is_first(const char *agent, const char *name);
+/* Where the other partitions of the same agent reach it. */
+endpoints partition_inproc(const char *agent, const char *name);
+/* A guest's, given those that the guests share. */
+endpoints guest_endpoints(const endpoints *shared, const char *name);
+/* Says in the error that this partition has stopped. */
+void partition_explain_stop(const char *agent, const char *name, error *cause);
+/* Whether an agent may have this name, which is also that of a partition and of its directory. */
+bool agent_name_check(const char *name, error *err);
+
 /* The partition for shard `shard` (from 0) of `count`, which is added if it is missing. With
  * `pinned`, the name of an agent's own partition, it goes beside that. Otherwise the shards of one
  * count are spread over the agents that are not draining. The name lasts until the draft's

@@ -18,6 +18,7 @@
 typedef struct {
     int64_t up_until_us;
     uint64_t version;  /* on its disk */
+    uint64_t taken;    /* the version that all its partitions have */
     uint64_t recorded; /* the version that describes it, which its join waits for */
     bool parked;       /* a join awaits its reply */
     buffer label;
@@ -124,6 +125,7 @@ static bool handle_join(broker *self, map_reader *request, slice label)
     application applicant;
     if (!read_application(request, &applicant))
         return false;
+    const uint64_t taken = (uint64_t)map_int_or(request, "taken", (int64_t)applicant.version);
     const catalog *current = catalog_store_current(self->store);
     if (!membership_admits(current, &applicant, request->err))
         return false;
@@ -136,6 +138,7 @@ static bool handle_join(broker *self, map_reader *request, slice label)
     presence *agent = &self->agents.items[at];
     agent->up_until_us = now_us(self) + DOWN_AFTER_US;
     agent->version = applicant.version;
+    agent->taken = taken;
     /* This replaces a join that is parked: its sender has stopped waiting for it. */
     agent->parked = true;
     agent->parked_until_us = now_us(self) + JOIN_WAIT_US;
@@ -359,7 +362,7 @@ static int64_t answer_joins(broker *self)
 static const presence *find_laggard(const broker *self, uint64_t version)
 {
     VECTOR_EACH (agent, self->agents)
-        if (agent->version < version && now_us(self) < agent->up_until_us)
+        if (agent->taken < version && now_us(self) < agent->up_until_us)
             return agent;
     return NULL;
 }

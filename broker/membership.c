@@ -4,32 +4,11 @@
 
 #include "base/partitions.h"
 
-/* So that weir.rejected_NAME can be written in SQL. */
-#define MAX_AGENT_NAME_BYTES (MAX_NAME_BYTES - (sizeof "rejected_" - 1))
-
-static bool check_name(const char *name, error *err)
-{
-    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
-    if (size == 0 || size > MAX_AGENT_NAME_BYTES || name[size])
-        return error_set(err, SQLSTATE_WRONG_STATE,
-                         "\"%s\" cannot name an agent: use 1 to %zu letters, digits, dots, hyphens "
-                         "and underscores",
-                         name, MAX_AGENT_NAME_BYTES);
-    if (partition_name_is_shard(name))
-        return error_set(err, SQLSTATE_WRONG_STATE,
-                         "\"%s\" cannot name an agent, since a shard's partition is named so",
-                         name);
-    if (name[0] == '.')
-        return error_set(err, SQLSTATE_WRONG_STATE,
-                         "\"%s\" cannot name an agent, since it starts with a dot", name);
-    return true;
-}
-
 bool membership_admits(const catalog *cluster, const application *applicant, error *err)
 {
     const char *name = applicant->agent.name;
     const member *known = catalog_find_member(cluster, name);
-    if (!check_name(name, err))
+    if (!agent_name_check(name, err))
         return false;
     if (applicant->cluster_id && applicant->cluster_id != cluster->cluster_id)
         return error_set(err, SQLSTATE_WRONG_STATE,

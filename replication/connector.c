@@ -58,8 +58,8 @@ static const char *agent_endpoint(const connector *self)
         catalog_find_partition(self->newest, connector_definition(self)->partition);
     ASSERT(home);
     const char *ipc = catalog_find_member(self->newest, home->agent)->ipc.requests;
-    return *ipc && access(ipc + strlen("ipc://"), W_OK) == 0 ? home->ipc.requests
-                                                             : home->tcp.requests;
+    return *home->ipc.requests && access(ipc + strlen("ipc://"), W_OK) == 0 ? home->ipc.requests
+                                                                            : home->tcp.requests;
 }
 
 bool connector_open(connector *self, bool to_run, error *err)

@@ -1,6 +1,7 @@
 #include "agent/gateway/census.h"
 
 #include "agent/gateway/cursor.h"
+#include "agent/gateway/reports/placement.h"
 #include "agent/gateway/reports/report.h"
 #include "agent/runtime/writes.h"
 
@@ -10,7 +11,7 @@
 
 typedef struct {
     census *owner;
-    member agent;
+    char *name;   /* of a partition, or of the lobby of an agent whose own is elsewhere */
     buffer reply; /* empty if it failed */
     error failure;
 } inquiry;
@@ -19,6 +20,7 @@ struct census {
     gateway *door;
     uint64_t begun, ended, wanted; /* counts of censuses */
     int64_t begun_at_us;
+    catalog *cluster; /* as it was when the census began */
     inquiry *inquiries;
     size_t count, waiting;
 };
@@ -35,10 +37,12 @@ static void forget_inquiries(census *self)
     for (size_t at = 0; at < self->count; at++) {
         peers_cancel(self->door->cluster, &self->inquiries[at]);
         buffer_free(&self->inquiries[at].reply);
+        free(self->inquiries[at].name);
     }
     free(self->inquiries);
     self->inquiries = NULL;
     self->count = 0;
+    catalog_destroy(&self->cluster);
 }
 
 void census_destroy(census **self)
@@ -58,52 +62,51 @@ static void on_report(void *context, const reply *answer)
     self->owner->waiting--;
 }
 
+static void inquire(census *self, char *name, slice question)
+{
+    inquiry *added = &self->inquiries[self->count++];
+    *added = (inquiry){.owner = self, .name = name};
+    self->waiting +=
+        peers_call(self->door->cluster, name, question, (call_timeouts){CONNECT_US, REPLY_US},
+                   on_report, added, &added->failure);
+}
+
 static void begin(census *self)
 {
-    const catalog *relations = self->door->home->catalog;
+    const catalog *cluster = self->cluster = catalog_copy(self->door->home->catalog);
     buffer question = {0};
     request_begin(&question, "report");
     self->begun++;
     self->begun_at_us = clock_steady_us(self->door->host->clock);
-    self->count = relations->members.count;
-    self->inquiries = memory_zeroed(sizeof *self->inquiries * self->count);
-    for (size_t at = 0; at < self->count; at++) {
-        inquiry *each = &self->inquiries[at];
-        each->owner = self;
-        each->agent = relations->members.items[at];
-        self->waiting +=
-            peers_call(self->door->cluster, each->agent.name, buffer_slice(&question),
-                       (call_timeouts){CONNECT_US, REPLY_US}, on_report, each, &each->failure);
+    self->inquiries = memory_zeroed(sizeof *self->inquiries *
+                                    (cluster->partitions.count + cluster->members.count));
+    VECTOR_EACH (entry, cluster->partitions)
+        inquire(self, memory_strdup(entry->name), buffer_slice(&question));
+    VECTOR_EACH (agent, cluster->members) {
+        const partition_entry *own = catalog_find_partition(cluster, agent->name);
+        if (!own || !partition_is_first(own->agent, own->name))
+            inquire(self, memory_printf(LOBBY_MARK "%s", agent->name), buffer_slice(&question));
     }
     buffer_free(&question);
 }
 
-static const char *state_of(const inquiry *self)
-{
-    if (self->reply.size > 0)
-        return "up";
-    return error_is(&self->failure, SQLSTATE_CONNECTION) ||
-                   error_is(&self->failure, SQLSTATE_OUTCOME_UNKNOWN)
-               ? "down"
-               : "stopped";
-}
-
-/* The agent's rows for one table, as an array of maps; or NULL. */
+/* The partition's rows for one table, as an array of maps; or NULL. */
 static const msgpack_object *rows_from(const inquiry *self, const char *table, arena *memory)
 {
+    const catalog *cluster = self->owner->cluster;
+    const partition_entry *entry = catalog_find_partition(cluster, self->name);
+    const member *agent = catalog_find_member(cluster, entry ? entry->agent : self->name + 1);
+    const error *failure = self->reply.size > 0 ? NULL : &self->failure;
     buffer packed = {0};
     map_writer made = map_begin(&packed);
-    if (strcmp(table, "agents") == 0) {
-        pack_array(map_key(&made, "agents"), 1);
-        map_writer row = map_begin(&packed);
-        pack_string(map_key(&row, "name"), self->agent.name);
-        pack_int(map_key(&row, "pid"), self->agent.pid);
-        pack_string(map_key(&row, "host"), self->agent.host);
-        pack_string(map_key(&row, "state"), state_of(self));
-        pack_string(map_key(&row, "url"), self->agent.tcp.requests);
-        pack_string(map_key(&row, "error"), self->reply.size ? NULL : self->failure.message);
-    } else if (self->reply.size == 0) {
-        report_pack(&made, self->owner->door, self->agent.name, false);
+    if (strcmp(table, "agents") == 0 && partition_is_first(agent->name, self->name)) {
+        pack_array(map_key(&made, table), 1);
+        report_pack_agent(&packed, cluster, agent, failure);
+    } else if (strcmp(table, "partitions") == 0 && entry) {
+        pack_array(map_key(&made, table), 1);
+        report_pack_partition(&packed, cluster, entry, failure);
+    } else if (failure) {
+        report_pack(&made, self->owner->door, self->name, false);
     } else {
         packed.size = 0;
         buffer_append(&packed, self->reply.data, self->reply.size);
@@ -119,11 +122,11 @@ static const msgpack_object *rows_from(const inquiry *self, const char *table, a
 static const struct {
     uint64_t id;
     const char *name;
-} tables[] = {{TOPIC_AGENTS, "agents"},       {TOPIC_SHARDS, "shards"},
-              {TOPIC_VIEWS, "views"},         {TOPIC_SOURCES, "sources"},
-              {TOPIC_SINKS, "sinks"},         {TOPIC_MIRRORS, "mirrors"},
-              {TOPIC_HISTORIES, "histories"}, {TOPIC_TRIGGERS, "triggers"},
-              {TOPIC_MULTICAST, "multicast"}, {TOPIC_LISTENERS, "listeners"}};
+} tables[] = {
+    {TOPIC_AGENTS, "agents"},       {TOPIC_SHARDS, "shards"},        {TOPIC_VIEWS, "views"},
+    {TOPIC_SOURCES, "sources"},     {TOPIC_SINKS, "sinks"},          {TOPIC_MIRRORS, "mirrors"},
+    {TOPIC_HISTORIES, "histories"}, {TOPIC_TRIGGERS, "triggers"},    {TOPIC_MULTICAST, "multicast"},
+    {TOPIC_LISTENERS, "listeners"}, {TOPIC_PARTITIONS, "partitions"}};
 
 static void finish(census *self)
 {

@@ -107,10 +107,25 @@ bool gateway_check_serving(const gateway *self, error *err)
         *err = home->failure;
         return false;
     }
-    if (!catalog_find_partition(home->catalog, home->name))
-        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not reached its broker yet",
-                         home->name);
-    return true;
+    if (home->is_placed)
+        return true;
+    return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not reached its broker yet",
+                     home->agent);
+}
+
+/* Whoever takes a lobby for the partition that was there has an old catalog. */
+static bool check_not_astray(request *asked, const char *op)
+{
+    static const char *const for_owners[] = {"await", "purge", "catch_up"};
+    const partition *home = asked->door->home;
+    if (!partition_is_lobby(home->name))
+        return true;
+    bool is_astray = map_has(&asked->fields, "forwarded");
+    for (size_t at = 0; at < COUNT_OF(for_owners); at++)
+        is_astray |= strcmp(op, for_owners[at]) == 0;
+    return !is_astray ||
+           error_set(&asked->err, SQLSTATE_UNAVAILABLE, "agent %s does not run partition %s now",
+                     home->agent, home->agent);
 }
 
 static bool dispatch(request *asked)
@@ -128,7 +143,8 @@ static bool dispatch(request *asked)
     asked->fields = map_read(map, asked->memory, &asked->err);
     const char *op = map_string(&asked->fields, "op");
     asked->ticket = (uint64_t)map_int_or(&asked->fields, "ticket", 0);
-    if (asked->fields.failed || !gateway_check_serving(asked->door, &asked->err))
+    if (asked->fields.failed || !gateway_check_serving(asked->door, &asked->err) ||
+        !check_not_astray(asked, op))
         return false;
 
     for (size_t at = 0; at < COUNT_OF(handlers); at++)

@@ -113,7 +113,7 @@ bool request_defer(request *self, request_stepper *step, void (*release)(void *s
     self->deadline_us = DEADLINE_NOW;
     if (is_new && self->door->deferred.count >= MAX_DEFERRED_REQUESTS)
         return error_set(&self->err, SQLSTATE_UNAVAILABLE,
-                         "agent %s has %d requests waiting already", self->door->home->name,
+                         "agent %s has %d requests waiting already", self->door->home->agent,
                          MAX_DEFERRED_REQUESTS);
     return true;
 }
@@ -233,7 +233,7 @@ static const relation *find_relation(request *self)
         return found;
     if (id >= home->catalog->next_id)
         error_fill(&self->err, SQLSTATE_UNAVAILABLE, "agent %s has not heard of topic %" PRIu64,
-                   home->name, id);
+                   home->agent, id);
     else
         error_fill(&self->err, SQLSTATE_NO_RELATION, "the topic has been dropped");
     return NULL;
@@ -263,6 +263,6 @@ topic *request_owned_topic(request *self)
         return partition_topic(home, named->id);
     if (named)
         error_fill(&self->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
-                   named->name, catalog_agent_of(home->catalog, named), home->name);
+                   named->name, catalog_agent_of(home->catalog, named), home->agent);
     return NULL;
 }

@@ -12,9 +12,12 @@
 static void pack_owner(buffer *out, const catalog *relations, const char *name)
 {
     const partition_entry *entry = catalog_find_partition(relations, name);
-    member owner = *catalog_find_member(relations, entry->agent);
-    owner.tcp = entry->tcp;
-    owner.ipc = entry->ipc;
+    member owner =
+        *catalog_find_member(relations, entry ? entry->agent : name + strlen(LOBBY_MARK));
+    if (entry) {
+        owner.tcp = entry->tcp;
+        owner.ipc = entry->ipc;
+    }
     pack_member(out, &owner);
 }
 

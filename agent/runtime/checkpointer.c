@@ -100,7 +100,7 @@ static bool read_preamble(checkpointer *self, state_reader *in, checkpoint_summa
     if (!state_reader_check(in, err))
         return false;
     if (!slice_is(name, home->name))
-        return error_set(err, SQLSTATE_WRONG_STATE, "%s is the directory of agent %.*s, not %s",
+        return error_set(err, SQLSTATE_WRONG_STATE, "%s is the directory of partition %.*s, not %s",
                          home->directory, SLICE_ARGS(name), home->name);
     home->disk_id = (uint64_t)state_read_int(in);
     loaded->position = (log_position)state_read_int(in);

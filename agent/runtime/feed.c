@@ -54,7 +54,8 @@ static bool start_local(feed *self, topic_start start, error *err)
 
 static bool start_remote(feed *self, topic_start start, error *err)
 {
-    self->owner = *peers_endpoints(self->cluster, self->source->partition);
+    if (!peers_locate(self->cluster, self->source->partition, &self->owner, err))
+        return false;
     const subscriber_options options = {.topic_id = self->source->id,
                                         .owner_name = self->source->partition,
                                         .topic_name = self->source->name,
@@ -199,11 +200,13 @@ static delivery next_local(feed *self, error *err)
 static delivery next_remote(feed *self, error *err)
 {
     if (self->catalog_version != self->home->catalog->version) {
+        endpoints owner;
+        if (!peers_locate(self->cluster, self->source->partition, &owner, err))
+            return (delivery){.kind = DELIVERY_FAILED};
         self->catalog_version = self->home->catalog->version;
-        const endpoints *owner = peers_endpoints(self->cluster, self->source->partition);
-        if (strcmp(owner->requests, self->owner.requests) != 0) {
-            self->owner = *owner;
-            if (!subscriber_redirect(self->remote, owner, err))
+        if (strcmp(owner.requests, self->owner.requests) != 0) {
+            self->owner = owner;
+            if (!subscriber_redirect(self->remote, &owner, err))
                 return (delivery){.kind = DELIVERY_FAILED};
         }
     }

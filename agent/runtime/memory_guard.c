@@ -33,7 +33,7 @@ void memory_explain_pause(const view *paused, error *err)
     error_fill(err, SQLSTATE_OUT_OF_MEMORY,
                "view %s is paused, as it grew to %zu bytes and agent %s passed max_memory_bytes "
                "(%" PRId64 "); drop it, free other memory or raise the limit",
-               paused->output->definition->name, memory_of_view(paused), paused->home->name,
+               paused->output->definition->name, memory_of_view(paused), paused->home->agent,
                paused->home->options.limits.max_memory_bytes);
 }
 
@@ -43,6 +43,11 @@ static const view *first_paused(const partition *self)
         if ((*each)->is_paused)
             return *each;
     return NULL;
+}
+
+static size_t used_bytes(const partition *self)
+{
+    return self->memory_bytes + self->others_bytes;
 }
 
 static size_t ceiling_bytes(const partition *self)
@@ -97,12 +102,12 @@ void memory_guard_step(partition *self)
         return;
     self->measured_commit = self->commit;
     const view *grown = measure(self);
-    if (grown && self->memory_bytes > ceiling_bytes(self)) {
+    if (grown && used_bytes(self) > ceiling_bytes(self)) {
         error why;
         memory_explain_pause(grown, &why);
         platform_report(self->host, self->name, "%s", why.message);
         pause_with_sources(self, grown);
-    } else if (self->memory_bytes < limit - limit / 10) {
+    } else if (used_bytes(self) < limit - limit / 10) {
         for (const view *paused; (paused = first_paused(self));) {
             platform_report(self->host, self->name, "view %s goes on",
                             paused->output->definition->name);
@@ -125,21 +130,21 @@ bool memory_has_room(const partition *self, const topic *target, error *err)
             return error_context(err, "%s takes no more rows", name);
         }
     }
-    if (limit > 0 && self->memory_bytes > (size_t)limit && self->memory_bytes > ceiling_bytes(self))
+    if (limit > 0 && used_bytes(self) > (size_t)limit && used_bytes(self) > ceiling_bytes(self))
         return error_set(err, SQLSTATE_OUT_OF_MEMORY,
                          "%s takes no more rows, as agent %s is over max_memory_bytes (%" PRId64
                          "); delete rows, drop relations or raise the limit",
-                         name, self->name, limit);
+                         name, self->agent, limit);
     return true;
 }
 
 static bool fits(const partition *self, const char *what_holds, size_t bytes, error *err)
 {
     const size_t limit = (size_t)self->options.limits.max_memory_bytes;
-    if (limit > 0 && bytes > limit / 10 && self->memory_bytes + bytes > limit)
+    if (limit > 0 && bytes > limit / 10 && used_bytes(self) + bytes > limit)
         return error_set(err, SQLSTATE_OUT_OF_MEMORY,
                          "%s %zu bytes, which takes agent %s over max_memory_bytes (%zu)",
-                         what_holds, bytes, self->name, limit);
+                         what_holds, bytes, self->agent, limit);
     return true;
 }
 

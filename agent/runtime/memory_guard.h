@@ -1,4 +1,5 @@
-/* Keeps a partition's tables and views within max_memory_bytes.
+/* Keeps the tables and views of an agent's partitions within max_memory_bytes. Each counts its own,
+ * and hears of the others' with a short delay.
  *
  * Past the limit, the largest view that is still growing is paused: it stops taking events, which
  * wait for it in the log. The rest may then use a tenth more before the next is paused, so that one

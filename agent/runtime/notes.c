@@ -58,8 +58,9 @@ static bool apply_open(partition *self, topic *unused, map_reader *note)
     (void)unused;
     const char *name = map_string(note, "name");
     if (!note->failed && strcmp(name, self->name) != 0)
-        return error_set(note->err, SQLSTATE_WRONG_STATE, "%s is the directory of agent %s, not %s",
-                         self->directory, name, self->name);
+        return error_set(note->err, SQLSTATE_WRONG_STATE,
+                         "%s is the directory of partition %s, not %s", self->directory, name,
+                         self->name);
     self->disk_id = map_uint(note, "disk_id");
     if (!map_flag(note, "unclean"))
         return true;

@@ -35,6 +35,7 @@ partition *partition_open(const platform *host, const partition_options *options
     self->host = host;
     self->options = *options;
     self->name = memory_strdup(options->name);
+    self->agent = options->agent;
     self->directory = memory_strdup(options->directory);
     self->scratch = arena_new();
     self->open = open_commit_new(self);
@@ -186,6 +187,6 @@ void partition_stop(partition *self, const error *cause)
         return;
     self->has_stopped = true;
     self->failure = *cause;
-    error_prepend(&self->failure, "agent %s has stopped", self->name);
+    partition_explain_stop(self->agent, self->name, &self->failure);
     platform_report(self->host, self->name, "%s", self->failure.message);
 }

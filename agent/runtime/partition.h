@@ -21,8 +21,12 @@ typedef struct open_commit open_commit;
 typedef struct checkpointer checkpointer;
 typedef struct dataflows dataflows;
 
+/* Whether a catalog may lack changes: the broker has yet to answer, or cannot be reached. */
+typedef enum { BROKER_HEARD, BROKER_ASKED, BROKER_LOST } broker_contact;
+
 typedef struct {
     const char *name;
+    const char *agent; /* that runs it; this text must outlast it */
     const char *directory;
     uint64_t segment_bytes;
     uint64_t checkpoint_bytes;
@@ -40,13 +44,15 @@ typedef struct {
 struct partition {
     const platform *host;
     char *name;
+    const char *agent;
     char *directory;
     partition_options options;
-    uint64_t disk_id;
+    uint64_t disk_id; /* drawn when it was first opened, and moves with its files */
     disk_file *lock;
     commit_log *log;
 
     catalog *catalog;
+    bool is_placed;              /* that catalog has this agent run it */
     VECTOR(topic *) topics;      /* by rising id */
     VECTOR(view *) views;        /* the same */
     VECTOR(analysis *) analyses; /* the RHYTHM views, which are not among those */
@@ -80,10 +86,10 @@ struct partition {
     int64_t opened_at_us;
     size_t memory_bytes; /* of its tables and views, as of `measured_commit` */
     uint64_t measured_commit;
+    size_t others_bytes;   /* the same of the agent's other partitions, as last heard */
     size_t buffered_bytes; /* by its open transactions */
 
-    /* Whether `catalog` may lack changes: the broker has yet to answer, or cannot be reached. */
-    enum { BROKER_HEARD, BROKER_ASKED, BROKER_LOST } broker_contact;
+    broker_contact broker_contact;
 
     bool has_stopped; /* by damage or a failed write; it then does nothing more */
     error failure;

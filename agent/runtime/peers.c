@@ -32,11 +32,24 @@ void peers_destroy(peers **self)
     *self = NULL;
 }
 
-const endpoints *peers_endpoints(const peers *self, const char *name)
+bool peers_locate(const peers *self, const char *name, endpoints *out, error *err)
 {
-    const partition_entry *entry = catalog_find_partition(self->home->catalog, name);
-    ASSERT(entry);
-    return self->use_ipc && entry->ipc.requests[0] ? &entry->ipc : &entry->tcp;
+    const catalog *cluster = self->home->catalog;
+    const partition_entry *entry = catalog_find_partition(cluster, name);
+    const member *agent = entry                      ? catalog_find_member(cluster, entry->agent)
+                          : partition_is_lobby(name) ? catalog_find_member(cluster, name + 1)
+                                                     : NULL;
+    if (!agent)
+        return error_set(err, SQLSTATE_NO_RELATION, "the topic has been dropped, and %s with it",
+                         name);
+    const endpoints *ipc = entry ? &entry->ipc : &agent->ipc;
+    if (strcmp(agent->name, self->home->agent) == 0)
+        *out = partition_inproc(agent->name, name);
+    else if (self->use_ipc && ipc->requests[0])
+        *out = *ipc;
+    else
+        *out = entry ? entry->tcp : agent->tcp;
+    return true;
 }
 
 static channel *channel_to(peers *self, const char *name, error *err)
@@ -44,9 +57,13 @@ static channel *channel_to(peers *self, const char *name, error *err)
     VECTOR_EACH (each, self->known)
         if (strcmp(each->name, name) == 0)
             return each->link;
-    char *label = memory_printf("agent %s", name);
-    channel *link =
-        channel_new(self->home->host, peers_endpoints(self, name)->requests, label, err);
+    endpoints found;
+    if (!peers_locate(self, name, &found, err))
+        return NULL;
+    const partition_entry *entry = catalog_find_partition(self->home->catalog, name);
+    const bool is_guest = entry && !partition_is_first(entry->agent, name);
+    char *label = memory_printf("%s %s", is_guest ? "partition" : "agent", name + !entry);
+    channel *link = channel_new(self->home->host, found.requests, label, err);
     free(label);
     if (link)
         VECTOR_PUSH(self->known, (peer){memory_strdup(name), link});
@@ -69,25 +86,37 @@ void peers_cancel(peers *self, const void *context)
         channel_cancel(each->link, context);
 }
 
-static void follow_move(peers *self, peer moved)
+/* A channel to what has gone stays until its calls have failed. Returns whether any does. */
+static bool follow_moves(peers *self)
 {
-    const char *endpoint = peers_endpoints(self, moved.name)->requests;
-    error err;
-    if (strcmp(endpoint, channel_endpoint(moved.link)) != 0 &&
-        !channel_redirect(moved.link, endpoint, &err))
-        platform_report(self->home->host, self->home->name, "%s", err.message);
+    bool has_leftovers = false;
+    for (size_t at = self->known.count; at-- > 0;) {
+        peer *each = &self->known.items[at];
+        endpoints found;
+        error err;
+        const bool is_there = peers_locate(self, each->name, &found, &err);
+        if (!is_there && channel_is_idle(each->link)) {
+            channel_destroy(&each->link);
+            free(each->name);
+            VECTOR_REMOVE(self->known, at);
+        } else if (!is_there) {
+            has_leftovers = true;
+        } else if (strcmp(found.requests, channel_endpoint(each->link)) != 0 &&
+                   !channel_redirect(each->link, found.requests, &err)) {
+            platform_report(self->home->host, self->home->name, "%s", err.message);
+        }
+    }
+    return has_leftovers;
 }
 
 int64_t peers_step(peers *self)
 {
-    const bool may_have_moved = self->catalog_version != self->home->catalog->version;
-    self->catalog_version = self->home->catalog->version;
+    if (self->catalog_version != self->home->catalog->version && !follow_moves(self))
+        self->catalog_version = self->home->catalog->version;
     self->has_new_calls = false;
     int64_t deadline_us = DEADLINE_NEVER;
-    /* By position, since a handler may call an agent that has no channel yet. */
+    /* By position, since a handler may call a partition that has no channel yet. */
     for (size_t at = 0; at < self->known.count; at++) {
-        if (may_have_moved)
-            follow_move(self, self->known.items[at]);
         const int64_t next_us = channel_step(self->known.items[at].link);
         deadline_us = MIN(deadline_us, next_us);
     }

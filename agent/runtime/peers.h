@@ -1,4 +1,5 @@
-/* Requests to the cluster's agents, this one included, by name. */
+/* Requests to the cluster's partitions, this one included, by name. A lobby's name stands for
+ * whatever has that agent's port P. */
 #pragma once
 
 #include "agent/runtime/partition.h"
@@ -6,12 +7,12 @@
 
 typedef struct peers peers;
 
-/* Finds the agents in the partition's catalog. */
+/* Finds them in the partition's catalog. */
 peers *peers_new(const partition *home, bool use_ipc);
 void peers_destroy(peers **self);
 
-/* Where an agent of the catalog is best reached. */
-const endpoints *peers_endpoints(const peers *self, const char *name);
+/* Where one is best reached. Fails if it has left the catalog. */
+bool peers_locate(const peers *self, const char *name, endpoints *out, error *err);
 
 /* As channel_call(). If it returns false, the handler is not called. */
 bool peers_call(peers *self, const char *name, slice request, call_timeouts timeouts,

@@ -172,12 +172,21 @@ static void link_consumers(partition *self)
                 VECTOR_PUSH(input->source->consumers, input);
 }
 
+static bool is_placed(const partition *self)
+{
+    if (partition_is_lobby(self->name))
+        return catalog_find_member(self->catalog, self->agent) != NULL;
+    const partition_entry *entry = catalog_find_partition(self->catalog, self->name);
+    return entry && strcmp(entry->agent, self->agent) == 0;
+}
+
 void partition_adopt_catalog(partition *self, catalog *next)
 {
     dataflows_unwire(self->flows);
     if (self->catalog)
         catalog_destroy(&self->catalog);
     self->catalog = next;
+    self->is_placed = is_placed(self);
     drop_views(self);
     analyses_drop(self);
     match_topics(self);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "agent/house/house.h"
 #include "broker/standby.h"
 #include "cli/roles/machine.h"
 #include "replication/kinds.h"
@@ -97,27 +98,30 @@ static void give_memory_back(clock_source *clock, int64_t *due_us)
     *due_us = start_us + MAX(SECOND_US, MIN(1000 * (clock_steady_us(clock) - start_us), MINUTE_US));
 }
 
-static bool drive_agent(agent *self, const role_settings *settings, const platform *host,
+static bool drive_house(house *self, const role_settings *settings, const platform *host,
                         zsock_t *pipe, error *err)
 {
-    int64_t grace_end_us = clock_steady_us(host->clock) + JOIN_GRACE_US;
-    int64_t give_back_at_us = 0;
-    bool is_announced = false;
+    int64_t grace_end_us = DEADLINE_NEVER, give_back_at_us = 0;
+    bool is_announced = false, has_opened = false;
     while (!is_told_to_stop(pipe)) {
-        int64_t deadline_us = agent_step(self);
+        int64_t deadline_us = house_step(self);
         give_memory_back(host->clock, &give_back_at_us);
+        deadline_us = MIN(deadline_us, give_back_at_us);
         const error *cause;
-        agent_state state = agent_status(self, &cause);
-        if (state == AGENT_REFUSED) {
+        const house_state state = house_status(self, &cause);
+        if (state == HOUSE_FAILED) {
             *err = *cause;
             return false;
         }
-        if (!is_announced && state != AGENT_JOINING) {
-            announce(settings, pipe,
-                     state == AGENT_STOPPED ? ", but only to report its damage" : "");
+        if (!has_opened && state != HOUSE_OPENING) {
+            has_opened = true;
+            grace_end_us = clock_steady_us(host->clock) + JOIN_GRACE_US;
+        }
+        if (!is_announced && state >= HOUSE_READY) {
+            announce(settings, pipe, state == HOUSE_DAMAGED ? ", but with damage to report" : "");
             is_announced = true;
         } else if (!is_announced && clock_steady_us(host->clock) >= grace_end_us) {
-            is_announced = agent_has_catalog(self);
+            is_announced = house_has_catalog(self);
             if (is_announced)
                 announce(settings, pipe, ", without the broker");
             else
@@ -125,9 +129,9 @@ static bool drive_agent(agent *self, const role_settings *settings, const platfo
                                 settings->broker_url);
             grace_end_us = DEADLINE_NEVER;
         }
-        agent_wait(self, is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
+        host->net->wait(host->net, is_announced ? deadline_us : MIN(deadline_us, grace_end_us));
     }
-    return agent_stop(self, err);
+    return house_stop(self, err);
 }
 
 static bool serve_agent(const role_settings *settings, const platform *host, zsock_t *pipe,
@@ -144,6 +148,7 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
         .port = (int)settings->port,
         .use_ipc = true,
         .has_front_doors = true,
+        .has_switchboard = true,
         .http_hosts = settings->http_hosts,
         .http_origins = settings->http_origins,
         .default_isolation =
@@ -158,11 +163,15 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
         .recent_bytes = (uint64_t)settings->recent_bytes};
     if (!options.limits.max_memory_bytes)
         options.limits.max_memory_bytes = machine_memory_share();
-    agent *self = agent_new(host, &options, err);
-    if (!self && !pipe && error_is(err, SQLSTATE_DAMAGED))
+    driver *threads = thread_driver_new(host);
+    house *self = house_new(host, &options, threads, err);
+    const bool is_well = self && drive_house(self, settings, host, pipe, err);
+    const error *cause;
+    const bool has_failed = !self || house_status(self, &cause) == HOUSE_FAILED;
+    if (has_failed && !pipe && error_is(err, SQLSTATE_DAMAGED))
         printf(ROLE_DAMAGED ": agent %s does not start\n", settings->name);
-    bool is_well = self && drive_agent(self, settings, host, pipe, err);
-    agent_destroy(&self);
+    house_destroy(&self);
+    threads->destroy(threads);
     return is_well;
 }
 

@@ -208,7 +208,8 @@ def file_bytes(directory: Path) -> int:
 
 def recovery(bench: Bench, election: Election, mode: str) -> Recovery:
     with engines.new_directory(bench, "weir") as directory:
-        log, checkpoint = directory / "a1/log", directory / "a1/checkpoint"
+        files = directory / "a1/partitions/a1"
+        log, checkpoint = files / "log", files / "checkpoint"
         with engines.weir_in(bench, directory, "--checkpoint-bytes=1024G") as server:
             weir = Weir(bench, server)
             weir.set_up(mode)

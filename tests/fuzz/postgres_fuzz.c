@@ -113,8 +113,8 @@ void fuzz_one(slice input, arena *memory)
     const bool is_started = fuzz_choose(&input, 16) > 0;
     world *cluster = stage_new();
     machine *a1 = &cluster->machines[MACHINE_A1];
-    conversation *talk =
-        conversation_new(agent_gateway(a1->agent), (backend_key){1, 2}, (conversation_host){0});
+    conversation *talk = conversation_new(agent_gateway(turns_first(a1->turns)),
+                                          (backend_key){1, 2}, (conversation_host){0});
     buffer bytes = {0};
     if (is_started)
         buffer_append(&bytes, STARTUP.data, STARTUP.size);

@@ -205,7 +205,7 @@ def unsynced_change(weir):
         {"id": 5, "balance": 55}]})
     while True:
         with open(weir.gate, "wb", buffering=0) as verdict:
-            if any(mark.encode() in path.read_bytes() for path in weir.data.glob("a1/log/*")):
+            if any(mark.encode() in path.read_bytes() for path in weir.files("a1").glob("log/*")):
                 weir.gate.unlink()
                 yield verdict
                 return

@@ -172,7 +172,7 @@ def test_system_tables_can_be_followed(shop):
 
 
 def segments(weir, agent):
-    return sorted(path for path in (weir.data / agent / "log").iterdir() if path.stat().st_size)
+    return sorted(path for path in weir.files(agent).glob("log/*") if path.stat().st_size)
 
 
 def flip_byte_of(path, text):

@@ -36,12 +36,12 @@ def numbers(weir, query):
 def take_checkpoint(weir):
     """With a small --checkpoint-bytes and a stream `filler`."""
     weir.pub("filler", text=lines("pad", [random.randbytes(150_000).hex()]))
-    wait_until((weir.data / "a1/checkpoint").exists)
+    wait_until((weir.files("a1") / "checkpoint").exists)
 
 
 def log_bytes(weir):
     """Without the room that a segment has ahead of its records."""
-    return sum(len(path.read_bytes().rstrip(b"\0")) for path in (weir.data / "a1/log").iterdir())
+    return sum(len(path.read_bytes().rstrip(b"\0")) for path in weir.files("a1").glob("log/*"))
 
 
 def test_weak_recovery_logs_less_and_gives_the_same_values_again(cluster):

@@ -120,7 +120,7 @@ def test_expired_events_leave_the_disk_beside_a_topic_that_keeps_its_own(cluster
 
     def log_bytes():
         try:
-            return sum(path.stat().st_size for path in (weir.data / "a1" / "log").iterdir())
+            return sum(path.stat().st_size for path in weir.files("a1").glob("log/*"))
         except FileNotFoundError:  # collected meanwhile
             return written
 

@@ -270,7 +270,7 @@ def test_a_push_query_through_another_agent_hears_each_revision(pair):
 
 def test_the_files_of_a_dropped_table_go_even_across_a_crash(cluster):
     weir = cluster("a1", args=["--recent-bytes", 1000])
-    agent, files = weir.agents["a1"], weir.data / "a1/history"
+    agent, files = weir.agents["a1"], weir.files("a1") / "history"
     for name in "kept", "dropped":
         create(weir, name)
         for round_number in range(2):

@@ -75,7 +75,7 @@ def test_the_tables_equal_the_models_after_kills_at_random_moments(up, steps, re
     requests = weir.requests()
     acknowledge(requests, len(send(requests, ballots, acknowledged, BALLOTS, chance)))
     assert stored_ballots(weir, ballots) == BALLOTS
-    assert (weir.data / "a1" / "checkpoint").exists()
+    assert (weir.files("a1") / "checkpoint").exists()
     weir.server.restart()
     assert stored_ballots(weir, ballots) == BALLOTS
     assert weir.rows("SELECT reason FROM retained(weir.rejected)") == []

@@ -6,7 +6,7 @@
 static void *tell_health(http_exchange *asked)
 {
     buffer_append_string(&asked->out, "{\"status\":\"ok\",\"agent\":");
-    json_quote(slice_of(asked->door->home->name), &asked->out);
+    json_quote(slice_of(asked->door->home->agent), &asked->out);
     buffer_append_string(&asked->out, "}\n");
     asked->is_complete = true;
     return NULL;

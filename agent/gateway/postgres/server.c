@@ -434,7 +434,7 @@ static void destroy(front_door *face)
     postgres_server *self = (postgres_server *)face;
     error cause;
     error_fill(&cause, SQLSTATE_SHUTDOWN,
-               "terminating connection because agent %s is shutting down", self->door->home->name);
+               "terminating connection because agent %s is shutting down", self->door->home->agent);
     VECTOR_EACH (each, self->connections) {
         conversation_abort((*each)->talk, &cause);
         transmit(*each);

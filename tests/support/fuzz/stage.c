@@ -27,8 +27,8 @@ world *stage_new(void)
         ASSERT(world_exec(self, statements[at]));
     self->clock.creep_us = CREEP_US;
     for (int at = MACHINE_A1; at <= MACHINE_A2; at++)
-        agent_gateway(self->machines[at].agent)->home->options.limits.procedure_timeout_ms =
-            PROCEDURE_TIMEOUT_MS;
+        agent_gateway(turns_first(self->machines[at].turns))
+            ->home->options.limits.procedure_timeout_ms = PROCEDURE_TIMEOUT_MS;
     return self;
 }
 

@@ -43,7 +43,10 @@ static void halt(machine *it)
 {
     if (it->broker)
         broker_destroy(&it->broker);
-    agent_destroy(&it->agent);
+    house_destroy(&it->house);
+    if (it->turns)
+        it->turns->destroy(it->turns);
+    it->turns = NULL;
     if (it->host.net)
         it->host.net->destroy(it->host.net);
     it->host.net = NULL;
@@ -85,10 +88,17 @@ static void start(world *self, machine *it)
                                        .segment_bytes = 16 << 10,
                                        .checkpoint_bytes = 24 << 10,
                                        .recent_bytes = 4 << 10};
-        it->agent = agent_new(&it->host, &options, &err);
+        it->turns = turns_new(&it->host);
+        it->house = house_new(&it->host, &options, it->turns, &err);
     }
-    if (!it->broker && !it->agent && !virtual_disk_has_failed(it->host.disk))
+    if (!it->broker && !it->house && !virtual_disk_has_failed(it->host.disk))
         world_fail(self, &err);
+}
+
+static int64_t step_agent(machine *it)
+{
+    const int64_t house_us = house_step(it->house), partitions_us = turns_step(it->turns);
+    return MIN(house_us, partitions_us);
 }
 
 static void step_machine(world *self, machine *it)
@@ -100,10 +110,10 @@ static void step_machine(world *self, machine *it)
         return;
     if (!virtual_disk_has_failed(it->host.disk) &&
         (virtual_net_poll(it->host.net) || self->clock.steady_us >= it->deadline_us))
-        it->deadline_us = it->broker ? broker_step(it->broker) : agent_step(it->agent);
+        it->deadline_us = it->broker ? broker_step(it->broker) : step_agent(it);
     if (virtual_disk_has_failed(it->host.disk))
         crash(self, it);
-    else if (it->agent && agent_status(it->agent, &cause) >= AGENT_STOPPED)
+    else if (it->house && house_status(it->house, &cause) >= HOUSE_DAMAGED)
         world_fail(self, cause);
 }
 
@@ -136,7 +146,7 @@ static void await_agent(world *self, machine *it)
 {
     const error *cause;
     it->restart_at_us = DEADLINE_NOW;
-    while (!self->has_failed && !(it->agent && agent_status(it->agent, &cause) == AGENT_READY))
+    while (!self->has_failed && !(it->house && house_status(it->house, &cause) == HOUSE_READY))
         world_step(self);
 }
 

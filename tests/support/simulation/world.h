@@ -2,11 +2,12 @@
  * and network. All that happens follows from the seed. */
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/house/house.h"
 #include "base/catalog.h"
 #include "broker/broker.h"
 #include "tests/support/base/virtual_disk.h"
 #include "tests/support/base/virtual_net.h"
+#include "tests/support/simulation/turns.h"
 #include "topics/channel.h"
 
 enum { MACHINE_BROKER, MACHINE_A1, MACHINE_A2, MACHINE_COUNT };
@@ -14,7 +15,8 @@ enum { MACHINE_BROKER, MACHINE_A1, MACHINE_A2, MACHINE_COUNT };
 typedef struct {
     platform host; /* with no net while it is down */
     broker *broker;
-    agent *agent;
+    house *house;
+    driver *turns; /* of its partitions */
     int64_t deadline_us, restart_at_us;
 } machine;
 

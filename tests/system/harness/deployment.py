@@ -49,6 +49,10 @@ class Deployment(Client):
         """A Client of that agent."""
         return Client(self, self.port + AGENT_PORTS * self.names.index(name))
 
+    def files(self, agent, partition=None):
+        """The directory in which an agent keeps a partition: its own, unless another is named."""
+        return self.data / agent / "partitions" / (partition or agent)
+
     def close(self):
         with self._resources:
             report_on(self._processes)

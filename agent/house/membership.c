@@ -1,5 +1,6 @@
-#include "agent/membership.h"
+#include "agent/house/membership.h"
 
+#include "topics/channel.h"
 #include "topics/directory.h"
 
 #define CONNECT_US (2 * SECOND_US)
@@ -7,89 +8,104 @@
 #define RETRY_US (50 * MILLISECOND_US)
 
 struct membership {
-    partition *home;
+    holdings *store;
     member me;
     channel *broker;
+    broker_contact contact;
     bool is_asking, has_joined, is_refused;
     bool has_lost_broker; /* and has said so */
+    uint64_t told_taken;
     int64_t ask_at_us;
     error refusal;
 };
 
-membership *membership_new(partition *home, const member *me, channel *broker)
+membership *membership_new(holdings *store, const member *me, const char *broker_url, error *err)
 {
+    channel *broker = channel_to_broker(store->host, broker_url, err);
+    if (!broker)
+        return NULL;
     membership *self = NEW(membership);
-    self->home = home;
-    self->me = *me;
-    self->broker = broker;
-    home->broker_contact = BROKER_ASKED;
+    *self = (membership){.store = store, .me = *me, .broker = broker, .contact = BROKER_ASKED};
     return self;
 }
 
 void membership_destroy(membership **self)
 {
-    channel_cancel((*self)->broker, *self);
+    if (*self)
+        channel_destroy(&(*self)->broker);
     free(*self);
     *self = NULL;
 }
 
 static void on_failure(membership *self, const error *cause)
 {
-    partition *home = self->home;
-    home->broker_contact = BROKER_LOST;
+    const platform *host = self->store->host;
+    self->contact = BROKER_LOST;
     if (error_is(cause, SQLSTATE_WRONG_STATE)) {
         self->is_refused = true;
         self->refusal = *cause;
         return;
     }
-    self->ask_at_us = clock_steady_us(home->host->clock) + RETRY_US;
+    self->ask_at_us = clock_steady_us(host->clock) + RETRY_US;
     /* A broken call may be only a restart; the next one tells. */
     if (!self->has_lost_broker && !error_is(cause, SQLSTATE_OUTCOME_UNKNOWN)) {
         self->has_lost_broker = true;
-        platform_report(home->host, home->name, "waiting for the broker: %s", cause->message);
+        platform_report(host, self->me.name, "waiting for the broker: %s", cause->message);
     }
 }
 
 static void on_join_reply(void *context, const reply *answer)
 {
     membership *self = context;
-    partition *home = self->home;
     const msgpack_object *changes = answer->map ? map_find(answer->map, "catalog") : NULL;
     error err;
     self->is_asking = false;
     if (answer->failure) {
         on_failure(self, answer->failure);
-    } else if (changes && !home->has_stopped && !partition_change_catalog(home, changes, &err)) {
+    } else if (changes && !holdings_adopt(self->store, changes, &err)) {
         on_failure(self, &err);
     } else {
         if (self->has_lost_broker)
-            platform_report(home->host, home->name, "the broker is back");
+            platform_report(self->store->host, self->me.name, "the broker is back");
         self->has_lost_broker = false;
         self->has_joined = true;
-        home->broker_contact = BROKER_HEARD;
+        self->contact = BROKER_HEARD;
     }
 }
 
-int64_t membership_step(membership *self)
+int64_t membership_receive(membership *self)
 {
-    const partition *home = self->home;
-    /* A stopped agent falls silent, so that DDL does not wait for it. */
-    if (self->is_asking || self->is_refused || home->has_stopped)
+    return channel_step(self->broker);
+}
+
+int64_t membership_ask(membership *self, uint64_t taken)
+{
+    const catalog *known = self->store->catalog;
+    /* DDL waits for this news, so it does not wait for the open join's reply. */
+    const bool has_news = self->contact == BROKER_HEARD && taken > self->told_taken;
+    if (self->is_refused || (self->is_asking && !has_news))
         return DEADLINE_NEVER;
-    if (clock_steady_us(home->host->clock) < self->ask_at_us)
+    if (clock_steady_us(self->store->host->clock) < self->ask_at_us)
         return self->ask_at_us;
 
     buffer question = {0};
     map_writer fields = request_begin(&question, "join");
     pack_member(map_key(&fields, "member"), &self->me);
-    pack_uint(map_key(&fields, "cluster_id"), home->catalog->cluster_id);
-    pack_uint(map_key(&fields, "version"), home->catalog->version);
+    pack_uint(map_key(&fields, "cluster_id"), known->cluster_id);
+    pack_uint(map_key(&fields, "version"), known->version);
+    pack_uint(map_key(&fields, "taken"), self->told_taken = taken);
     pack_bool(map_key(&fields, "wait"), self->has_joined);
+    channel_cancel(self->broker, self);
     channel_call(self->broker, buffer_slice(&question), (call_timeouts){CONNECT_US, REPLY_US},
                  on_join_reply, self);
     buffer_free(&question);
     self->is_asking = true;
     return DEADLINE_NOW;
+}
+
+broker_contact membership_contact(const membership *self)
+{
+    return self->contact;
 }
 
 bool membership_has_joined(const membership *self)
