@@ -4,6 +4,8 @@
 
 #define MAX_QUEUED_LIVE 512
 #define MAX_QUEUED_REQUESTS 8192
+/* As ZeroMQ's heartbeats would. */
+#define GIVE_UP_CUT_US INT64_C(3500000)
 
 typedef struct {
     int64_t due_us;
@@ -41,12 +43,18 @@ struct net_socket {
     net_link link;
 };
 
+typedef struct {
+    uint32_t one, other;
+    int64_t since_us;
+} cut;
+
 struct virtual_network {
     virtual_clock *clock;
     rng chance;
     network_faults faults;
     VECTOR(net_socket *) sockets;
     VECTOR(route) routes;
+    VECTOR(cut) cuts;
     uint64_t connections;
 };
 
@@ -109,14 +117,31 @@ static net_socket *find_listener(const virtual_network *self, const char *endpoi
     return NULL;
 }
 
+static cut *find_cut(const virtual_network *self, uint32_t one, uint32_t other)
+{
+    VECTOR_EACH (each, self->cuts)
+        if (MIN(one, other) == each->one && MAX(one, other) == each->other)
+            return each;
+    return NULL;
+}
+
+static const cut *cut_between(const net_socket *one, const net_socket *other)
+{
+    return find_cut(one->owner->network, one->owner->address, other->owner->address);
+}
+
 static void make_connections(virtual_network *self)
 {
     int64_t now_us = self->clock->steady_us;
     VECTOR_EACH (each, self->routes) {
+        const cut *severed = each->listener ? cut_between(each->dialer, each->listener) : NULL;
+        if (severed && now_us >= severed->since_us + GIVE_UP_CUT_US)
+            disconnect(each);
         if (each->listener)
             continue;
         net_socket *listener = find_listener(self, each->endpoint);
-        if (!listener || (listener->role == NET_SERVER) != (each->dialer->role == NET_CLIENT))
+        if (!listener || cut_between(each->dialer, listener) ||
+            (listener->role == NET_SERVER) != (each->dialer->role == NET_CLIENT))
             each->join_us = DEADLINE_NEVER;
         else if (each->join_us == DEADLINE_NEVER)
             each->join_us = now_us + rng_between(&self->chance, 0, self->faults.max_join_us);
@@ -266,6 +291,7 @@ static packet_queue *ready_queue(virtual_network *self, const net_socket *socket
             continue;
         packet_queue *queue = way->dialer == socket ? &way->to_dialer : &way->to_listener;
         if (queue->count > 0 && queue->items[0].due_us <= self->clock->steady_us &&
+            !cut_between(way->dialer, way->listener) &&
             (!best || queue->items[0].due_us < best->items[0].due_us))
             best = queue;
     }
@@ -324,9 +350,12 @@ bool virtual_net_poll(net *face)
     make_connections(self->network);
     bool is_ready = self->link_changed;
     self->link_changed = false;
-    VECTOR_EACH (each, self->network->sockets)
-        if ((*each)->owner == self && (*each)->is_awaited && ready_queue(self->network, *each))
-            return true;
+    VECTOR_EACH (each, self->network->sockets) {
+        if ((*each)->owner == self && (*each)->is_awaited && ready_queue(self->network, *each)) {
+            (*each)->is_awaited = false;
+            is_ready = true;
+        }
+    }
     return is_ready;
 }
 
@@ -398,6 +427,7 @@ void virtual_network_destroy(virtual_network **self)
     ASSERT((*self)->sockets.count == 0);
     VECTOR_FREE((*self)->sockets);
     VECTOR_FREE((*self)->routes);
+    VECTOR_FREE((*self)->cuts);
     free(*self);
     *self = NULL;
 }
@@ -412,6 +442,16 @@ void virtual_network_break(virtual_network *self, const char *endpoint)
     VECTOR_EACH (way, self->routes)
         if (!endpoint || strcmp(way->endpoint, endpoint) == 0)
             disconnect(way);
+}
+
+void virtual_network_cut(virtual_network *self, uint32_t one, uint32_t other, bool is_cut)
+{
+    const cut *found = find_cut(self, one, other);
+    const size_t at = found ? (size_t)(found - self->cuts.items) : 0;
+    if (is_cut && !found && one != other)
+        VECTOR_PUSH(self->cuts, (cut){MIN(one, other), MAX(one, other), self->clock->steady_us});
+    else if (!is_cut && found)
+        VECTOR_REMOVE(self->cuts, at);
 }
 
 static int64_t next_arrival_us(const packet_queue *queue, int64_t now_us)
@@ -431,5 +471,8 @@ int64_t virtual_network_next_us(virtual_network *self)
         int64_t up_us = next_arrival_us(&way->to_listener, self->clock->steady_us);
         next_us = MIN(next_us, way->listener ? MIN(down_us, up_us) : way->join_us);
     }
+    VECTOR_EACH (each, self->cuts)
+        if (each->since_us + GIVE_UP_CUT_US > self->clock->steady_us)
+            next_us = MIN(next_us, each->since_us + GIVE_UP_CUT_US);
     return next_us;
 }
