@@ -10,7 +10,8 @@
 
 /* A subscriber's own read after a silence comes first. */
 #define SEARCH_AFTER_US (3 * SECOND_US / 2)
-#define SEARCH_EVERY_US (SECOND_US / 2)
+#define SEARCH_EVERY_US (SECOND_US / 5)
+#define BELIEVE_FOR_US (3 * SECOND_US)
 #define TIMEOUTS ((call_timeouts){.connect_us = SECOND_US, .reply_us = 10 * SECOND_US})
 
 static bool is_on_this_host(const member *agent)
@@ -37,6 +38,7 @@ static bool read_shard(const msgpack_object *answer, const char *url, shard_rout
 
     bool takes_ipc = strncmp(url, "ipc://", 6) == 0 && *owner.ipc.requests && *owner.ipc.live &&
                      (is_local || is_on_this_host(&owner));
+    out->is_local = is_local;
     out->owner = takes_ipc ? owner.ipc : owner.tcp;
     /* That URL is known to work, even through a forwarded port. */
     if (is_local && strlen(url) < sizeof out->owner.requests)
@@ -49,7 +51,7 @@ static bool read_route(const msgpack_object *answer, const char *url, route *out
 {
     map_reader map = map_read(answer, NULL, err);
     const msgpack_object_array listed = map_array_or_empty(&map, "shards");
-    *out = (route){0};
+    *out = (route){.version = (uint64_t)map_int_or(&map, "version", 0)};
     if (map.failed || !(out->topic = unpack_relation(map_find(answer, "relation"), err)))
         return false;
     bool ok = listed.size == (relation_is_sharded(out->topic) ? out->topic->sharding.count : 0) ||
@@ -105,23 +107,28 @@ static bool read_again(const msgpack_object *answer, const char *url, uint64_t t
     return out->topic != NULL;
 }
 
-/* Asks the agents that can be reached. False only if interrupted. */
+/* Asks the agents that can be reached, and believes the one with the latest catalog. False only if
+ * interrupted. */
 static bool look_again(const route *self, uint32_t shard, weir_client *client, endpoints *owner)
 {
     error trouble = *last_error();
     buffer request = {0};
     pack_describe(&request, self->topic->name);
-    bool is_interrupted = false, is_found = false, is_from_agent;
-    for (size_t i = 0; i < client->urls.count && !is_found && !is_interrupted; i++) {
+    bool is_interrupted = false, is_from_agent;
+    uint64_t version = 0;
+    for (size_t i = 0; i < client->urls.count && !is_interrupted; i++) {
         if (!channel_is_connected(client->agents[i]))
             continue;
-        const msgpack_object *answer = session_ask_once(
-            client, client->agents[i], buffer_slice(&request), TIMEOUTS, &is_from_agent);
+        const msgpack_object *answer =
+            session_ask_once(client, client->agents[i], buffer_slice(&request),
+                             (call_timeouts){.reply_us = SECOND_US}, &is_from_agent);
         is_interrupted = !answer && last_error_status() == WEIR_INTERRUPTED;
         route found = {0};
-        is_found = read_again(answer, client->urls.items[i], self->topic->id, &found);
-        if (is_found)
+        if (read_again(answer, client->urls.items[i], self->topic->id, &found) &&
+            found.version + found.shards[shard].is_local > version) {
+            version = found.version;
             *owner = found.shards[shard].owner;
+        }
         route_free(&found);
     }
     buffer_free(&request);
@@ -169,69 +176,114 @@ const msgpack_object *route_ask(const route *self, uint32_t shard, weir_client *
     }
 }
 
+/* One of the client's URLs. */
+typedef struct {
+    channel *line; /* NULL between searches */
+    kept_reply answer;
+    bool is_asked;
+} informant;
+
 struct locator {
     platform host;
     const url_list *urls;
     const char *topic;
     uint64_t topic_id;
-    size_t next_url;
-    channel *asked; /* NULL between searches */
-    kept_reply answer;
-    route found;
-    int64_t next_search_at;
+    informant informants[MAX_URLS];
+    int64_t next_round_us;
+    route best; /* by the latest catalog that any has had lately */
+    int64_t best_until_us;
 };
 
 locator *locator_new(const platform *host, const url_list *urls, const relation *topic)
 {
     locator *self = NEW(locator);
     *self = (locator){.host = *host, .urls = urls, .topic = topic->name, .topic_id = topic->id};
-    self->answer.memory = arena_new();
     return self;
 }
 
-void locator_destroy(locator **self_pointer)
+static void end_search(locator *self)
 {
-    locator *self = *self_pointer;
-    if (!self)
-        return;
-    channel_destroy(&self->asked);
-    arena_destroy(&self->answer.memory);
-    route_free(&self->found);
-    free(self);
-    *self_pointer = NULL;
+    for (size_t at = 0; at < self->urls->count; at++) {
+        informant *each = &self->informants[at];
+        channel_destroy(&each->line);
+        if (each->answer.memory)
+            arena_destroy(&each->answer.memory);
+        each->is_asked = false;
+    }
+    route_free(&self->best);
+    self->next_round_us = DEADLINE_NOW;
 }
 
-static void start_search(locator *self)
+void locator_destroy(locator **self)
 {
-    error ignored;
-    const char *url = self->urls->items[self->next_url++ % self->urls->count];
-    self->next_search_at = deadline_in(SEARCH_EVERY_US);
-    self->asked = channel_new(&self->host, url, "the agent", &ignored);
-    if (!self->asked)
-        return;
+    if (*self)
+        end_search(*self);
+    free(*self);
+    *self = NULL;
+}
+
+/* All at once, so that one whose host is gone holds up no other. */
+static void start_round(locator *self)
+{
     buffer request = {0};
     pack_describe(&request, self->topic);
-    self->answer.is_done = false;
-    channel_call(self->asked, buffer_slice(&request), TIMEOUTS, keep_reply, &self->answer);
+    self->next_round_us = deadline_in(SEARCH_EVERY_US);
+    for (size_t at = 0; at < self->urls->count; at++) {
+        informant *each = &self->informants[at];
+        if (!each->line)
+            each->line = channel_new(&self->host, self->urls->items[at], "the agent", &(error){0});
+        if (!each->line || each->is_asked)
+            continue;
+        each->answer =
+            (kept_reply){.memory = each->answer.memory ? each->answer.memory : arena_new()};
+        each->is_asked = true;
+        channel_call(each->line, buffer_slice(&request), TIMEOUTS, keep_reply, &each->answer);
+    }
     buffer_free(&request);
+}
+
+/* An agent that is cut off goes on naming the owner that it last heard of. */
+static bool weigh(locator *self, const informant *from)
+{
+    route found;
+    if (!read_again(from->answer.map, channel_endpoint(from->line), self->topic_id, &found))
+        return false;
+    route *best = &self->best;
+    const bool replaces =
+        !best->topic || found.version > best->version || steady_now_us() >= self->best_until_us;
+    const bool agrees = !replaces && found.version == best->version;
+    for (uint32_t at = 0; agrees && at < MIN(found.count, best->count); at++)
+        if (found.shards[at].is_local && !best->shards[at].is_local)
+            best->shards[at] = found.shards[at];
+    route_free(replaces ? best : &found);
+    if (replaces)
+        *best = found;
+    if (replaces || agrees)
+        self->best_until_us = deadline_in(BELIEVE_FOR_US);
+    return replaces || agrees;
 }
 
 const shard_route *locator_step(locator *self, int64_t silence_us, int64_t *deadline_us)
 {
-    int64_t now_us = steady_now_us();
-    int64_t due = MAX(self->next_search_at, now_us + SEARCH_AFTER_US - silence_us);
-    if (!self->asked && due <= now_us)
-        start_search(self);
-    if (!self->asked) {
-        *deadline_us = MIN(*deadline_us, MAX(due, self->next_search_at));
+    const int64_t now_us = steady_now_us();
+    if (silence_us < SEARCH_AFTER_US) {
+        if (self->next_round_us != DEADLINE_NOW)
+            end_search(self);
+        *deadline_us = MIN(*deadline_us, now_us + SEARCH_AFTER_US - silence_us);
         return NULL;
     }
-    due = channel_step(self->asked);
-    *deadline_us = MIN(*deadline_us, due);
-    if (!self->answer.is_done)
-        return NULL;
-    route_free(&self->found);
-    read_again(self->answer.map, channel_endpoint(self->asked), self->topic_id, &self->found);
-    channel_destroy(&self->asked);
-    return self->found.shards;
+    if (now_us >= self->next_round_us)
+        start_round(self);
+    *deadline_us = MIN(*deadline_us, self->next_round_us);
+    bool has_heard = false;
+    for (size_t at = 0; at < self->urls->count; at++) {
+        informant *each = &self->informants[at];
+        const int64_t due_us = each->line ? channel_step(each->line) : DEADLINE_NEVER;
+        *deadline_us = MIN(*deadline_us, due_us);
+        if (each->is_asked && each->answer.is_done) {
+            each->is_asked = false;
+            has_heard |= weigh(self, each);
+        }
+    }
+    return has_heard ? self->best.shards : NULL;
 }

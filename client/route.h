@@ -7,6 +7,7 @@ typedef struct {
     uint64_t topic_id;
     char owner_name[MAX_NAME_BYTES + sizeof "agent "];
     endpoints owner;
+    bool is_local; /* the owner said so itself */
 } shard_route;
 
 /* A topic that is not sharded is its own only shard. */
@@ -14,6 +15,7 @@ typedef struct {
     relation *topic;
     shard_route *shards;
     uint32_t count;
+    uint64_t version; /* of the catalog that says this */
 } route;
 
 bool route_find(weir_client *client, const char *topic, route *out);
@@ -30,7 +32,7 @@ typedef struct locator locator;
 /* Borrows the URLs, and the topic's name. */
 locator *locator_new(const platform *host, const url_list *urls, const relation *topic);
 void locator_destroy(locator **self);
-/* Asks one URL after another while an owner is silent, and lowers `*deadline_us` to when it wants
+/* Asks all the URLs while an owner is silent, and lowers `*deadline_us` to when it wants
  * to run again. Gives where the shards are, until its next step, if it has just heard that; else
  * NULL. */
 const shard_route *locator_step(locator *self, int64_t silence_us, int64_t *deadline_us);

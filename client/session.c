@@ -373,6 +373,9 @@ const msgpack_object *session_ask(weir_client *self, resend_policy policy)
         const msgpack_object *answer =
             session_ask_once(self, self->agents[self->current], buffer_slice(&self->request),
                              timeouts, &is_from_agent);
+        /* The next may be better placed, if this one is cut off from its cluster. */
+        if (!answer && !self->transaction && is_from_agent && failure_is_transient(&thread_error))
+            self->current = (self->current + 1) % self->urls.count;
         if (answer || !may_resend(policy, is_from_agent) ||
             !session_pause(self, &backoff_us, deadline_us))
             return answer;

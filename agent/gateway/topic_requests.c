@@ -37,6 +37,7 @@ bool handle_describe(request *asked)
     const relation *followed = catalog_followed(home->catalog, named);
     map_writer answer = request_reply(asked);
     pack_relation(map_key(&answer, "relation"), followed);
+    pack_uint(map_key(&answer, "version"), home->catalog->version);
     if (!relation_is_sharded(followed)) {
         pack_place(&answer, home, named);
         return true;
