@@ -6,16 +6,15 @@ import os
 import random
 import subprocess
 import time
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TIMEOUT_S, WEIR, Cluster, Process, Up, wait_until
+from harness import TIMEOUT_S, WEIR, Cluster, Process, Up, wait_until
+from harness.bus import EXAMPLE, RESULTS, STREAMS, find_data, load_tables, result
 from harness.drivers import JDBC_JAR, JVM_OPTIONS
 
-EXAMPLE = ROOT / "examples" / "bus"
 ARRIVALS = (EXAMPLE / "arrivals.sql").read_text()
 REFERENCE = Path(__file__).with_name("bus_reference.sql").read_text()
 
@@ -23,30 +22,10 @@ REFERENCE = Path(__file__).with_name("bus_reference.sql").read_text()
 MOMENTS = ["2015-03-07T10:30:00-06:00", "2015-03-07T17:15:00-06:00", "2015-03-08T00:20:00-06:00",
            "2015-03-08T20:30:00-05:00"]
 
-RESULTS = {
-    "latest_positions": "SELECT * FROM {}",
-    "route_speeds": """SELECT route_id, window_start, window_end, reports,
-                              round(mean_speed::numeric, 6), top_speed FROM {}""",
-    "sightings": "SELECT * FROM {}",
-    "stop_passages": "SELECT * FROM {}",
-    "trip_delays": "SELECT * FROM {}",
-    "late_buses": "SELECT * FROM {}",
-}
-STREAMS = ["route_speeds", "sightings", "late_buses"]
-
-
-@dataclass
-class Data:
-    stops: Path
-    schedule: Path
-    days: list
-
 
 @pytest.fixture(scope="module")
 def data(shared):
-    folder = shared / "data" / "bus"
-    return Data(next(folder.glob("stops*")), next(folder.glob("schedule*")),
-                sorted(folder.glob("2015*.csv")))
+    return find_data(shared)
 
 
 def start_cluster(weir, data, *agent_args):
@@ -54,14 +33,8 @@ def start_cluster(weir, data, *agent_args):
     for name in "a1", "a2":
         weir.add_agent(name, *agent_args)
     weir.run("sql", "-f", EXAMPLE / "bus.sql")
-    weir.pub("stops", data.stops)
-    weir.pub("schedule", data.schedule)
-    weir.sql("FLUSH")
+    load_tables(weir, data)
     return weir
-
-
-def result(weir, name):
-    return weir.rows(RESULTS[name].format(f"retained({name})" if name in STREAMS else name))
 
 
 def split_at_moments(data, folder):

@@ -149,7 +149,8 @@ def test_a_role_that_has_left_the_file_runs_until_down(local):
 def test_paths_and_values_stay_text_in_the_remote_shell(local):
     name = "-it's $(touch x) `touch y`; \\ \"*\" !é"
     (local.directory / f"{name}.sql").write_text(SCRIPT)
-    local.write(f"dir = {name}\nsql = {name}.sql\nmax_event_bytes = '2 M' # two", a1=FIRST).run("up")
+    local.write(f"dir = {name}\nsql = {name}.sql\nmax_event_bytes = '2 M' # two", a1=FIRST)
+    local.run("up")
     assert os.listdir(local.directory / "a1") == [name]
     assert "max-event-bytes = '2 M'\n" in (local.directory / "a1" / name / "agent.cfg").read_text()
     assert local.sql("SELECT n FROM retained(s)") == ["1"]

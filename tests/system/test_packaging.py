@@ -59,7 +59,8 @@ def test_systemd_finds_nothing_wrong_with_the_units(tmp_path):
     for role in ROLES[1:]:
         text = (DEPLOY / "systemd" / f"weir-{role}.service").read_text()
         assert f"\nExecStart=/usr/local/bin/weir {role} --config " in text
-        (tmp_path / f"weir-{role}.service").write_text(text.replace("/usr/local/bin/weir", str(WEIR)))
+        text = text.replace("/usr/local/bin/weir", str(WEIR))
+        (tmp_path / f"weir-{role}.service").write_text(text)
     done = subprocess.run(["systemd-analyze", "verify", *tmp_path.iterdir()], capture_output=True,
                           text=True, check=False)
     assert done.returncode == 0 and "weir" not in done.stderr, done.stderr

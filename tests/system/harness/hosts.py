@@ -131,15 +131,19 @@ class HostProcess(Process):
 class HostClient(Client):
     """A Client that runs on `host`, of the agent at an address and port."""
 
-    def __init__(self, host, address, port):
+    def __init__(self, host, address, port, keys):
         super().__init__(host, port)
         self.host = host
+        self._keys = ["--keys", keys] if keys else []
         self.url = f"tcp://{address}:{port}"
         self.dsn = dsn(self.postgres_port).replace("127.0.0.1", address)
 
     def run(self, *args, **options):
         with self.host.inside():
-            return super().run(*args, **options)
+            return super().run(*args, *self._keys, **options)
+
+    def spawn(self, *args, **options):
+        return super().spawn(*args, *self._keys, **options)
 
     def requests(self):
         return self.host.closing(Requests(self.url, self.host.zmq))
@@ -201,9 +205,9 @@ class Host:
                 self._zmq.socket(zmq.PAIR).close()
         return self._zmq
 
-    def client(self, server, port=7400):
-        """A Client that runs here, of the agent on the host `server`."""
-        return HostClient(self, server.address, port)
+    def client(self, server, port=7400, keys=None):
+        """A Client that runs here, of the agent on the host `server`. Its commands get `keys`."""
+        return HostClient(self, server.address, port, keys)
 
     def start_sshd(self):
         """Lets in `ssh -F network.ssh_config NAME`, from now on and after each boot()."""
@@ -360,12 +364,12 @@ class Network:
             f"{rules}}}\n}}\n"))
 
     def close(self):
-        """Prints what each process said, and fails on a crash."""
+        """Prints what each process but sshd said, and fails on a crash."""
         self._resources.close()
         for host in self.hosts.values():
             host.kill()
         self._switch.close()
-        report_on(self.processes)
+        report_on([each for each in self.processes if each.command[0] != SSHD])
 
 
 def _configure_ssh(directory):
