@@ -139,8 +139,10 @@ class HostClient(Client):
         self.dsn = dsn(self.postgres_port).replace("127.0.0.1", address)
 
     def run(self, *args, **options):
-        with self.host.inside():
-            return super().run(*args, *self._keys, **options)
+        namespaces = self.host.namespaces
+        prefix = namespaces.prefix(options.pop("cwd", self.host.disk))
+        with namespaces.entered("pid"):
+            return super().run(*args, *self._keys, prefix=prefix, **options)
 
     def spawn(self, *args, **options):
         return super().spawn(*args, *self._keys, **options)

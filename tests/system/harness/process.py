@@ -41,13 +41,14 @@ def environment(extra):
     return inherited | (extra or {})
 
 
-def run(*args, input="", status=0, env=None, cwd=None, binary=False, timeout=TIMEOUT_S):
+def run(*args, input="", status=0, env=None, cwd=None, binary=False, timeout=TIMEOUT_S, prefix=()):
     """Runs `weir ARGS` to its end, and checks its exit status unless `status` is None.
 
     `input` is text or bytes. The result's stderr is text, and so is its stdout unless `binary`.
     """
     done = subprocess.run(
-        [WEIR, *map(str, args)], input=input.encode() if isinstance(input, str) else input,
+        [*prefix, WEIR, *map(str, args)],
+        input=input.encode() if isinstance(input, str) else input,
         capture_output=True, env=environment(env), cwd=cwd, timeout=timeout, check=False)
     done.stderr = done.stderr.decode(errors="replace")
     if not binary:
