@@ -40,5 +40,8 @@ request_handler handle_purge;
 /* connectors.c */
 request_handler handle_attend, handle_catch_up;
 
+/* stage_counts.c */
+request_handler handle_count_rows;
+
 /* census.c */
 request_handler handle_report;

@@ -215,9 +215,11 @@ static bool step(request *asked, void *state)
 static bool split(fan_out *self, const publication *events, bool is_transaction)
 {
     request *asked = self->asked;
-    splitter *parts = splitter_new(&(splitter_options){.whole = self->whole,
-                                                       .fields = events->groups->rows->schema,
-                                                       .shares_numbers = events->seq > 0});
+    schema *sent = arena_copy(asked->memory, events->groups->rows->schema, sizeof *sent);
+    /* It ends a timeline's columns, and only a shard's owner sets it. */
+    sent->count -= schema_find_id(sent, COLUMN_ID_SYSTEM_FROM) >= 0;
+    splitter *parts = splitter_new(&(splitter_options){
+        .whole = self->whole, .fields = sent, .shares_numbers = events->seq > 0});
     bool ok = true;
     for (size_t at = 0; ok && at < events->group_count; at++) {
         const bool is_last = at + 1 == events->group_count;

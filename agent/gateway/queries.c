@@ -266,6 +266,12 @@ static batch *explain(const plan *source, plan_annotator *describe, void *contex
     return lines_of(&text, memory);
 }
 
+bool open_explanation(request *asked, invocation call, const plan *source, plan_annotator *describe,
+                      void *context)
+{
+    return open_answer(asked, call, explain(source, describe, context, call.memory));
+}
+
 static void describe_query_node(void *context, const plan_node *node, buffer *line)
 {
     query_describe_node(context, node, line);
@@ -294,15 +300,10 @@ static bool explain_view(request *asked, invocation call)
     const relation *named = catalog_require(home->catalog, call.tree->explain.view.name, err);
     if (named && !named->query)
         error_fill(err, SQLSTATE_WRONG_KIND, "%s is no view, so it has no plan", named->name);
-    staged_plan stages = {0};
-    const bool is_staged =
-        named && relation_has_topic(named) && named->query && view_needs_stages(named);
-    if (is_staged)
-        plan_view_stages(named, call.memory, &stages, err);
-    const plan *source = is_staged               ? stages.last
-                         : named && named->query ? plan_view(named, call.memory, err)
-                                                 : NULL;
-    if (!source || !call.tree->explain.analyze || relation_has_rhythm(named) || is_staged)
+    else if (named && relation_has_topic(named) && view_needs_stages(named))
+        return run_explain_stages(asked, call, named);
+    const plan *source = named && named->query ? plan_view(named, call.memory, err) : NULL;
+    if (!source || !call.tree->explain.analyze || relation_has_rhythm(named))
         return open_answer(asked, call, source ? explain(source, NULL, NULL, call.memory) : NULL);
 
     const placement where = place_plan(asked, &call, source, named);

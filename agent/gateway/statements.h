@@ -20,6 +20,7 @@ bool run_select(request *asked, invocation call);
 bool run_show(request *asked, invocation call);
 bool run_session_statement(request *asked, invocation call);
 bool run_explain(request *asked, invocation call);
+bool run_explain_stages(request *asked, invocation call, const relation *subject);
 bool run_write(request *asked, invocation call);
 bool run_call(request *asked, invocation call);
 
@@ -28,6 +29,9 @@ bool run_sharded_write(request *asked, invocation call, const write_plan *how);
 
 /* The same for the rows of RETURNING, which are in the arena. */
 bool open_returned(request *asked, invocation call, const batch *rows);
+/* And for the lines of EXPLAIN; see plan_explain(). */
+bool open_explanation(request *asked, invocation call, const plan *source, plan_annotator *describe,
+                      void *context);
 
 /* Fails if a write is being sent again, and so may have been made. */
 bool check_first_attempt(request *asked);

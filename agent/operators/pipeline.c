@@ -253,11 +253,14 @@ uint64_t pipeline_node_rows(const pipeline *self, const plan_node *node)
 
 void pipeline_describe_node(const pipeline *self, const plan_node *node, buffer *line)
 {
-    buffer_printf(line, " (rows=%" PRIu64, pipeline_node_rows(self, node));
-    VECTOR_EACH (each, self->stages)
-        if ((*each)->node == node && (*each)->pairs_tried > 0)
+    VECTOR_EACH (each, self->stages) {
+        if ((*each)->node != node)
+            continue;
+        buffer_printf(line, " (rows=%" PRIu64, (*each)->rows_given);
+        if ((*each)->pairs_tried > 0)
             buffer_printf(line, ", pairs tried=%" PRIu64, (*each)->pairs_tried);
-    buffer_append_char(line, ')');
+        buffer_append_char(line, ')');
+    }
 }
 
 void pipeline_save(const pipeline *self, state_writer *out)

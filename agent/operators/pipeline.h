@@ -83,7 +83,8 @@ typedef struct {
 pipeline_stats pipeline_statistics(const pipeline *self);
 /* How many rows a node has given. */
 uint64_t pipeline_node_rows(const pipeline *self, const plan_node *node);
-/* Appends that for EXPLAIN ANALYZE, and how many pairs a join has tried. */
+/* Appends that for EXPLAIN ANALYZE, and how many pairs a join has tried; nothing for a node that it
+ * does not run. */
 void pipeline_describe_node(const pipeline *self, const plan_node *node, buffer *line);
 
 /* All the state of a continuous plan, counters included, in a form that does not depend on the

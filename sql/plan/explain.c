@@ -284,7 +284,10 @@ static void explain_node(explainer *self, const plan_node *node, int depth, buff
     const exchange *from =
         node->kind == PLAN_SCAN ? self->source->inputs.items[node->scan.input].exchange : NULL;
     if (from) {
-        explainer earlier = {.source = from->origin, .memory = self->memory};
+        explainer earlier = {.source = from->origin,
+                             .describe = self->describe,
+                             .context = self->context,
+                             .memory = self->memory};
         explain_node(&earlier, from->origin->root, depth + 1, out);
         buffer_free(&earlier.line);
     }

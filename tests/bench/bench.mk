@@ -1,5 +1,5 @@
 .PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-postgres \
-	bench-leaderboard bench-ready bench-programs
+	bench-leaderboard bench-shards bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
@@ -11,6 +11,7 @@ bench: bench-ready ## measure Weir beside Flink, DuckDB, PostgreSQL and MariaDB
 	@$(MAKE) bench-history
 	@$(MAKE) bench-postgres
 	@$(MAKE) bench-leaderboard
+	@$(MAKE) bench-shards
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
@@ -36,6 +37,11 @@ bench-leaderboard: ## only dataflows (BENCH='--part rate --events 50000')
 	@deploy/setup.sh build test
 	@$(MAKE) all
 	@PYTHONPATH=tests/system $(PYTHON) tests/bench/leaderboard.py $(BENCH_ARGUMENTS)
+
+bench-shards: ## only shards (BENCH='--query tumble')
+	@deploy/setup.sh build bench
+	@$(MAKE) all
+	@$(PYTHON) tests/bench/shards.py $(BENCH_ARGUMENTS)
 
 $(BUILD)/bench/update: $(BUILD)/obj/tests/bench/update.c.o $(call archives,$(USES_client))
 	@mkdir -p $(@D)

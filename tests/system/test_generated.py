@@ -36,13 +36,13 @@ def run_round(trial):
 
 
 @contextlib.contextmanager
-def new_trial(seed, directory, postgres_server, seen):
+def new_trial(seed, directory, postgres_server, seen, **options):
     with contextlib.closing(Cluster(directory)) as weir, \
             contextlib.closing(postgres_server.database()) as postgres:
         weir.broker.start().wait_ready()
         weir.add_agent("a1")
         weir.add_agent("a2")
-        yield Trial(seed, weir, postgres, seen)
+        yield Trial(seed, weir, postgres, seen, **options)
 
 
 def test_pull_results_and_kept_views_equal_those_of_postgres(postgres_server, tmp_path):
@@ -57,3 +57,11 @@ def test_pull_results_and_kept_views_equal_those_of_postgres(postgres_server, tm
         wanted |= {("event", kind) for kind in EVENTS}
         untested = sorted(wanted - set(seen))
         assert not untested, f"these never gave rows: {untested}"
+
+
+def test_they_do_with_sharded_tables_and_views_too(postgres_server, tmp_path):
+    seen = Counter()
+    for seed in range(FIRST_SEED, FIRST_SEED + max(ROUNDS // USUAL_ROUNDS, 1)):
+        with new_trial(seed, tmp_path / str(seed), postgres_server, seen, has_shards=True) as trial:
+            run_round(trial)
+    assert min(seen["pull", "any"], seen["kept", "any"]) > 50

@@ -204,6 +204,12 @@ static plan_node *unite_writers(binding *self, const plan_node *scan, uint32_t f
     return node;
 }
 
+bool staged_unites_writers(const plan_node *node)
+{
+    return node->kind == PLAN_SPECIAL && node->special.kind == &union_kind &&
+           !node->special.settings;
+}
+
 static plan_node *bind_to_shard(binding *self, const plan_node *original)
 {
     if (!original)

@@ -26,6 +26,8 @@ uint64_t staged_topic_id(const staged_plan *self, const relation *view, const ex
 /* What a shard or an exchange of a view runs; or a view that is in stages, and has no shards. */
 const plan *plan_view_part(const relation *part, const catalog *relations, arena *memory,
                            error *err);
+/* Whether that node of a part stands for an exchange. */
+bool staged_unites_writers(const plan_node *node);
 /* What one copy of a stage runs; stage 0 is the last. All its inputs are topics. */
 const plan *staged_part(const staged_plan *self, const relation *view, uint32_t stage,
                         uint32_t shard, arena *memory);

@@ -68,14 +68,13 @@ class Table(Relation):
                        TYPES[kind] for at, kind in enumerate(kinds)]
         self._nulls = dice.choice([0.05, 0.2, 0.4])
 
-    def definition(self, agent=None):
-        """For Weir if there is an agent, and else for PostgreSQL."""
+    def definition(self, options=None):
+        """For Weir if there is a WITH clause, and else for PostgreSQL."""
         columns = [f"{column.sql} {type_}" for column, type_ in zip(self.columns, self._types)]
         if not self.is_stream:
             columns[0] += " PRIMARY KEY"
-        kind = "STREAM" if agent and self.is_stream else "TABLE"
-        options = f" WITH (agent = '{agent}')" if agent else ""
-        return f"CREATE {kind} {self.name} ({', '.join(columns)}){options}"
+        kind = "STREAM" if options and self.is_stream else "TABLE"
+        return f"CREATE {kind} {self.name} ({', '.join(columns)}){options or ''}"
 
     def _cell(self, kind):
         return None if self._dice.random() < self._nulls else self._dice.choice(VALUES[kind])

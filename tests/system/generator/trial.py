@@ -12,7 +12,8 @@ from .queries import FEATURES, Queries
 from .tables import Table, values_list
 
 # Why Weir may refuse a view, as words of its message.
-REFUSALS = ["asked of each event must read one CTable"]
+REFUSALS = ["asked of each event must read one CTable", "has to match all of its shard_by",
+            "has only one row"]
 
 MAX_DRAWS = 200
 
@@ -49,7 +50,8 @@ class Trial:
     """`seen` counts (how, feature) for each answer that agreed and had rows, where `how` is "pull"
     or "kept", and ("event", kind) for what was done in between."""
 
-    def __init__(self, seed, weir, postgres, seen):
+    def __init__(self, seed, weir, postgres, seen, has_shards=False):
+        self.has_shards = has_shards
         self.seed, self.weir, self.postgres, self.seen = seed, weir, postgres, seen
         self.dice = dice = random.Random(seed)
         self.requests = [weir.at(name).requests() for name in weir.names]
@@ -67,12 +69,24 @@ class Trial:
                 for aim in (None, feature)]
         self.aims = {"pull": itertools.cycle(aims), "kept": itertools.cycle(aims)}
         for table in self.relations:
-            self.define(table.name, table.definition(dice.choice(weir.names)), table.definition())
+            self.define(table.name, table.definition(self.placement(table)), table.definition())
             self.apply(table.write(table.size // 3 if table.is_stream else table.size * 7 // 8))
             if not table.is_stream and dice.random() < 0.5:
                 index = f"CREATE INDEX ON {table.name} ({dice.choice(table.columns[1:]).sql})"
                 self.execute(index)
                 self.history.append((table.name, index))
+
+    def placement(self, table=None):
+        """The WITH clause of a table, or else of a view."""
+        dice = self.dice
+        if not self.has_shards or dice.random() < 0.2:
+            return f" WITH (agent = '{dice.choice(self.weir.names)}')"
+        if not table:
+            return dice.choice(["", "", "", " WITH (shards = 2)"])
+        key = dice.sample(table.columns, dice.choice([1, 1, 2])) if table.is_stream else \
+            table.columns[:1]
+        return (f" WITH (shards = {dice.choice([2, 3, 3])}, "
+                f"shard_by = '{', '.join(column.sql for column in key)}')")
 
     def call(self, requests, op, **fields):
         """Like Requests.call(), but an agent that dies is an error at once, and not a time-out."""
@@ -202,13 +216,13 @@ class Trial:
             return
         self.view_count += 1
         name = f"v{self.view_count}"
-        options = "" if word == "VIEW" else f" WITH (agent = '{self.dice.choice(self.weir.names)}')"
+        options = "" if word == "VIEW" else self.placement()
         try:
             # OFFSET 0 keeps PostgreSQL from moving a reader's conditions into the view.
             self.define(name, f"CREATE {word} {name}{options} AS {query.sql}",
                         f"CREATE VIEW {name} AS SELECT * FROM ({query.sql}) q OFFSET 0")
         except RequestError as error:
-            if error.code != "0A000" or not any(words in error.message for words in REFUSALS):
+            if not any(words in error.message for words in REFUSALS):
                 self.fail(query.needs, f"CREATE {word} {name} AS {query.sql}", str(error))
             self.seen["event", "refusal"] += 1
             return
