@@ -52,11 +52,13 @@ static bool add_front_door(agent *self, front_door *added)
 
 static bool open_front_doors(agent *self, const agent_options *options, error *err)
 {
-    const http_options http = {options->listen, options->port + PORT_HTTP, options->advertise,
-                               options->http_hosts, options->http_origins};
+    const http_options http = {options->listen,     options->port + PORT_HTTP, options->advertise,
+                               options->http_hosts, options->http_origins,     options->tls};
+    self->door->is_exposed = options->tls && !net_is_loopback(options->listen);
     self->door->default_isolation = options->default_isolation;
-    return add_front_door(self, postgres_server_new(self->door, options->listen,
-                                                    options->port + PORT_POSTGRES, err)) &&
+    return add_front_door(self,
+                          postgres_server_new(self->door, options->listen,
+                                              options->port + PORT_POSTGRES, options->tls, err)) &&
            add_front_door(self, http_door_new(self->door, &http, err));
 }
 
@@ -69,8 +71,10 @@ static bool connect_parts(agent *self, const agent_options *options, const berth
     if (!self->house)
         return false;
     self->outlets = self->home->outlets = publisher_new(self->host->net, err);
-    if (self->outlets)
-        self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
+    if (!self->outlets)
+        return false;
+    publisher_open_to_users(self->outlets, &self->home->catalog);
+    self->door = gateway_new(self->home, self->cluster, self->inputs, self->broker, err);
     if (self->door)
         self->door->multicast.settings = options->multicast;
     return self->door && bind_all(self, place, err) &&

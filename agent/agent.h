@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/catalog.h"
+#include "base/certificates.h"
 #include "base/limits.h"
 #include "base/platform.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     bool use_ipc; /* also serve sockets in the directory, and prefer those of local agents */
     bool has_front_doors; /* serve the PostgreSQL protocol and HTTP, which a simulation cannot */
     bool has_switchboard; /* without one, as in a simulation, each guest binds its own endpoints */
+    const credentials *tls;                /* for the front doors, if the cluster has keys */
     const char *http_hosts, *http_origins; /* see http_door.h */
     const char *default_isolation;         /* see gateway.h */
     int64_t spin_us; /* how long to look for the next look-up before sleeping */

@@ -195,6 +195,7 @@ catalog *catalog_copy(const catalog *self)
     copy->cluster_id = self->cluster_id;
     copy->version = self->version;
     copy->next_id = self->next_id;
+    copy->users = users_copy(&self->users);
     VECTOR_EACH (each, self->relations)
         VECTOR_PUSH(copy->relations, relation_retain(*each));
     VECTOR_EACH (each, self->members)
@@ -212,6 +213,7 @@ void catalog_destroy(catalog **self)
         relation_release(each);
     VECTOR_FREE((*self)->relations);
     VECTOR_FREE((*self)->members);
+    users_free(&(*self)->users);
     VECTOR_FREE((*self)->partitions);
     free(*self);
     *self = NULL;
@@ -346,6 +348,7 @@ void catalog_remove(catalog *self, uint64_t id)
         return;
     relation_release(&self->relations.items[at]);
     VECTOR_REMOVE(self->relations, at);
+    users_forget_relation(&self->users, id);
 }
 
 void catalog_put_member(catalog *self, const member *joined)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/relation.h"
+#include "base/users.h"
 
 /* System relations have fixed ids, and are in every catalog. */
 enum {
@@ -82,6 +83,7 @@ typedef struct {
     VECTOR(relation *) relations;       /* by rising id */
     VECTOR(member) members;             /* in the order they first joined */
     VECTOR(partition_entry) partitions; /* in the order they were made */
+    user_list users;
 } catalog;
 
 /* Version 0, with the system relations; weir.rejected has no owner yet. */

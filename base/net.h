@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/keys.h"
 #include "base/net_group.h"
+#include "base/net_rule.h"
 
 typedef struct net net;
 typedef struct net_socket net_socket;
@@ -70,6 +71,12 @@ struct net {
      * hear nothing, and fails with SQLSTATE_UNSUPPORTED. */
     net_socket *(*open_group)(net *self, net_role role, const net_group *group,
                               int64_t max_frame_bytes, error *err);
+
+    /* These two are NULL in a net without keys; see topics/admittance.h. A socket that binds admits
+     * only the cluster's own key, unless it has been opened before. `rule` is for a publisher. */
+    void (*open_to_users)(net *self, net_socket *socket, net_rule rule);
+    /* Gives the keys of all users, and says that the rules' answers may have changed. */
+    void (*review_users)(net *self, uint64_t catalog_version, const curve_key *keys, size_t count);
 };
 
 /* Over ZeroMQ. All nets of a process share inproc:// names. */

@@ -11,6 +11,7 @@
 #include "base/inproc.h"
 #include "base/net.h"
 #include "base/net_address.h"
+#include "base/net_audience.h"
 #include "base/net_curve.h"
 #include "base/relay_tag.h"
 
@@ -19,7 +20,6 @@
 #define MAX_QUEUED_REQUESTS 4096 /* messages, for each connection and direction */
 #define MAX_LABEL_BYTES 1024
 #define MAX_PREFIXES 4096
-#define MAX_PREFIX_BYTES 128
 #define LISTEN_BACKLOG 1024
 #define SERVER_LINGER_MS 200
 #define RECONNECT_MS 50
@@ -36,11 +36,6 @@ typedef struct {
     bool is_settled; /* found empty and not used since, so the descriptor tells of any input */
     bool was_idle;   /* in the last wait(), which spares the next read its system call */
 } inbox;
-
-typedef struct {
-    uint32_t size;
-    char bytes[MAX_PREFIX_BYTES];
-} prefix;
 
 struct net_socket {
     net_role role;
@@ -61,8 +56,12 @@ struct net_socket {
     inproc_dial inside; /* with no endpoint unless it connects by inproc */
     bool binds_inside, binds_outside;
 
+    bool is_for_users;
+    net_audience *audience; /* of a publisher that is */
+    net_socket *twin;       /* which serves inproc for one that has an audience */
+
     net_socket *upstream; /* the subscriber that follows a publisher's prefixes, or NULL */
-    VECTOR(prefix) prefixes;
+    net_prefix_list prefixes;
     size_t untracked_prefixes; /* past MAX_PREFIXES; while there are any, all is wanted */
     int64_t prefixes_checked_us;
 };
@@ -226,6 +225,8 @@ static void close_socket(net *face, net_socket **closed)
         zmq_socket_monitor(socket->main.handle, NULL, 0);
         zsock_destroy(&socket->monitor.socket);
     }
+    net_audience_destroy(&socket->audience);
+    close_socket(face, &socket->twin);
     if (socket->binds_inside)
         inproc_release(socket->main.handle);
     zsock_destroy(&socket->main.socket);
@@ -287,6 +288,10 @@ static void follow_names(zmq_net *self)
 static bool attach_inside(zmq_net *self, net_socket *socket, bool binds, const char *endpoint,
                           error *err)
 {
+    if (socket->audience && !socket->twin)
+        socket->twin = open_socket(&self->face, NET_PUBLISHER, 0, err);
+    if (socket->audience)
+        return socket->twin && attach_inside(self, socket->twin, binds, endpoint, err);
     if (binds) {
         socket->binds_inside = true;
         return inproc_bind(socket->main.handle, endpoint, err);
@@ -331,7 +336,7 @@ static bool attach(net *face, net_socket *socket, const char *endpoint, error *e
     if (!binds)
         return connect_outside(self, socket, endpoint, err);
     socket->binds_outside = true;
-    net_curve_serve(socket->main.handle, &self->keys, false);
+    net_curve_serve(socket->main.handle, &self->keys, socket->is_for_users);
     return net_address_attach(socket->main.handle, true, endpoint, err);
 }
 
@@ -445,6 +450,8 @@ static bool send_label(net *face, net_socket *socket, slice label)
 
 static bool send_message(net *face, net_socket *socket, slice label, slice body)
 {
+    if (socket->twin)
+        send_message(face, socket->twin, label, body);
     return send_label(face, socket, label) && send_frame(socket, body, 0);
 }
 
@@ -508,8 +515,7 @@ static void subscribe(net *face, net_socket *subscriber, slice start, bool wante
 /* XPUB tells of a prefix's first subscriber and its last. Cutting one short only widens it. */
 static void track_prefix(net_socket *publisher, slice bytes, bool wanted)
 {
-    prefix changed = {.size = MIN(bytes.size, MAX_PREFIX_BYTES)};
-    memcpy(changed.bytes, bytes.data, changed.size);
+    const net_prefix changed = net_prefix_of(bytes);
     if (publisher->upstream)
         subscribe(NULL, publisher->upstream, bytes, wanted);
     if (wanted) {
@@ -530,6 +536,11 @@ static void track_prefix(net_socket *publisher, slice bytes, bool wanted)
 
 static void read_subscriptions(net_socket *publisher)
 {
+    if (publisher->audience) {
+        net_audience_read(publisher->audience);
+        publisher->main.is_settled = true;
+        return;
+    }
     while (inbox_read(&publisher->main, &publisher->body)) {
         slice notice = frame_bytes(&publisher->body);
         if (notice.size > 0 && (notice.data[0] == 0 || notice.data[0] == 1))
@@ -539,7 +550,6 @@ static void read_subscriptions(net_socket *publisher)
 
 static bool is_wanted(net *face, net_socket *publisher, slice label)
 {
-    (void)face;
     int64_t now_us = clock_steady_us(clock_system());
     if (now_us - publisher->prefixes_checked_us >= SUBSCRIPTION_CHECK_US) {
         publisher->prefixes_checked_us = now_us;
@@ -550,7 +560,26 @@ static bool is_wanted(net *face, net_socket *publisher, slice label)
         if (each->size <= label.size &&
             slice_equal((slice){each->bytes, each->size}, (slice){label.data, each->size}))
             return true;
-    return publisher->untracked_prefixes > 0;
+    return publisher->untracked_prefixes > 0 ||
+           (publisher->twin && is_wanted(face, publisher->twin, label));
+}
+
+static void open_to_users(net *face, net_socket *socket, net_rule rule)
+{
+    (void)face;
+    socket->is_for_users = true;
+    if (socket->role == NET_PUBLISHER)
+        socket->audience = net_audience_new(socket->main.handle, rule, track_prefix, socket);
+    else /* or one user could take the place of another's connection, by its name */
+        zsock_set_router_handover(socket->main.socket, 0);
+}
+
+static void review_users(net *face, uint64_t catalog_version, const curve_key *keys, size_t count)
+{
+    net_curve_admit(catalog_version, keys, count);
+    VECTOR_EACH (each, ((zmq_net *)face)->sockets)
+        if ((*each)->audience)
+            net_audience_review((*each)->audience);
 }
 
 static void poll_for(zmq_net *self, int descriptor, inbox *owner)
@@ -663,10 +692,10 @@ net *net_zmq_new(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_czmq);
     zmq_net *self = NEW(zmq_net);
-    self->face =
-        (net){open_socket, close_socket, attach,         send_message, receive_message, read_link,
-              subscribe,   is_wanted,    wait_for_input, destroy,      open_group};
-    self->keys = process_keys;
+    self->face = (net){
+        open_socket, close_socket, attach,         send_message, receive_message,         read_link,
+        subscribe,   is_wanted,    wait_for_input, destroy,      .open_group = open_group};
+    net_zmq_set_keys(&self->face, &process_keys);
     self->watched_descriptor = self->names.descriptor = -1;
     return &self->face;
 }
@@ -679,6 +708,8 @@ void net_zmq_set_process_keys(const keyring *keys)
 void net_zmq_set_keys(net *self, const keyring *keys)
 {
     ((zmq_net *)self)->keys = *keys;
+    self->open_to_users = keyring_is_set(keys) ? open_to_users : NULL;
+    self->review_users = keyring_is_set(keys) ? review_users : NULL;
 }
 
 bool net_zmq_is_bound(const char *endpoint)

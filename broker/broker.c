@@ -212,6 +212,7 @@ static bool handle_ddl(broker *self, map_reader *request, slice label)
         return false;
     open_ddl ddl = {.memory = arena_new()};
     ddl.label = (slice){arena_copy(ddl.memory, label.data, label.size), label.size};
+    ddl.user_id = (uint64_t)map_int_or(request, "user", USER_CLUSTER);
     ddl.tree = read_ddl(self, request, ddl.memory);
     const ddl_progress progress = ddl.tree ? run_ddl(self, &ddl, request->err) : DDL_FAILED;
     if (progress == DDL_WAITS)

@@ -101,7 +101,7 @@ static ddl_progress release(open_ddl *self, replicators *crew, const relation *d
 ddl_progress open_ddl_apply(open_ddl *self, replicators *crew, const catalog *before,
                             catalog **next, buffer *notice, error *err)
 {
-    *next = ddl_apply(self->tree, before, notice, err);
+    *next = ddl_apply_as(self->user_id, self->tree, before, notice, err);
     if (!*next)
         return DDL_FAILED;
     ddl_progress progress =

@@ -8,6 +8,7 @@
 
 typedef struct {
     arena *memory; /* holds the tree and the label */
+    uint64_t user_id;
     const statement *tree;
     slice label;
     VECTOR(errand *) errands;

@@ -8,6 +8,9 @@
 /* The catalog after a STATEMENT_DDL: a new one, one version on. If IF [NOT] EXISTS leaves nothing
  * to do it is an equal copy, and `notice` says why. A view's owner is chosen here. */
 catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, error *err);
+/* The same, if that user may. */
+catalog *ddl_apply_as(uint64_t user_id, const statement *ddl, const catalog *before, buffer *notice,
+                      error *err);
 
 /* A source, mirror or sink that ddl_apply() has made, or given a new address, is only a draft. This
  * completes it with what the replication agent has prepared. */
@@ -18,4 +21,5 @@ bool ddl_complete(catalog *next, uint64_t draft_id, const relation *prepared, bu
 catalog *ddl_redefine(const relation *changed, const catalog *before, buffer *notice, error *err);
 
 /* The answer to a STATEMENT_SHOW, with its schema in `memory` too. */
-batch *ddl_show(const statement *show, const catalog *relations, arena *memory, error *err);
+batch *ddl_show(const statement *show, const catalog *relations, uint64_t user_id, arena *memory,
+                error *err);

@@ -6,6 +6,7 @@
 
 #include "base/partitions.h"
 #include "base/sharding.h"
+#include "topics/user_codec.h"
 
 static void pack_flag(map_writer *map, const char *key, bool flag)
 {
@@ -504,6 +505,7 @@ static void pack_changes(buffer *out, const catalog *source, uint64_t since, ext
     pack_uint(map_key(&map, "cluster_id"), source->cluster_id);
     pack_uint(map_key(&map, "version"), source->version);
     pack_uint(map_key(&map, "next_id"), source->next_id);
+    pack_users(&map, &source->users);
     pack_array(map_key(&map, "members"), source->members.count);
     VECTOR_EACH (agent, source->members)
         pack_member(out, agent);
@@ -574,7 +576,7 @@ catalog *unpack_catalog(const msgpack_object *object, const catalog *base, error
     msgpack_object_array partitions = map_array(&map, "partitions");
     msgpack_object_array relations = map_array(&map, "relations");
 
-    bool ok = !map.failed;
+    bool ok = !map.failed && unpack_users(object, &out->users, err);
     for (uint32_t i = 0; ok && i < members.size; i++) {
         member agent;
         ok = unpack_member(&members.ptr[i], &agent, err);

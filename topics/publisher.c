@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "topics/admittance.h"
 #include "topics/events.h"
 
 struct publisher {
@@ -55,6 +56,12 @@ void publisher_destroy(publisher **self_pointer)
     buffer_free(&self->message);
     free(self);
     *self_pointer = NULL;
+}
+
+void publisher_open_to_users(publisher *self, catalog *const *known)
+{
+    admit_to_live(self->network, self->live, known);
+    admit_to_plain(self->network, self->plain, known);
 }
 
 bool publisher_bind_live(publisher *self, const char *endpoint, error *err)

@@ -3,6 +3,7 @@
  * go to its multicast station, if it has one. */
 #pragma once
 
+#include "base/catalog.h"
 #include "base/platform.h"
 #include "base/relation.h"
 #include "topics/frame.h"
@@ -18,6 +19,8 @@ typedef struct publisher publisher;
 
 publisher *publisher_new(net *network, error *err);
 void publisher_destroy(publisher **self);
+/* Before it binds; see admittance.h. */
+void publisher_open_to_users(publisher *self, catalog *const *known);
 /* Each may be called for several endpoints. */
 bool publisher_bind_live(publisher *self, const char *endpoint, error *err);
 bool publisher_bind_plain(publisher *self, const char *endpoint, error *err);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/rights.h"
 #include "topics/events.h"
 
 /* Ids fit a double, for the sake of clients in JavaScript. */
@@ -77,10 +78,17 @@ cursor *cursor_open(request *asked, arena *memory)
     self->memory = memory;
     self->peer = (slice){arena_copy(memory, peer.data, peer.size), peer.size};
     self->used_at_us = clock_steady_us(door->host->clock);
+    self->user_id = asked->user_id;
     self->rows_left = -1;
     self->scratch = arena_new();
     enlist(self);
     return self;
+}
+
+void cursor_note_read(cursor *self, uint64_t relation_id)
+{
+    if (self->user_id != USER_CLUSTER)
+        ARENA_PUSH(self->memory, self->read_ids, relation_id);
 }
 
 /* What a finished cursor holds can go before its client closes it. */
@@ -208,8 +216,26 @@ static size_t string_bytes(const batch *rows, uint32_t first, uint32_t count)
     return bytes;
 }
 
+static bool check_rights(cursor *self)
+{
+    const catalog *known = self->door->home->catalog;
+    if (self->user_id == USER_CLUSTER || self->checked_version == known->version)
+        return true;
+    self->checked_version = known->version;
+    VECTOR_EACH (id, self->read_ids) {
+        const relation *subject = catalog_find_id(known, *id);
+        if (!subject && !rights_allow(known, self->user_id, NULL, RIGHT_READ))
+            return error_set(&self->failure, SQLSTATE_NO_RELATION,
+                             "a relation that the cursor reads has been dropped");
+        if (!rights_check(known, self->user_id, subject, RIGHT_READ, &self->failure))
+            return false;
+    }
+    return rights_check_user(known, self->user_id, &self->failure);
+}
+
 query_status cursor_next(cursor *self, uint32_t max_rows, const batch **rows, error *err)
 {
+    self->has_failed = self->has_failed || !check_rights(self);
     query_status status = self->has_failed ? QUERY_FAILED : QUERY_READY;
     if (self->rows_left == 0)
         status = QUERY_DONE;

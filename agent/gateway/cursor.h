@@ -11,6 +11,9 @@ struct cursor {
     uint64_t id; /* random, so that one from before a restart is not taken for another */
     arena *memory;
     slice peer; /* the connection whose limit it counts against; empty for none */
+    uint64_t user_id;
+    VECTOR(uint64_t) read_ids; /* the relations that the user must still be able to read */
+    uint64_t checked_version;  /* of the catalog in which that was so */
     int64_t used_at_us;
     bool is_fetching;
     bool is_opening_elsewhere; /* it has yet to learn its id, and only that reply may close it */
@@ -43,6 +46,8 @@ struct cursor {
 bool cursor_check_room(request *asked);
 /* Takes the arena. Fails if the request's connection has too many; the arena is gone then too. */
 cursor *cursor_open(request *asked, arena *memory);
+/* Makes the cursor fail once its user may no longer read that relation. */
+void cursor_note_read(cursor *self, uint64_t relation_id);
 void cursor_close(cursor *self);
 void cursor_renumber(cursor *self, uint64_t id);
 cursor *cursor_find(const gateway *door, uint64_t id);

@@ -24,6 +24,8 @@ typedef struct {
 static cursor *find_cursor(request *asked, uint64_t id)
 {
     cursor *found = cursor_find(asked->door, id);
+    if (found && asked->user_id != USER_CLUSTER && asked->user_id != found->user_id)
+        found = NULL;
     if (found)
         found->used_at_us = clock_steady_us(asked->door->host->clock);
     else

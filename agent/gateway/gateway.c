@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/gateway/access.h"
 #include "agent/gateway/census.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/eraser.h"
@@ -11,6 +12,7 @@
 #include "agent/gateway/staging.h"
 #include "agent/gateway/transactions/requests.h"
 #include "base/suggest.h"
+#include "topics/admittance.h"
 
 /* What one step takes in before it flushes: the size of a group commit under load. */
 #define REQUESTS_PER_STEP 512
@@ -45,6 +47,7 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
     net_socket *socket = network->open(network, NET_SERVER, 4 * bounds->max_frame_bytes, err);
     if (!socket)
         return NULL;
+    admit_to_server(network, socket);
     gateway *self = NEW(gateway);
     *self = (gateway){.host = home->host,
                       .home = home,
@@ -125,6 +128,8 @@ static bool dispatch(request *asked)
         return error_set(&asked->err, SQLSTATE_LIMIT,
                          "request of %zu bytes is over max_frame_bytes (%" PRId64 ")",
                          asked->body.size, bounds->max_frame_bytes);
+    if (!access_identify(asked))
+        return false;
     const msgpack_object *map = message_parse(asked->body, asked->memory, &asked->err);
     if (!map)
         return false;
@@ -134,7 +139,7 @@ static bool dispatch(request *asked)
     const char *op = map_string(&asked->fields, "op");
     asked->ticket = (uint64_t)map_int_or(&asked->fields, "ticket", 0);
     if (asked->fields.failed || !gateway_check_serving(asked->door, &asked->err) ||
-        !check_not_astray(asked, op))
+        !access_admit(asked, op) || !check_not_astray(asked, op))
         return false;
 
     for (size_t at = 0; at < COUNT_OF(handlers); at++)

@@ -29,6 +29,8 @@ struct gateway {
      */
     const char *default_isolation;
 
+    bool is_exposed; /* it has keys, and listens beyond loopback */
+
     net_socket *socket;
     VECTOR(request *) deferred; /* with NULL for each that has ended since the last step */
     multicaster multicast;

@@ -1,5 +1,6 @@
 #include "agent/gateway/load_target.h"
 
+#include "base/rights.h"
 #include "topics/frame.h"
 
 bool load_target_check_writable(const relation *target, error *err)
@@ -18,10 +19,12 @@ bool load_target_check_writable(const relation *target, error *err)
     return true;
 }
 
-bool load_target_open(load_target *self, const catalog *known, const char *name, error *err)
+bool load_target_open(load_target *self, const catalog *known, uint64_t user_id, const char *name,
+                      error *err)
 {
     const relation *found = catalog_require(known, name, err);
-    if (!found || !catalog_check_public(found, err))
+    if (!found || !catalog_check_public(found, err) ||
+        !rights_check(known, user_id, found, RIGHT_WRITE, err))
         return false;
     if (!relation_has_topic(found))
         return error_set(err, SQLSTATE_WRONG_KIND, "%s is a %s, not a stream or a CTable",

@@ -14,7 +14,8 @@ typedef struct {
 /* Whether clients may publish to the relation, which has a topic. */
 bool load_target_check_writable(const relation *target, error *err);
 
-bool load_target_open(load_target *self, const catalog *known, const char *name, error *err);
+bool load_target_open(load_target *self, const catalog *known, uint64_t user_id, const char *name,
+                      error *err);
 /* Takes one that is all zeros too. */
 void load_target_close(load_target *self);
 

@@ -5,10 +5,12 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/transactions.h"
 
-void local_request(gateway *door, slice peer, slice body, reply_handler *on_reply, void *context)
+void local_request(gateway *door, slice peer, uint64_t user_id, slice body, reply_handler *on_reply,
+                   void *context)
 {
     request *asked =
         request_new(door, &(net_message){.label = slice_of(""), .body = body, .peer = peer});
+    asked->user_id = user_id;
     asked->on_reply = on_reply;
     asked->context = context;
     gateway_serve(door, asked);
@@ -25,7 +27,7 @@ void local_cursor_close(gateway *door, slice peer, uint64_t cursor_id)
     buffer body = {0};
     map_writer fields = request_begin(&body, "close");
     pack_uint(map_key(&fields, "cursor"), cursor_id);
-    local_request(door, peer, buffer_slice(&body), ignore_reply, NULL);
+    local_request(door, peer, USER_CLUSTER, buffer_slice(&body), ignore_reply, NULL);
     buffer_free(&body);
 }
 

@@ -7,7 +7,8 @@
 /* `peer` names the connection, for its cursors and its transaction; see local_peer(). `on_reply` is
  * called once, perhaps before this returns. What it hears may not be durable yet, and must not
  * leave the process before the partition's next flush. */
-void local_request(gateway *door, slice peer, slice body, reply_handler *on_reply, void *context);
+void local_request(gateway *door, slice peer, uint64_t user_id, slice body, reply_handler *on_reply,
+                   void *context);
 /* Drops the requests with that context that are still waiting. Their handlers are not called. */
 void local_requests_cancel(gateway *door, const void *context);
 /* request_withdraw() for each of them. Their handlers are still called, in a later step. */

@@ -1,6 +1,7 @@
 #include "agent/gateway/multicast.h"
 
 #include "agent/gateway/handlers.h"
+#include "base/rights.h"
 #include "base/sharding.h"
 
 static bool is_multicast(const relation *definition)
@@ -28,6 +29,17 @@ static int64_t port_of(const gateway *door, uint64_t topic_id)
     return door->multicast.settings.port + (int64_t)place;
 }
 
+typedef struct {
+    const catalog *known;
+    const relation *subject;
+} readership;
+
+static bool may_read(const void *context, uint64_t user_id)
+{
+    const readership *self = context;
+    return rights_allow(self->known, user_id, self->subject, RIGHT_READ);
+}
+
 static void follow_catalog(gateway *door)
 {
     partition *home = door->home;
@@ -52,6 +64,7 @@ static void follow_catalog(gateway *door)
             VECTOR_PUSH(*stations, station);
         }
         multicast_station_move(station, port_of(door, definition->id));
+        multicast_station_review(station, may_read, &(readership){home->catalog, definition});
     }
 }
 
@@ -87,7 +100,7 @@ bool handle_listen(request *asked)
         publisher_station(asked->door->home->outlets, source->definition->id);
     multicast_offer offer = {.kind = OFFER_NONE};
     if (station)
-        offer = multicast_station_listen(station, &report, 0);
+        offer = multicast_station_listen(station, &report, asked->user_id);
     map_writer answer = request_reply(asked);
     multicast_offer_pack(&offer, &answer);
     return true;

@@ -1,6 +1,7 @@
 /* Statements that give rows: SELECT, SHOW and EXPLAIN. */
 #include <inttypes.h>
 
+#include "agent/gateway/access.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/placement.h"
@@ -196,6 +197,8 @@ static bool start_query(request *asked, invocation call, const statement *tree,
         return false;
     query *running = new_query(asked, &call, tree, &source, supposed);
     self->plan = source;
+    VECTOR_EACH (id, source->named_ids)
+        cursor_note_read(self->source, *id);
     return cursor_run(self->source, source, running);
 }
 
@@ -226,8 +229,9 @@ static bool open_answer(request *asked, invocation call, const batch *answer)
 
 bool run_show(request *asked, invocation call)
 {
-    return open_answer(asked, call,
-                       ddl_show(call.tree, asked->door->home->catalog, call.memory, &asked->err));
+    return open_answer(
+        asked, call,
+        ddl_show(call.tree, asked->door->home->catalog, asked->user_id, call.memory, &asked->err));
 }
 
 bool run_session_statement(request *asked, invocation call)
@@ -298,6 +302,8 @@ static bool explain_view(request *asked, invocation call)
     const partition *home = asked->door->home;
     error *err = &asked->err;
     const relation *named = catalog_require(home->catalog, call.tree->explain.view.name, err);
+    if (named && !access_check(asked, named, RIGHT_READ))
+        named = NULL;
     if (named && !named->query)
         error_fill(err, SQLSTATE_WRONG_KIND, "%s is no view, so it has no plan", named->name);
     else if (named && relation_has_topic(named) && view_needs_stages(named))

@@ -17,8 +17,14 @@ request *request_new(gateway *door, const net_message *message)
     self->memory = memory;
     self->label =
         (slice){arena_copy(memory, message->label.data, message->label.size), message->label.size};
-    self->peer =
-        (slice){arena_copy(memory, message->peer.data, message->peer.size), message->peer.size};
+    /* Clients can name their own connections, so the key is part of the name. */
+    char *peer = arena_alloc(memory, message->peer.size + message->key.size);
+    self->peer = (slice){peer, message->peer.size + message->key.size};
+    self->key = (slice){peer + message->peer.size, message->key.size};
+    if (message->peer.size > 0)
+        memcpy(peer, message->peer.data, message->peer.size);
+    if (message->key.size > 0)
+        memcpy(peer + message->peer.size, message->key.data, message->key.size);
     self->body = message->body;
     return self;
 }
@@ -167,7 +173,9 @@ bool request_forward(request *self, const char *agent, reply_handler *observe)
     const bool has_branch = transaction_has_branches(self);
     self->is_forwarding = true;
     self->ticket = clock_random(self->door->host->clock) >> 1 | 1;
-    pack_map(&marked, fields->size + 2 + has_branch);
+    pack_map(&marked, fields->size + 3 + has_branch);
+    pack_string(&marked, "user");
+    pack_uint(&marked, self->user_id);
     if (has_branch) {
         pack_string(&marked, "branch");
         transaction_pack_branch(self, agent, &marked);

@@ -17,6 +17,8 @@ struct request {
     gateway *door;
     arena *memory; /* holds the request itself */
     slice label, peer;
+    slice key;        /* of a user's connection; else empty */
+    uint64_t user_id; /* see access.h */
     /* `body`, and what `fields` reads without copying, last only until the handler returns. */
     slice body;
     map_reader fields;

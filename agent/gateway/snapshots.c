@@ -42,6 +42,7 @@ static cursor *open_cursor(request *asked, const topic *source)
     if (!opened)
         return NULL;
     opened->table = relation_retain(source->definition);
+    cursor_note_read(opened, opened->table->id);
     opened->fields = &opened->table->schema;
     opened->snapshot = table_scan_new(source);
 

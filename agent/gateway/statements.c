@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "agent/gateway/access.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/session/facts.h"
@@ -67,6 +68,7 @@ static bool run_ddl(request *asked, const invocation *call)
         return false;
     buffer question = {0};
     map_writer fields = request_begin(&question, "ddl");
+    pack_uint(map_key(&fields, "user"), asked->user_id);
     pack_object(map_key(&fields, "sql"), map_find(asked->fields.map, "sql"));
     channel_call(asked->door->broker, buffer_slice(&question),
                  (call_timeouts){BROKER_CONNECT_US, 0}, on_ddl_reply, asked);
@@ -102,6 +104,8 @@ static bool run_advance(request *asked, const invocation *call)
     error *err = &asked->err;
     const identifier name = call->tree->advance.stream;
     const relation *stream = catalog_require(home->catalog, name.name, err);
+    if (stream && !access_check(asked, stream, RIGHT_WRITE))
+        return false;
     const bool fits =
         stream && (stream->watermark_column ||
                    (!call->tree->advance.to && stream->kind == RELATION_STREAM && !stream->query));
@@ -149,6 +153,9 @@ static bool read_session(request *asked, invocation *call)
     call->given.zone = zone ? setting_zone(zone) : NULL;
     call->given.session =
         facts_unpack(map_find(asked->fields.map, "session"), call->memory, &asked->err);
+    const user_entry *user = users_find_id(&asked->door->home->catalog->users, asked->user_id);
+    if (user && call->given.session)
+        call->given.session->user = arena_strdup(call->memory, user->name);
     if (zone && call->given.session)
         ARENA_PUSH(call->memory, call->given.session->settings, (named_setting){"TimeZone", zone});
     return call->given.session && !asked->fields.failed;
@@ -176,6 +183,7 @@ static bool read_parameters(request *asked, invocation *call)
     call->given = (parameters){.types = types,
                                .values = values,
                                .count = items.size,
+                               .user_id = asked->user_id,
                                .now_us = asked->first_now_us ? asked->first_now_us : now_us};
     return !asked->fields.failed;
 }
@@ -203,7 +211,7 @@ static bool parse(request *asked, invocation *call)
                                        (int)bounds->max_nesting, call->memory, &asked->err);
     if (call->tree && statement_inner(call->tree) && map_flag(&asked->fields, "inner"))
         call->tree = statement_inner(call->tree);
-    return call->tree != NULL;
+    return call->tree && access_admit_statement(asked, call->tree);
 }
 
 /* For statements that are done with their tree once they have started. */

@@ -1,4 +1,6 @@
 /* describe, read, bookmark and hold: what subscribers and other agents ask about a topic. */
+#include <inttypes.h>
+
 #include "agent/gateway/handlers.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/reads.h"
@@ -140,6 +142,9 @@ bool handle_bookmark(request *asked)
     if (strlen(name) > MAX_BOOKMARK_BYTES)
         return error_set(&asked->err, SQLSTATE_LIMIT, "a subscriber's name has at most %d bytes",
                          MAX_BOOKMARK_BYTES);
+    /* Each user has names of their own, and so cannot move another's subscriber. */
+    if (asked->user_id != USER_CLUSTER)
+        name = arena_printf(asked->memory, "\x1f%" PRIu64 " %s", asked->user_id, name);
 
     if (map_has(&asked->fields, "seq")) {
         const topic_start place = {.kind = FROM_POSITION,

@@ -240,6 +240,8 @@ int64_t house_step(house *self)
     let_tenants_go(self);
     if (self->has_failed)
         return DEADLINE_NEVER;
+    if (self->board)
+        switchboard_follow(self->board, self->store->catalog);
     /* Only now, so that none hears of a catalog in which it is not this agent's. */
     tell_tenants(self);
     lower(&deadline_us, sweep(self));

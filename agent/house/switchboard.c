@@ -5,6 +5,8 @@
 #include "agent/house/addresses.h"
 #include "base/partitions.h"
 #include "base/relay_tag.h"
+#include "topics/admittance.h"
+#include "topics/directory.h"
 #include "topics/message.h"
 #include "topics/publisher.h"
 
@@ -12,6 +14,7 @@
 #define MESSAGES_PER_TURN 256
 /* More than a partition defers, so that it is the one to refuse. */
 #define MAX_OPEN_REQUESTS 32768
+#define FOLLOW "follow"
 
 /* The way to a guest, with the label of each request that it has yet to answer. */
 typedef struct {
@@ -32,6 +35,8 @@ struct switchboard {
     outlet live, plain;
     VECTOR(line) lines;
     buffer scratch;
+    catalog *known; /* for its users; it follows the house's only in a cluster with keys */
+    buffer changes; /* to that, while the house waits */
     zactor_t *thread;
 };
 
@@ -172,13 +177,46 @@ static int64_t step(switchboard *self)
     return has_more ? DEADLINE_NOW : DEADLINE_NEVER;
 }
 
+/* False when it is told to stop. */
+static bool obey(switchboard *self, zsock_t *pipe)
+{
+    char *order = zstr_recv(pipe);
+    const bool follows = order && streq(order, FOLLOW);
+    zstr_free(&order);
+    if (!follows)
+        return false;
+    arena *memory = arena_new();
+    error err;
+    const msgpack_object *changes = message_parse(buffer_slice(&self->changes), memory, &err);
+    catalog *next = changes ? unpack_catalog(changes, self->known, &err) : NULL;
+    ASSERT(next);
+    catalog_destroy(&self->known);
+    self->known = next;
+    admittance_follow(self->network, next);
+    arena_destroy(&memory);
+    zsock_signal(pipe, 0);
+    return true;
+}
+
+void switchboard_follow(switchboard *self, const catalog *known)
+{
+    if (!self->network->review_users || self->known->version == known->version)
+        return;
+    pack_catalog(&self->changes, known, self->known->version);
+    while (zstr_send(self->thread, FOLLOW) != 0)
+        continue;
+    while (zsock_wait(self->thread) != 0)
+        continue;
+    buffer_free(&self->changes);
+}
+
 /* The sockets pass to this thread, and back when it ends. */
 static void run(zsock_t *pipe, void *context)
 {
     switchboard *self = context;
     zsock_signal(pipe, 0);
     net_zmq_watch(self->network, pipe);
-    while (!(zsock_events(pipe) & ZMQ_POLLIN))
+    while (!(zsock_events(pipe) & ZMQ_POLLIN) || obey(self, pipe))
         self->network->wait(self->network, step(self));
     net_zmq_unwatch(self->network, pipe);
 }
@@ -202,6 +240,8 @@ static bool open_outlet(switchboard *self, outlet *way, const agent_options *opt
     addresses_inside(options, part, name);
     strncat(inside, name, sizeof inside - sizeof NET_BIND);
     way->outer = network->open(network, NET_PUBLISHER, MAX_SUBSCRIPTION_BYTES, err);
+    if (way->outer)
+        (way == &self->live ? admit_to_live : admit_to_plain)(network, way->outer, &self->known);
     if (!bind_outer(self, way->outer, options, port, ipc, err))
         return false;
     way->inner = network->open(network, NET_SUBSCRIBER, 0, err);
@@ -217,9 +257,12 @@ switchboard *switchboard_start(const agent_options *options, error *err)
     const endpoints ipc = addresses_guest_ipc(options);
     self->agent = memory_strdup(options->name);
     self->network = net_zmq_new();
+    self->known = catalog_new();
     /* As at port P, a frame that is a little too large is let in to be refused. */
     self->requests =
         self->network->open(self->network, NET_SERVER, 4 * options->limits.max_frame_bytes, err);
+    if (self->requests)
+        admit_to_server(self->network, self->requests);
     if (bind_outer(self, self->requests, options, PORT_GUESTS, ipc.requests, err) &&
         open_outlet(self, &self->live, options, PORT_GUESTS_LIVE, ipc.live, "live", err) &&
         open_outlet(self, &self->plain, options, PORT_PLAIN, "", "plain", err))
@@ -238,6 +281,7 @@ void switchboard_stop(switchboard **self)
     while (it->lines.count > 0)
         close_line(it, it->lines.count - 1);
     it->network->destroy(it->network);
+    catalog_destroy(&it->known);
     VECTOR_FREE(it->lines);
     buffer_free(&it->scratch);
     free(it->agent);

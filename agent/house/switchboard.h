@@ -10,3 +10,7 @@ typedef struct switchboard switchboard;
 /* Binds the ports, and starts the thread. */
 switchboard *switchboard_start(const agent_options *options, error *err);
 void switchboard_stop(switchboard **self);
+
+/* Returns once no user hears more than this catalog allows, so it comes before the partitions learn
+ * of that. */
+void switchboard_follow(switchboard *self, const catalog *known);

@@ -4,6 +4,7 @@
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "base/sharding.h"
+#include "topics/admittance.h"
 
 /* The first partition gathers the rows that each other rejects. */
 static bool is_rejected_outbox(const catalog *relations, uint64_t id)
@@ -186,6 +187,7 @@ void partition_adopt_catalog(partition *self, catalog *next)
     if (self->catalog)
         catalog_destroy(&self->catalog);
     self->catalog = next;
+    admittance_follow(self->host->net, next);
     self->is_placed = is_placed(self);
     drop_views(self);
     analyses_drop(self);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "agent/house/house.h"
+#include "base/tls.h"
 #include "broker/standby.h"
 #include "cli/roles/machine.h"
 #include "replication/kinds.h"
@@ -164,7 +165,11 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
     if (!options.limits.max_memory_bytes)
         options.limits.max_memory_bytes = machine_memory_share();
     driver *threads = thread_driver_new(host);
-    house *self = house_new(host, &options, threads, err);
+    credentials tls = {0};
+    options.tls = settings->keys_directory ? &tls : NULL;
+    house *self = !options.tls || tls_read_credentials(settings->keys_directory, &tls, err)
+                      ? house_new(host, &options, threads, err)
+                      : NULL;
     const bool is_well = self && drive_house(self, settings, host, pipe, err);
     const error *cause;
     const bool has_failed = !self || house_status(self, &cause) == HOUSE_FAILED;
@@ -172,6 +177,7 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
         printf(ROLE_DAMAGED ": agent %s does not start\n", settings->name);
     house_destroy(&self);
     threads->destroy(threads);
+    credentials_free(&tls);
     return is_well;
 }
 

@@ -152,6 +152,8 @@ static bool apply(change *self)
         return self->ddl->object == OBJECT_INDEX       ? drop_indexes(self)
                : self->ddl->object >= OBJECT_PROCEDURE ? drop_routines(self)
                                                        : drop_relations(self);
+    case DDL_USERS:
+        return change_users(self);
     case DDL_ALTER:
         return alter_relation(self);
     }
@@ -167,15 +169,24 @@ static bool may_break_routines(const ast_ddl *ddl)
 
 catalog *ddl_apply(const statement *ddl, const catalog *before, buffer *notice, error *err)
 {
+    return ddl_apply_as(USER_CLUSTER, ddl, before, notice, err);
+}
+
+catalog *ddl_apply_as(uint64_t user_id, const statement *ddl, const catalog *before, buffer *notice,
+                      error *err)
+{
     ASSERT(ddl->kind == STATEMENT_DDL);
     change self = {.ddl = ddl->ddl,
+                   .user_id = user_id,
                    .before = before,
                    .next = catalog_copy(before),
                    .notice = notice,
                    .scratch = arena_new(),
                    .err = err};
     self.next->version++;
-    if (!apply(&self) || (self.changed && may_break_routines(self.ddl) && !routines_check(&self)))
+    if (!permission_check_statement(&self) || !apply(&self) ||
+        (self.changed && may_break_routines(self.ddl) && !routines_check(&self)) ||
+        !permission_check_effects(&self))
         catalog_destroy(&self.next);
     else if (!self.changed)
         self.next->version = before->version;

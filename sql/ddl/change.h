@@ -8,6 +8,7 @@
 
 typedef struct {
     const ast_ddl *ddl;
+    uint64_t user_id;
     const catalog *before;
     catalog *next; /* with its new version already */
     bool changed;
@@ -95,6 +96,11 @@ bool window_define(change *self, relation *window);
 /* After any change: fails if a routine can no longer run, or under CASCADE drops that too. */
 bool routines_check(change *self);
 
+/* Whether the user may: the first before the statement is applied, and the second after. */
+bool permission_check_statement(const change *self);
+bool permission_check_effects(const change *self);
+
+bool change_users(change *self);
 bool create_relation(change *self);
 bool create_routine(change *self);
 bool drop_routines(change *self);

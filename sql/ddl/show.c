@@ -3,39 +3,18 @@
 #include "base/sharding.h"
 #include "sql/ddl.h"
 #include "sql/ddl/change.h"
+#include "sql/ddl/listing.h"
 #include "sql/ddl/recreate.h"
 #include "sql/procedure/library.h"
 #include "sql/procedure/signature.h"
 
 #define MAX_SHOWN_COLUMNS 6
 
-typedef struct {
-    const ast_show *request;
-    const catalog *relations;
-    const relation *subject; /* if the statement names one */
-    arena *memory;
-    VECTOR(value) cells; /* row after row */
-    buffer text;         /* the next cell, for add_written() */
-} listing;
-
-static void add_text(listing *self, const char *text)
-{
-    value cell = VALUE_NULL;
-    if (text)
-        cell = (value){.as_string = string_copy(text, strlen(text), self->memory)};
-    ARENA_PUSH(self->memory, self->cells, cell);
-}
-
 /* NULL if nothing was written. */
 static void add_written(listing *self)
 {
     add_text(self, self->text.size ? buffer_string(&self->text) : NULL);
     self->text.size = 0;
-}
-
-static void add_flag(listing *self, bool flag)
-{
-    ARENA_PUSH(self->memory, self->cells, (value){.as_bool = flag});
 }
 
 /* For a sharded relation, that of each shard in turn. */
@@ -270,6 +249,16 @@ static const struct {
     [SHOW_AGENTS] =
         {NULL,
          {{"name", TYPE_TEXT}, {"host", TYPE_TEXT}, {"pid", TYPE_BIGINT}, {"url", TYPE_TEXT}}},
+    [SHOW_USERS] = {NULL,
+                    {{"name", TYPE_TEXT},
+                     {"is_admin", TYPE_BOOLEAN},
+                     {"has_password", TYPE_BOOLEAN},
+                     {"key", TYPE_TEXT}}},
+    [SHOW_GRANTS] = {NULL,
+                     {{"grantee", TYPE_TEXT},
+                      {"privilege", TYPE_TEXT},
+                      {"kind", TYPE_TEXT},
+                      {"name", TYPE_TEXT}}},
     [SHOW_COLUMNS] = {add_columns,
                       {{"name", TYPE_TEXT},
                        {"type", TYPE_TEXT},
@@ -327,7 +316,9 @@ static const relation *find_named(const listing *self, error *err)
     const ast_show *request = self->request;
     const char *name = request->name.name;
     const bool may_be_any = !request->has_object && !catalog_find(self->relations, name);
-    for (size_t i = 0; request->kind == SHOW_CREATE && i < COUNT_OF(routines); i++)
+    for (size_t i = 0;
+         (request->kind == SHOW_CREATE || request->kind == SHOW_GRANTS) && i < COUNT_OF(routines);
+         i++)
         if ((request->has_object && request->object == routines[i].object) ||
             (may_be_any && catalog_find_routine(self->relations, routines[i].kind, name)))
             return catalog_require_routine(self->relations, routines[i].kind, name, err);
@@ -348,14 +339,19 @@ static bool find_subject(listing *self, error *err)
     return self->subject;
 }
 
-batch *ddl_show(const statement *show, const catalog *relations, arena *memory, error *err)
+batch *ddl_show(const statement *show, const catalog *relations, uint64_t user_id, arena *memory,
+                error *err)
 {
     ASSERT(show->kind == STATEMENT_SHOW);
-    listing self = {.request = show->show, .relations = relations, .memory = memory};
+    listing self = {show->show, relations, user_id, .memory = memory};
     if (self.request->name.name && !find_subject(&self, err))
         return NULL;
     if (self.request->kind == SHOW_AGENTS)
         add_agents(&self);
+    else if (self.request->kind == SHOW_USERS)
+        list_users(&self);
+    else if (self.request->kind == SHOW_GRANTS)
+        list_grants(&self);
     else if (self.subject)
         subjects[self.request->kind].add(&self, self.subject);
     else

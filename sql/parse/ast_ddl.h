@@ -91,6 +91,7 @@ typedef enum {
     DDL_CREATE_ROUTINE,
     DDL_DROP,
     DDL_ALTER,
+    DDL_USERS,
 } ast_ddl_kind;
 
 struct ast_ddl {
@@ -125,6 +126,8 @@ struct ast_ddl {
     bool cascade, force;
 
     VECTOR(ast_alter) actions;
+
+    struct ast_users *users; /* see ast_users.h */
 };
 
 typedef enum {
@@ -139,13 +142,15 @@ typedef enum {
     SHOW_DATAFLOWS,
     SHOW_INDEXES,
     SHOW_AGENTS,
+    SHOW_USERS,
+    SHOW_GRANTS,
     SHOW_COLUMNS,
     SHOW_CREATE,
 } ast_show_kind;
 
 struct ast_show {
     ast_show_kind kind;
-    identifier name;   /* for SHOW_COLUMNS and SHOW_CREATE; optional for SHOW_INDEXES */
+    identifier name;   /* for SHOW_COLUMNS and SHOW_CREATE; optional for INDEXES and GRANTS */
     ast_object object; /* the word before the name, which tells a routine from a relation */
     bool has_object;
 };

@@ -34,8 +34,6 @@ static const refusal refused_objects[] = {
     {"type", NULL, NULL},
     {"domain", NULL, NULL},
     {"extension", NULL, NULL},
-    {"user", NULL, NULL},
-    {"role", NULL, NULL},
     {"system", NULL, NULL},
     {0},
 };
@@ -493,7 +491,8 @@ ast_show *parse_show(parser *self)
         {"create", SHOW_CREATE, true},          {"sources", SHOW_SOURCES, false},
         {"sinks", SHOW_SINKS, false},           {"windows", SHOW_WINDOWS, false},
         {"procedures", SHOW_PROCEDURES, false}, {"triggers", SHOW_TRIGGERS, false},
-        {"dataflows", SHOW_DATAFLOWS, false},
+        {"dataflows", SHOW_DATAFLOWS, false},   {"users", SHOW_USERS, false},
+        {"grants on", SHOW_GRANTS, true},       {"grants", SHOW_GRANTS, false},
     };
     ast_show *show = ARENA_NEW(self->memory, ast_show);
     for (size_t i = 0; i < COUNT_OF(subjects); i++) {

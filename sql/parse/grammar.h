@@ -183,6 +183,8 @@ bool parse_plannable(parser *self, statement *out);
 ast_session *parse_session(parser *self);
 /* What follows SHOW, as the name of a setting. */
 ast_session *parse_show_setting(parser *self);
+/* False if no statement about users or their rights starts here. */
+bool parse_users(parser *self, statement *out);
 /* False if no statement that controls a transaction starts here. */
 bool parse_transaction(parser *self, statement *out);
 /* ISOLATION LEVEL ..., READ ONLY and their like, as many as stand here. */

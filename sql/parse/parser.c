@@ -13,8 +13,6 @@ static const refusal refused_statements[] = {
     {"listen", NULL, "subscribe to a stream"},
     {"notify", NULL, "insert into a stream"},
     {"prepare transaction", NULL, NULL},
-    {"grant", NULL, NULL},
-    {"revoke", NULL, NULL},
     {"comment on", NULL, NULL},
     {"vacuum", NULL, NULL},
     {"analyze", NULL, NULL},
@@ -136,7 +134,7 @@ static ast_show *parse_describe(parser *self)
 
 static void parse_statement(parser *self, statement *out)
 {
-    if (parse_transaction(self, out) || parse_invocation(self, out))
+    if (parse_transaction(self, out) || parse_invocation(self, out) || parse_users(self, out))
         return;
     parser_refuse(self, refused_statements);
     if (parser_accept(self, "create"))
@@ -169,20 +167,43 @@ static bool skip_semicolons(parser *self)
     return found;
 }
 
+static const char *find_word(const char *from, const char *end, const char *word)
+{
+    for (; (size_t)(end - from) >= strlen(word); from++)
+        if (strncasecmp(from, word, strlen(word)) == 0)
+            return from;
+    return NULL;
+}
+
+/* Whatever follows may be a password, even if the word PASSWORD is misspelt or left out. */
+static bool may_define_user(slice text)
+{
+    static const char *const verbs[] = {"create", "alter"}, *const nouns[] = {"user", "role"};
+    const char *end = text.data + text.size;
+    for (size_t pair = 0; pair < COUNT_OF(verbs) * COUNT_OF(nouns); pair++) {
+        const char *verb = verbs[pair / COUNT_OF(nouns)], *noun = nouns[pair % COUNT_OF(nouns)];
+        for (const char *at = text.data; (at = find_word(at, end, verb));) {
+            for (at += strlen(verb); at < end && isspace((unsigned char)*at);)
+                at++;
+            if (find_word(at, at + MIN(strlen(noun), (size_t)(end - at)), noun))
+                return true;
+        }
+    }
+    return false;
+}
+
 bool sql_may_hold_password(slice text)
 {
     static const char word[] = "password";
     const char *end = text.data + text.size;
     const char *uri = memmem(text.data, text.size, "://", strlen("://"));
-    if (uri && memchr(uri, '@', (size_t)(end - uri)))
+    if ((uri && memchr(uri, '@', (size_t)(end - uri))) || may_define_user(text))
         return true;
-    for (const char *at = text.data; (size_t)(end - at) > strlen(word); at++) {
-        if (strncasecmp(at, word, strlen(word)) != 0)
-            continue;
+    for (const char *at = text.data; (at = find_word(at, end, word)); at++) {
         const char *next = at + strlen(word);
         while (next < end && isspace((unsigned char)*next))
             next++;
-        if (next < end && *next == '=')
+        if (next < end && (*next == '=' || *next == '\''))
             return true;
     }
     return false;
@@ -192,7 +213,7 @@ bool sql_may_hold_password(slice text)
 static void hide_password(slice text, error *err)
 {
     const int position = err->position;
-    bool is_after_quote = false;
+    bool is_after_quote = may_define_user(text);
     for (size_t at = 0; at < text.size && at <= (size_t)position; at++)
         is_after_quote = is_after_quote || strchr("'\"$", text.data[at]);
     if (!is_after_quote || !strchr(err->message, '"') || !sql_may_hold_password(text))

@@ -29,6 +29,10 @@ const expr *bind_settle(planner *self, const expr *item, sql_type type, int posi
 const char *bind_output_name(const ast_expr *syntax);
 
 const relation *bind_relation(planner *self, const char *name, int position);
+/* The same where the user needs other rights than to read it. */
+const relation *bind_relation_for(planner *self, const char *name, int position, unsigned rights);
+/* A plain view reads with the rights of the admin who made it, so its own text needs none. */
+bool bind_check_rights(planner *self, const relation *subject, unsigned rights);
 plan_node *bind_from(planner *self, const ast_from *from, scope *names);
 /* A scan of a CTable or stream, under the range that its name gives. */
 plan_node *bind_scan(planner *self, const relation *target, input_mode mode, int position,

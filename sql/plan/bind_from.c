@@ -1,4 +1,5 @@
 /* The FROM clause: relations, subqueries and joins. */
+#include "base/rights.h"
 #include "base/suggest.h"
 #include "sql/plan/bind.h"
 #include "sql/plan/catalogs.h"
@@ -14,7 +15,18 @@
 #include "sql/plan/special/stream_binding.h"
 #include "sql/plan/terms.h"
 
+bool bind_check_rights(planner *self, const relation *subject, unsigned rights)
+{
+    return self->names.view ||
+           rights_check(self->relations, self->given.user_id, subject, rights, self->err);
+}
+
 const relation *bind_relation(planner *self, const char *name, int position)
+{
+    return bind_relation_for(self, name, position, RIGHT_READ);
+}
+
+const relation *bind_relation_for(planner *self, const char *name, int position, unsigned rights)
 {
     if (!self->relations)
         return refuse(self, position, SQLSTATE_UNSUPPORTED, "a constant cannot read \"%s\"", name);
@@ -29,7 +41,8 @@ const relation *bind_relation(planner *self, const char *name, int position)
                       relation_kind_name(found->kind), relation_kind_name(found->kind));
     if (found && !self->given.variables && !catalog_check_public(found, self->err))
         found = NULL;
-    return found ? found : planner_failed_at(self, position);
+    return found && bind_check_rights(self, found, rights) ? found
+                                                           : planner_failed_at(self, position);
 }
 
 plan_node *bind_scan(planner *self, const relation *target, input_mode mode, int position,

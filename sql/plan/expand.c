@@ -156,6 +156,8 @@ static plan_node *use_view(planner *self, const relation *view, int position, sc
     if (self->view && self->view->id == view->id)
         return refuse(self, position, SQLSTATE_BAD_DEFINITION, "view \"%s\" would read itself",
                       view->name);
+    if (!bind_check_rights(self, view, RIGHT_READ))
+        return planner_failed_at(self, position);
     if (!charge(self, strlen(view->query), position))
         return NULL;
     const size_t sources = self->sources.count, watermarks = self->watermarks.count;

@@ -317,4 +317,7 @@ typedef struct {
      * row, and ends after `change_limit` such rows unless that is -1. */
     bool emits_changes;
     int64_t change_limit;
+
+    /* The relations that a query's own text reads: a plain view, and not what that reads. */
+    VECTOR(uint64_t) named_ids;
 } plan;

@@ -144,6 +144,8 @@ static plan *plan_query_in_zone(const statement *query, const catalog *relations
         return NULL;
     result->emits_changes = select->emit_changes;
     result->change_limit = change_limit;
+    VECTOR_EACH (each, self.named)
+        ARENA_PUSH(memory, result->named_ids, (*each)->id);
     return result;
 }
 

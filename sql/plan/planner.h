@@ -31,7 +31,8 @@ typedef struct {
     /* If set, the statement is only being described, and `values` is not read. For each parameter
      * of TYPE_UNKNOWN this gets the type that its uses ask for. */
     type_id *inferred;
-    const time_zone *zone;  /* the session's; NULL for UTC */
+    const time_zone *zone; /* the session's; NULL for UTC */
+    uint64_t user_id;      /* who must have the rights on all that the statement's own text names */
     session_facts *session; /* NULL where the plan outlives it */
     /* Only in a procedure, which may use windows, and where a stream stands for a batch. */
     const variable_names *variables;

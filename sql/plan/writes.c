@@ -378,6 +378,16 @@ static write_plan *plan_erase(planner *self, const ast_write *erase, write_plan 
     return result->rows ? result : NULL;
 }
 
+/* A write that looks at the rows tells of them, by its count and by its errors. */
+static unsigned rights_needed(const statement *write)
+{
+    const ast_write *syntax = write->write;
+    if (write->kind == STATEMENT_ERASE)
+        return RIGHT_ADMIN;
+    const bool reads = syntax->where || syntax->returning || syntax->assignments.count > 0;
+    return reads ? RIGHT_READ | RIGHT_WRITE : RIGHT_WRITE;
+}
+
 static write_plan *plan_write_in_zone(const statement *write, const catalog *relations,
                                       parameters given, arena *memory, error *err)
 {
@@ -385,7 +395,7 @@ static write_plan *plan_write_in_zone(const statement *write, const catalog *rel
     const identifier *name = &write->write->target;
     write_plan *result = ARENA_NEW(memory, write_plan);
     expand_declare(&self, write->write->with);
-    result->target = bind_relation(&self, name->name, name->position);
+    result->target = bind_relation_for(&self, name->name, name->position, rights_needed(write));
     if (result->target && write->kind == STATEMENT_ERASE)
         return plan_erase(&self, write->write, result);
     if (!result->target || !check_target(&self, write, result->target))

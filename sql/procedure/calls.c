@@ -1,4 +1,5 @@
 /* CALL: matches arguments to parameters. */
+#include "base/rights.h"
 #include "sql/procedure/compiler.h"
 
 static bool fail_to_match(compiler *self, const routine *callee, int position, const char *why)
@@ -122,7 +123,10 @@ bool compile_call(compiler *self, const ast_step *syntax, step_list *list)
     const relation *definition =
         catalog_require_routine(self->made->relations, RELATION_PROCEDURE, name.name, self->err);
     step *made = step_add(self, list, STEP_CALL, syntax);
-    if (!definition || !(made->callee = use_routine(self, definition, name.position)))
+    if (!definition ||
+        !rights_check(self->made->relations, self->made->user_id, definition, RIGHT_WRITE,
+                      self->err) ||
+        !(made->callee = use_routine(self, definition, name.position)))
         return compiler_failed_at(self, name.position);
     if (made->callee->returns_table && !self->client)
         return compiler_fail(self, name.position, SQLSTATE_WRONG_KIND,

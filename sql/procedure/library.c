@@ -156,6 +156,7 @@ routine *library_plan_call(library *self, const statement *call, parameters give
     compiler it = compiler_new(self, call->call, memory, err);
     routine *made = it.made;
     const bool is_call = call->call->body->kind == AST_STEP_CALL;
+    made->user_id = given.user_id;
     it.client = is_call ? &given : NULL;
     declare_fixed_variables(&it);
     if (!compile_step(&it, call->call->body, &made->body))

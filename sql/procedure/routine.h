@@ -99,6 +99,7 @@ struct routine {
     ast_option_list options;
     arena *memory;
     const catalog *relations;
+    uint64_t user_id; /* of a client's CALL or DO; a stored routine has all rights */
 
     VECTOR(variable) variables;
     VECTOR(sql_type) types;

@@ -33,6 +33,7 @@ static parameters variables_of(const routine *owner, const variable_names *names
                         .values = owner->values.items,
                         .count = (uint32_t)owner->values.count,
                         .now_us = now_us,
+                        .user_id = owner->user_id,
                         .variables = names};
 }
 

@@ -69,7 +69,7 @@ static const relation *run(slice text, catalog **relations, arena *memory)
     case STATEMENT_DDL:
         return define(tree, relations, memory);
     case STATEMENT_SHOW:
-        ddl_show(tree, *relations, memory, &err);
+        ddl_show(tree, *relations, USER_CLUSTER, memory, &err);
         break;
     case STATEMENT_CALL:
         plan_call(tree, *relations, given);

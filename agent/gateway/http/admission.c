@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "agent/gateway/access.h"
 #include "base/scan.h"
 
 #define SHOWN_BYTES 100
@@ -31,8 +32,26 @@ static bool admit_content(http_exchange *asked)
     return !length || admit_body(asked, strtoull(length, NULL, 10));
 }
 
-admission admit_request(const http_guard *guard, http_exchange *asked, const char *method,
-                        const char *path)
+static bool admit_user(login_cache *logins, http_exchange *asked, const http_route *route)
+{
+    if (!access_needs_login(asked->door))
+        return true;
+    const char *header = exchange_header(asked, "Authorization");
+    error cause;
+    if (!header && route->is_for_probes) {
+        if (!gateway_check_serving(asked->door, &cause))
+            asked->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+        asked->is_complete = true;
+        return false;
+    }
+    if (login_check(logins, asked->door, header, &asked->user_id, &cause))
+        return true;
+    exchange_fail(asked, &cause, "");
+    return false;
+}
+
+admission admit_request(const http_guard *guard, login_cache *logins, http_exchange *asked,
+                        const char *method, const char *path)
 {
     admission result = {0};
     const bool is_read_only = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
@@ -44,7 +63,7 @@ admission admit_request(const http_guard *guard, http_exchange *asked, const cha
                         "there is nothing at \"%s\"; try /sql, /topics/NAME or /healthz",
                         slice_printable(slice_of(path), SHOWN_BYTES, asked->memory));
     } else if (strcmp(is_read_only ? "GET" : method, route->method) == 0) {
-        result.route = admit_content(asked) ? route : NULL;
+        result.route = admit_user(logins, asked, route) && admit_content(asked) ? route : NULL;
     } else if (strcmp(method, "OPTIONS") == 0) {
         result.allowed_method = route->method;
         asked->status = MHD_HTTP_NO_CONTENT;

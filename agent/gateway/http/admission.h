@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/gateway/http/guard.h"
+#include "agent/gateway/http/login.h"
 #include "agent/gateway/http/routes.h"
 
 typedef struct {
@@ -10,8 +11,8 @@ typedef struct {
     const char *shared_with;    /* see guard_admit() */
 } admission;
 
-admission admit_request(const http_guard *guard, http_exchange *asked, const char *method,
-                        const char *path);
+admission admit_request(const http_guard *guard, login_cache *logins, http_exchange *asked,
+                        const char *method, const char *path);
 
 /* False once it has refused a body of that size. */
 bool admit_body(http_exchange *asked, uint64_t bytes);

@@ -13,6 +13,7 @@ typedef struct {
     gateway *door;
     arena *memory;
     struct MHD_Connection *connection;
+    uint64_t user_id;
     const char *subject; /* what the path has after its route's */
     buffer body;
     bool has_hung_up; /* the client has gone, or has closed its half of the connection */

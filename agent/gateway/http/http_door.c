@@ -28,6 +28,8 @@
 #define HUNG_UP_SECONDS 1
 /* With no connection open, a busy agent looks for one this often and not at every step. */
 #define LOOK_US 250
+/* In the words of GnuTLS, which libmicrohttpd uses. */
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-DHE-RSA:-MAC-ALL:+AEAD"
 
 typedef struct http_door http_door;
 
@@ -50,6 +52,7 @@ struct http_door {
     arena *memory;
     gateway *door;
     http_guard guard;
+    login_cache logins;
     struct MHD_Daemon *daemon;
     watcher *sockets;
     VECTOR(call *) calls;
@@ -138,7 +141,9 @@ static enum MHD_Result respond(call *self)
         {"Cache-Control", "no-store"},
         {"Allow", admitted->allowed_method},
         {"Access-Control-Allow-Origin", admitted->shared_with},
-        {"Access-Control-Allow-Headers", is_preflight ? "Content-Type, Content-Encoding" : NULL},
+        {"Access-Control-Allow-Headers",
+         is_preflight ? "Content-Type, Content-Encoding, Authorization" : NULL},
+        {"WWW-Authenticate", self->asked.status == MHD_HTTP_UNAUTHORIZED ? LOGIN_CHALLENGE : NULL},
     };
     for (size_t at = 0; at < COUNT_OF(headers); at++)
         if (headers[at][1])
@@ -169,7 +174,7 @@ static call *begin_call(http_door *self, struct MHD_Connection *connection, cons
     watcher_follow(self->sockets, it->socket, &it->asked.has_hung_up);
     const int64_t max_connections = self->door->limits->max_connections;
     if (MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context)
-        it->admitted = admit_request(&self->guard, &it->asked, method, path);
+        it->admitted = admit_request(&self->guard, &self->logins, &it->asked, method, path);
     else
         exchange_refuse(&it->asked, MHD_HTTP_SERVICE_UNAVAILABLE, SQLSTATE_TOO_MANY_CONNECTIONS,
                         "there are max_connections (%" PRId64 ") HTTP connections already",
@@ -362,19 +367,31 @@ static void destroy(front_door *face)
     arena_destroy(&memory);
 }
 
+static struct MHD_OptionItem text_option(http_door *self, enum MHD_OPTION option, slice text)
+{
+    return (struct MHD_OptionItem){option, 0, arena_strndup(self->memory, text.data, text.size)};
+}
+
 static bool start_daemon(http_door *self, const http_options *options, error *err)
 {
     const int listener = tcp_listen(options->listen, options->port, err);
     if (listener < 0)
         return false;
     const unsigned max_connections = (unsigned)self->door->limits->max_connections;
-    self->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, self,
-                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
-                         on_request_end, self, MHD_OPTION_NOTIFY_CONNECTION, on_connection, self,
-                         MHD_OPTION_CONNECTION_LIMIT, max_connections + SPARE_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    const credentials *tls = options->tls;
+    struct MHD_OptionItem secure[4] = {{MHD_OPTION_END, 0, NULL}};
+    if (tls) {
+        secure[0] = text_option(self, MHD_OPTION_HTTPS_MEM_CERT, buffer_slice(&tls->certificate));
+        secure[1] = text_option(self, MHD_OPTION_HTTPS_MEM_KEY, buffer_slice(&tls->secret_key));
+        secure[2] = text_option(self, MHD_OPTION_HTTPS_PRIORITIES, slice_of(TLS_PRIORITIES));
+    }
+    self->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL,
+        on_request, self, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED,
+        on_request_end, self, MHD_OPTION_NOTIFY_CONNECTION, on_connection, self,
+        MHD_OPTION_CONNECTION_LIMIT, max_connections + SPARE_CONNECTIONS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)IDLE_SECONDS, MHD_OPTION_ARRAY, secure, MHD_OPTION_END);
     if (!self->daemon)
         return error_set(err, SQLSTATE_IO, "cannot serve HTTP on port %d: %s", options->port,
                          strerror(errno));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/gateway/front_door.h"
+#include "base/certificates.h"
 
 typedef struct {
     const char *listen; /* an IPv4 address */
@@ -9,6 +10,7 @@ typedef struct {
     const char *advertise; /* may be NULL, like the next two */
     /* Lists with commas: further names of this agent, and the web pages that may call it. */
     const char *hosts, *origins;
+    const credentials *tls; /* or NULL */
 } http_options;
 
 /* Copies the options. */

@@ -12,7 +12,8 @@ static void *tell_health(http_exchange *asked)
     return NULL;
 }
 
-static const http_route health_route = {"GET", "/healthz", .start = tell_health};
+static const http_route health_route = {"GET", "/healthz", .start = tell_health,
+                                        .is_for_probes = true};
 
 static const http_route *const routes[] = {&sql_route, &topics_route, &health_route};
 

@@ -13,6 +13,7 @@ typedef struct {
      * agent until the reply is complete, but not while the client is behind with reading. */
     int64_t (*step)(void *state);
     void (*release)(void *state);
+    bool is_for_probes; /* without a login it gives a status, and no body */
 } http_route;
 
 extern const http_route sql_route, topics_route;

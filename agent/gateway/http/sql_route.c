@@ -66,7 +66,8 @@ static void *start(http_exchange *asked)
     } else if (exchange_header_has(asked, "Content-Encoding", "gzip")) {
         error_fill(&err, SQLSTATE_UNSUPPORTED, "/sql takes its body without gzip");
     } else if (exchange_read_parameters(asked, take_parameter, self, &err)) {
-        self->session = session_new(asked->door, "weir", "weir", 0, hear_notice, self);
+        self->session =
+            session_new(asked->door, asked->user_id, "weir", "weir", 0, hear_notice, self);
         return self;
     }
     exchange_fail(asked, &err, "");
@@ -253,4 +254,4 @@ static int64_t step(void *state)
     return DEADLINE_NEVER;
 }
 
-const http_route sql_route = {"POST", "/sql", false, start, step, release};
+const http_route sql_route = {"POST", "/sql", false, start, step, .release = release};

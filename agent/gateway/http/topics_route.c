@@ -122,8 +122,8 @@ static void *start(http_exchange *asked)
     upload *self = ARENA_NEW(asked->memory, upload);
     *self = (upload){asked, local_peer(asked->door, asked->memory), .system_time = VALUE_NULL};
     error err;
-    if (!read_options(self, &err) ||
-        !load_target_open(&self->target, asked->door->home->catalog, asked->subject, &err)) {
+    if (!read_options(self, &err) || !load_target_open(&self->target, asked->door->home->catalog,
+                                                       asked->user_id, asked->subject, &err)) {
         exchange_fail(asked, &err, "");
         return NULL;
     }
@@ -214,7 +214,8 @@ static void send_part(upload *self, const input_part *part)
     self->part_start = self->events;
     self->events += input_part_events(part);
     self->has_sent = self->is_waiting = true;
-    local_request(self->asked->door, self->peer, buffer_slice(out), on_reply, self);
+    local_request(self->asked->door, self->peer, self->asked->user_id, buffer_slice(out), on_reply,
+                  self);
 }
 
 static bool try_inflating(upload *self, error *err)
@@ -280,4 +281,4 @@ static int64_t step(void *state)
     return DEADLINE_NEVER;
 }
 
-const http_route topics_route = {"POST", "/topics/", true, start, step, release};
+const http_route topics_route = {"POST", "/topics/", true, start, step, .release = release};

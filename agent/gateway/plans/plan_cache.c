@@ -17,6 +17,7 @@ typedef struct {
     const sql_type *types;
     uint32_t type_count;
     const time_zone *zone;
+    uint64_t user_id; /* whose rights the plan was made with */
 
     cached_statement kept;
     const plan *lookup;
@@ -63,7 +64,7 @@ void plan_cache_destroy(plan_cache **self)
 
 static uint64_t hash_of(slice sql, parameters given)
 {
-    uint64_t hash = XXH3_64bits(sql.data, sql.size);
+    uint64_t hash = XXH3_64bits(sql.data, sql.size) + given.user_id;
     for (uint32_t at = 0; at < given.count; at++)
         hash = hash * 31 + given.types[at].id;
     return hash;
@@ -71,8 +72,8 @@ static uint64_t hash_of(slice sql, parameters given)
 
 static bool is_for(const entry *self, slice sql, parameters given)
 {
-    bool is_same =
-        slice_equal(self->sql, sql) && self->type_count == given.count && self->zone == given.zone;
+    bool is_same = slice_equal(self->sql, sql) && self->type_count == given.count &&
+                   self->zone == given.zone && self->user_id == given.user_id;
     for (uint32_t at = 0; is_same && at < given.count; at++)
         is_same = type_equal(self->types[at], given.types[at]);
     return is_same;
@@ -184,7 +185,8 @@ static entry *entry_new(slice sql, parameters given)
                     .sql = {arena_strndup(memory, sql.data, sql.size), sql.size},
                     .types = arena_copy(memory, given.types, given.count * sizeof *given.types),
                     .type_count = given.count,
-                    .zone = given.zone};
+                    .zone = given.zone,
+                    .user_id = given.user_id};
     return self;
 }
 

@@ -22,6 +22,7 @@ conversation *conversation_new(gateway *door, backend_key key, conversation_host
 /* At once, so that a client which is slow to read its last bytes holds no snapshot. */
 static void end_session(conversation *self)
 {
+    login_destroy(&self->login);
     portal_run_clear(&self->run);
     if (self->session)
         session_destroy(&self->session);
@@ -335,10 +336,10 @@ static bool waits_for_reader(const conversation *self)
 conversation_need conversation_step(conversation *self)
 {
     static conversation_need (*const stages[])(conversation *) = {
-        [STAGE_STARTUP] = step_startup, [STAGE_MESSAGES] = step_messages,
-        [STAGE_SCRIPT] = step_script,   [STAGE_EXECUTE] = step_execute,
-        [STAGE_COPY_IN] = step_copy_in, [STAGE_SYNC] = step_sync,
-        [STAGE_ENDED] = step_ended};
+        [STAGE_STARTUP] = step_startup,   [STAGE_LOGIN] = step_login,
+        [STAGE_MESSAGES] = step_messages, [STAGE_SCRIPT] = step_script,
+        [STAGE_EXECUTE] = step_execute,   [STAGE_COPY_IN] = step_copy_in,
+        [STAGE_SYNC] = step_sync,         [STAGE_ENDED] = step_ended};
     clock_source *clock = self->door->host->clock;
     const int64_t end_us = clock_steady_us(clock) + STEP_US;
     for (int turn = 1; turn <= TURNS_PER_STEP; turn++) {

@@ -19,11 +19,14 @@ typedef struct {
     int32_t process_id, secret;
 } backend_key;
 
-/* What only the keeper of all conversations can do. Either function may be NULL. */
+/* What only the keeper of all conversations can do. Any function may be NULL. */
 typedef struct {
     void *context;
     bool (*admit)(void *context, error *err); /* whether a session may start */
     void (*cancel)(void *context, backend_key key);
+    /* Encrypts all that follows the output so far, and gives the channel binding, which lasts. With
+     * this function, a session starts only after it. */
+    slice (*start_tls)(void *context);
 } conversation_host;
 
 conversation *conversation_new(gateway *door, backend_key key, conversation_host host);

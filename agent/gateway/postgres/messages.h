@@ -23,6 +23,7 @@ typedef enum {
     CLIENT_COPY_DONE = 'c',
     CLIENT_COPY_DATA = 'd',
     CLIENT_COPY_FAIL = 'f',
+    CLIENT_SASL = 'p',
 } client_message;
 
 typedef enum {

@@ -10,6 +10,7 @@
 
 #include "agent/gateway/postgres/conversation.h"
 #include "base/tcp.h"
+#include "base/tls.h"
 
 #define EVENTS_PER_STEP 256
 #define ACCEPTS_PER_STEP 64
@@ -27,6 +28,7 @@ typedef struct {
     int socket;
     uint32_t watched; /* epoll's events */
     backend_key key;
+    tls_stream *tls; /* or NULL */
     conversation *talk;
     conversation_need need;
     int64_t expires_us; /* while it has no session */
@@ -42,6 +44,7 @@ typedef struct {
 struct postgres_server {
     front_door face;
     gateway *door;
+    tls_server *tls; /* or NULL */
     int listener;
     bool is_listening;
     bool has_muted; /* the listener or an active connection, until the next step */
@@ -122,16 +125,46 @@ static void cancel(void *context, backend_key key)
     }
 }
 
+static slice start_tls(void *context)
+{
+    connection *self = context;
+    const slice unsent = conversation_output(self->talk);
+    self->tls = tls_stream_new(self->server->tls, unsent);
+    conversation_sent(self->talk, unsent.size);
+    return tls_server_binding(self->server->tls);
+}
+
+/* Gives how many bytes the socket took. */
+static size_t send_some(connection *self, slice bytes)
+{
+    if (bytes.size == 0 || self->is_blocked || self->is_broken)
+        return 0;
+    const ssize_t sent = send(self->socket, bytes.data, bytes.size, MSG_NOSIGNAL);
+    self->is_broken = sent < 0 && errno != EAGAIN && errno != EINTR;
+    self->is_blocked = sent != (ssize_t)bytes.size;
+    return (size_t)MAX(sent, 0);
+}
+
+/* Only once the last has left, so that a slow reader holds the conversation back. */
+static void transmit_encrypted(connection *self, slice unsent)
+{
+    tls_stream_sent(self->tls, send_some(self, tls_stream_output(self->tls)));
+    if (self->is_blocked || self->is_broken)
+        return;
+    self->is_broken = unsent.size > 0 && !tls_stream_write(self->tls, unsent);
+    conversation_sent(self->talk, unsent.size);
+    if (self->need == NEEDS_NOTHING)
+        tls_stream_close(self->tls);
+    tls_stream_sent(self->tls, send_some(self, tls_stream_output(self->tls)));
+}
+
 static void transmit(connection *self)
 {
     const slice unsent = conversation_output(self->talk);
-    if (unsent.size == 0 || self->is_blocked || self->is_broken)
-        return;
-    const ssize_t sent = send(self->socket, unsent.data, unsent.size, MSG_NOSIGNAL);
-    if (sent > 0)
-        conversation_sent(self->talk, (size_t)sent);
-    self->is_broken = sent < 0 && errno != EAGAIN && errno != EINTR;
-    self->is_blocked = sent != (ssize_t)unsent.size;
+    if (self->tls)
+        transmit_encrypted(self, unsent);
+    else if (unsent.size > 0)
+        conversation_sent(self->talk, send_some(self, unsent));
 }
 
 /* Gives the cause if the socket has room for it. The next send() closes the connection. */
@@ -147,6 +180,7 @@ static void connection_destroy(connection *self)
 {
     dismiss(self);
     conversation_destroy(&self->talk);
+    tls_stream_destroy(&self->tls);
     /* Closing is not enough while a child process that is being started shares the socket. */
     watch(self->server, EPOLL_CTL_DEL, self->socket, 0, NULL);
     close(self->socket);
@@ -186,7 +220,8 @@ static void add_connection(postgres_server *self, int socket)
                      .key = {self->last_process_id, (int32_t)clock_random(self->door->host->clock)},
                      .expires_us = now_us(self) + self->door->limits->startup_seconds * SECOND_US};
     added->talk =
-        conversation_new(self->door, added->key, (conversation_host){added, admit, cancel});
+        conversation_new(self->door, added->key,
+                         (conversation_host){added, admit, cancel, self->tls ? start_tls : NULL});
     VECTOR_PUSH(self->connections, added);
     error err;
     if (!check_room(self, added, &err))
@@ -221,11 +256,28 @@ static void accept_connections(postgres_server *self)
     }
 }
 
+/* Takes all that can be had, since what stays inside OpenSSL would make no socket readable. */
+static void decrypt(connection *self, slice bytes)
+{
+    char *room = self->server->received;
+    tls_stream_feed(self->tls, bytes);
+    int size;
+    while ((size = tls_stream_read(self->tls, room, sizeof self->server->received)) > 0)
+        conversation_feed(self->talk, (slice){room, (size_t)size});
+    if (size == TLS_CLOSED)
+        self->has_hung_up = self->has_no_more_input = true;
+    /* The handshake, or an alert, need not wait for a flush. */
+    tls_stream_sent(self->tls, send_some(self, tls_stream_output(self->tls)));
+    self->is_broken |= size == TLS_FAILED;
+}
+
 static void receive(connection *self)
 {
     char *bytes = self->server->received;
     const ssize_t size = recv(self->socket, bytes, sizeof self->server->received, 0);
-    if (size > 0)
+    if (size > 0 && self->tls)
+        decrypt(self, (slice){bytes, (size_t)size});
+    else if (size > 0)
         conversation_feed(self->talk, (slice){bytes, (size_t)size});
     else if (size == 0)
         self->has_hung_up = self->has_no_more_input = true;
@@ -261,7 +313,7 @@ static void sweep(postgres_server *self)
         if (time_us >= it->expires_us) {
             error cause;
             error_fill(&cause, SQLSTATE_PROTOCOL,
-                       "no startup packet came within startup_seconds (%" PRId64 ")",
+                       "no startup packet came, or no login, within startup_seconds (%" PRId64 ")",
                        self->door->limits->startup_seconds);
             break_off(it, &cause);
         }
@@ -326,7 +378,8 @@ static void answer_at_once(connection *self, express_outcome *outcome)
         outcome->has_answered = self->was_active = true;
         transmit(self);
     }
-    if (!conversation_is_idle(self->talk) || self->is_broken || self->has_hung_up)
+    if (!conversation_is_idle(self->talk) || self->is_blocked || self->is_broken ||
+        self->has_hung_up)
         leave_to_step(self, outcome);
 }
 
@@ -442,13 +495,15 @@ static void destroy(front_door *face)
     }
     VECTOR_FREE(self->connections);
     VECTOR_FREE(self->active);
+    tls_server_destroy(&self->tls);
     close(self->listener);
     if (face->descriptor >= 0)
         close(face->descriptor);
     free(self);
 }
 
-front_door *postgres_server_new(gateway *door, const char *address, int port, error *err)
+front_door *postgres_server_new(gateway *door, const char *address, int port,
+                                const credentials *tls, error *err)
 {
     const int listener = tcp_listen(address, port, err);
     if (listener < 0) {
@@ -460,9 +515,10 @@ front_door *postgres_server_new(gateway *door, const char *address, int port, er
     self->door = door;
     self->listener = listener;
     self->is_listening = true;
-    if (self->face.descriptor >= 0 && watch(self, EPOLL_CTL_ADD, listener, EPOLLIN, NULL))
+    if (self->face.descriptor < 0 || !watch(self, EPOLL_CTL_ADD, listener, EPOLLIN, NULL))
+        error_fill(err, SQLSTATE_CONNECTION, "cannot watch port %d: %s", port, strerror(errno));
+    else if (!tls || (self->tls = tls_server_new(tls, err)))
         return &self->face;
-    error_fill(err, SQLSTATE_CONNECTION, "cannot watch port %d: %s", port, strerror(errno));
     destroy(&self->face);
     return NULL;
 }

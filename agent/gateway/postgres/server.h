@@ -2,6 +2,8 @@
 #pragma once
 
 #include "agent/gateway/front_door.h"
+#include "base/certificates.h"
 
-/* `address` is numeric. */
-front_door *postgres_server_new(gateway *door, const char *address, int port, error *err);
+/* `address` is numeric. With `tls`, every session is encrypted. */
+front_door *postgres_server_new(gateway *door, const char *address, int port,
+                                const credentials *tls, error *err);

@@ -6,8 +6,14 @@
 #include "agent/gateway/session/copy_in.h"
 #include "agent/gateway/session/copy_out.h"
 
+/* Of each message before the session. */
+#define MAX_STARTUP_BYTES 10000
+
+typedef struct login login;
+
 typedef enum {
     STAGE_STARTUP,  /* before the session */
+    STAGE_LOGIN,    /* the client proves who it is */
     STAGE_MESSAGES, /* between messages */
     STAGE_SCRIPT,   /* between the statements of a simple query */
     STAGE_EXECUTE,  /* a portal runs */
@@ -43,6 +49,8 @@ struct conversation {
     gateway *door;
     backend_key key;
     conversation_host host;
+    slice binding; /* see conversation_host */
+    login *login;
     session *session;
     conversation_stage stage;
     conversation_need need;
@@ -52,7 +60,7 @@ struct conversation {
     size_t discard_bytes; /* of a message that is too large, those that have yet to come */
     bool has_started;
     bool is_ready; /* it has taken no message since ReadyForQuery */
-    bool has_refused_tls, has_refused_gss;
+    bool has_asked_for_tls, has_asked_for_gss;
     bool skips_to_sync; /* after an error in an extended query */
     bool is_canceled, has_new_cancel;
 
@@ -97,7 +105,35 @@ void put_ready(conversation *self);
 void put_tag(conversation *self);
 
 /* startup.c */
+
+typedef struct {
+    const char *name, *value;
+} startup_parameter;
+
+typedef struct {
+    const char *user, *database, *options, *replication;
+    VECTOR(startup_parameter) settings;
+    VECTOR(const char *) extensions;
+} startup_packet;
+
 conversation_need step_startup(conversation *self);
+/* Opens the session, once its user is known. */
+bool startup_finish(conversation *self, const startup_packet *packet, uint64_t user_id, error *err);
+
+/* login.c */
+
+typedef enum {
+    AUTHENTICATION_OK = 0,
+    AUTHENTICATION_SASL = 10,
+    AUTHENTICATION_SASL_CONTINUE = 11,
+    AUTHENTICATION_SASL_FINAL = 12,
+} authentication_kind;
+
+void put_authentication(buffer *out, authentication_kind kind, slice data);
+/* Takes the conversation's scratch, where the packet's parts must be. */
+void login_begin(conversation *self, const startup_packet *packet);
+void login_destroy(login **self);
+conversation_need step_login(conversation *self);
 
 /* simple_query.c */
 bool on_query(conversation *self, message_body *body, error *err);

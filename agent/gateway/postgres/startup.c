@@ -1,27 +1,15 @@
 /* A client's first packets: requests for encryption, a request to cancel, or a session's start. */
 #include <ctype.h>
 
+#include "agent/gateway/access.h"
 #include "agent/gateway/postgres/stages.h"
 #include "base/value_text.h"
 
-#define SQLSTATE_NO_USER "28000"
-
-#define MAX_PACKET_BYTES 10000
 #define PROTOCOL_MAJOR 3
 #define EXTENSION_PREFIX "_pq_."
 
 /* What stands in place of a version. */
 enum { REQUEST_CANCEL = 80877102, REQUEST_TLS = 80877103, REQUEST_GSS = 80877104 };
-
-typedef struct {
-    const char *name, *value;
-} startup_parameter;
-
-typedef struct {
-    const char *user, *database, *options, *replication;
-    VECTOR(startup_parameter) settings;
-    VECTOR(const char *) extensions;
-} startup_packet;
 
 static bool read_packet(message_body *body, arena *memory, startup_packet *out, error *err)
 {
@@ -48,7 +36,7 @@ static bool read_packet(message_body *body, arena *memory, startup_packet *out, 
 static bool check_packet(const startup_packet *packet, arena *memory, error *err)
 {
     if (!*packet->user)
-        return error_set(err, SQLSTATE_NO_USER, "no user name specified in startup packet");
+        return error_set(err, SQLSTATE_BAD_LOGIN, "no user name specified in startup packet");
     value replicates;
     if (!value_parse(TYPE(TYPE_BOOLEAN), slice_of(packet->replication), memory, &replicates, err) ||
         replicates.as_bool)
@@ -100,15 +88,15 @@ static bool apply_options(session *target, const char *options, arena *memory, e
     return true;
 }
 
-static bool open_session(conversation *self, const startup_packet *packet, arena *memory,
-                         error *err)
+static bool open_session(conversation *self, const startup_packet *packet, uint64_t user_id,
+                         arena *memory, error *err)
 {
     if (!gateway_check_serving(self->door, err) ||
         (self->host.admit && !self->host.admit(self->host.context, err)))
         return false;
-    self->session =
-        session_new(self->door, packet->user, *packet->database ? packet->database : packet->user,
-                    self->key.process_id, put_notice, self);
+    self->session = session_new(self->door, user_id, packet->user,
+                                *packet->database ? packet->database : packet->user,
+                                self->key.process_id, put_notice, self);
     const char *level = self->door->default_isolation;
     if (level && !session_configure(self->session, "default_transaction_isolation", level, err))
         return false;
@@ -131,19 +119,26 @@ static void put_negotiation(buffer *out, const startup_packet *packet)
     message_end(out, start);
 }
 
-static void put_authentication_ok(buffer *out)
-{
-    const size_t start = message_begin(out, SERVER_AUTHENTICATION);
-    big_endian_append(out, 4, 0);
-    message_end(out, start);
-}
-
 static void put_key(buffer *out, backend_key key)
 {
     const size_t start = message_begin(out, SERVER_BACKEND_KEY);
     big_endian_append(out, 4, key.process_id);
     big_endian_append(out, 4, key.secret);
     message_end(out, start);
+}
+
+bool startup_finish(conversation *self, const startup_packet *packet, uint64_t user_id, error *err)
+{
+    put_authentication(output_of(self), AUTHENTICATION_OK, slice_of(""));
+    arena *memory = arena_new();
+    self->has_started = open_session(self, packet, user_id, memory, err);
+    arena_destroy(&memory);
+    if (!self->has_started)
+        return false;
+    put_setting_changes(self);
+    put_key(output_of(self), self->key);
+    put_ready(self);
+    return true;
 }
 
 static bool start_session(conversation *self, uint32_t version, message_body *body, error *err)
@@ -153,18 +148,23 @@ static bool start_session(conversation *self, uint32_t version, message_body *bo
         return error_set(err, SQLSTATE_UNSUPPORTED,
                          "unsupported frontend protocol %u.%u: server supports 3.0", major, minor);
     arena *memory = fresh_scratch(self);
+    /* A login outlasts the input. */
+    body->rest.data = arena_copy(memory, body->rest.data, body->rest.size);
     startup_packet packet = {.user = "", .database = "", .options = "", .replication = "off"};
     if (!read_packet(body, memory, &packet, err) || !check_packet(&packet, memory, err))
         return false;
     if (minor > 0 || packet.extensions.count > 0)
         put_negotiation(output_of(self), &packet);
-    put_authentication_ok(output_of(self));
-    if (!open_session(self, &packet, memory, err))
-        return false;
-    self->has_started = true;
-    put_setting_changes(self);
-    put_key(output_of(self), self->key);
-    put_ready(self);
+    if (self->host.start_tls && !self->has_asked_for_tls)
+        return error_set(err, SQLSTATE_BAD_LOGIN,
+                         "this port needs TLS; connect with sslmode=verify-full, and the cluster's "
+                         "ca.crt as sslrootcert");
+    if (!access_needs_login(self->door))
+        return startup_finish(self, &packet, USER_CLUSTER, err);
+    /* Without a catalog it would call every password wrong. */
+    if (self->door->home->catalog->version == 0)
+        return error_set(err, SQLSTATE_UNAVAILABLE, "this agent is starting");
+    login_begin(self, &packet);
     return true;
 }
 
@@ -180,6 +180,16 @@ static void pass_cancel_on(conversation *self, message_body *body)
     self->stage = STAGE_ENDED;
 }
 
+static bool start_tls(conversation *self, error *err)
+{
+    /* Anybody on the way may have added these, which would pass for encrypted. */
+    if (queue_slice(&self->input).size > 0)
+        return error_set(err, SQLSTATE_PROTOCOL, "unencrypted data followed the request for TLS");
+    buffer_append_char(output_of(self), 'S');
+    self->binding = self->host.start_tls(self->host.context);
+    return true;
+}
+
 static bool take_packet(conversation *self, message_body *body, error *err)
 {
     const uint32_t code = (uint32_t)body_int32(body);
@@ -187,12 +197,14 @@ static bool take_packet(conversation *self, message_body *body, error *err)
         pass_cancel_on(self, body);
         return true;
     }
-    bool *was_refused = code == REQUEST_TLS   ? &self->has_refused_tls
-                        : code == REQUEST_GSS ? &self->has_refused_gss
-                                              : NULL;
-    if (!was_refused || *was_refused)
+    bool *has_asked = code == REQUEST_TLS   ? &self->has_asked_for_tls
+                      : code == REQUEST_GSS ? &self->has_asked_for_gss
+                                            : NULL;
+    if (!has_asked || *has_asked)
         return start_session(self, code, body, err);
-    *was_refused = true;
+    *has_asked = true;
+    if (code == REQUEST_TLS && self->host.start_tls)
+        return start_tls(self, err);
     buffer_append_char(output_of(self), 'N');
     return true;
 }
@@ -204,10 +216,10 @@ conversation_need step_startup(conversation *self)
         return NEEDS_INPUT;
     const size_t size = big_endian_get(input.data, LENGTH_BYTES);
     error err;
-    if (size < LENGTH_BYTES + sizeof(int32_t) || size > MAX_PACKET_BYTES) {
+    if (size < LENGTH_BYTES + sizeof(int32_t) || size > MAX_STARTUP_BYTES) {
         error_fill(&err, SQLSTATE_PROTOCOL,
                    "invalid length of startup packet; this port speaks PostgreSQL's protocol, "
-                   "without TLS");
+                   "in which TLS starts only after an SSLRequest");
         fail_connection(self, &err);
         return NEEDS_NOTHING;
     }

@@ -82,7 +82,8 @@ copy_in *copy_in_new(gateway *door, session *owner, const ast_copy *how, bool is
     arena *memory = arena_new();
     copy_in *self = ARENA_NEW(memory, copy_in);
     *self = (copy_in){memory, door, owner, how, .batch_memory = arena_new()};
-    if (!load_target_open(&self->target, door->home->catalog, how->target.name, err) ||
+    if (!load_target_open(&self->target, door->home->catalog, session_user(owner), how->target.name,
+                          err) ||
         !find_columns(self, err)) {
         copy_in_destroy(&self);
         return NULL;
@@ -272,7 +273,8 @@ static void on_reply(void *context, const reply *answer)
 static void send_body(copy_in *self)
 {
     self->is_waiting = true;
-    local_request(self->door, session_peer(self->owner), buffer_slice(&self->body), on_reply, self);
+    local_request(self->door, session_peer(self->owner), session_user(self->owner),
+                  buffer_slice(&self->body), on_reply, self);
     self->body.size = 0;
 }
 

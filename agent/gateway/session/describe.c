@@ -63,7 +63,7 @@ bool describe_statement(const session *self, const statement *tree, parameters g
     } else if (tree->kind == STATEMENT_CALL) {
         ok = describe_call(home, tree, given, memory, out, err);
     } else if (tree->kind == STATEMENT_SHOW) {
-        ok = describe_answer(ddl_show(tree, home->catalog, memory, err), out);
+        ok = describe_answer(ddl_show(tree, home->catalog, self->user_id, memory, err), out);
     } else if (statement_command(tree, COMMAND_SHOW)) {
         ok = describe_answer(facts_show(given.session, tree->session->name, memory, err), out);
     } else if (tree->kind == STATEMENT_EXPLAIN) {

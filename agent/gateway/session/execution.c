@@ -69,7 +69,7 @@ static void on_started(void *context, const reply *answer)
 void execution_start(execution *self, session *owner, slice body, const schema *fields)
 {
     *self = (execution){.owner = owner, .fields = fields, .has_started = true, .is_waiting = true};
-    local_request(owner->door, owner->peer, body, on_started, self);
+    local_request(owner->door, owner->peer, owner->user_id, body, on_started, self);
 }
 
 query_status execution_settle(execution *self, error *err)
@@ -128,7 +128,8 @@ static void fetch(execution *self, uint32_t max_rows)
     pack_bool(map_key(&fields, "eager"), true);
     pack_bool(map_key(&fields, "frames"), true);
     self->is_waiting = true;
-    local_request(self->owner->door, self->owner->peer, buffer_slice(&body), on_fetched, self);
+    local_request(self->owner->door, self->owner->peer, self->owner->user_id, buffer_slice(&body),
+                  on_fetched, self);
     buffer_free(&body);
 }
 

@@ -26,7 +26,8 @@ const batch *session_look_up(session *self, const prepared *source, const value 
     const parameters given = {.types = source->shape.parameter_types,
                               .values = values,
                               .count = source->shape.parameter_count,
-                              .zone = self->config.zone};
+                              .zone = self->config.zone,
+                              .user_id = self->user_id};
     return plan_cache_with_lookup(door->plans, source->sql, relations, given, run_lookup,
                                   &(lookup_call){door->home, reach, memory});
 }

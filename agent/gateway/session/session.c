@@ -7,20 +7,23 @@
 #include "agent/gateway/session/state.h"
 #include "base/value_text.h"
 
-session *session_new(gateway *door, const char *user, const char *database, int32_t process_id,
-                     notice_handler *on_notice, void *context)
+session *session_new(gateway *door, uint64_t user_id, const char *user, const char *database,
+                     int32_t process_id, notice_handler *on_notice, void *context)
 {
     arena *memory = arena_new();
     session *self = ARENA_NEW(memory, session);
-    *self = (session){.door = door,
-                      .memory = memory,
-                      .peer = local_peer(door, memory),
-                      .user = slice_printable(slice_of(user), MAX_NAME_BYTES, memory),
-                      .database = slice_printable(slice_of(database), MAX_NAME_BYTES, memory),
-                      .process_id = process_id,
-                      .on_notice = on_notice,
-                      .context = context,
-                      .deadline_us = DEADLINE_NEVER};
+    const user_entry *known = users_find_id(&door->home->catalog->users, user_id);
+    *self = (session){
+        .door = door,
+        .memory = memory,
+        .peer = local_peer(door, memory),
+        .user_id = user_id,
+        .user = slice_printable(slice_of(known ? known->name : user), MAX_NAME_BYTES, memory),
+        .database = slice_printable(slice_of(database), MAX_NAME_BYTES, memory),
+        .process_id = process_id,
+        .on_notice = on_notice,
+        .context = context,
+        .deadline_us = DEADLINE_NEVER};
     return self;
 }
 
@@ -45,6 +48,11 @@ void session_destroy(session **self)
 slice session_peer(const session *self)
 {
     return self->peer;
+}
+
+uint64_t session_user(const session *self)
+{
+    return self->user_id;
 }
 
 int64_t session_deadline(const session *self)
@@ -151,5 +159,6 @@ parameters session_parameters(const session *self, const signature *shape, const
                         .count = shape->parameter_count,
                         .now_us = clock_wall_us(self->door->host->clock),
                         .zone = self->config.zone,
+                        .user_id = self->user_id,
                         .session = session_facts_of(self, memory)};
 }

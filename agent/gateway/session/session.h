@@ -18,12 +18,14 @@ typedef struct portal portal;
 /* Hears of what is no error, with a severity such as "WARNING". */
 typedef void notice_handler(void *context, const char *severity, const error *notice);
 
-session *session_new(gateway *door, const char *user, const char *database, int32_t process_id,
-                     notice_handler *on_notice, void *context);
+/* `user` is the name that it goes by if it has not logged in, as USER_CLUSTER. */
+session *session_new(gateway *door, uint64_t user_id, const char *user, const char *database,
+                     int32_t process_id, notice_handler *on_notice, void *context);
 /* Closes its portals, and rolls back. */
 void session_destroy(session **self);
 /* The name of its connection, for local requests that belong to its transaction. */
 slice session_peer(const session *self);
+uint64_t session_user(const session *self);
 int64_t session_deadline(const session *self);
 
 /* Sets a setting, and what RESET returns it to, as a start-up packet does. */

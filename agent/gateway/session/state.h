@@ -68,6 +68,7 @@ struct session {
     gateway *door;
     arena *memory;
     slice peer;
+    uint64_t user_id;
     const char *user, *database;
     int32_t process_id;
     notice_handler *on_notice;

@@ -3,6 +3,7 @@
 
 #include "agent/gateway/session/state.h"
 #include "sql/parse/ast_routine.h"
+#include "sql/parse/ast_users.h"
 
 static void append_ddl_tag(const ast_ddl *ddl, buffer *out)
 {
@@ -41,7 +42,9 @@ void portal_tag(const portal *self, uint64_t rows, buffer *out)
     const statement *tree = self->tree;
     if (!tree)
         return;
-    if (tree->kind == STATEMENT_DDL) {
+    if (tree->kind == STATEMENT_DDL && tree->ddl->users) {
+        buffer_append_string(out, tree->ddl->users->tag);
+    } else if (tree->kind == STATEMENT_DDL) {
         append_ddl_tag(tree->ddl, out);
     } else if (tree->kind == STATEMENT_TRANSACTION) {
         const bool was_doomed =

@@ -67,7 +67,7 @@ const relation *find(const char *name)
 
 const batch *show(const char *sql)
 {
-    const batch *rows = ddl_show(parse(sql), cluster, memory, &err);
+    const batch *rows = ddl_show(parse(sql), cluster, USER_CLUSTER, memory, &err);
     assert_ok(rows, err);
     return rows;
 }

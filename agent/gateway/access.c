@@ -1,0 +1,118 @@
+#include "agent/gateway/access.h"
+
+#define USER_NOBODY UINT64_MAX
+
+typedef enum {
+    FOR_ANY_USER, /* its statement, or its cursor, is checked further on */
+    FOR_READERS,  /* of its topic */
+    FOR_WRITERS,  /* the same */
+    FOR_EITHER,   /* of those two */
+    FOR_ADMINS,   /* of the cluster */
+} audience;
+
+/* Any other op is for the cluster's own key. */
+static const struct {
+    const char *op;
+    audience open_to;
+} ops[] = {
+    {"publish", FOR_WRITERS},  {"fetch", FOR_ANY_USER},   {"open", FOR_ANY_USER},
+    {"close", FOR_ANY_USER},   {"exec", FOR_ANY_USER},    {"read", FOR_READERS},
+    {"describe", FOR_EITHER},  {"snapshot", FOR_READERS}, {"producer", FOR_WRITERS},
+    {"bookmark", FOR_READERS}, {"listen", FOR_READERS},
+};
+
+/* With these an agent speaks for a client, or asks for more than the request's topic. */
+static const char *const agents_fields[] = {"user", "forwarded", "ticket", "branch", "set"};
+
+/* Any other kind is for the cluster's admins. */
+static const statement_kind users_statements[] = {
+    STATEMENT_SELECT, STATEMENT_INSERT,      STATEMENT_UPSERT,  STATEMENT_UPDATE,
+    STATEMENT_DELETE, STATEMENT_ERASE,       STATEMENT_DDL,     STATEMENT_ADVANCE_WATERMARK,
+    STATEMENT_FLUSH,  STATEMENT_SHOW,        STATEMENT_EXPLAIN, STATEMENT_COPY,
+    STATEMENT_CALL,   STATEMENT_TRANSACTION, STATEMENT_SESSION,
+};
+
+bool access_identify(request *asked)
+{
+    if (asked->key.size == 0)
+        return true;
+    const catalog *known = asked->door->home->catalog;
+    const user_entry *user = users_find_key(&known->users, asked->key);
+    asked->user_id = user ? user->id : USER_NOBODY;
+    if (known->version == 0)
+        return error_set(&asked->err, SQLSTATE_UNAVAILABLE, "this agent is starting");
+    return user || error_set(&asked->err, SQLSTATE_BAD_LOGIN,
+                             "no user has this connection's key or password any more");
+}
+
+bool access_check(request *asked, const relation *subject, unsigned wanted)
+{
+    return asked->user_id == USER_CLUSTER ||
+           rights_check(asked->door->home->catalog, asked->user_id, subject, wanted, &asked->err);
+}
+
+static bool check_audience(request *asked, audience open_to)
+{
+    if (open_to == FOR_ANY_USER)
+        return true;
+    if (open_to == FOR_ADMINS)
+        return access_check(asked, NULL, RIGHT_ADMIN);
+    const relation *subject = request_relation(asked);
+    if (!subject)
+        return false;
+    if (open_to == FOR_EITHER && rights_held(asked->door->home->catalog, asked->user_id, subject))
+        return true;
+    /* An import changes what was believed earlier. */
+    if (open_to == FOR_WRITERS && map_has(&asked->fields, "system_time"))
+        return access_check(asked, subject, RIGHT_ADMIN);
+    return access_check(asked, subject, open_to == FOR_WRITERS ? RIGHT_WRITE : RIGHT_READ);
+}
+
+static bool refuse(request *asked, const char *kind, const char *name)
+{
+    return error_set(&asked->err, SQLSTATE_DENIED,
+                     "permission denied: the %s \"%s\" is not for users", kind,
+                     slice_printable(slice_of(name), MAX_NAME_BYTES, asked->memory));
+}
+
+bool access_admit(request *asked, const char *op)
+{
+    if (asked->user_id != USER_CLUSTER) {
+        for (size_t at = 0; at < COUNT_OF(agents_fields); at++)
+            if (map_has(&asked->fields, agents_fields[at]))
+                return refuse(asked, "field", agents_fields[at]);
+    } else if (map_has(&asked->fields, "user")) {
+        asked->user_id = map_uint(&asked->fields, "user");
+    }
+    if (asked->user_id == USER_CLUSTER)
+        return !asked->fields.failed;
+    if (!rights_check_user(asked->door->home->catalog, asked->user_id, &asked->err))
+        return false;
+    for (size_t at = 0; at < COUNT_OF(ops); at++)
+        if (strcmp(op, ops[at].op) == 0)
+            return check_audience(asked, ops[at].open_to);
+    return refuse(asked, "op", op);
+}
+
+bool access_admit_statement(request *asked, const statement *tree)
+{
+    for (size_t at = 0; at < COUNT_OF(users_statements); at++)
+        if (tree->kind == users_statements[at])
+            return true;
+    return access_check(asked, NULL, RIGHT_ADMIN);
+}
+
+bool access_needs_login(const gateway *door)
+{
+    return door->is_exposed || door->home->catalog->users.are_set_up;
+}
+
+scram_verifier access_verifier(const gateway *door, const char *name, uint64_t *user_id)
+{
+    const catalog *known = door->home->catalog;
+    const user_entry *user = users_find(&known->users, name);
+    const bool has_password = user && user->verifier.iterations > 0;
+    const scram_verifier decoy = scram_verifier_decoy(name, known->cluster_id);
+    *user_id = has_password ? user->id : USER_NOBODY;
+    return has_password ? user->verifier : decoy;
+}
