@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "base/net.h"
-#include "base/schema.h"
+#include "base/partitions.h"
 #include "deploy/host/folder.h"
 
 /* It asks no questions, since many run at once, and notices a host that falls silent. */
@@ -209,6 +209,8 @@ static bool read_host(const reading *self, cluster_host *host, const config_line
                       MAX_NAME_BYTES);
     if (!read_roles(self, host))
         return false;
+    if (host->has[HOST_AGENT] && !agent_name_check(host->name, self->err))
+        return error_context(self->err, "%s:%d", self->made->path, host->line);
     VECTOR_EACH (line, host->settings)
         if (!check_setting(self, line, host))
             return false;

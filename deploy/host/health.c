@@ -8,10 +8,26 @@
 #define ASK_AGAIN_US (100 * MILLISECOND_US)
 
 /* Each gives an agent and a text. */
-static const char *const questions[] = {
-    [TROUBLE_AGENT] =
-        "SELECT name, 'agent ' || name || ' is ' || state || coalesce(': ' || error, '')"
-        " FROM weir.agents WHERE state <> 'up' ORDER BY name",
+static const struct question {
+    trouble_kind kind;
+    const char *query;
+} questions[] = {
+    {TROUBLE_AGENT,
+     "SELECT name, 'agent ' || name || ' is ' || state || coalesce(': ' || error, '')"
+     " FROM weir.agents WHERE state <> 'up' ORDER BY name"},
+    {TROUBLE_PARTITION, "SELECT agent, 'partition ' || name || ' on ' || agent || ' is ' || state"
+                        " || coalesce(': ' || error, '')"
+                        " FROM weir.partitions WHERE state NOT IN ('up', 'moving') ORDER BY name"},
+    {TROUBLE_COPY,
+     "SELECT keeper, 'the copy of partition ' || name || ' on ' || keeper || ' is not in sync'"
+     " FROM (SELECT name, in_sync_agents, unnest(string_to_array(replica_agents, ', ')) AS keeper"
+     "       FROM weir.partitions) copies"
+     " WHERE keeper <> ALL (string_to_array(in_sync_agents, ', '))"
+     " UNION ALL"
+     " SELECT '" NO_ONE_AGENT "', 'partition ' || name || ' needs ' || replicas"
+     " || ' agents for its copies, and has only ' || replica_agents"
+     " FROM weir.partitions WHERE cardinality(string_to_array(replica_agents, ', ')) < replicas"
+     " ORDER BY 2"},
 };
 
 bool health_is_short_of(const health_goal *goal, const trouble *found)
@@ -28,14 +44,14 @@ static const char *copy_of(weir_rows *rows, size_t row, size_t column, arena *me
     return arena_strdup(memory, text ? text : "");
 }
 
-static bool ask(weir_client *client, trouble_kind kind, arena *memory, trouble_list *out)
+static bool ask(weir_client *client, const struct question *what, arena *memory, trouble_list *out)
 {
-    weir_cursor *cursor = weir_cursor_open(client, questions[kind], NULL, 0);
+    weir_cursor *cursor = weir_cursor_open(client, what->query, NULL, 0);
     weir_status status = WEIR_ERROR;
     weir_rows *rows;
     while (cursor && (status = weir_cursor_fetch(cursor, 0, WEIR_FOREVER, &rows)) == WEIR_OK)
         for (size_t row = 0; row < weir_row_count(rows); row++) {
-            const trouble found = {kind, copy_of(rows, row, 0, memory),
+            const trouble found = {what->kind, copy_of(rows, row, 0, memory),
                                    copy_of(rows, row, 1, memory)};
             ARENA_PUSH(memory, *out, found);
         }
@@ -50,8 +66,8 @@ bool health_await(weir_client *client, const health_goal *goal, int64_t timeout_
     for (;; usleep(ASK_AGAIN_US)) {
         *out = (trouble_list){0};
         bool has_answer = true;
-        for (trouble_kind kind = 0; has_answer && kind < COUNT_OF(questions); kind++)
-            has_answer = ask(client, kind, memory, out);
+        for (size_t i = 0; has_answer && i < COUNT_OF(questions); i++)
+            has_answer = ask(client, &questions[i], memory, out);
         if (!has_answer)
             *err = *client_error();
         bool is_reached = has_answer;

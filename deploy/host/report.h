@@ -19,6 +19,9 @@ typedef enum {
     TROUBLE_COPY,      /* it is served, but has fewer copies in sync than it should */
 } trouble_kind;
 
+/* In the place of an agent's name, for a trouble of the whole cluster. */
+#define NO_ONE_AGENT "*"
+
 /* Something that is not as it should be in the running cluster. */
 typedef struct {
     trouble_kind kind;

@@ -82,6 +82,17 @@ static void start_agents(launcher *self)
         start(self, HOST_AGENT, NULL);
 }
 
+static void start_replicators(launcher *self)
+{
+    if (is_any_up(self, HOST_BROKER))
+        start(self, HOST_REPLICATOR, NULL);
+    else
+        VECTOR_EACH (each, self->sites)
+            if (is_wanted(each, HOST_REPLICATOR) && !is_up(each, HOST_REPLICATOR))
+                launcher_fail(self, "%s: %s is not started, since it needs a broker",
+                              each->host->name, titles[HOST_REPLICATOR]);
+}
+
 static void remark_on_differences(launcher *self)
 {
     VECTOR_EACH (each, self->sites)
@@ -102,7 +113,7 @@ static bool concerns(const launcher *self, const trouble *found, const site *who
         if (each->host->has[HOST_AGENT] && (!whose || whose == each) &&
             strcmp(each->host->name, found->agent) == 0)
             return true;
-    return false;
+    return !whose && strcmp(found->agent, NO_ONE_AGENT) == 0;
 }
 
 /* Says what is still wrong with that site's agent, or with NULL any of the file's. */
@@ -155,7 +166,7 @@ static void apply_script(launcher *self, slice script)
     if (has_applied(self, digest))
         launcher_say(self, "%s has already run; 'weir sql -f' runs it again",
                      self->plan->script_path);
-    else if (!run_script(self, script, digest))
+    else if (!await_health(self, AWAIT_SERVED, NULL) || !run_script(self, script, digest))
         return;
     buffer parcel = {0};
     parcel_add(&parcel, HOST_APPLIED, slice_of(digest));
@@ -183,23 +194,18 @@ bool launcher_up(launcher *self)
         return false;
     start(self, HOST_BROKER, NULL);
     start_agents(self);
-    /* Without a broker it would only wait. */
-    if (is_any_up(self, HOST_BROKER))
-        start(self, HOST_REPLICATOR, NULL);
+    start_replicators(self);
     remark_on_differences(self);
 
-    VECTOR_EACH (each, self->sites) {
-        if (self->has_choice && is_wanted(each, HOST_REPLICATOR) && !is_any_up(self, HOST_BROKER))
-            launcher_fail(self, "%s: %s needs a broker", each->host->name, titles[HOST_REPLICATOR]);
-        if (self->has_choice && !self->has_failed && is_wanted(each, HOST_AGENT))
-            await_health(self, AWAIT_SERVED, each);
-    }
-    if (!self->has_choice && !self->has_failed)
-        await_health(self, AWAIT_SERVED, NULL);
     if (script_path && !self->has_failed)
         apply_script(self, script);
     else if (script_path && !has_applied(self, digest_of(script, self->memory)))
         launcher_say(self, "%s waits until every role is up", script_path);
+    if (!self->has_choice && !self->has_failed)
+        await_health(self, AWAIT_IN_SYNC, NULL);
+    VECTOR_EACH (each, self->sites)
+        if (self->has_choice && !self->has_failed && is_wanted(each, HOST_AGENT))
+            await_health(self, AWAIT_IN_SYNC, each);
     return !self->has_failed;
 }
 

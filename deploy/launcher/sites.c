@@ -216,6 +216,8 @@ static void add_health_call(launcher *self, site *asker, health_wait wait, const
     VECTOR_EACH (each, self->sites)
         if (wait != ASK_ONCE && each->host->has[HOST_AGENT] && (!whose || whose == each))
             ARENA_PUSH(self->memory, words, each->host->name);
+    if (wait != ASK_ONCE && !whose)
+        ARENA_PUSH(self->memory, words, NO_ONE_AGENT);
     ARENA_PUSH(self->memory, words, NULL);
     round_add(self, asker, words.items);
 }
