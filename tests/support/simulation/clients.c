@@ -5,6 +5,8 @@
 
 #define MAX_BATCH_ROWS 24
 #define MAX_PAUSE_US (40 * MILLISECOND_US)
+/* As libweir, they look for another owner only once theirs is silent. */
+#define SEARCH_AFTER_US (3 * SECOND_US / 2)
 #define PATIENCE_US (60 * SECOND_US)
 
 static void fail_on(world *home, const relation *topic, const error *cause)
@@ -34,7 +36,8 @@ relation *world_describe(world *self, const char *name)
 writer writer_make(world *home, const char *topic, const char *rows, uint32_t transaction_rows,
                    arena *memory)
 {
-    writer self = {home, world_describe(home, topic), .transaction_rows = transaction_rows};
+    writer self = {home, world_describe(home, topic), .transaction_rows = transaction_rows,
+                   .max_pause_us = MAX_PAUSE_US};
     const endpoints owner = world_endpoints(self.topic->partition);
     const producer_options options = {.topic_id = self.topic->id,
                                       .owner_name = self.topic->partition,
@@ -67,7 +70,7 @@ static void submit_next(writer *self)
     self->next_row += count;
     self->next_at_us = self->home->clock.steady_us;
     if (rng_chance(chance, 50))
-        self->next_at_us += rng_between(chance, 0, MAX_PAUSE_US);
+        self->next_at_us += rng_between(chance, 0, self->max_pause_us);
 }
 
 int64_t writer_step(writer *self)
@@ -75,6 +78,11 @@ int64_t writer_step(writer *self)
     const bool has_more = self->next_row < self->rows->rows && producer_has_room(self->sender);
     if (has_more && self->home->clock.steady_us >= self->next_at_us)
         submit_next(self);
+    endpoints owner;
+    error err;
+    if (producer_stall_us(self->sender) > SEARCH_AFTER_US &&
+        world_locate(self->home, self->topic->partition, &owner))
+        assert_ok(producer_redirect(self->sender, owner.requests, &err), err);
     const int64_t deadline_us = producer_step(self->sender);
     if (producer_failure(self->sender))
         fail_on(self->home, self->topic, producer_failure(self->sender));
@@ -161,6 +169,10 @@ static void hear(listener *self, const delivery *next, arena *memory)
 int64_t listener_step(listener *self)
 {
     error err;
+    endpoints owner;
+    if (subscriber_silence_us(self->source) > SEARCH_AFTER_US &&
+        world_locate(self->home, self->topic->partition, &owner))
+        assert_ok(subscriber_redirect(self->source, &owner, &err), err);
     const delivery next = subscriber_next(self->source, &err);
     if (next.kind == DELIVERY_NONE)
         return subscriber_deadline(self->source);

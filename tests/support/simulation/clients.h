@@ -14,6 +14,7 @@ typedef struct {
     const batch *rows;
     uint32_t next_row;
     uint32_t transaction_rows; /* each so many are one transaction of several batches; or 0 */
+    int64_t max_pause_us;      /* between batches */
     int64_t next_at_us;
 } writer;
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "agent/gateway/gateway.h"
+#include "base/partitions.h"
 #include "broker/catalog_store.h"
 
 #define BROKER_URL "tcp://broker:7409"
@@ -9,7 +11,7 @@
 #define MAX_DOWNTIME_US (400 * MILLISECOND_US)
 #define PATIENCE_US (60 * SECOND_US)
 
-static const char *const names[MACHINE_COUNT] = {"broker", "a1", "a2"};
+static const char *const names[MAX_MACHINES] = {"broker", "a1", "a2", "a3", "a4"};
 
 /* The seams have no room for a test's own context. */
 static world *current;
@@ -18,7 +20,7 @@ static bool (*real_send)(net *, net_socket *, slice, slice);
 /* A disk that has failed stands for the moment that its machine lost power. */
 static bool send_while_powered(net *self, net_socket *socket, slice label, slice body)
 {
-    for (int at = 0; at < MACHINE_COUNT; at++) {
+    for (int at = 0; at < current->machine_count; at++) {
         const platform *host = &current->machines[at].host;
         if (host->net == self && virtual_disk_has_failed(host->disk))
             return false;
@@ -60,7 +62,9 @@ static void crash(world *self, machine *it)
     virtual_disk_stop_after(it->host.disk, 0);
     halt(it);
     virtual_disk_crash(it->host.disk, kind);
-    it->restart_at_us = self->clock.steady_us + rng_between(&self->chance, 0, MAX_DOWNTIME_US);
+    it->restart_at_us =
+        self->clock.steady_us + rng_between(&self->chance, 0, self->max_downtime_us);
+    it->paused_until_us = 0;
     self->crashes++;
 }
 
@@ -69,6 +73,7 @@ static void start(world *self, machine *it)
     const char *name = names[it - self->machines];
     error err;
     it->host.net = virtual_net_new(self->network);
+    virtual_net_set_address(it->host.net, (uint32_t)(it - self->machines) + 1);
     real_send = it->host.net->send;
     it->host.net->send = send_while_powered;
     it->deadline_us = DEADLINE_NOW;
@@ -106,7 +111,7 @@ static void step_machine(world *self, machine *it)
     const error *cause;
     if (!it->host.net && self->clock.steady_us >= it->restart_at_us)
         start(self, it);
-    if (!it->host.net || self->has_failed)
+    if (!it->host.net || self->has_failed || self->clock.steady_us < it->paused_until_us)
         return;
     if (!virtual_disk_has_failed(it->host.disk) &&
         (virtual_net_poll(it->host.net) || self->clock.steady_us >= it->deadline_us))
@@ -120,21 +125,22 @@ static void step_machine(world *self, machine *it)
 static int64_t next_work_us(world *self)
 {
     int64_t next_us = virtual_network_next_us(self->network);
-    for (int at = 0; at < MACHINE_COUNT; at++) {
+    for (int at = 0; at < self->machine_count; at++) {
         machine *it = &self->machines[at];
         if (it->host.net && virtual_net_poll(it->host.net))
             it->deadline_us = DEADLINE_NOW;
-        next_us = MIN(next_us, it->host.net ? it->deadline_us : it->restart_at_us);
+        next_us = MIN(next_us,
+                      it->host.net ? MAX(it->deadline_us, it->paused_until_us) : it->restart_at_us);
     }
     return virtual_net_poll(self->client.net) ? DEADLINE_NOW : next_us;
 }
 
 void world_step(world *self)
 {
-    const int first = (int)rng_below(&self->chance, MACHINE_COUNT);
-    for (int at = 0; at < MACHINE_COUNT; at++)
+    const int first = (int)rng_below(&self->chance, self->machine_count);
+    for (int at = 0; at < self->machine_count; at++)
         if (rng_chance(&self->chance, 80))
-            step_machine(self, &self->machines[(first + at) % MACHINE_COUNT]);
+            step_machine(self, &self->machines[(first + at) % self->machine_count]);
     const int64_t door_us = channel_step(self->door);
     const int64_t clients_us = self->step_clients ? self->step_clients(self->context) : door_us;
     const int64_t others_us = next_work_us(self);
@@ -152,29 +158,36 @@ static void await_agent(world *self, machine *it)
 
 world *world_new(uint64_t seed)
 {
+    return world_of(seed, 2);
+}
+
+world *world_of(uint64_t seed, int agents)
+{
     world *self = current = NEW(world);
     error err;
+    self->machine_count = MACHINE_A1 + agents;
+    self->max_downtime_us = MAX_DOWNTIME_US;
     self->clock = virtual_clock_make(seed);
     self->chance = (rng){~seed};
     self->network = virtual_network_new(&self->clock, seed);
     self->client = (platform){&self->clock.source, NULL, virtual_net_new(self->network), report};
     self->door = channel_new(&self->client, world_endpoints("a1").requests, "agent a1", &err);
     assert_ok(self->door, err);
-    for (int at = 0; at < MACHINE_COUNT; at++)
+    for (int at = 0; at < self->machine_count; at++)
         self->machines[at] =
             (machine){.host = {&self->clock.source, virtual_disk_new(seed + at), NULL, report},
                       .restart_at_us = at == MACHINE_BROKER ? DEADLINE_NOW : DEADLINE_NEVER};
-    await_agent(self, &self->machines[MACHINE_A1]);
-    await_agent(self, &self->machines[MACHINE_A2]);
+    for (int at = MACHINE_A1; at < self->machine_count; at++)
+        await_agent(self, &self->machines[at]);
     return self;
 }
 
 void world_destroy(world **self)
 {
     world *it = *self;
-    for (int at = 0; at < MACHINE_COUNT; at++)
+    for (int at = 0; at < it->machine_count; at++)
         halt(&it->machines[at]);
-    for (int at = 0; at < MACHINE_COUNT; at++)
+    for (int at = 0; at < it->machine_count; at++)
         virtual_disk_destroy(&it->machines[at].host.disk);
     channel_destroy(&it->door);
     it->client.net->destroy(it->client.net);
@@ -185,7 +198,7 @@ void world_destroy(world **self)
 
 void world_disturb(world *self)
 {
-    machine *victim = &self->machines[rng_below(&self->chance, MACHINE_COUNT)];
+    machine *victim = &self->machines[rng_below(&self->chance, self->machine_count)];
     const uint64_t choice = rng_below(&self->chance, 10);
     if (choice == 0)
         virtual_network_break(self->network, NULL);
@@ -193,6 +206,30 @@ void world_disturb(world *self)
         crash(self, victim);
     else /* on a machine that is down, this strikes its recovery */
         virtual_disk_stop_after(victim->host.disk, rng_below(&self->chance, 20));
+}
+
+void world_crash(world *self, int victim, int64_t downtime_us, bool wipes)
+{
+    machine *it = &self->machines[victim];
+    crash(self, it);
+    it->restart_at_us = self->clock.steady_us + downtime_us;
+    if (wipes) {
+        platform_report(&it->host, names[victim], "its disk is wiped");
+        virtual_disk_destroy(&it->host.disk);
+        it->host.disk = virtual_disk_new(rng_next(&self->chance));
+    }
+}
+
+void world_cut(world *self, int one, int other, bool is_cut)
+{
+    virtual_network_cut(self->network, (uint32_t)one + 1, (uint32_t)other + 1, is_cut);
+}
+
+void world_run_for(world *self, int64_t span_us)
+{
+    const int64_t until_us = self->clock.steady_us + span_us;
+    while (self->clock.steady_us < until_us && !self->has_failed)
+        world_step(self);
 }
 
 static bool skip_sync(disk *self, disk_file *file, error *err)
@@ -209,7 +246,7 @@ void world_skip_syncs(world *self)
 void world_calm(world *self)
 {
     virtual_network_set_faults(self->network, (network_faults){0});
-    for (int at = 0; at < MACHINE_COUNT; at++)
+    for (int at = 0; at < self->machine_count; at++)
         crash(self, &self->machines[at]);
 }
 
@@ -283,9 +320,29 @@ void world_define(world *self, relation *definition)
     assert_ok(catalog_store_commit(store, &draft, &err), err);
     catalog_store_destroy(&store);
     keeper->restart_at_us = DEADLINE_NOW;
-    for (const int64_t until_us = self->clock.steady_us + 2 * SECOND_US;
-         self->clock.steady_us < until_us;)
-        world_step(self);
+    world_run_for(self, 2 * SECOND_US);
+}
+
+const catalog *world_catalog(const world *self)
+{
+    const catalog *latest = NULL;
+    for (int at = MACHINE_A1; at < self->machine_count; at++) {
+        const agent *first =
+            self->machines[at].turns ? turns_first(self->machines[at].turns) : NULL;
+        const catalog *known = first ? agent_gateway(first)->home->catalog : NULL;
+        if (known && (!latest || known->version > latest->version))
+            latest = known;
+    }
+    return latest;
+}
+
+bool world_locate(const world *self, const char *partition, endpoints *out)
+{
+    const catalog *latest = world_catalog(self);
+    const partition_entry *entry = latest ? catalog_find_partition(latest, partition) : NULL;
+    if (entry)
+        *out = entry->tcp;
+    return entry != NULL;
 }
 
 uint64_t world_setting(const char *name, uint64_t otherwise)
