@@ -52,14 +52,23 @@ void connector_destroy(connector **self)
 }
 
 /* An agent that offers a socket file listens only on loopback, and so is on this host. */
+static const endpoints *find_partition(const catalog *known, const char *name)
+{
+    const partition_entry *home = catalog_find_partition(known, name);
+    ASSERT(home);
+    const char *ipc = catalog_find_member(known, home->agent)->ipc.requests;
+    return *home->ipc.requests && access(ipc + strlen("ipc://"), W_OK) == 0 ? &home->ipc
+                                                                            : &home->tcp;
+}
+
 static const char *agent_endpoint(const connector *self)
 {
-    const partition_entry *home =
-        catalog_find_partition(self->newest, connector_definition(self)->partition);
-    ASSERT(home);
-    const char *ipc = catalog_find_member(self->newest, home->agent)->ipc.requests;
-    return *home->ipc.requests && access(ipc + strlen("ipc://"), W_OK) == 0 ? home->ipc.requests
-                                                                            : home->tcp.requests;
+    return find_partition(self->newest, connector_definition(self)->partition)->requests;
+}
+
+const endpoints *connector_endpoints(const connector *self, const relation *placed)
+{
+    return find_partition(self->known, placed->partition);
 }
 
 bool connector_open(connector *self, bool to_run, error *err)

@@ -41,6 +41,9 @@ bool connector_update(connector *self);
 /* To the agent that holds its mirrors or its input. connector_wait() steps it. */
 channel *connector_agent(connector *self);
 
+/* Where a relation of connector_catalog() is best reached. */
+const endpoints *connector_endpoints(const connector *self, const relation *placed);
+
 /* Sleeps until the deadline, one of the descriptors, the net of connector_host(), a new catalog or
  * a FLUSH; it may also end early, and sets no `revents`. With DEADLINE_NOW it only does its chores,
  * which busy code lets it do several times a second. False, with SQLSTATE_CANCELED, once the

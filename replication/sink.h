@@ -1,19 +1,19 @@
-/* What all sinks share: following the input from the position that the target has kept, choosing
- * when to commit, holding retention back, and answering FLUSH. See docs/sinks.md.
+/* What all sinks share: following the input's shards from the position that the target has kept,
+ * choosing when to commit, holding retention back, and answering FLUSH. See docs/sinks.md.
  *
  * A target commits rows together with the position after them, and drops what is uncommitted when
  * it is closed. That alone makes a sink exactly once. */
 #pragma once
 
 #include "replication/connector.h"
-#include "topics/subscriber.h"
+#include "topics/subscriber_set.h"
 
 extern const connector_kind postgres_sink, files_sink;
 
 typedef struct {
-    topic_position position; /* of the last commit; `seq` is 0 if there is none to go on from */
-    int64_t patience_us;     /* for how long rows may stay uncommitted */
-    bool is_eager;           /* commits whenever it has caught up */
+    position_set position; /* of the last commit; `count` is 0 if there is none to go on from */
+    int64_t patience_us;   /* for how long rows may stay uncommitted */
+    bool is_eager;         /* commits whenever it has caught up */
 } sink_terms;
 
 /* After a failure, a target is only closed. */
@@ -25,7 +25,7 @@ typedef struct {
     bool (*write)(void *target, const batch *rows, error *err);
     /* Whether it has as much as one commit should hold. */
     bool (*is_full)(const void *target);
-    bool (*commit)(void *target, topic_position next, error *err);
+    bool (*commit)(void *target, const position_set *next, error *err);
     /* Before each wait: fails if the target has gone, and gives what would tell. May be NULL. */
     bool (*watch)(void *target, struct pollfd *descriptor, error *err);
 } sink_target;

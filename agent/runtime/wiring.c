@@ -23,7 +23,8 @@ static bool gathers_rejected(const partition *self)
 static bool is_read_here(const partition *self, uint64_t id)
 {
     VECTOR_EACH (each, self->catalog->relations)
-        if (relation_takes(*each, id) && partition_owns(self, *each))
+        if ((*each)->kind != RELATION_SINK && relation_takes(*each, id) &&
+            partition_owns(self, *each))
             return true;
     return is_rejected_outbox(self->catalog, id) && gathers_rejected(self);
 }

@@ -12,7 +12,7 @@ struct file_set {
     disk *storage;
     disk_file *lock;
     const char *directory, *identity, *extension, *staging, *state_path;
-    topic_position position;
+    position_set position;
     /* The files of one commit: the first one's number, and the folder of each. */
     uint64_t first_number;
     name_list folders;
@@ -30,8 +30,12 @@ static bool load_state(file_set *self, error *err)
         state_reader_new(self->storage, self->state_path, STATE_KIND, STATE_VERSION, err);
     if (!in)
         return error_is(err, SQLSTATE_NO_FILE);
-    self->position.epoch = (uint32_t)state_read_int(in);
-    self->position.seq = (uint64_t)state_read_int(in);
+    const uint64_t shards = (uint64_t)state_read_int(in);
+    self->position.count = (uint32_t)MIN(shards, MAX_SHARDS);
+    for (uint32_t shard = 0; shard < self->position.count; shard++) {
+        self->position.shards[shard].epoch = (uint32_t)state_read_int(in);
+        self->position.shards[shard].seq = (uint64_t)state_read_int(in);
+    }
     self->first_number = (uint64_t)state_read_int(in);
     for (int64_t left = state_read_int(in); left > 0 && state_reader_check(in, err); left--) {
         const slice folder = state_read_bytes(in);
@@ -43,14 +47,17 @@ static bool load_state(file_set *self, error *err)
     return ok;
 }
 
-static bool save_state(const file_set *self, topic_position next, error *err)
+static bool save_state(const file_set *self, const position_set *next, error *err)
 {
     state_writer *out =
         state_writer_new(self->storage, self->state_path, STATE_KIND, STATE_VERSION, err);
     if (!out)
         return false;
-    state_write_int(out, next.epoch);
-    state_write_int(out, (int64_t)next.seq);
+    state_write_int(out, next->count);
+    for (uint32_t shard = 0; shard < next->count; shard++) {
+        state_write_int(out, next->shards[shard].epoch);
+        state_write_int(out, (int64_t)next->shards[shard].seq);
+    }
     state_write_int(out, (int64_t)self->first_number);
     state_write_int(out, (int64_t)self->folders.count);
     VECTOR_EACH (folder, self->folders)
@@ -159,9 +166,9 @@ void file_set_close(file_set **self)
     *self = NULL;
 }
 
-topic_position file_set_position(const file_set *self)
+const position_set *file_set_position(const file_set *self)
 {
-    return self->position;
+    return &self->position;
 }
 
 staged_file file_set_add(file_set *self, const char *folder)
@@ -184,11 +191,11 @@ bool file_set_append(file_set *self, staged_file *file, slice bytes, bool is_las
     return ok;
 }
 
-bool file_set_commit(file_set *self, topic_position next, error *err)
+bool file_set_commit(file_set *self, const position_set *next, error *err)
 {
     if (!self->storage->sync_directory(self->storage, self->staging, err) ||
         !save_state(self, next, err))
         return false;
-    self->position = next;
+    self->position = *next;
     return publish(self, err);
 }

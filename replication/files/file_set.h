@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/disk.h"
-#include "topics/subscriber.h"
+#include "topics/subscriber_set.h"
 
 typedef struct file_set file_set;
 
@@ -21,10 +21,10 @@ file_set *file_set_open(disk *storage, const char *directory, const char *identi
                         const char *extension, error *err);
 void file_set_close(file_set **self);
 /* Of the last commit; all zeros before the first. */
-topic_position file_set_position(const file_set *self);
+const position_set *file_set_position(const file_set *self);
 
 /* `folder` is empty, or a path from the directory that starts with a slash. */
 staged_file file_set_add(file_set *self, const char *folder);
 /* Each file that was added needs at least one of these, and `is_last` in the last. */
 bool file_set_append(file_set *self, staged_file *file, slice bytes, bool is_last, error *err);
-bool file_set_commit(file_set *self, topic_position next, error *err);
+bool file_set_commit(file_set *self, const position_set *next, error *err);

@@ -62,7 +62,7 @@ void file_writer_close(file_writer **closed)
     *closed = NULL;
 }
 
-topic_position file_writer_position(const file_writer *self)
+const position_set *file_writer_position(const file_writer *self)
 {
     return file_set_position(self->files);
 }
@@ -169,7 +169,7 @@ bool file_writer_is_full(const file_writer *self)
     return self->has_rolled || self->partitions.count >= FULL_AT_FILES;
 }
 
-bool file_writer_commit(file_writer *self, topic_position next, error *err)
+bool file_writer_commit(file_writer *self, const position_set *next, error *err)
 {
     if (!write_all(self, true, err) || !file_set_commit(self->files, next, err))
         return false;

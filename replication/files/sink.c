@@ -34,7 +34,7 @@ static void *open_target(connector *owner, sink_terms *terms, error *err)
         close_target(self);
         return NULL;
     }
-    *terms = (sink_terms){file_writer_position(self->writer), layout->roll_us, .is_eager = false};
+    *terms = (sink_terms){*file_writer_position(self->writer), layout->roll_us, .is_eager = false};
     self->has_past = sink->since_now;
     return self;
 }
@@ -42,7 +42,8 @@ static void *open_target(connector *owner, sink_terms *terms, error *err)
 static bool replace_rows(void *opened, error *err)
 {
     target *self = opened;
-    const bool has_past = self->has_past || file_writer_position(self->writer).seq > 0;
+    const bool has_past =
+        self->has_past || position_set_is_known(file_writer_position(self->writer));
     return !has_past || file_writer_truncate(self->writer, err);
 }
 
@@ -56,7 +57,7 @@ static bool is_full(const void *opened)
     return file_writer_is_full(((const target *)opened)->writer);
 }
 
-static bool commit_rows(void *opened, topic_position next, error *err)
+static bool commit_rows(void *opened, const position_set *next, error *err)
 {
     return file_writer_commit(((target *)opened)->writer, next, err);
 }

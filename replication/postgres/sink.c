@@ -65,7 +65,7 @@ static bool try_statements(target *self, error *err)
     const char *const writes[] = {
         arena_printf(self->scratch,
                      "INSERT INTO %s DEFAULT VALUES ON CONFLICT (id) DO UPDATE SET "
-                     "seq = excluded.seq",
+                     "next = excluded.next",
                      positions),
         arena_printf(self->scratch,
                      "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM "
@@ -135,26 +135,29 @@ static bool evict_writers(target *self, error *err)
 
 /* Waits for a commit of the last writer that is under way, and makes its later ones fail. A CTable
  * is copied afresh into a table that is not the one it was written to. */
-static bool claim_position(target *self, topic_position *position, error *err)
+static bool claim_position(target *self, position_set *position, error *err)
 {
     const char *const params[] = {self->identity, self->sink->name, self->table.oid,
                                   is_table(self) ? "t" : "f"};
     PGresult *row = pg_query(
         self->link,
         arena_printf(self->scratch,
-                     "INSERT INTO %s AS p (id, sink, target, writer, epoch, seq) VALUES ($1, $2, "
-                     "$3::oid, 1, 0, 0) ON CONFLICT (id) DO UPDATE SET sink = $2, target = "
-                     "excluded.target, writer = p.writer + 1, seq = CASE WHEN $4 AND p.target <> "
-                     "excluded.target THEN 0 ELSE p.seq END RETURNING writer, epoch, seq",
+                     "INSERT INTO %s AS p (id, sink, target, writer) VALUES ($1, $2, $3::oid, 1) "
+                     "ON CONFLICT (id) DO UPDATE SET sink = $2, target = excluded.target, writer = "
+                     "p.writer + 1, "
+                     "next = CASE WHEN $4 AND p.target <> excluded.target THEN NULL ELSE p.next "
+                     "END RETURNING writer, next",
                      self->table.positions),
         params, COUNT_OF(params), err);
     if (!row)
         return false;
     self->writer = strtoll(PQgetvalue(row, 0, 0), NULL, 10);
-    position->epoch = (uint32_t)strtoul(PQgetvalue(row, 0, 1), NULL, 10);
-    position->seq = strtoull(PQgetvalue(row, 0, 2), NULL, 10);
+    const bool ok = PQgetisnull(row, 0, 1) || position_set_parse(PQgetvalue(row, 0, 1), position) ||
+                    error_set(err, SQLSTATE_DAMAGED,
+                              "the sink's row in %s has \"%.100s\" in next, which is no position",
+                              self->table.positions, PQgetvalue(row, 0, 1));
     PQclear(row);
-    return true;
+    return ok;
 }
 
 static void describe_changes(target *self)
@@ -258,7 +261,7 @@ static bool is_full(const void *opened)
 }
 
 /* Ends with the new position, which takes only if we are still the writer. */
-static const char *closing_statements(target *self, topic_position next)
+static const char *closing_statements(target *self, const position_set *next)
 {
     const sink_statements *known = &self->statements;
     buffer *sql = &self->text;
@@ -273,16 +276,16 @@ static const char *closing_statements(target *self, topic_position next)
     for (const char *const *each = self->is_replacing ? known->replace : known->merge; *each;
          each++)
         buffer_printf(sql, "%s; ", *each);
-    buffer_printf(sql,
-                  "UPDATE %s SET epoch = %" PRIu32 ", seq = %" PRIu64
-                  " WHERE id = '%s' AND writer = %" PRId64 " AND target = ",
-                  self->table.positions, next.epoch, next.seq, self->identity, self->writer);
+    buffer_printf(sql, "UPDATE %s SET next = '", self->table.positions);
+    position_set_format(next, sql);
+    buffer_printf(sql, "' WHERE id = '%s' AND writer = %" PRId64 " AND target = ", self->identity,
+                  self->writer);
     pg_quote_text(sql, self->table.name);
     buffer_append_string(sql, "::regclass");
     return buffer_string(sql);
 }
 
-static bool commit_rows(void *opened, topic_position next, error *err)
+static bool commit_rows(void *opened, const position_set *next, error *err)
 {
     target *self = opened;
     PGresult *moved = NULL;

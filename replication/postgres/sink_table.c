@@ -93,7 +93,7 @@ static bool create_positions(pg_connection *link, const sink_table *table, arena
                       arena_printf(memory,
                                    "CREATE TABLE %s (id text PRIMARY KEY, sink text NOT NULL, "
                                    "target regclass NOT NULL, writer bigint NOT NULL, "
-                                   "epoch bigint NOT NULL, seq bigint NOT NULL)",
+                                   "next text)",
                                    table->positions),
                       err);
 }

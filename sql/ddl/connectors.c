@@ -1,5 +1,6 @@
 /* CREATE of sources, mirrors and sinks. What is made here is a draft, which the replication agent
  * completes before it is committed. */
+#include "base/sharding.h"
 #include "sql/ddl/change.h"
 
 #define MAX_ADDRESS_BYTES 8192
@@ -80,6 +81,9 @@ static bool define_sink(change *self, relation *made)
                                                      : relation_kind_name(input->kind));
     ARENA_PUSH(made->memory, made->inputs,
                relation_copy_alone(catalog_followed(self->next, input)));
+    for (uint32_t number = 0; number < input->sharding.count; number++)
+        ARENA_PUSH(made->memory, made->source_ids,
+                   relation_shard_id(made->inputs.items[0], number));
     made->kind = RELATION_SINK;
     made->partition = keep(made, input->partition);
     made->since_now = self->ddl->since_now;

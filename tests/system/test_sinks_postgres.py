@@ -221,7 +221,7 @@ def test_a_writer_that_has_lost_the_position_to_another_commits_nothing(it):
     it.sql("CREATE STREAM s@ (n int); CREATE SINK k@ FROM s@ INTO DB TABLE t; FLUSH")
     with contextlib.closing(it.db.session()) as rival:
         rival.sql("""BEGIN; INSERT INTO t VALUES (1);
-                     UPDATE weir_sink_positions SET writer = writer + 1, epoch = 1, seq = 2""")
+                     UPDATE weir_sink_positions SET writer = writer + 1, next = '1-2'""")
         it.sql("INSERT INTO s@ VALUES (1), (2)")
         wait_until(lambda: it.db.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "a lock wait")
         rival.sql("COMMIT")

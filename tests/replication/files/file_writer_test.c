@@ -55,7 +55,7 @@ static bool add(scene *self, const char *rows)
 
 static bool commit(scene *self, uint64_t seq)
 {
-    return file_writer_commit(self->writer, (topic_position){1, seq}, &self->err);
+    return file_writer_commit(self->writer, &(position_set){2, {{1, 7}, {1, seq}}}, &self->err);
 }
 
 static void find_files(scene *self, const char *folder, name_list *found)
@@ -192,7 +192,7 @@ static bool write_events(scene *self, uint64_t *promised)
 {
     if (!reopen(self))
         return false;
-    const uint64_t stored = MAX(file_writer_position(self->writer).seq, 1);
+    const uint64_t stored = MAX(file_writer_position(self->writer)->shards[1].seq, 1);
     assert_true(stored >= *promised);
     for (uint64_t seq = stored; seq <= EVENTS; seq++) {
         if (!add(self, arena_printf(self->memory, "%" PRIu64 ", %" PRIu64, seq, seq % 3)))
