@@ -21,46 +21,59 @@ static const option options[] = {
     {0},
 };
 
-/* The first columns of both queries on weir.shards. */
+/* The first columns of the queries on weir.shards. A row for a whole topic has the count of its
+ * shards for a number. */
 enum { SHARD_TOPIC, SHARD_NUMBER, SHARD_EVENTS };
 #define SAMPLE_QUERY "SELECT topic, shard, events FROM weir.shards"
+typedef enum { NO_RATES, RATES_OF_TOPICS, RATES_OF_SHARDS } rate_kind;
 
 typedef struct {
     const char *title, *query;
-    bool has_rates;
+    rate_kind rates;
     bool is_optional; /* left out if it has no rows */
 } section;
 
 static const section sections[] = {
-    {"Agents", "SELECT name, state, host, pid, url, error FROM weir.agents ORDER BY name", false,
+    {"Agents", "SELECT name, state, host, pid, url, error FROM weir.agents ORDER BY name", NO_RATES,
      false},
     {"Topics",
-     "SELECT topic, shard, events, kind, agent, \"rows\", bytes, rejected_events AS rejected,"
-     " watermark FROM weir.shards ORDER BY topic, shard",
-     true, false},
+     "SELECT topic, count(*) AS shards,"
+     " CASE WHEN count(events) = count(*) THEN sum(events)::bigint END AS events, kind,"
+     " string_agg(DISTINCT agent, ', ' ORDER BY agent) AS agent,"
+     " CASE WHEN count(events) = count(*) THEN sum(\"rows\")::bigint END AS \"rows\","
+     " CASE WHEN count(events) = count(*) THEN sum(bytes)::bigint END AS bytes,"
+     " CASE WHEN count(events) = count(*) THEN sum(rejected_events)::bigint END AS rejected,"
+     " CASE WHEN count(watermark) = count(*) THEN min(watermark) END AS watermark"
+     " FROM weir.shards GROUP BY topic, kind ORDER BY topic",
+     RATES_OF_TOPICS, false},
+    {"Shards",
+     "SELECT topic, shard, events, agent, \"rows\", bytes, rejected_events AS rejected, watermark"
+     " FROM weir.shards WHERE topic IN (SELECT topic FROM weir.shards WHERE shard = 1)"
+     " ORDER BY topic, shard",
+     RATES_OF_SHARDS, true},
     {"Views",
      "SELECT name, state, agent, lag_events AS lag, state_bytes, late_events AS late,"
      " unmatched_events AS unmatched, failed_events AS failed, missed_events AS missed"
      " FROM weir.views ORDER BY name",
-     false, false},
+     NO_RATES, false},
     {"Triggers",
      "SELECT name, state, source, dataflow, agent, lag_events AS lag, committed, aborted,"
      " missed_events AS missed, error FROM weir.triggers ORDER BY name",
-     false, true},
+     NO_RATES, true},
     {"Multicast",
      "SELECT topic, shard, agent, address, listeners, fallen_back, sent_bytes, queued_bytes,"
      " skipped_bytes, error FROM weir.multicast ORDER BY topic, shard",
-     false, true},
+     NO_RATES, true},
     {"Fallen back to tcp",
      "SELECT topic, shard, name, reason FROM weir.listeners WHERE state = 'fallback'"
      " ORDER BY topic, shard, listener",
-     false, true},
+     NO_RATES, true},
     {"Sources", "SELECT name, state, agent, lag_bytes, error FROM weir.sources ORDER BY name",
-     false, true},
+     NO_RATES, true},
     {"Mirrors", "SELECT name, state, source, upstream, error FROM weir.mirrors ORDER BY name",
-     false, true},
+     NO_RATES, true},
     {"Sinks", "SELECT name, state, agent, lag_events AS lag, error FROM weir.sinks ORDER BY name",
-     false, true},
+     NO_RATES, true},
 };
 
 typedef struct {
@@ -95,19 +108,25 @@ static bool take_sample(survey *self)
     return status == WEIR_DONE;
 }
 
-/* Empty unless the shard answered both times. */
-static const char *rate_text(survey *self, weir_rows *rows, size_t row, int64_t now_us)
+/* Empty unless the shards answered both times. */
+static const char *rate_text(survey *self, rate_kind kind, weir_rows *rows, size_t row,
+                             int64_t now_us)
 {
     const char *topic = weir_get_text(rows, row, SHARD_TOPIC);
-    int64_t events = weir_get_int(rows, row, SHARD_EVENTS);
-    VECTOR_EACH (sample, self->earlier)
-        if (strcmp(sample->topic, topic) == 0 &&
-            sample->shard == weir_get_int(rows, row, SHARD_NUMBER) &&
-            !weir_is_null(rows, row, SHARD_EVENTS) && events >= sample->events)
-            return arena_printf(self->memory, "%.0f",
-                                (double)(events - sample->events) * SECOND_US /
-                                    (double)MAX(now_us - self->earlier_us, 1));
-    return "";
+    const int64_t number = weir_get_int(rows, row, SHARD_NUMBER);
+    int64_t added = weir_get_int(rows, row, SHARD_EVENTS), samples = 0;
+    VECTOR_EACH (sample, self->earlier) {
+        if (strcmp(sample->topic, topic) != 0 ||
+            (kind == RATES_OF_SHARDS && sample->shard != number))
+            continue;
+        added -= sample->events;
+        samples++;
+    }
+    if (weir_is_null(rows, row, SHARD_EVENTS) || added < 0 ||
+        samples != (kind == RATES_OF_SHARDS ? 1 : number))
+        return "";
+    return arena_printf(self->memory, "%.0f",
+                        (double)added * SECOND_US / (double)MAX(now_us - self->earlier_us, 1));
 }
 
 static bool draw_section(survey *self, const section *part)
@@ -122,7 +141,7 @@ static bool draw_section(survey *self, const section *part)
         type_id type = fields->fields[i].type.id;
         text_table_add_column(table, fields->fields[i].name,
                               type == TYPE_INTEGER || type == TYPE_BIGINT);
-        if (part->has_rates && i == SHARD_EVENTS)
+        if (part->rates && i == SHARD_EVENTS)
             text_table_add_column(table, "events/s", true);
     }
 
@@ -134,8 +153,9 @@ static bool draw_section(survey *self, const section *part)
             for (uint32_t i = 0; i < fields->count; i++) {
                 const char *text = weir_get_text(rows, row, i);
                 text_table_add_cell(table, slice_of(text ? text : ""));
-                if (part->has_rates && i == SHARD_EVENTS)
-                    text_table_add_cell(table, slice_of(rate_text(self, rows, row, now_us)));
+                if (part->rates && i == SHARD_EVENTS)
+                    text_table_add_cell(table,
+                                        slice_of(rate_text(self, part->rates, rows, row, now_us)));
             }
         }
     }

@@ -3,6 +3,7 @@
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/reports/placement.h"
 #include "agent/gateway/reports/report.h"
+#include "agent/gateway/reports/totals.h"
 #include "agent/runtime/writes.h"
 
 #define PERIOD_US SECOND_US
@@ -140,11 +141,14 @@ static void finish(census *self)
             for (uint32_t row = 0; rows && row < rows->via.array.size; row++)
                 ARENA_PUSH(memory, all, rows->via.array.ptr[row]);
         }
-        topic *table = partition_topic(home, tables[number].id);
+        const uint64_t id = tables[number].id;
+        msgpack_object_array rows = {(uint32_t)all.count, all.items};
+        if (id == TOPIC_VIEWS || id == TOPIC_HISTORIES || id == TOPIC_TRIGGERS)
+            rows = report_add_up(rows, memory);
+        topic *table = partition_topic(home, id);
         rejection_list ignored = {0};
         write_contents(home, table,
-                       unpack_events((msgpack_object_array){(uint32_t)all.count, all.items},
-                                     &table->definition->schema, false, 0, memory, &ignored),
+                       unpack_events(rows, &table->definition->schema, false, 0, memory, &ignored),
                        memory);
     }
     arena_destroy(&memory);

@@ -286,7 +286,7 @@ def test_status_shows_agents_topics_and_views(stream):
     rows = [[cell.strip() for cell in line.split("|")] for line in text.splitlines()]
     starts = [row[:4] for row in rows]
     assert ["a1", "up", socket.gethostname(), str(stream.server.pid)] in starts
-    assert ["s", "0", "5", "0"] in starts
+    assert ["s", "1", "5", "0"] in starts
     assert ["total", "running", "a1", "0"] in starts
 
 

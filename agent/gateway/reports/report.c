@@ -13,7 +13,7 @@ static map_writer begin_shard_row(buffer *out, const catalog *relations, const r
 {
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "topic"), definition->name);
-    pack_int(map_key(&row, "shard"), 0);
+    pack_int(map_key(&row, "shard"), definition->sharding.number);
     pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
     pack_string(map_key(&row, "kind"), definition->kind == RELATION_STREAM ? "stream" : "ctable");
     return row;
@@ -137,7 +137,9 @@ static bool is_shard_of(const relation *definition, const char *agent)
 
 static bool is_view_of(const relation *definition, const char *agent)
 {
-    return definition->query && is_shard_of(definition, agent);
+    const bool is_stage =
+        relation_is_exchange(definition) && strcmp(definition->partition, agent) == 0;
+    return definition->query && (is_stage || is_shard_of(definition, agent));
 }
 
 static bool is_mirror_of(const relation *definition, const char *agent)
