@@ -15,6 +15,7 @@
 typedef struct {
     request *asked;
     relation *whole;
+    schema fields;        /* that are sent on */
     const char *producer; /* or NULL */
     uint64_t first_seq;   /* 0 if the events are not numbered */
     bool is_together, is_statement;
@@ -212,14 +213,20 @@ static bool step(request *asked, void *state)
     return true;
 }
 
+/* Even with no events, a number that leaves a gap is refused. */
+static void ship_nothing(fan_out *self, const batch *no_rows)
+{
+    shipment empty = shipment_make(self->whole->sharding.count);
+    for (uint32_t shard = 0; shard < empty.count; shard++)
+        empty.parts[shard] = parcel_pack(no_rows, NULL, false);
+    VECTOR_PUSH(self->shipments, empty);
+}
+
 static bool split(fan_out *self, const publication *events, bool is_transaction)
 {
     request *asked = self->asked;
-    schema *sent = arena_copy(asked->memory, events->groups->rows->schema, sizeof *sent);
-    /* It ends a timeline's columns, and only a shard's owner sets it. */
-    sent->count -= schema_find_id(sent, COLUMN_ID_SYSTEM_FROM) >= 0;
     splitter *parts = splitter_new(&(splitter_options){
-        .whole = self->whole, .fields = sent, .shares_numbers = events->seq > 0});
+        .whole = self->whole, .fields = &self->fields, .shares_numbers = events->seq > 0});
     bool ok = true;
     for (size_t at = 0; ok && at < events->group_count; at++) {
         const bool is_last = at + 1 == events->group_count;
@@ -234,6 +241,8 @@ static bool split(fan_out *self, const publication *events, bool is_transaction)
     if (ok)
         splitter_flush(parts, &self->shipments);
     splitter_destroy(&parts);
+    if (ok && self->shipments.count == 0 && events->seq > 0)
+        ship_nothing(self, events->groups->rows);
     return ok;
 }
 
@@ -248,7 +257,7 @@ static bool split_transaction(fan_out *self, publication events)
     events.groups = open->groups.items;
     events.group_count = open->groups.count;
     VECTOR_EACH (group, open->groups)
-        group->rows->schema = publication_schema(asked, self->whole);
+        group->rows->schema = &self->fields;
     const bool ok = split(self, &events, true);
     staging_end(asked->door->staging, open);
     return ok;
@@ -318,6 +327,11 @@ bool publish_to_shards(request *asked, const relation *whole)
         .is_statement = client_transaction_open(asked) || map_flag(&asked->fields, "insert"),
         .spanned = arena_zeroed(asked->memory, whole->sharding.count * sizeof(uint64_t)),
         .unreadable = publication_own_rejections(asked, &events)};
+    /* _system_from ends a timeline's columns, and only a shard's owner sets it. */
+    self->fields = *events.groups->rows->schema;
+    if (whole->options.history)
+        self->fields.count = (uint32_t)schema_find_id(&self->fields, COLUMN_ID_SYSTEM_FROM);
+    events.groups->rows->schema = &self->fields;
     const bool is_staged = !self->is_statement && staging_takes(asked, whole, &events);
     if (!request_defer(asked, step, release, self) || asked->fields.failed)
         return false;

@@ -188,3 +188,19 @@ def test_a_marked_batch_is_whole_or_absent_and_a_call_gives_rows_and_notices(wei
     assert printed == 'WARNING 01000 first\nNOTICE 00000 got 21\n{"n":42}\n'
     assert [int(size) for size, in weir.rows("FLUSH; SELECT size FROM retained(sizes)")] == [
         1, 3, 1, 1, 4096, 1, 50000, 1, 2]
+
+
+@pytest.mark.parametrize("producer", [[], ["named"]], ids=["unnamed", "named"])
+def test_events_for_shards_keep_their_numbers_and_come_back_with_their_shard(weir, start, producer):
+    weir.sql("CREATE STREAM keyed (k int, n int NOT NULL) WITH (shards = 4, shard_by = 'k')")
+    printed = [line.split() for line in finish(start(weir.url, "shards", 60000,
+                                                     *producer)).splitlines()]
+    rejected = sorted(int(line[1]) for line in printed if line[0] == "rejected")
+    assert rejected == list(range(1000, 60001, 1000))
+    events = [tuple(map(int, line)) for line in printed if line[0] != "rejected"]
+    assert sorted(n for _, _, n in events) == [n for n in range(60000) if n % 1000 != 999]
+    assert len({(shard, k) for shard, k, _ in events}) == 37
+    by_shard = [[n for each, _, n in events if each == shard] for shard in range(4)]
+    assert all(numbers == sorted(numbers) for numbers in by_shard)
+    assert weir.rows("SELECT events FROM weir.shards ORDER BY shard") == [
+        (str(len(numbers)),) for numbers in by_shard]
