@@ -1,8 +1,10 @@
-/* CALL and DO: the agent that has the procedure's relations runs it. */
+/* CALL and DO: the partition that has the procedure's relations, or their shard, runs it. */
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/placement.h"
 #include "agent/gateway/transactions/requests.h"
 #include "agent/procedures/dataflows.h"
+#include "base/sharding.h"
+#include "sql/procedure/confine.h"
 
 #define MAX_NOTICES 1000
 
@@ -25,12 +27,18 @@ static placement place_call(request *asked, const invocation *call, const routin
 {
     plan reads = {0};
     const relation *target = NULL;
+    const catalog *relations = planned->relations;
+    uint32_t shard = 0;
+    if (routine_shard(planned) && !routine_find_shard(planned, call->memory, &shard, &asked->err))
+        return PLACED_FAILED;
     VECTOR_EACH (use, planned->uses) {
-        ARENA_PUSH(call->memory, reads.inputs, (plan_input){use->subject, .mode = INPUT_ROWS});
+        const relation *subject =
+            confine_relation(relations, catalog_whole(relations, use->subject), shard);
+        ARENA_PUSH(call->memory, reads.inputs, (plan_input){subject, .mode = INPUT_ROWS});
         if (use->is_written && target &&
             !transaction_place(asked, &reads, target, &(const char *){NULL}))
             return PLACED_FAILED;
-        target = use->is_written ? use->subject : target;
+        target = use->is_written ? subject : target;
     }
     return place_plan(asked, call, &reads, target);
 }

@@ -9,9 +9,7 @@
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/session/setting_table.h"
 #include "agent/gateway/transactions/requests.h"
-#include "agent/runtime/query.h"
 #include "agent/runtime/timeline.h"
-#include "agent/runtime/writes.h"
 #include "sql/parse/ast_session.h"
 
 #define BROKER_CONNECT_US (2 * SECOND_US)
@@ -73,65 +71,6 @@ static bool run_ddl(request *asked, const invocation *call)
     channel_call(asked->door->broker, buffer_slice(&question),
                  (call_timeouts){BROKER_CONNECT_US, 0}, on_ddl_reply, asked);
     buffer_free(&question);
-    return true;
-}
-
-/* As `SELECT expression::timestamptz`, so that it may use parameters and now(). */
-static bool evaluate_time(request *asked, const invocation *call, ast_expr *expression, value *time)
-{
-    ast_expr cast = {.kind = AST_CAST,
-                     .position = expression->position,
-                     .type = TYPE(TYPE_TIMESTAMPTZ),
-                     .args = {&expression, 1, 1}};
-    ast_select select = {.targets = {&(ast_target){.value = &cast}, 1, 1}};
-    partition *home = asked->door->home;
-    const plan *source = plan_query(&(statement){.kind = STATEMENT_SELECT, .select = &select},
-                                    home->catalog, call->given, call->memory, &asked->err);
-    if (source && source->inputs.count > 0)
-        return error_set(&asked->err, SQLSTATE_UNSUPPORTED, "this time cannot read a relation");
-    query *running = source ? query_new(home, asked->door->cluster, source, &asked->err) : NULL;
-    const batch *rows;
-    const bool ok = running && query_next(running, &rows, &asked->err) == QUERY_READY;
-    if (ok)
-        *time = column_get(&rows->columns[0], 0);
-    query_destroy(&running);
-    return ok;
-}
-
-static bool run_advance(request *asked, const invocation *call)
-{
-    partition *home = asked->door->home;
-    error *err = &asked->err;
-    const identifier name = call->tree->advance.stream;
-    const relation *stream = catalog_require(home->catalog, name.name, err);
-    if (stream && !access_check(asked, stream, RIGHT_WRITE))
-        return false;
-    const bool fits =
-        stream && (stream->watermark_column ||
-                   (!call->tree->advance.to && stream->kind == RELATION_STREAM && !stream->query));
-    if (stream && !fits)
-        error_fill(err, SQLSTATE_WRONG_KIND, "%s has no WATERMARK clause%s", stream->name,
-                   stream->query ? ": a view follows the watermark of its input" : "");
-    if (!fits) {
-        err->position = name.position;
-        return false;
-    }
-    if (!partition_owns(home, stream))
-        return request_forward(asked, stream->partition, NULL);
-
-    topic *target = partition_topic(home, stream->id);
-    value to = {0};
-    if (!call->tree->advance.to) {
-        if (!write_close_windows(home, target, call->memory, err))
-            return false;
-    } else if (!evaluate_time(asked, call, call->tree->advance.to, &to)) {
-        return false;
-    } else if (to.is_null) {
-        return error_set(err, SQLSTATE_BAD_PARAMETER, "a watermark cannot be NULL");
-    } else {
-        write_watermark(home, target, to.as_int);
-    }
-    answer_count(asked, 0);
     return true;
 }
 

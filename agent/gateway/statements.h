@@ -24,6 +24,8 @@ bool run_explain_stages(request *asked, invocation call, const relation *subject
 bool run_write(request *asked, invocation call);
 bool run_call(request *asked, invocation call);
 
+/* ADVANCE WATERMARK and CLOSE WINDOWS, which leave the arena to the caller. */
+bool run_advance(request *asked, const invocation *call);
 /* For run_write(), once it has a plan whose target is sharded. */
 bool run_sharded_write(request *asked, invocation call, const write_plan *how);
 

@@ -1,6 +1,7 @@
 /* Fits a partition's triggers to its catalog. */
 #include "agent/procedures/state.h"
 #include "agent/runtime/feedback.h"
+#include "base/sharding.h"
 
 dataflows *dataflows_new(partition *home)
 {
@@ -48,6 +49,16 @@ static void add_trigger(dataflows *self, graph_node node)
     error_fill(&added->obstacle, SQLSTATE_UNAVAILABLE, "it is starting");
     inbox_redefine(&added->waiting, added->source->definition);
     ARENA_PUSH(self->memory, self->triggers, added);
+}
+
+static void add_node(dataflows *self, graph_node node)
+{
+    const relation *whole = node.definition;
+    add_trigger(self, node);
+    for (uint32_t at = 0; relation_is_sharded(whole) && at < whole->sharding.count; at++) {
+        node.definition = catalog_shard(library_catalog(self->routines), whole, at);
+        add_trigger(self, node);
+    }
 }
 
 /* The broker lets no such catalog through, but one from another release might be. */
@@ -112,7 +123,7 @@ static void add_as_successor(const dataflows *self, trigger *subject)
 void dataflows_wire(dataflows *self)
 {
     partition *home = self->home;
-    self->routines = library_new(home->catalog);
+    self->routines = library_new_for(home->catalog, home->name);
     self->memory = arena_new();
     self->running.data = self->data = store_new(home);
     trigger_graph graph;
@@ -123,12 +134,14 @@ void dataflows_wire(dataflows *self)
         return;
     }
     VECTOR_EACH (node, graph.nodes)
-        add_trigger(self, *node);
+        add_node(self, *node);
     VECTOR_EACH (each, self->triggers)
         add_as_successor(self, *each);
-    VECTOR_EACH (each, home->views)
-        (*each)->keeps_rejected =
-            !graph.follows_rejected[catalog_place(home->catalog, (*each)->id)];
+    VECTOR_EACH (each, home->views) {
+        const relation *whole =
+            catalog_whole(home->catalog, catalog_find_id(home->catalog, (*each)->id));
+        (*each)->keeps_rejected = !graph.follows_rejected[catalog_place(home->catalog, whole->id)];
+    }
     find_watchers(self);
     VECTOR_EACH (each, home->topics)
         (*each)->is_followed = is_followed(self, *each);

@@ -2,6 +2,7 @@
 
 #include "agent/procedures/reading.h"
 #include "agent/procedures/window.h"
+#include "sql/procedure/confine.h"
 
 arena *interpreter_enter(interpreter *self)
 {
@@ -187,6 +188,8 @@ bool execute_sql(interpreter *self, routine *owner, routine_sql *sql, uint64_t e
             return false;
         bound = bind_once(self, sql, memory);
     }
+    if (sql->guards.count > 0 && !confine_check_guards(sql, memory, self->err))
+        return false;
     outcome->count = 0;
     if (!reading_run(self->data, bound, sql->write ? UINT64_MAX : enough, memory, &outcome->rows,
                      self->err))

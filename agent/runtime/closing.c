@@ -4,6 +4,7 @@
 #include "agent/operators/window_grid.h"
 #include "agent/procedures/trigger.h"
 #include "agent/runtime/notes.h"
+#include "base/sharding.h"
 #include "sql/plan/special/stream_operators.h"
 
 /* The watermark that a node's output must reach, given that of its input. The input's latest
@@ -42,13 +43,16 @@ typedef struct {
 
 /* The least watermark at which every view's windows that hold the stream's events are closed.
  * Inputs have lower ids than their views, so one pass plans each view once. */
-static int64_t closing_watermark(const partition *self, const topic *source, arena *memory)
+static int64_t closing_watermark(const partition *self, const topic *source,
+                                 int64_t newest_event_us, arena *memory)
 {
-    if (source->newest_event_us == TIME_MIN)
+    if (newest_event_us == TIME_MIN)
         return WATERMARK_NONE;
-    int64_t furthest_us = source->newest_event_us + 1;
+    int64_t furthest_us = newest_event_us + (newest_event_us < TIME_MAX);
     VECTOR(needed_watermark) reached = {0};
-    ARENA_PUSH(memory, reached, (needed_watermark){source->definition->id, furthest_us});
+    ARENA_PUSH(
+        memory, reached,
+        (needed_watermark){catalog_whole(self->catalog, source->definition)->id, furthest_us});
     VECTOR_EACH (each, self->catalog->relations) {
         int64_t input_us = WATERMARK_NONE;
         VECTOR_EACH (input, reached)
@@ -120,13 +124,14 @@ static bool find_holders(const partition *self, const topic *source, view_list *
     return true;
 }
 
-bool write_close_windows(partition *self, topic *source, arena *memory, error *err)
+bool write_close_windows(partition *self, topic *source, int64_t newest_event_us, arena *memory,
+                         error *err)
 {
     view_list holders = {0};
     if (!find_holders(self, source, &holders, memory, err))
         return false;
     if (source->definition->watermark_column)
-        write_watermark(self, source, closing_watermark(self, source, memory));
+        write_watermark(self, source, closing_watermark(self, source, newest_event_us, memory));
     VECTOR_EACH (each, holders) {
         commit_begin(self, 0);
         note_close_windows(self, *each);

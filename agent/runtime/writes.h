@@ -74,5 +74,6 @@ void write_contents(partition *self, topic *target, const batch *rows, arena *me
 void write_watermark(partition *self, topic *target, int64_t watermark_us);
 /* Closes the windows that hold the stream's events: by its watermark, if it has one, and in this
  * partition's views also those that go by slack, count or arrival. Fails, and does nothing, if such
- * a view has yet to take some of the events. */
-bool write_close_windows(partition *self, topic *source, arena *memory, error *err);
+ * a view has yet to take some of the events. The newest event is that of any shard, or TIME_MIN. */
+bool write_close_windows(partition *self, topic *source, int64_t newest_event_us, arena *memory,
+                         error *err);

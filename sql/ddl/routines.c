@@ -1,5 +1,6 @@
 /* CREATE and DROP of procedures, triggers and dataflows, and the check that no statement breaks
  * one. A routine names what it uses, so whatever would break it is found by planning it again. */
+#include "base/sharding.h"
 #include "sql/ddl/change.h"
 #include "sql/procedure/graph.h"
 
@@ -60,7 +61,7 @@ static bool check_owner(library *routines, const relation *window, error *err)
     const relation *owner = NULL;
     VECTOR_EACH (each, library_catalog(routines)->relations) {
         if (!relation_is_routine(*each) || (*each)->kind == RELATION_DATAFLOW ||
-            relation_reads(*each, window->id))
+            relation_is_hidden(*each) || relation_reads(*each, window->id))
             continue;
         const routine *user = library_plan(routines, *each, &(error){0});
         for (size_t at = 0; user && at < user->uses.count; at++) {
@@ -85,7 +86,7 @@ static bool check_all(change *self, library *routines, const relation **broken)
     VECTOR_EACH (each, relations->relations) {
         *broken = *each;
         if (((*each)->kind == RELATION_PROCEDURE || (*each)->kind == RELATION_TRIGGER) &&
-            !can_run(routines, *each, self->err) &&
+            !relation_is_hidden(*each) && !can_run(routines, *each, self->err) &&
             (is_the_new_one(self, *each) || ran_before(self, *each)))
             return false;
     }
@@ -116,6 +117,12 @@ static bool has_routines(const catalog *relations)
     return false;
 }
 
+static void remove_routine(change *self, uint64_t id)
+{
+    shards_remove(self, id);
+    catalog_remove(self->next, id);
+}
+
 bool routines_check(change *self)
 {
     bool ok = true, is_settled = !has_routines(self->next);
@@ -126,7 +133,7 @@ bool routines_check(change *self)
         if (!is_settled && broken && self->ddl->cascade) {
             change_note(self, "drop cascades to %s \"%s\"", relation_kind_name(broken->kind),
                         broken->name);
-            catalog_remove(self->next, broken->id);
+            remove_routine(self, broken->id);
         } else if (!is_settled) {
             ok = broken && refuse_for(self, broken);
         }
@@ -148,6 +155,10 @@ static bool place_trigger(change *self, relation *made, const routine *action, c
         made->partition = arena_strdup(made->memory, action->partition ? action->partition
                                                      : old             ? old->partition
                                                                        : action->source->partition);
+    const sharding *split = &action->source->sharding;
+    made->sharding =
+        (sharding){.count = split->count,
+                   .agent = split->agent ? arena_strdup(made->memory, split->agent) : NULL};
     made->since_now = old ? old->since_now : !syntax->since_start;
     made->is_for_each_batch = syntax->unit == EACH_BATCH;
     if (old &&
@@ -163,7 +174,7 @@ static bool check_count(change *self)
 {
     size_t count = 0;
     VECTOR_EACH (each, self->next->relations)
-        count += (*each)->kind == RELATION_TRIGGER;
+        count += (*each)->kind == RELATION_TRIGGER && !relation_is_hidden(*each);
     return count < MAX_TRIGGERS ||
            change_fail(self, self->ddl->name, SQLSTATE_LIMIT,
                        "a cluster can have at most %d triggers", MAX_TRIGGERS);
@@ -185,6 +196,22 @@ static bool define_trigger(change *self, relation *made, const relation *old)
     library_destroy(&routines);
     catalog_destroy(&trial);
     return ok;
+}
+
+/* A part of a trigger follows one shard of its source: there, unless its tables are unsharded. */
+static void aim_parts(change *self, const relation *trigger)
+{
+    const relation *source = catalog_find_id(self->next, trigger->inputs.items[0]->id);
+    const bool gathers = strcmp(trigger->partition, source->partition) != 0;
+    for (uint32_t at = 0; at < trigger->sharding.count; at++) {
+        const relation *followed = catalog_shard(self->next, source, at);
+        relation *part = relation_copy_alone(catalog_shard(self->next, trigger, at));
+        ARENA_PUSH(part->memory, part->inputs, relation_copy_alone(followed));
+        ARENA_PUSH(part->memory, part->source_ids, followed->id);
+        if (gathers)
+            part->partition = arena_strdup(part->memory, trigger->partition);
+        change_put(self, part);
+    }
 }
 
 bool create_routine(change *self)
@@ -214,6 +241,8 @@ bool create_routine(change *self)
         return false;
     }
     change_put(self, made);
+    if (relation_is_sharded(made))
+        aim_parts(self, made);
     return true;
 }
 
@@ -229,7 +258,7 @@ bool drop_routines(change *self)
                         name->name);
             continue;
         }
-        catalog_remove(self->next, found->id);
+        remove_routine(self, found->id);
         self->changed = true;
     }
     return true;

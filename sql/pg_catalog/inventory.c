@@ -259,7 +259,7 @@ const pg_proc *inventory_proc(inventory *self, int64_t oid)
 
 const pg_class *inventory_trigger_source(const inventory *self, const relation *definition)
 {
-    return definition->kind == RELATION_TRIGGER
+    return definition->kind == RELATION_TRIGGER && !relation_is_hidden(definition)
                ? inventory_class(self, inventory_oid_of(definition->inputs.items[0]))
                : NULL;
 }
@@ -270,8 +270,10 @@ const relation *inventory_trigger(const inventory *self, int64_t oid)
         oid < FIRST_RELATION_OID
             ? NULL
             : catalog_find_id(self->relations, (uint64_t)(oid - FIRST_RELATION_OID) / 2);
-    return found && found->kind == RELATION_TRIGGER && inventory_oid_of(found) == oid ? found
-                                                                                      : NULL;
+    return found && found->kind == RELATION_TRIGGER && !relation_is_hidden(found) &&
+                   inventory_oid_of(found) == oid
+               ? found
+               : NULL;
 }
 
 uint32_t class_table_oid(const pg_class *self)

@@ -132,5 +132,8 @@ bool compile_call(compiler *self, const ast_step *syntax, step_list *list)
         return compiler_fail(self, name.position, SQLSTATE_WRONG_KIND,
                              "procedure %s has RETURNS TABLE, so only a client can call it",
                              name.name);
-    return compile_arguments(self, syntax, made);
+    if (!compile_arguments(self, syntax, made))
+        return false;
+    route_by_call(self, made);
+    return true;
 }

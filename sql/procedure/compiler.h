@@ -111,6 +111,14 @@ bool use_plan(compiler *self, const plan *rows, int position);
 /* Plans a procedure or a window's trigger that this routine runs, and takes on what that uses. */
 routine *use_routine(compiler *self, const relation *definition, int position);
 
+/* routes.c */
+
+/* Each takes the routine's route from there, if it has none yet. */
+void route_by_sql(compiler *self, const routine_sql *sql);
+void route_by_call(compiler *self, const step *call);
+/* Fails if a trigger's events are in other shards than the rows that it uses. */
+bool route_check_trigger(compiler *self);
+
 /* steps.c */
 
 step *step_add(compiler *self, step_list *list, step_kind kind, const ast_step *syntax);

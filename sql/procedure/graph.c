@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "base/sharding.h"
+
 #define SQLSTATE_CYCLE "42P17"
 
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
 
 static size_t place_of(const building *self, const relation *entry)
 {
+    entry = catalog_whole(self->relations, entry);
     return catalog_place(self->relations, entry->timeline_of ? entry->timeline_of : entry->id);
 }
 
@@ -148,6 +151,11 @@ static bool check_pair(const building *self, const vertex *from, vertex *to)
 {
     const relation *first = from->node.definition, *second = to->node.definition;
     const relation *source = source_of(self, to);
+    if (relation_is_sharded(second) && strcmp(second->partition, source->partition) != 0)
+        return error_set(self->err, SQLSTATE_UNSUPPORTED,
+                         "trigger %s gathers the shards of \"%s\" on one agent, and cannot be part "
+                         "of a TRANSACTION; put it on a stream view of that without shards",
+                         second->name, source->name);
     if (strcmp(first->partition, second->partition) != 0)
         return error_set(
             self->err, SQLSTATE_UNSUPPORTED,
@@ -306,7 +314,8 @@ bool trigger_graph_build(library *routines, arena *memory, trigger_graph *graph,
     *graph = (trigger_graph){0};
     *culprit = NULL;
     VECTOR_EACH (each, relations->relations)
-        if ((*each)->kind == RELATION_TRIGGER && !relation_is_window((*each)->inputs.items[0]))
+        if ((*each)->kind == RELATION_TRIGGER && !relation_is_hidden(*each) &&
+            !relation_is_window((*each)->inputs.items[0]))
             add_vertex(&self, *each);
     if (!check_acyclic(&self))
         return false;

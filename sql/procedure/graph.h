@@ -1,6 +1,6 @@
 /* The graph that a catalog's triggers form: one leads to another if what it writes reaches the
  * other's source, at once or through views. A window's triggers are part of what writes the window,
- * and are not in it. */
+ * and are not in it. One that runs in shards is in it once, as its whole. */
 #pragma once
 
 #include "sql/procedure/library.h"

@@ -170,7 +170,8 @@ bool compile_trigger(compiler *self)
     if (!find_source(self))
         return false;
     declare_event(self);
-    if (!compile_action(self))
+    made->end_of_event_variables = (uint32_t)made->values.count;
+    if (!compile_action(self) || !route_check_trigger(self))
         return false;
     if (made->batch_of && made->batch_of->id != made->source->id)
         return compiler_fail(self, made->syntax->body->position, SQLSTATE_UNSUPPORTED,

@@ -1,5 +1,6 @@
 #include "sql/procedure/library.h"
 
+#include "base/sharding.h"
 #include "sql/plan/expand.h"
 #include "sql/procedure/compiler.h"
 
@@ -16,6 +17,7 @@ struct library {
     catalog *relations;
     arena *memory;
     entry *entries; /* one for each of the catalog's */
+    uint32_t shard;
     uint32_t depth; /* how many are being planned */
 };
 
@@ -25,6 +27,15 @@ library *library_new(const catalog *relations)
     self->relations = catalog_copy(relations);
     self->memory = arena_new();
     self->entries = arena_zeroed(self->memory, relations->relations.count * sizeof(entry));
+    return self;
+}
+
+library *library_new_for(const catalog *relations, const char *partition_name)
+{
+    library *self = library_new(relations);
+    VECTOR_EACH (each, relations->relations)
+        if (relation_is_shard(*each) && strcmp((*each)->partition, partition_name) == 0)
+            self->shard = (*each)->sharding.number;
     return self;
 }
 
@@ -81,7 +92,8 @@ bool routine_writes(const routine *self)
 const relation_use *routine_use_of(const routine *self, uint64_t relation_id)
 {
     for (size_t at = 0; self && at < self->uses.count; at++)
-        if (self->uses.items[at].subject->id == relation_id)
+        if (self->uses.items[at].subject->id == relation_id ||
+            self->uses.items[at].subject->sharding.whole_id == relation_id)
             return &self->uses.items[at];
     return NULL;
 }
@@ -97,7 +109,10 @@ static compiler compiler_new(library *routines, const ast_routine *syntax, arena
                              error *err)
 {
     routine *made = ARENA_NEW(memory, routine);
-    *made = (routine){.syntax = syntax, .memory = memory, .relations = routines->relations};
+    *made = (routine){.syntax = syntax,
+                      .memory = memory,
+                      .relations = routines->relations,
+                      .shard = routines->shard};
     arena_on_release(memory, free_texts, made);
     return (compiler){.routines = routines, .made = made, .memory = memory, .err = err};
 }

@@ -5,8 +5,10 @@
 
 typedef struct library library;
 
-/* Keeps a copy of the catalog. */
+/* Keeps a copy of the catalog. Its routines use the first shard of each sharded relation. */
 library *library_new(const catalog *relations);
+/* The same with the shards that a partition has, if any. */
+library *library_new_for(const catalog *relations, const char *partition_name);
 void library_destroy(library **self);
 const catalog *library_catalog(const library *self);
 

@@ -20,6 +20,12 @@ typedef struct {
     uint32_t variable;
 } variable_use;
 
+/* The statement looks for rows with that shard key, which must be the shard's. See confine.h. */
+typedef struct {
+    const relation *shard;
+    expr_list key;
+} shard_guard;
+
 /* A query, a write, or some expressions as a query without FROM. */
 typedef struct {
     const statement *tree;
@@ -30,6 +36,7 @@ typedef struct {
     const write_plan *write; /* or NULL */
     /* The plan has a variable's value built in, as for LIMIT n. See routine_plan_again(). */
     bool is_planned_each_time;
+    VECTOR(shard_guard) guards;
 
     const schema *gives; /* NULL for a write without RETURNING */
     expr_list values;    /* over a row of that, in the types of where they go */
@@ -100,6 +107,7 @@ struct routine {
     arena *memory;
     const catalog *relations;
     uint64_t user_id; /* of a client's CALL or DO; a stored routine has all rights */
+    uint32_t shard;   /* that it uses of each sharded relation */
 
     VECTOR(variable) variables;
     VECTOR(sql_type) types;
@@ -117,9 +125,12 @@ struct routine {
      * then NEW and OLD with `event_fields`. For a slide they are window_start and window_end. */
     const relation *source;
     schema event_fields;
-    uint32_t first_event_variable;
+    uint32_t first_event_variable, end_of_event_variables;
 
     VECTOR(relation_use) uses;
+    /* The shard key that says where it runs, with column i for variable i; empty if its arguments,
+     * or its event, do not give one. */
+    expr_list route;
     const relation *batch_of; /* the stream that it reads as a batch, or NULL */
     const char *partition;    /* that has all it uses; NULL if it uses nothing */
     bool needs_snapshot;      /* it uses a history or retained events, which a commit cannot read */
@@ -133,8 +144,14 @@ static inline value *routine_fixed(const routine *self, uint32_t which)
 }
 
 bool routine_writes(const routine *self);
-/* NULL if it does not use that relation, or is NULL itself as it could not be planned. */
+/* NULL if it does not use that relation or a shard of it, or is NULL itself as it could not be
+ * planned. */
 const relation_use *routine_use_of(const routine *self, uint64_t relation_id);
+
+/* One of the shards that it uses, or NULL if it uses unsharded relations or none. */
+const relation *routine_shard(const routine *self);
+/* For a client's CALL or DO that uses shards: the number of the one that it is to run in. */
+bool routine_find_shard(const routine *call, arena *memory, uint32_t *number, error *err);
 
 /* A copy of the statement, planned for the values that the variables have now. */
 routine_sql *routine_plan_again(const routine *self, const routine_sql *sql, int64_t now_us,

@@ -1,5 +1,6 @@
 /* The SQL in a routine: queries, writes and expressions. */
 #include "sql/procedure/compiler.h"
+#include "sql/procedure/confine.h"
 
 typedef struct {
     compiler *compiling;
@@ -58,7 +59,9 @@ routine_sql *routine_plan_again(const routine *self, const routine_sql *sql, int
     routine_sql *again = arena_copy(memory, sql, sizeof *sql);
     const variable_names names = {find_as_before, again};
     again->binding = NULL;
-    return plan_statement(again, self->relations, variables_of(self, &names, now_us), memory, err)
+    return plan_statement(again, self->relations, variables_of(self, &names, now_us), memory,
+                          err) &&
+                   confine_sql(again, self->relations, self->shard, memory, err)
                ? again
                : NULL;
 }
@@ -177,6 +180,9 @@ routine_sql *compile_sql(compiler *self, const statement *tree, schema wanted, i
     if (sql->rows->continuous)
         return compiler_fail(self, position, SQLSTATE_UNSUPPORTED,
                              "a transaction needs queries that end, and this one does not");
+    if (!confine_sql(sql, self->made->relations, self->made->shard, self->memory, self->err))
+        return compiler_failed_at(self, position);
+    route_by_sql(self, sql);
     const bool ok = use_plan(self, sql->rows, position) &&
                     (!sql->write || use_write(self, sql, position)) &&
                     (!sql->gives || convert_values(self, sql, wanted, position));

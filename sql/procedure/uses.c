@@ -1,5 +1,28 @@
-/* What a routine reads and writes, which must all be on one agent. */
+/* What a routine reads and writes, which must all be on one agent, or sharded alike. */
+#include "base/sharding.h"
 #include "sql/procedure/compiler.h"
+#include "sql/procedure/confine.h"
+
+static const char *describe_shards(const compiler *self, const relation *subject)
+{
+    const sharding *split = &subject->sharding;
+    return relation_is_window(subject) ? "is a window, which has no shards"
+           : split->count == 0
+               ? "has no shards"
+               : arena_printf(self->memory, "has %u shards%s%s", split->count,
+                              split->agent ? " on " : "", split->agent ? split->agent : "");
+}
+
+static bool refuse_unlike(compiler *self, const relation *first, const relation *second,
+                          int position)
+{
+    return compiler_fail(self, position, SQLSTATE_UNSUPPORTED,
+                         "a transaction stays in one shard, so all that it uses must be sharded "
+                         "alike, but \"%s\" %s and \"%s\" %s; shard them alike, or insert into a "
+                         "stream and let a trigger on that stream do the rest",
+                         first->name, describe_shards(self, first), second->name,
+                         describe_shards(self, second));
+}
 
 static bool settle_agent(compiler *self, const relation *subject, int position)
 {
@@ -13,6 +36,8 @@ static bool settle_agent(compiler *self, const relation *subject, int position)
         made->partition = subject->partition;
     if (strcmp(made->partition, subject->partition) == 0)
         return true;
+    if (relation_is_shard(subject) || routine_shard(made))
+        return refuse_unlike(self, made->uses.items[0].subject, subject, position);
     return compiler_fail(self, position, SQLSTATE_UNSUPPORTED,
                          "a transaction stays on one agent, but \"%s\" is on %s and \"%s\" is on "
                          "%s; create both WITH (agent = '%s'), or insert into a stream here and "
@@ -40,6 +65,7 @@ bool use_relation(compiler *self, const relation *subject, bool is_written, int 
 {
     if (subject->timeline_of)
         subject = catalog_find_id(self->made->relations, subject->timeline_of);
+    subject = confine_relation(self->made->relations, subject, self->made->shard);
     return add_use(self, (relation_use){subject, is_written, true}, position);
 }
 

@@ -3,6 +3,7 @@
 #include "agent/procedures/dataflows.h"
 #include "agent/procedures/trigger.h"
 #include "agent/runtime/memory_guard.h"
+#include "base/sharding.h"
 
 static map_writer begin_row(buffer *out, const catalog *relations, const relation *definition,
                             const relation *dataflow)
@@ -13,6 +14,8 @@ static map_writer begin_row(buffer *out, const catalog *relations, const relatio
                 catalog_find_id(relations, definition->inputs.items[0]->id)->name);
     pack_string(map_key(&row, "dataflow"), dataflow ? dataflow->name : NULL);
     pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
+    if (relation_is_shard(definition))
+        pack_uint(map_key(&row, "shard"), definition->sharding.number);
     return row;
 }
 
@@ -75,7 +78,8 @@ static void pack_absent(buffer *out, const catalog *relations, const relation *d
 
 static bool is_trigger_of(const relation *definition, const char *agent)
 {
-    return definition->kind == RELATION_TRIGGER && strcmp(definition->partition, agent) == 0;
+    return definition->kind == RELATION_TRIGGER && !relation_is_sharded(definition) &&
+           strcmp(definition->partition, agent) == 0;
 }
 
 void report_pack_triggers(map_writer *report, const gateway *door, const char *agent, bool is_own)
