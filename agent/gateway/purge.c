@@ -4,7 +4,9 @@
 #include "agent/procedures/trigger.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/notes.h"
+#include "agent/runtime/retention.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/sharding.h"
 
 #define PATIENCE_US (10 * SECOND_US)
 /* Enough for a sink to report to an agent that has just started. */
@@ -23,6 +25,8 @@ typedef struct {
 
 static const relation *sink_behind(const partition *home, const topic *table, uint64_t seq)
 {
+    if (!topic_is_table(table))
+        return NULL;
     VECTOR_EACH (reader, table->dependants)
         if (reader->needed_seq < seq)
             return catalog_find_id(home->catalog, reader->view_id);
@@ -61,6 +65,18 @@ static bool check_triggers(const partition *home, const topic_head *head, error 
     return true;
 }
 
+/* Its readers must have taken the deletes, and in the end must have told its owner so. */
+static bool check_exchange(const partition *home, const purge *self, const topic *exchange,
+                           uint64_t seq, error *err)
+{
+    bool is_taken =
+        !exchange->owned || !self->awaits_sinks || retention_first_needed(home, exchange) >= seq;
+    VECTOR_EACH (input, exchange->consumers)
+        is_taken = is_taken && (*input)->position.seq >= seq;
+    return is_taken || error_set(err, SQLSTATE_UNAVAILABLE, "view %s is behind (see weir.views)",
+                                 exchange->definition->name);
+}
+
 static bool check_reached(const partition *home, const purge *self, error *err)
 {
     if (home->catalog->version < self->catalog_version)
@@ -68,7 +84,10 @@ static bool check_reached(const partition *home, const purge *self, error *err)
                          home->name);
     VECTOR_EACH (head, self->heads) {
         const topic *table = partition_topic(home, head->topic_id);
-        if (table && !table->owned && table->head.seq < head->seq)
+        const bool is_exchange = table && relation_is_exchange(table->definition);
+        if (is_exchange && !check_exchange(home, self, table, head->seq, err))
+            return false;
+        if (table && !is_exchange && !table->owned && table->head.seq < head->seq)
             return error_set(err, SQLSTATE_UNAVAILABLE, "the copy of %s on agent %s is behind",
                              table->definition->name, home->name);
         if (!check_view(home, &self->heads, head->topic_id, err) ||
@@ -106,9 +125,14 @@ static void release_past(partition *home, const head_list *heads)
         const topic *table = partition_topic(home, head->topic_id);
         if (table && table->history)
             history_erase_expired(table->history);
-        if (table && table->owned && topic_is_table(table) && head->seq > table->first_seq &&
-            !sink_behind(home, table, head->seq))
-            note_release(home, table, MIN(head->seq, table->head.seq));
+        if (!table || !table->owned || sink_behind(home, table, head->seq))
+            continue;
+        const uint64_t unneeded_seq = topic_is_table(table) ? table->head.seq
+                                      : relation_is_exchange(table->definition)
+                                          ? retention_first_needed(home, table)
+                                          : 0;
+        if (MIN(head->seq, unneeded_seq) > table->first_seq)
+            note_release(home, table, MIN(head->seq, unneeded_seq));
     }
     commit_end(home);
 }

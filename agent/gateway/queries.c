@@ -150,11 +150,14 @@ static query *new_query(request *asked, const invocation *call, const statement 
     transaction *within = transaction_of(asked);
     if (supposed)
         return supposed_query_new(door->home, door->cluster, supposed, &asked->err);
-    if (within)
+    if (within && !transaction_scatters(asked, *source))
         return transaction_query(within, *source, tree->is_for_update, &asked->err);
     if (scatter_applies(*source)) {
         *source = plan_scatter(*source, call->memory).last;
-        return scatter_query_new(asked, *source, call->given.now_us);
+        query *gathering = scatter_query_new(asked, *source, call->given.now_us);
+        if (gathering && within)
+            query_set_time(gathering, transaction_now(within));
+        return gathering;
     }
     query *running = query_new(door->home, door->cluster, *source, &asked->err);
     if (running && scatter_is_stage(asked))

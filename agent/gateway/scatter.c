@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "agent/gateway/placement.h"
+#include "agent/gateway/transactions/requests.h"
 #include "sql/plan/shards/pins.h"
 #include "sql/plan/shards/stages.h"
 
@@ -173,6 +174,8 @@ static void open_stage(remote_stage *self, request *asked, const exchange *gathe
             pack_object(map_key(&fields, copied[at]), given);
     }
     pack_bool(map_key(&fields, "forwarded"), true);
+    if (transaction_has_branches(asked))
+        transaction_pack_branch(asked, self->shard->partition, map_key(&fields, "branch"));
     pack_uint(map_key(&fields, "stage"), gather->stage);
     pack_uint(map_key(&fields, "shard"), self->shard->sharding.number);
     pack_uint(map_key(&fields, "digest"), digest);

@@ -112,7 +112,9 @@ static bool find_holders(const partition *self, const topic *source, view_list *
         const trigger *fed = (*each)->trigger;
         if (!is_reached || !((*each)->pipeline || fed) || (*each)->has_failed)
             continue;
-        ARENA_PUSH(memory, reached, (reached_topic){(*each)->output, lagging});
+        /* Behind an exchange, the events of other shards may still be on their way. */
+        if ((*each)->output && !relation_is_exchange((*each)->output->definition))
+            ARENA_PUSH(memory, reached, (reached_topic){(*each)->output, lagging});
         if (fed ? fed->waiting.batch_column < 0 : !ignores_watermark((*each)->plan->root))
             continue;
         if (lagging)

@@ -3,6 +3,7 @@
 #include "agent/runtime/edits.h"
 #include "agent/runtime/notes.h"
 #include "agent/runtime/timeline.h"
+#include "base/sharding.h"
 
 static batch *as_deletes(const topic *table, const batch *keys, arena *memory)
 {
@@ -150,8 +151,35 @@ static bool reads_any(const relation *reader, id_list ids)
     return false;
 }
 
+static bool takes_any(const relation *reader, id_list ids)
+{
+    VECTOR_EACH (id, ids)
+        if (relation_takes(reader, *id) || reader->timeline_of == *id)
+            return true;
+    return false;
+}
+
+/* A stage's first exchange takes its inputs, and its others follow that in the catalog. */
+static bool is_later_route(const relation *entry, id_list ids)
+{
+    return relation_is_exchange(entry) && !entry->query && ids.count > 0 &&
+           ids.items[ids.count - 1] == entry->id - 1;
+}
+
 /* Inputs have lower ids than their views, so one pass finds them all. */
 id_list erasure_reach(const catalog *relations, uint64_t table_id, arena *memory)
+{
+    id_list ids = {0};
+    VECTOR_EACH (each, relations->relations)
+        if ((*each)->id == table_id || is_later_route(*each, ids) ||
+            (((*each)->kind == RELATION_CTABLE || relation_is_exchange(*each)) &&
+             takes_any(*each, ids)))
+            ARENA_PUSH(memory, ids, (*each)->id);
+    return ids;
+}
+
+/* The same by the relations that users name, and their timelines. */
+static id_list named_reach(const catalog *relations, uint64_t table_id, arena *memory)
 {
     id_list ids = {0};
     VECTOR_EACH (each, relations->relations)
@@ -198,10 +226,11 @@ const char *erasure_notice(const catalog *relations, const relation *table, bool
                            arena *memory)
 {
     buffer list = {0};
+    table = catalog_whole(relations, table);
     if (table->source_id)
         add_item(&list, "the database of source",
                  catalog_find_id(relations, table->source_id)->name);
-    const id_list reach = erasure_reach(relations, table->id, memory);
+    const id_list reach = named_reach(relations, table->id, memory);
     VECTOR_EACH (each, relations->relations) {
         const relation *other = *each;
         if (relation_reads(table, other->id) && relation_has_topic(other) && !other->timeline_of)

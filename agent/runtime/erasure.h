@@ -10,8 +10,8 @@ bool erasure_commit(partition *self, topic *table, batch_list keys, arena *memor
 
 typedef VECTOR(uint64_t) id_list;
 
-/* The CTables whose past changes may hold a table's values: itself, the CTable views that it leads
- * to, and the timelines of those. */
+/* The topics whose past changes may hold the values of a table, or of a shard: itself, the CTable
+ * views that it leads to or their shards, the timelines of those, and the exchanges on the way. */
 id_list erasure_reach(const catalog *relations, uint64_t table_id, arena *memory);
 /* Names what may keep such values and is not erased with the table, as a notice; or NULL. */
 const char *erasure_notice(const catalog *relations, const relation *table, bool has_rejected,

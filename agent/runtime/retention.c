@@ -35,6 +35,11 @@ static uint64_t first_needed(const partition *self, const topic *target, uint64_
     return first;
 }
 
+uint64_t retention_first_needed(const partition *self, const topic *target)
+{
+    return first_needed(self, target, &(uint64_t){0});
+}
+
 static bool first_wanted(partition *self, const topic *target, uint64_t *seq, error *err)
 {
     const relation *definition = target->definition;

@@ -13,3 +13,5 @@ void retention_trim_unlogged(partition *self, topic *target);
  * partition, is over its retention_bytes because another view or a sink lags, or is a
  * CTable whose trigger is too far behind. */
 bool retention_has_room(partition *self, topic *target, error *err);
+/* The first event that some view or sink has yet to take; or the head. */
+uint64_t retention_first_needed(const partition *self, const topic *target);

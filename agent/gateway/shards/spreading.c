@@ -321,7 +321,7 @@ static placement prepare(request *asked, spreading *self)
     const write_plan *how = self->how;
     const catalog *relations = asked->door->home->catalog;
     const client_transaction *within = client_transaction_joined(asked);
-    if ((within && !client_transaction_may_spread(within, how->target, &asked->err)) ||
+    if ((within && !client_transaction_may_spread(within, &asked->err)) ||
         (how->returning && self->call.wants_cursor && !cursor_check_room(asked)))
         return PLACED_FAILED;
     for (; self->shard_count < how->target->sharding.count; self->shard_count++)

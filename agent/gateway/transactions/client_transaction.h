@@ -110,9 +110,8 @@ void branches_renew(client_transaction *self);
 
 /* The request's, unless the request stands apart from it. */
 client_transaction *client_transaction_joined(const request *asked);
-/* Whether it can have branches write the shards of that relation. */
-bool client_transaction_may_spread(const client_transaction *self, const relation *whole,
-                                   error *err);
+/* Whether it can have branches write shards. */
+bool client_transaction_may_spread(const client_transaction *self, error *err);
 /* The statement that is running writes that relation, which is no whole. */
 bool client_transaction_note_write(client_transaction *self, const relation *target, error *err);
 

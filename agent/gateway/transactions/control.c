@@ -1,6 +1,7 @@
 /* BEGIN, COMMIT, ROLLBACK, SET TRANSACTION and the savepoint statements. */
 #include "agent/gateway/transactions/joint_commit.h"
 #include "agent/gateway/transactions/requests.h"
+#include "base/sharding.h"
 
 #define MAX_SAVEPOINTS 65536
 #define SQLSTATE_WARNING "01000"
@@ -63,13 +64,25 @@ static bool set_modes(request *asked, transaction_state *state, transaction_mode
     return true;
 }
 
+/* A transaction reaches shards through its branches, which could not see its writes here. */
+static bool check_has_no_shards(request *asked)
+{
+    const partition *home = asked->door->home;
+    VECTOR_EACH (each, home->topics)
+        if ((*each)->owned && relation_is_shard((*each)->definition))
+            return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
+                             "a transaction begins at an agent's own port, and this is %s",
+                             home->name);
+    return true;
+}
+
 static bool run_begin(request *asked, const ast_transaction *control)
 {
     static const warning already_open = {SQLSTATE_ACTIVE_TRANSACTION,
                                          "there is already a transaction in progress"};
     client_transaction *self = client_transaction_open(asked);
     if (!self || self->state.has_expired) {
-        self = client_transaction_for(asked);
+        self = check_has_no_shards(asked) ? client_transaction_for(asked) : NULL;
         if (self)
             client_transaction_begin(self, control->modes);
         return self && succeed(asked, no_warning);

@@ -37,6 +37,9 @@ bool transaction_place(request *asked, const plan *source, const relation *targe
  * which is NULL for several. If not, an implicit transaction commits them first. */
 statement_entry transaction_enter_plan(request *asked, const invocation *call, const plan *source,
                                        const char *partition_name);
+/* Whether a query of a transaction is to run its stages in the branches of the shards that it
+ * reads. */
+bool transaction_scatters(const request *asked, const plan *source);
 /* What the request reads and writes through on this agent; NULL if it stands alone. */
 transaction *transaction_of(const request *asked);
 /* Whether the request needs a `branch` field if it is forwarded; and its value for that agent. */

@@ -1,5 +1,6 @@
 /* What it means for each kind of statement to be in a transaction, and on which agent it runs. */
 #include "agent/gateway/handlers.h"
+#include "agent/gateway/scatter.h"
 #include "agent/gateway/transactions/client_transaction.h"
 #include "agent/gateway/transactions/requests.h"
 #include "base/sharding.h"
@@ -161,17 +162,11 @@ statement_entry transaction_enter_statement(request *asked, invocation *call)
     return ENTRY_GRANTED;
 }
 
-bool client_transaction_may_spread(const client_transaction *self, const relation *whole,
-                                   error *err)
+bool client_transaction_may_spread(const client_transaction *self, error *err)
 {
-    const partition *home = self->door->home;
-    bool is_refused = client_transaction_is_branch(self);
-    for (uint32_t at = 0; at < whole->sharding.count; at++)
-        is_refused = is_refused || partition_owns(home, catalog_shard(home->catalog, whole, at));
-    return is_refused ? error_set(err, SQLSTATE_PROTOCOL,
-                                  "a transaction that writes %s must begin at an agent's own port",
-                                  whole->name)
-                      : check_writable(&self->state, err);
+    return client_transaction_is_branch(self)
+               ? error_set(err, SQLSTATE_PROTOCOL, "a branch writes only its own shard")
+               : check_writable(&self->state, err);
 }
 
 static const char *describe_writer(const writer_entry *writer, arena *memory)
@@ -261,11 +256,18 @@ static bool check_for_update(request *asked, const invocation *call, const plan 
 {
     VECTOR_EACH (input, source->inputs)
         if (call->tree->is_for_update && relation_is_sharded(input->relation))
-            return error_set(&asked->err, SQLSTATE_UNSUPPORTED,
-                             "FOR UPDATE holds within one shard, and this reads all those of %s; "
-                             "give its shard key",
-                             input->relation->name);
+            return error_set(
+                &asked->err, SQLSTATE_UNSUPPORTED,
+                "FOR UPDATE cannot hold for all the shards of %s where they are joined to a "
+                "history or to what the transaction has written; give the shard key",
+                input->relation->name);
     return true;
+}
+
+bool transaction_scatters(const request *asked, const plan *source)
+{
+    return transaction_has_branches(asked) && scatter_applies(source) &&
+           !writer_read_by(&asked->transaction->state, source);
 }
 
 statement_entry transaction_enter_plan(request *asked, const invocation *call, const plan *source,
@@ -273,6 +275,11 @@ statement_entry transaction_enter_plan(request *asked, const invocation *call, c
 {
     const client_transaction *self = client_transaction_joined(asked);
     if (!self || client_transaction_is_branch(self))
+        return ENTRY_GRANTED;
+    const bool is_query =
+        call->tree->kind == STATEMENT_SELECT || call->tree->kind == STATEMENT_EXPLAIN;
+    if (is_query && transaction_scatters(asked, source) &&
+        strcmp(partition_name, asked->door->home->name) == 0)
         return ENTRY_GRANTED;
     if (!check_for_update(asked, call, source))
         return ENTRY_REFUSED;

@@ -1,5 +1,6 @@
 #include "sql/plan/history/suppose.h"
 
+#include "base/sharding.h"
 #include "sql/plan/planning.h"
 
 /* Each is worked out on its own, with all the writes. */
@@ -54,6 +55,8 @@ static bool refuse_view(supposing *self, const relation *view, const char *reaso
 
 static bool check_view(supposing *self, const relation *view, const relation *read)
 {
+    if (relation_is_sharded(view))
+        return refuse_view(self, view, "its rows are in shards; write its query out");
     VECTOR_EACH (input, view->inputs)
         if ((*input)->kind == RELATION_STREAM)
             return refuse_view(self, view,
@@ -117,6 +120,11 @@ static bool add_write(supposing *self, situation_plan *within, const statement *
                       "SUPPOSE changes CTables, and \"%s\" is a stream; add events to a query with "
                       "retained(%s) and UNION ALL",
                       how->target->name, how->target->name);
+    if (relation_is_sharded(how->target))
+        return refuse(base, write->write->target.position, SQLSTATE_UNSUPPORTED,
+                      "SUPPOSE keeps its changes in one place, and \"%s\" is sharded; select what "
+                      "it would hold with WITH and UNION ALL",
+                      how->target->name);
     VECTOR_EACH (input, how->rows->inputs)
         if (!names_system_time(input) && !follow_writes(self, within, input->relation))
             return false;
