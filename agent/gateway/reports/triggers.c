@@ -14,8 +14,6 @@ static map_writer begin_row(buffer *out, const catalog *relations, const relatio
                 catalog_find_id(relations, definition->inputs.items[0]->id)->name);
     pack_string(map_key(&row, "dataflow"), dataflow ? dataflow->name : NULL);
     pack_string(map_key(&row, "agent"), catalog_agent_of(relations, definition));
-    if (relation_is_shard(definition))
-        pack_uint(map_key(&row, "shard"), definition->sharding.number);
     return row;
 }
 

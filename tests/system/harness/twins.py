@@ -49,13 +49,16 @@ class Twins:
         return got
 
 
-def keys_by_shard(weir, shards, count=64):
-    """The integers below `count`, in a list for each shard, as a table of their own shows."""
-    scene = Scene(weir)
-    requests = weir.requests()
-    scene.sql(f"CREATE STREAM @probe (id int) WITH (shards = {shards}, shard_by = 'id');"
-              f"INSERT INTO @probe SELECT generate_series(0, {count - 1})")
-    ordered = [key for key, in requests.query(scene.name("SELECT id FROM retained(@probe)"))]
-    sizes = scene.column("SELECT events FROM weir.shards WHERE topic = '@probe' ORDER BY shard")
-    scene.sql("DROP STREAM @probe")
-    return [ordered[sum(sizes[:shard]):sum(sizes[:shard + 1])] for shard in range(shards)]
+def keys_by_shard(weir, shards, count=32):
+    """The integers below `count`, in a list for each shard. A procedure that runs in the shard of
+    0 names the shard of any other."""
+    scene, requests = Scene(weir), weir.requests()
+    scene.sql(f"""CREATE CTABLE @probe (id int PRIMARY KEY) WITH (shards = {shards});
+        CREATE PROCEDURE @find(key int) AS $$
+        BEGIN DELETE FROM @probe WHERE id = 0; DELETE FROM @probe WHERE id = key; END $$""")
+    errors = [requests.ask({"op": "exec", "sql": scene.name(f"CALL @find({key})")}).get("error")
+              for key in range(count)]
+    named = [error and re.findall(r"in shard (\d+)", error["message"]) for error in errors]
+    home = next(filter(None, named))[0]
+    return [[key for key, pair in enumerate(named) if int(pair[1] if pair else home) == shard]
+            for shard in range(shards)]
