@@ -8,8 +8,20 @@ typedef struct {
     routine_sql *sql;
     plan *rows;
     arena *memory;
-    const relation *unconfined; /* the first */
 } confining;
+
+#define NO_PART UINT32_MAX
+
+/* How the rows that a node gives in this shard compare to those it would give over all shards. */
+typedef struct {
+    enum {
+        REACH_ALL,   /* they are the same */
+        REACH_OWN,   /* they are just those whose shard key is this shard's */
+        REACH_WRONG, /* neither */
+    } kind;
+    const relation *shard; /* whose key `parts` are of, or that is to blame; or NULL */
+    uint32_t *parts;       /* for each column, the part that it is of a key of this shard */
+} reach;
 
 const relation *confine_relation(const catalog *relations, const relation *subject, uint32_t number)
 {
@@ -86,17 +98,142 @@ static bool needs_key(const plan_input *input)
     return input->relation->sharding.count > 0 && !input->is_batch;
 }
 
-static bool guard_scan(confining *self, const plan_input *input, const expr *condition)
+static reach reach_without_key(confining *self, reach from, uint32_t width)
 {
-    if (is_never_true(condition))
-        return true;
-    const column_list columns = input->relation->sharding.key;
-    expr_list key = {0};
-    for (uint32_t i = 0; i < columns.count; i++) {
-        const int at = schema_find_id(&input->schema, columns.ids[i]);
-        ARENA_PUSH(self->memory, key, at < 0 ? NULL : equated(condition, at, 0));
+    from.parts = ARENA_ARRAY(self->memory, uint32_t, width);
+    for (uint32_t at = 0; at < width; at++)
+        from.parts[at] = NO_PART;
+    return from;
+}
+
+static reach reach_of_input(confining *self, const plan_input *input)
+{
+    const column_list key = input->relation->sharding.key;
+    reach made = reach_without_key(
+        self, (reach){needs_key(input) ? REACH_OWN : REACH_ALL, input->relation, NULL},
+        input->schema.count);
+    for (uint32_t part = 0; part < key.count; part++) {
+        const int at = schema_find_id(&input->schema, key.ids[part]);
+        if (at >= 0)
+            made.parts[at] = part;
     }
-    return add_guard(self, input->relation, key);
+    return made;
+}
+
+static uint32_t key_parts(reach rows)
+{
+    return rows.shard ? rows.shard->sharding.key.count : 0;
+}
+
+static uint32_t part_of(reach rows, const expr *item)
+{
+    const int at = item ? term_column(item) : -1;
+    return at < 0 ? NO_PART : rows.parts[at];
+}
+
+/* For a node whose first columns are those expressions. */
+static reach reach_through(confining *self, reach rows, expr_list columns, uint32_t width)
+{
+    reach made = reach_without_key(self, rows, width);
+    for (size_t at = 0; at < columns.count; at++)
+        made.parts[at] = part_of(rows, columns.items[at]);
+    return made;
+}
+
+static bool has_part(reach rows, uint32_t width, uint32_t part)
+{
+    for (uint32_t at = 0; at < width; at++)
+        if (rows.parts[at] == part)
+            return true;
+    return false;
+}
+
+/* A condition that gives the shard key leaves no row of another shard, once it is guarded. */
+static reach reach_filtered(confining *self, reach rows, uint32_t width, const expr *condition)
+{
+    if (rows.kind != REACH_OWN || !condition)
+        return rows;
+    expr_list key = {0};
+    for (uint32_t part = 0; part < key_parts(rows); part++) {
+        const expr *given = NULL;
+        for (uint32_t at = 0; !given && at < width; at++)
+            given = rows.parts[at] == part ? equated(condition, (int)at, 0) : NULL;
+        ARENA_PUSH(self->memory, key, given);
+    }
+    if (is_never_true(condition) || add_guard(self, rows.shard, key))
+        rows.kind = REACH_ALL;
+    return rows;
+}
+
+static reach reach_grouped(confining *self, reach rows, const plan_node *node)
+{
+    reach made = reach_through(self, rows, node->aggregate.keys, node->schema.count);
+    bool is_by_key = key_parts(rows) > 0;
+    for (uint32_t part = 0; part < key_parts(rows); part++)
+        is_by_key = is_by_key && has_part(made, node->schema.count, part);
+    made.kind = rows.kind == REACH_OWN && !is_by_key ? REACH_WRONG : rows.kind;
+    return made;
+}
+
+/* The two sides of a join or a look-up. */
+typedef struct {
+    reach sides[2];
+    uint32_t widths[2];
+    join_kind kind;
+    bool is_aligned; /* rows match only if they have the same shard key */
+    const expr *condition;
+} pairing;
+
+/* The side whose shard key the joined rows have, and that decides what they reach; or -1. */
+static int leading_side(const pairing *join)
+{
+    const reach *sides = join->sides;
+    if (sides[0].kind == REACH_WRONG || sides[1].kind == REACH_WRONG)
+        return -1;
+    if (sides[0].kind == REACH_ALL && sides[1].kind == REACH_ALL)
+        return join->kind == JOIN_INNER && key_parts(sides[0]) == 0;
+    if (join->kind == JOIN_FULL)
+        return -1;
+    if (join->is_aligned)
+        return join->kind == JOIN_INNER && sides[1].kind == REACH_ALL;
+    if (sides[1].kind == REACH_ALL)
+        return 0;
+    return join->kind == JOIN_INNER && sides[0].kind == REACH_ALL ? 1 : -1;
+}
+
+static reach reach_joined(confining *self, const pairing *join, const plan_node *node,
+                          const uint32_t *output)
+{
+    const uint32_t left_width = join->widths[0], width = left_width + join->widths[1];
+    const int side = leading_side(join);
+    if (side < 0)
+        return reach_without_key(
+            self, (reach){REACH_WRONG, join->sides[join->sides[0].kind == REACH_ALL].shard, NULL},
+            node->schema.count);
+    reach joined = reach_without_key(self, join->sides[side], width);
+    for (uint32_t at = 0; at < width; at++) {
+        const int from = at >= left_width;
+        if (from == side || (join->is_aligned && join->kind == JOIN_INNER))
+            joined.parts[at] = join->sides[from].parts[at - (from ? left_width : 0)];
+    }
+    if (join->kind == JOIN_INNER)
+        joined = reach_filtered(self, joined, width, join->condition);
+    reach made = reach_without_key(self, joined, node->schema.count);
+    for (uint32_t at = 0; at < node->schema.count; at++)
+        made.parts[at] = joined.parts[output ? output[at] : at];
+    return made;
+}
+
+static bool is_aligned(const plan_node *join, reach left, reach right)
+{
+    bool is_all = key_parts(left) > 0 && key_parts(left) == key_parts(right);
+    for (uint32_t part = 0; is_all && part < key_parts(left); part++) {
+        is_all = false;
+        for (size_t at = 0; at < join->join.left_keys.count; at++)
+            is_all = is_all || (part_of(left, join->join.left_keys.items[at]) == part &&
+                                part_of(right, join->join.right_keys.items[at]) == part);
+    }
+    return is_all;
 }
 
 /* What a look-up asks of one of the table's columns, over the left row; or NULL. */
@@ -110,124 +247,80 @@ static const expr *probed_with(const plan_node *node, const plan_input *input, u
     return at < 0 ? NULL : equated(node->lookup.condition, (int)width + at, width);
 }
 
-static bool confine_lookup(confining *self, plan_node *node, const plan_input *input)
+/* Has the look-up find all that it would in any shard, if it gives the shard key. */
+static void confine_lookup(confining *self, plan_node *node, pairing *join)
 {
+    const plan_input *input = &self->rows->inputs.items[node->lookup.input];
     const relation *shard = input->relation;
     expr_list key = {0}, fixed = {0};
+    join->is_aligned = key_parts(join->sides[0]) == shard->sharding.key.count;
     for (uint32_t i = 0; i < shard->sharding.key.count; i++) {
         const expr *part = probed_with(node, input, shard->sharding.key.ids[i]);
         ARENA_PUSH(self->memory, key, part);
         ARENA_PUSH(self->memory, fixed,
                    part ? without_columns(part, node->input, self->memory) : NULL);
+        join->is_aligned = join->is_aligned && part_of(join->sides[0], part) == i;
     }
-    if (add_guard(self, shard, fixed))
-        return true;
-    if (!is_whole_key(key, shard) || node->lookup.keys.count == 0)
-        return false;
-    const expr **first = node->lookup.keys.items;
-    *first = expr_within_shard(*first, key.items, shard, self->memory);
-    return true;
+    join->is_aligned = join->is_aligned && key.count > 0;
+    if (add_guard(self, shard, fixed)) {
+        join->sides[1].kind = REACH_ALL;
+    } else if (!join->is_aligned && is_whole_key(key, shard) && node->lookup.keys.count > 0) {
+        const expr **first = node->lookup.keys.items;
+        *first = expr_within_shard(*first, key.items, shard, self->memory);
+        join->sides[1].kind = REACH_ALL;
+    }
 }
 
-/* A column of one of the plan's inputs. */
-typedef struct {
-    const plan_input *input; /* NULL for one that is computed */
-    uint32_t id;
-} origin;
-
-static origin origin_of(const confining *self, const plan_node *node, int at)
+static reach reach_looked_up(confining *self, plan_node *node, reach left)
 {
-    if (at < 0)
-        return (origin){0};
-    const plan_input *inputs = self->rows->inputs.items;
-    const int width = node->input ? (int)node->input->schema.count : 0;
+    const plan_input *input = &self->rows->inputs.items[node->lookup.input];
+    pairing join = {.sides = {left, reach_of_input(self, input)},
+                    .widths = {node->input->schema.count, input->schema.count},
+                    .kind = node->lookup.kind,
+                    .condition = node->lookup.condition};
+    if (needs_key(input))
+        confine_lookup(self, node, &join);
+    if (node->lookup.summary) {
+        join.kind = JOIN_LEFT;
+        join.widths[1] = node->lookup.summary->aggregate->schema.count;
+    }
+    return reach_joined(self, &join, node, node->lookup.output);
+}
+
+static reach reach_of(confining *self, plan_node *node)
+{
+    const uint32_t width = node->schema.count;
+    const reach none = {REACH_ALL, NULL, NULL};
+    const reach left = node->input ? reach_of(self, node->input) : none;
+    const reach right = node->right ? reach_of(self, node->right) : none;
     switch (node->kind) {
     case PLAN_SCAN:
-        return (origin){&inputs[node->scan.input], inputs[node->scan.input].schema.fields[at].id};
+        return reach_of_input(self, &self->rows->inputs.items[node->scan.input]);
     case PLAN_FILTER:
-        return origin_of(self, node->input, at);
+        return reach_filtered(self, left, width, node->filter.condition);
     case PLAN_PROJECT:
-        return origin_of(self, node->input, term_column(node->project.columns.items[at]));
-    case PLAN_JOIN:
-        at = node->join.output ? (int)node->join.output[at] : at;
-        return at < width ? origin_of(self, node->input, at)
-                          : origin_of(self, node->right, at - width);
+        return reach_through(self, left, node->project.columns, width);
+    case PLAN_AGGREGATE:
+        return reach_grouped(self, left, node);
     case PLAN_LOOKUP:
-        at = node->lookup.output ? (int)node->lookup.output[at] : at;
-        if (at < width || node->lookup.summary)
-            return origin_of(self, node->input, at < width ? at : -1);
-        return (origin){&inputs[node->lookup.input],
-                        inputs[node->lookup.input].schema.fields[at - width].id};
+        return reach_looked_up(self, node, left);
+    case PLAN_JOIN:
+        return reach_joined(self,
+                            &(pairing){{left, right},
+                                       {node->input->schema.count, node->right->schema.count},
+                                       node->join.kind,
+                                       is_aligned(node, left, right),
+                                       node->join.condition},
+                            node, node->join.output);
     default:
-        return (origin){0};
+        break;
     }
-}
-
-/* The input that the node only filters and projects, or NULL. */
-static const plan_input *scanned_by(const confining *self, const plan_node *node)
-{
-    while (node->kind == PLAN_FILTER || node->kind == PLAN_PROJECT)
-        node = node->input;
-    return node->kind == PLAN_SCAN ? &self->rows->inputs.items[node->scan.input] : NULL;
-}
-
-/* The input of the other side whose shard key's part `at` a join equates with that of `input`. */
-static const plan_input *partner_of(const confining *self, const plan_node *join, uint32_t side,
-                                    const plan_input *input, uint32_t at)
-{
-    const plan_node *sides[] = {join->input, join->right};
-    const expr_list keys[] = {join->join.left_keys, join->join.right_keys};
-    const column_list wanted = input->relation->sharding.key;
-    for (size_t i = 0; i < keys[0].count; i++) {
-        const origin own = origin_of(self, sides[side], term_column(keys[side].items[i]));
-        const origin other = origin_of(self, sides[!side], term_column(keys[!side].items[i]));
-        if (own.input == input && own.id == wanted.ids[at] && other.input &&
-            other.input->relation->sharding.key.count == wanted.count &&
-            other.input->relation->sharding.key.ids[at] == other.id)
-            return other.input;
-    }
-    return NULL;
-}
-
-/* Whether all the matches in that side of a row of the other are in the same shard as that row. */
-static bool follows_other_side(const confining *self, const plan_node *join, uint32_t side)
-{
-    const plan_input *input = scanned_by(self, side ? join->right : join->input);
-    if (!input || !needs_key(input) || input->relation->sharding.key.count == 0 ||
-        join_keeps_side(join->join.kind, side))
-        return false;
-    const plan_input *partner = partner_of(self, join, side, input, 0);
-    for (uint32_t at = 1; partner && at < input->relation->sharding.key.count; at++)
-        if (partner_of(self, join, side, input, at) != partner)
-            return false;
-    return partner != NULL;
-}
-
-static bool give_up(confining *self, const plan_input *input)
-{
-    self->unconfined = input->relation;
-    return false;
-}
-
-static bool confine(confining *self, plan_node *node)
-{
-    const plan_input *inputs = self->rows->inputs.items;
-    if (!node)
-        return true;
-    if (node->kind == PLAN_SCAN)
-        return !needs_key(&inputs[node->scan.input]) || give_up(self, &inputs[node->scan.input]);
-    if (node->kind == PLAN_FILTER && node->input->kind == PLAN_SCAN &&
-        needs_key(&inputs[node->input->scan.input]) &&
-        guard_scan(self, &inputs[node->input->scan.input], node->filter.condition))
-        return true;
-    const bool has_left = confine(self, node->input), has_right = confine(self, node->right);
-    if (node->kind == PLAN_JOIN && has_left != has_right)
-        return follows_other_side(self, node, has_left);
-    if (!has_left || !has_right)
-        return false;
-    return node->kind != PLAN_LOOKUP || !needs_key(&inputs[node->lookup.input]) ||
-           confine_lookup(self, node, &inputs[node->lookup.input]) ||
-           give_up(self, &inputs[node->lookup.input]);
+    const reach worse = left.kind == REACH_ALL ? right : left;
+    if (worse.kind != REACH_ALL)
+        return reach_without_key(self, (reach){REACH_WRONG, worse.shard, NULL}, width);
+    return node->kind == PLAN_SORT || node->kind == PLAN_LIMIT
+               ? left
+               : reach_without_key(self, none, width);
 }
 
 static bool refuse_unconfined(const relation *shard, error *err)
@@ -262,8 +355,8 @@ bool confine_sql(routine_sql *sql, const catalog *relations, uint32_t number, ar
         input->relation = confine_relation(relations, input->relation, number);
         reads_shards = true;
     }
-    return !reads_shards || confine(&self, self.rows->root) ||
-           refuse_unconfined(self.unconfined, err);
+    const reach whole = reads_shards ? reach_of(&self, self.rows->root) : (reach){0};
+    return whole.kind == REACH_ALL || refuse_unconfined(whole.shard, err);
 }
 
 expr_list confine_inserted_key(const routine_sql *sql, arena *memory)

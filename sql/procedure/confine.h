@@ -1,6 +1,7 @@
 /* Binds a routine's plan to one shard of each sharded relation, so that it cannot miss rows of the
  * others. Every read must give the shard key. Where the variables alone do so, that is a *guard*,
- * which is checked before the statement runs; where rows do, each look-up checks its own. */
+ * which is checked before the statement runs. A join on the shard key needs no check, and any other
+ * look-up checks each of its rows. */
 #pragma once
 
 #include "sql/procedure/routine.h"
