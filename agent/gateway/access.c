@@ -22,7 +22,8 @@ static const struct {
 };
 
 /* With these an agent speaks for a client, or asks for more than the request's topic. */
-static const char *const agents_fields[] = {"user", "forwarded", "ticket", "branch", "set"};
+static const char *const agents_fields[] = {"user", "forwarded", "ticket", "branch",
+                                            "set",  "share",     "propose"};
 
 /* Any other kind is for the cluster's admins. */
 static const statement_kind users_statements[] = {

@@ -68,6 +68,7 @@ errand *errand_pass_on(request *asked, const char *partition_name, map_writer *b
         if (given)
             pack_object(map_key(begun, of_statement[at]), given);
     }
+    pack_uint(map_key(begun, "user"), asked->user_id);
     errand *self = errand_send(asked, partition_name, buffer_slice(begun->out));
     buffer_free(begun->out);
     return self;

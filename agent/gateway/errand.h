@@ -14,8 +14,8 @@ typedef struct {
 } errand;
 
 errand *errand_send(request *asked, const char *partition_name, slice body);
-/* Sends the statement that was asked, as an `exec` with the fields that `begun` has and then the
- * request's own, which request_keep() must have kept. Frees the buffer. */
+/* Sends the statement that was asked, for its user, as an `exec` with the fields that `begun` has
+ * and then the request's own, which request_keep() must have kept. Frees the buffer. */
 errand *errand_pass_on(request *asked, const char *partition_name, map_writer *begun);
 /* Starts such a map. */
 map_writer errand_begin(buffer *out);

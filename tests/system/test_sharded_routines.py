@@ -70,6 +70,27 @@ def test_a_call_goes_to_the_shard_of_its_argument(twins):
         assert twins.agree(f"SELECT * FROM {name}")
 
 
+def test_joins_and_subqueries_on_the_shard_key_stay_in_the_shard(twins):
+    twins.create(f"""
+        CREATE CTABLE @items (owner int, name text, k int, price int, PRIMARY KEY (owner, name, k))
+            {BY_OWNER};
+        INSERT INTO @items SELECT owner, name, k, k * owner FROM @accounts, generate_series(1, 3) k;
+        CREATE PROCEDURE @review(who int, most int) RETURNS TABLE (n bigint) AS $$
+        BEGIN
+          UPDATE @accounts a SET balance = (SELECT sum(price) FROM @items i
+            WHERE i.owner = a.owner AND i.name = a.name) WHERE owner = who;
+          RETURN QUERY SELECT sum(price) FROM @accounts a JOIN @items USING (owner, name)
+            WHERE a.owner = who;
+          RETURN QUERY SELECT count(*) FROM @accounts a LEFT JOIN @items i ON i.owner = a.owner
+            WHERE a.owner = who;
+          RETURN QUERY SELECT balance::bigint FROM @accounts a WHERE owner = who AND EXISTS (
+            SELECT FROM @items i WHERE i.owner = a.owner AND price > a.balance / 3) LIMIT most;
+        END $$""")
+    for who in (1, 2, 3, 4, 5, None):
+        assert isinstance(twins.agree("CALL @review($1, 2)", who), collections.Counter)
+    twins.agree("SELECT * FROM @accounts")
+
+
 @pytest.mark.parametrize("step", [
     "UPDATE @accounts SET balance = 0 WHERE owner = other AND name = 'cash'",
     "PERFORM 1 FROM @accounts WHERE owner = other",
@@ -100,6 +121,9 @@ def test_what_could_need_another_shard_is_refused_with_the_reason(twins):
     for body, reason in [
             ("DELETE FROM @accounts WHERE name = 'cash'", "gives one value for owner"),
             ("PERFORM count(*) FROM @accounts JOIN @limits USING (owner)", "could need any"),
+            ("PERFORM 1 FROM @limits a LEFT JOIN @accounts b ON b.owner = a.owner AND b.owner = 1",
+             "could need any"),
+            ("PERFORM 1 FROM (SELECT * FROM @accounts LIMIT 1) a WHERE owner = 1", "could need any"),
             ("CALL @save(1, 1); DELETE FROM @plain", '"plain" has no shards'),
             ("CALL @save(1, 1); DELETE FROM @thirds WHERE id = 1", '"thirds" has 3 shards'),
             ("CALL @save(1, 1); INSERT INTO @recent VALUES (1)", "a window, which has no shards")]:
