@@ -19,6 +19,7 @@ struct weir_subscriber {
     error fault; /* of the last gap or failure */
     bool has_failed;
     uint64_t missed;
+    uint32_t deliveries;       /* since the shards' silence was last minded */
     int64_t next_complaint_us; /* of a silent shard, while others deliver */
     weir_rows rows;
     uint32_t shard;   /* of those */
@@ -88,12 +89,13 @@ static weir_status fail_as_silent(const weir_subscriber *self, uint32_t shard, i
 static weir_status mind_silence(weir_subscriber *self, int64_t give_up_us, int64_t *due_us)
 {
     const uint32_t quietest = subscriber_set_quietest(self->source);
-    const int64_t silence_us = subscriber_silence_us(member_of(self, quietest));
+    self->deliveries = 0;
+    const int64_t silence_us = subscriber_set_silence_us(self->source, quietest);
     *due_us = MIN(*due_us, deadline_in(give_up_us - silence_us));
     const shard_route *found = locator_step(self->search, silence_us, due_us);
     for (uint32_t shard = 0; found && shard < self->path.count; shard++) {
         /* The agent that was asked may be behind, so one that is heard stays where it is. */
-        if (shard != quietest && subscriber_silence_us(member_of(self, shard)) < SECOND_US)
+        if (shard != quietest && subscriber_set_silence_us(self->source, shard) < SECOND_US)
             continue;
         self->path.shards[shard] = found[shard];
         if (!subscriber_redirect(member_of(self, shard), &found[shard].owner, last_error()))
@@ -123,14 +125,16 @@ static weir_status pause_until(weir_subscriber *self, int64_t deadline_us, int64
 static weir_status await_delivery(weir_subscriber *self, int64_t deadline_us, delivery *out)
 {
     weir_status status = WEIR_OK;
-    /* Busy shards may leave no pause in which a silent one would be noticed. */
-    if (self->path.count > 1)
+    /* Busy shards may leave no pause in which a silent one would be noticed. By now each has had a
+     * turn. */
+    if (self->path.count > 1 && self->deliveries >= self->path.count)
         status = mind_silence(
             self, steady_now_us() < self->next_complaint_us ? DEADLINE_NEVER : self->give_up_us,
             &(int64_t){DEADLINE_NEVER});
     while (status == WEIR_OK &&
            (*out = subscriber_set_next(self->source, &self->fault)).kind == DELIVERY_NONE)
         status = pause_until(self, deadline_us, self->give_up_us);
+    self->deliveries += status == WEIR_OK;
     return status;
 }
 
@@ -341,7 +345,7 @@ static uint64_t shards_heard(const weir_subscriber *self)
 {
     uint64_t heard = 0;
     for (uint32_t shard = 0; shard < self->path.count; shard++)
-        heard |= (uint64_t)(subscriber_silence_us(member_of(self, shard)) < SECOND_US) << shard;
+        heard |= (uint64_t)(subscriber_set_silence_us(self->source, shard) < SECOND_US) << shard;
     return heard;
 }
 

@@ -236,8 +236,7 @@ static void report(sink *self)
     if (!self->has_worked && !self->is_copying)
         return;
     const uint32_t quietest = subscriber_set_quietest(self->feed);
-    const bool is_cut_off =
-        subscriber_silence_us(subscriber_set_member(self->feed, quietest)) > MAX_SILENCE_US;
+    const bool is_cut_off = subscriber_set_silence_us(self->feed, quietest) > MAX_SILENCE_US;
     const char *trouble = self->gap.message[0] ? self->gap.message : NULL;
     if (is_cut_off && self->reached.count > 1) {
         arena_reset(self->scratch);

@@ -5,6 +5,7 @@
 
 typedef struct {
     subscriber *source;
+    int64_t silence_us;
     bool is_settled;
     delivery early; /* a gap or a snapshot's beginning, which came while the start was settled */
     error gap;
@@ -101,6 +102,7 @@ subscriber *subscriber_set_member(const subscriber_set *self, uint32_t shard)
 static delivery ask(subscriber_set *self, follower *member, error *err)
 {
     const delivery next = subscriber_next(member->source, err);
+    member->silence_us = next.kind == DELIVERY_NONE ? subscriber_silence_us(member->source) : 0;
     if (next.kind == DELIVERY_NONE)
         self->deadline_us = MIN(self->deadline_us, subscriber_deadline(member->source));
     return next;
@@ -231,12 +233,16 @@ const position_set *subscriber_set_positions(const subscriber_set *self)
     return &self->reached;
 }
 
+int64_t subscriber_set_silence_us(const subscriber_set *self, uint32_t shard)
+{
+    return self->members[shard].silence_us;
+}
+
 uint32_t subscriber_set_quietest(const subscriber_set *self)
 {
     uint32_t quietest = 0;
     for (uint32_t shard = 1; shard < self->reached.count; shard++)
-        if (subscriber_silence_us(self->members[shard].source) >
-            subscriber_silence_us(self->members[quietest].source))
+        if (self->members[shard].silence_us > self->members[quietest].silence_us)
             quietest = shard;
     return quietest;
 }

@@ -41,5 +41,7 @@ uint32_t subscriber_set_shard(const subscriber_set *self);
 /* After all that was delivered. Each `seq` is 0 until that start is known, and during a snapshot.
  */
 const position_set *subscriber_set_positions(const subscriber_set *self);
-/* The shard that has been silent for longest. */
+/* For how long a shard had been silent when it last had its turn; and the one for which that is
+ * longest. */
+int64_t subscriber_set_silence_us(const subscriber_set *self, uint32_t shard);
 uint32_t subscriber_set_quietest(const subscriber_set *self);
