@@ -11,6 +11,8 @@
 #include "topics/splitter.h"
 
 #define TIMEOUTS ((call_timeouts){.connect_us = 2 * SECOND_US})
+/* Long enough for a shard to move or fail over. */
+#define RETRY_FOR_US (5 * SECOND_US)
 
 typedef struct {
     request *asked;
@@ -25,6 +27,10 @@ typedef struct {
     uint64_t *spanned; /* for each shard, the numbers that its parcels have used up so far */
     VECTOR(struct errand *) errands;
     size_t awaited;
+    /* Events without numbers cannot be sent again by their sender once other shards have theirs. So
+     * a parcel that is known not to have been taken is sent again from here. */
+    size_t turned_away;
+    int64_t retry_until_us, retry_at_us, backoff_us;
 
     publication_result result;
     rejection_list unreadable;
@@ -38,7 +44,13 @@ typedef struct errand {
     uint32_t shard;
     const parcel *item; /* NULL for a statement */
     uint64_t first_index;
+    const error *refusal; /* while it waits to be sent again */
 } errand;
+
+static int64_t now_us(const fan_out *self)
+{
+    return clock_steady_us(self->asked->door->host->clock);
+}
 
 static void release(void *state)
 {
@@ -49,12 +61,20 @@ static void release(void *state)
     relation_release(&self->whole);
 }
 
-/* A shard's own verdict says more than the silence of another. */
+static bool had_no_effect(const error *failure)
+{
+    return failure_is_transient(failure) && !error_is(failure, SQLSTATE_OUTCOME_UNKNOWN);
+}
+
+/* A shard's own verdict says most, and a doubt says more than a refusal for now. */
+static int weight(const error *failure)
+{
+    return !failure_is_transient(failure) + !had_no_effect(failure);
+}
+
 static void note_failure(fan_out *self, uint32_t shard, const error *failure)
 {
-    if (self->has_failed &&
-        (failure_is_transient(failure) || !failure_is_transient(&self->failure)) &&
-        !(error_is(failure, SQLSTATE_OUTCOME_UNKNOWN) && failure_is_transient(&self->failure)))
+    if (self->has_failed && weight(failure) <= weight(&self->failure))
         return;
     self->has_failed = true;
     self->failure = *failure;
@@ -91,24 +111,40 @@ static bool merge_reply(const errand *sent, const msgpack_object *answer, error 
 
 static void on_reply(void *context, const reply *answer)
 {
-    const errand *sent = context;
+    errand *sent = context;
+    fan_out *self = sent->owner;
     error err;
-    sent->owner->awaited--;
-    if (answer->failure || !merge_reply(sent, answer->map, &err))
-        note_failure(sent->owner, sent->shard, answer->failure ? answer->failure : &err);
+    self->awaited--;
+    if (answer->failure && sent->item && self->first_seq == 0 && had_no_effect(answer->failure)) {
+        sent->refusal = arena_copy(self->asked->memory, answer->failure, sizeof(error));
+        self->turned_away++;
+        self->backoff_us = next_backoff_us(self->backoff_us);
+        self->retry_at_us = now_us(self) + self->backoff_us;
+    } else if (answer->failure || !merge_reply(sent, answer->map, &err)) {
+        note_failure(self, sent->shard, answer->failure ? answer->failure : &err);
+    }
 }
 
-static void send_errand(errand task, const relation *shard, slice body)
+static void call_shard(errand *task, slice body)
 {
-    fan_out *self = task.owner;
-    request *asked = self->asked;
-    errand *kept = arena_copy(asked->memory, &task, sizeof task);
+    fan_out *self = task->owner;
+    const gateway *door = self->asked->door;
+    const relation *shard = catalog_shard(door->home->catalog, self->whole, task->shard);
     error err;
-    ARENA_PUSH(asked->memory, self->errands, kept);
-    if (peers_call(asked->door->cluster, shard->partition, body, TIMEOUTS, on_reply, kept, &err))
+    if (!shard)
+        error_fill(&err, SQLSTATE_NO_RELATION, "%s has been dropped", self->whole->name);
+    if (shard && peers_call(door->cluster, shard->partition, body, TIMEOUTS, on_reply, task, &err))
         self->awaited++;
     else
-        note_failure(self, task.shard, &err);
+        note_failure(self, task->shard, &err);
+}
+
+static void send_errand(errand task, slice body)
+{
+    arena *memory = task.owner->asked->memory;
+    errand *kept = arena_copy(memory, &task, sizeof task);
+    ARENA_PUSH(memory, task.owner->errands, kept);
+    call_shard(kept, body);
 }
 
 static void send_parcel(fan_out *self, uint32_t number, parcel *item)
@@ -117,8 +153,7 @@ static void send_parcel(fan_out *self, uint32_t number, parcel *item)
     self->spanned[number] += item->span;
     if (item->request.size == 0)
         return;
-    const relation *shard = catalog_shard(self->asked->door->home->catalog, self->whole, number);
-    map_writer fields = parcel_address(item, shard->id);
+    map_writer fields = parcel_address(item, relation_shard_id(self->whole, number));
     pack_bool(map_key(&fields, "forwarded"), true);
     if (self->is_together)
         pack_bool(map_key(&fields, "together"), true);
@@ -126,36 +161,53 @@ static void send_parcel(fan_out *self, uint32_t number, parcel *item)
         pack_string(map_key(&fields, "producer"), self->producer);
     if (self->first_seq > 0)
         pack_uint(map_key(&fields, "seq"), self->first_seq + first_index);
-    send_errand((errand){self, number, item, first_index}, shard, buffer_slice(&item->request));
-    buffer_free(&item->request);
+    send_errand((errand){self, number, item, first_index, NULL}, buffer_slice(&item->request));
 }
 
 static request_stepper step;
 
-/* A producer's requests must reach each shard in the order in which they came. */
+/* The request, if it is another of the same sender for the same relation; or NULL. */
+static const fan_out *sibling(const fan_out *self, const request *other)
+{
+    const fan_out *it = other && other->step == step ? other->state : NULL;
+    if (!it || it->whole->id != self->whole->id)
+        return NULL;
+    const bool is_same_sender = self->first_seq > 0 && it->first_seq > 0
+                                    ? strcmp(it->producer, self->producer) == 0
+                                    : slice_equal(other->peer, self->asked->peer);
+    return is_same_sender ? it : NULL;
+}
+
+/* A sender's requests must reach each shard in the order in which they came. */
 static bool is_next_in_turn(const fan_out *self)
 {
-    if (self->first_seq == 0)
-        return true;
     VECTOR_EACH (each, self->asked->door->deferred) {
         if (*each == self->asked)
             break;
-        const fan_out *other = *each && (*each)->step == step ? (*each)->state : NULL;
-        if (other && other->sent < other->shipments.count && !other->has_failed &&
-            other->first_seq > 0 && other->whole->id == self->whole->id &&
-            strcmp(other->producer, self->producer) == 0)
+        const fan_out *earlier = sibling(self, *each);
+        if (earlier && !earlier->has_failed &&
+            (earlier->sent < earlier->shipments.count || earlier->backoff_us > 0))
             return false;
     }
     return true;
 }
 
-static bool send_what_may_go(fan_out *self, error *err)
+static bool is_overtaken(const fan_out *self)
 {
-    if (self->has_failed || self->sent == self->shipments.count ||
-        (self->sent == 0 && !is_next_in_turn(self)))
-        return true;
-    if (!catalog_find_id(self->asked->door->home->catalog, self->whole->id))
-        return error_set(err, SQLSTATE_NO_RELATION, "%s has been dropped", self->whole->name);
+    bool is_later = false;
+    VECTOR_EACH (each, self->asked->door->deferred) {
+        const fan_out *other = is_later ? sibling(self, *each) : NULL;
+        if (other && other->sent > 0)
+            return true;
+        is_later |= *each == self->asked;
+    }
+    return false;
+}
+
+static void send_what_may_go(fan_out *self)
+{
+    if (self->sent == 0 && self->shipments.count > 0 && !is_next_in_turn(self))
+        return;
     for (; self->sent < self->shipments.count && !self->has_failed; self->sent++) {
         shipment *next = &self->shipments.items[self->sent];
         if (next->waits && self->awaited > 0)
@@ -164,7 +216,25 @@ static bool send_what_may_go(fan_out *self, error *err)
             send_parcel(self, shard, &next->parts[shard]);
         self->asked->has_taken_effect = true;
     }
-    return true;
+}
+
+static void try_again(fan_out *self)
+{
+    const bool gives_up = self->has_failed || now_us(self) >= self->retry_until_us ||
+                          (self->awaited == 0 && self->result.accepted == 0) || is_overtaken(self);
+    if (!gives_up && (self->awaited > 0 || now_us(self) < self->retry_at_us)) {
+        self->asked->deadline_us = self->awaited > 0 ? DEADLINE_NEVER : self->retry_at_us;
+        return;
+    }
+    self->turned_away = 0;
+    VECTOR_EACH (each, self->errands) {
+        errand *task = *each;
+        if (task->refusal && gives_up)
+            note_failure(self, task->shard, task->refusal);
+        else if (task->refusal)
+            call_shard(task, buffer_slice(&task->item->request));
+        task->refusal = NULL;
+    }
 }
 
 /* 57P03 promises that the same request may be sent again. */
@@ -173,10 +243,9 @@ static bool fail(const fan_out *self, error *err)
     const error *cause = &self->failure;
     const uint64_t stored = self->is_statement ? 0 : self->result.accepted;
     const bool may_repeat = stored == 0 || self->first_seq > 0;
-    const char *code = !failure_is_transient(cause) ? cause->code
-                       : may_repeat && !error_is(cause, SQLSTATE_OUTCOME_UNKNOWN)
-                           ? SQLSTATE_UNAVAILABLE
-                           : SQLSTATE_OUTCOME_UNKNOWN;
+    const char *code = cause->code;
+    if (had_no_effect(cause))
+        code = may_repeat ? SQLSTATE_UNAVAILABLE : SQLSTATE_OUTCOME_UNKNOWN;
     if (stored == 0)
         return error_set(err, code, "%s", cause->message);
     return error_set(err, code, "%s; other shards have stored %" PRIu64 " of the events%s",
@@ -194,9 +263,11 @@ static int compare_indexes(const void *a, const void *b)
 static bool step(request *asked, void *state)
 {
     fan_out *self = state;
-    if (!send_what_may_go(self, &asked->err))
-        return false;
-    if (self->awaited > 0 || (!self->has_failed && self->sent < self->shipments.count))
+    send_what_may_go(self);
+    if (self->turned_away > 0)
+        try_again(self);
+    if (self->awaited > 0 || self->turned_away > 0 ||
+        (!self->has_failed && self->sent < self->shipments.count))
         return true;
     if (self->has_failed)
         return fail(self, &asked->err);
@@ -282,7 +353,7 @@ static bool write_shard(fan_out *self, uint32_t number, batch *rows)
         transaction_pack_branch(asked, shard->partition, map_key(&fields, "branch"));
     else
         asked->has_taken_effect = true;
-    send_errand((errand){.owner = self, .shard = number}, shard, buffer_slice(&item.request));
+    send_errand((errand){.owner = self, .shard = number}, buffer_slice(&item.request));
     parcel_free(&item);
     return true;
 }
@@ -323,6 +394,7 @@ bool publish_to_shards(request *asked, const relation *whole)
         .whole = relation_retain(whole),
         .producer = events.producer,
         .first_seq = events.seq,
+        .retry_until_us = clock_steady_us(asked->door->host->clock) + RETRY_FOR_US,
         .is_together = events.is_one_batch,
         .is_statement = client_transaction_open(asked) || map_flag(&asked->fields, "insert"),
         .spanned = arena_zeroed(asked->memory, whole->sharding.count * sizeof(uint64_t)),

@@ -4,6 +4,7 @@
 
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/transactions/requests.h"
+#include "base/sharding.h"
 
 #define MAX_DEFERRED_REQUESTS 16384
 #define FORWARD_CONNECT_US (2 * SECOND_US)
@@ -269,7 +270,12 @@ topic *request_owned_topic(request *self)
     const relation *named = request_relation(self);
     if (named && partition_owns(home, named))
         return partition_topic(home, named->id);
-    if (named)
+    if (named && relation_is_sharded(named))
+        error_fill(
+            &self->err, SQLSTATE_WRONG_KIND,
+            "%s has shards, and this request is for one of them; \"describe\" gives their ids",
+            named->name);
+    else if (named)
         error_fill(&self->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
                    named->name, catalog_agent_of(home->catalog, named), home->agent);
     return NULL;

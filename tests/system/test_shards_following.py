@@ -9,7 +9,7 @@ import re
 import msgpack
 import pytest
 import zmq
-from harness import TIMEOUT_S, Cluster, Requests, wait_until
+from harness import TIMEOUT_S, Cluster, RequestError, Requests, wait_until
 from harness.dataflows import Scene, lines
 from harness.sharded import (BY_K, SHARDS, assert_once_and_in_order, recover, shard_counts,
                              start_three)
@@ -209,3 +209,23 @@ def test_sinks_write_every_shard_once_whatever_is_killed(it, postgres, tmp_path)
     wait_until(lambda: it.rows("""SELECT min(expired_events) > 0 FROM weir.shards
                                   WHERE topic = '@s'""") == [(True,)])
     it.sql("DROP SINK @a; DROP SINK @b; DROP SINK @c; DROP SINK @d")
+
+
+def test_events_without_numbers_wait_for_a_shard_that_has_no_room_yet(it, tmp_path):
+    weir, requests = it.weir, it.weir.requests()
+    it.sql(f"""ALTER STREAM @s SET (retention_bytes = 1000);
+               CREATE SINK @out FROM @s INTO FILES '{tmp_path}'; FLUSH""")
+    full, other = weir.key_of[0], weir.key_of[1]
+    weir.replicator.pause()
+    try:
+        sent = 0
+        with pytest.raises(RequestError, match="57P03.*retention_bytes"):
+            for sent in range(1000):
+                it.publish("@s", [[full, sent]])
+        requests.send({"op": "publish", "topic": it.s, "events": [[full, sent], [other, sent + 1]]})
+        wait_until(lambda: shard_counts(weir, it.s)[1] == 1)
+    finally:
+        weir.replicator.resume()
+    assert requests.receive()["accepted"] == 2
+    it.sql("FLUSH; DROP SINK @out")
+    assert_once_and_in_order([(row["k"], int(row["n"])) for row in written(tmp_path)], sent + 2)

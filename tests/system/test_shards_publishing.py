@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import urllib.error
 import urllib.request
@@ -110,9 +111,13 @@ def test_events_without_numbers_need_only_their_own_shards(it):
             if count is not None]
     assert requests.call("publish", topic=it.s, events=[[near[0], 0]])["accepted"] == 1
     weir.pub(it.s, text=f"k,n\n{near[0]},1\n")
-    with pytest.raises(RequestError, match=f"08007: shard {weir.far_shard} .*stored 1 of"):
-        requests.call("publish", topic=it.s,
-                      events=[[near[0], 2], [weir.key_of[weir.far_shard], 3]])
+    far = weir.key_of[weir.far_shard]
+    for keys in [near[0], far], [far]:
+        requests.send({"op": "publish", "topic": it.s, "events": [[key, 2] for key in keys]})
+    in_part, not_at_all = sorted((requests.receive()["error"] for _ in range(2)),
+                                 key=lambda error: error["code"])
+    assert (in_part["code"], not_at_all["code"]) == ("08007", "57P03")
+    assert re.search(f"shard {weir.far_shard} of .*stored 1 of", in_part["message"])
 
 
 def test_an_atomic_batch_goes_in_if_it_keeps_to_one_shard_and_else_leaves_no_trace(it):
