@@ -5,11 +5,13 @@
 #include "agent/gateway/http/http_door.h"
 #include "agent/gateway/postgres/server.h"
 #include "agent/procedures/dataflows.h"
+#include "agent/replica_wait.h"
 #include "agent/runtime/checkpointer.h"
 #include "agent/runtime/memory_guard.h"
 #include "agent/runtime/reads.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "agent/runtime/timers.h"
+#include "base/partitions.h"
 #include "sql/expr/random.h"
 
 struct agent {
@@ -24,6 +26,7 @@ struct agent {
     VECTOR(struct pollfd) descriptors; /* of each */
     express *lookups;                  /* NULL without front doors */
     follower *house;
+    replica_wait replicas;
     int64_t next_tick_us;
     bool has_stepped;
 };
@@ -89,7 +92,8 @@ agent *agent_new(const platform *host, const agent_options *options, const berth
                                        options->segment_bytes,
                                        options->checkpoint_bytes,
                                        options->recent_bytes,
-                                       options->limits};
+                                       options->limits,
+                                       catalog_find_partition(place->catalog, place->name)};
     agent *self = NEW(agent);
     self->host = host;
     if (options->has_front_doors && place->is_first) {
@@ -137,6 +141,8 @@ static void send_heartbeats(agent *self)
     buffer head = {0};
     /* A heartbeat tells that no commit is to come at or before its time. */
     const int64_t now_us = clock_wall_us(self->host->clock);
+    if (!shipper_has_lease(self->home->copies))
+        return;
     self->home->commit_time_us = MAX(self->home->commit_time_us, now_us);
     VECTOR_EACH (each, self->home->topics) {
         if (!(*each)->owned || !publisher_is_wanted(self->outlets, (*each)->definition))
@@ -192,6 +198,40 @@ static int64_t give_output(agent *self)
     return deadline_us;
 }
 
+/* While the replicas have yet to confirm, only a change of the catalog can help. */
+static int64_t take_catalog(agent *self)
+{
+    const uint64_t commit = self->home->commit;
+    int64_t deadline_us = channel_step(self->broker);
+    lower(&deadline_us, follower_receive(self->house));
+    if (self->home->commit != commit)
+        dataflows_step(self->home->flows);
+    return deadline_us;
+}
+
+static int64_t send_replies(agent *self)
+{
+    int64_t deadline_us = DEADLINE_NEVER;
+    gateway_send_replies(self->door);
+    partition_pause(self->home);
+    VECTOR_EACH (each, self->front_doors)
+        lower(&deadline_us, (*each)->send(*each));
+    return deadline_us;
+}
+
+/* Those who were waiting hear that their outcome is unknown, and later ones to try again. */
+static int64_t refuse_requests(agent *self)
+{
+    int64_t deadline_us = gateway_continue(self->door);
+    lower(&deadline_us, send_replies(self));
+    replica_wait_refused(self->door);
+    lower(&deadline_us, gateway_receive(self->door));
+    VECTOR_EACH (each, self->front_doors)
+        lower(&deadline_us, (*each)->step(*each));
+    lower(&deadline_us, send_replies(self));
+    return deadline_us;
+}
+
 int64_t agent_step(agent *self)
 {
     const uint64_t commit = self->home->commit;
@@ -202,12 +242,19 @@ int64_t agent_step(agent *self)
         dataflows_step(self->home->flows);
         self->has_stepped = true;
     }
-    int64_t deadline_us = take_input(self);
+    const bool was_waiting = self->replicas.is_waiting;
+    int64_t deadline_us = shipper_step(self->home->copies, self->broker);
+    lower(&deadline_us, was_waiting ? take_catalog(self) : take_input(self));
     const bool is_durable = partition_flush(self->home);
-    gateway_send_replies(self->door);
-    partition_pause(self->home);
-    VECTOR_EACH (each, self->front_doors)
-        lower(&deadline_us, (*each)->send(*each));
+    lower(&deadline_us, replica_wait_step(&self->replicas, self->door));
+    if (self->replicas.is_waiting != was_waiting || self->home->commit != commit)
+        deadline_us = DEADLINE_NOW;
+    if (self->replicas.is_waiting) {
+        lower(&deadline_us, follower_ask(self->house));
+        lower(&deadline_us, self->home->is_withheld ? refuse_requests(self) : DEADLINE_NEVER);
+        return deadline_us;
+    }
+    lower(&deadline_us, send_replies(self));
     if (is_durable)
         lower(&deadline_us, give_output(self));
     lower(&deadline_us, follower_ask(self->house));
@@ -223,7 +270,9 @@ int64_t agent_step(agent *self)
 
 void agent_wait(agent *self, int64_t deadline_us)
 {
-    if (self->lookups)
+    if (self->lookups && self->replicas.is_waiting && !self->home->is_withheld)
+        express_wait_for_net(self->lookups, deadline_us);
+    else if (self->lookups)
         express_wait(self->lookups, self->descriptors.items, self->descriptors.count, deadline_us);
     else
         self->host->net->wait(self->host->net, deadline_us);
@@ -237,4 +286,9 @@ gateway *agent_gateway(const agent *self)
 bool agent_stop(agent *self, error *err)
 {
     return checkpointer_finish(self->home->checkpoints, err);
+}
+
+void agent_leave(agent *self)
+{
+    replica_wait_leave(self->door);
 }

@@ -75,3 +75,5 @@ struct gateway *agent_gateway(const agent *self);
 
 /* Ends cleanly: syncs, and writes a checkpoint so that the next start replays nothing. */
 bool agent_stop(agent *self, error *err);
+/* Last, on a thread of its own, however it ends: blocks for a moment to tell its replicas. */
+void agent_leave(agent *self);

@@ -162,3 +162,16 @@ void express_wait(express *self, const struct pollfd *descriptors, size_t count,
     }
     self->needs_step = false;
 }
+
+void express_wait_for_net(express *self, int64_t deadline_us)
+{
+    const struct pollfd door = {self->door->descriptor, POLLIN, 0};
+    self->home->is_interrupted = true;
+    for (net_wakeup cause = {.ready = 1}; cause.ready && !cause.has_news;) {
+        cause = net_zmq_wait(self->host.net, &door, is_attentive(self), deadline_us);
+        if (cause.ready)
+            serve(self);
+        cause.has_news |= now_of(self) >= deadline_us;
+    }
+    self->home->is_interrupted = false;
+}

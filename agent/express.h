@@ -24,3 +24,5 @@ void express_close(express *self);
  * the door's, has work for a step. */
 void express_wait(express *self, const struct pollfd *descriptors, size_t count,
                   int64_t deadline_us);
+/* The same while the agent takes no requests, so that only the net can have work for a step. */
+void express_wait_for_net(express *self, int64_t deadline_us);

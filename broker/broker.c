@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 
+#include "broker/failover.h"
 #include "broker/membership.h"
 #include "broker/open_ddl.h"
 #include "sql/ddl.h"
@@ -30,6 +31,7 @@ typedef struct {
     buffer label, notice;
     uint64_t version;
     int64_t give_up_us;
+    bool has_placed_replicas;
 } waiting_ddl;
 
 struct broker {
@@ -39,6 +41,9 @@ struct broker {
     net_socket *socket;
     bool is_elected;         /* and borrows those two */
     VECTOR(presence) agents; /* one for each member, in the catalog's order */
+    leases *leases;
+    uint64_t reviewed_version;
+    int64_t review_at_us; /* DEADLINE_NEVER while no partition has replicas */
     replicators *crew;
     VECTOR(open_ddl) open;
     VECTOR(waiting_ddl) waiting;
@@ -76,12 +81,29 @@ static bool commit(broker *self, catalog **changed, error *err)
     return false;
 }
 
+static review begin_review(const broker *self)
+{
+    review begun = {.draft = catalog_store_draft(self->store), .agents = self->leases};
+    begun.draft->version++;
+    return begun;
+}
+
+/* Takes the draft. */
+static bool end_review(broker *self, review *done, error *err)
+{
+    const bool ok = !done->has_changed || commit(self, &done->draft, err);
+    for (const char *line = buffer_string(&done->news); ok && *line; line = strchr(line, '\n') + 1)
+        platform_report(&self->host, "broker", "%.*s", (int)strcspn(line, "\n"), line);
+    catalog_destroy(&done->draft);
+    buffer_free(&done->news);
+    return ok;
+}
+
 static bool record_member(broker *self, const member *agent, error *err)
 {
-    catalog *next = catalog_store_draft(self->store);
-    next->version++;
-    catalog_put_member(next, agent);
-    if (!commit(self, &next, err))
+    review change = begin_review(self);
+    failover_put_member(&change, agent);
+    if (!end_review(self, &change, err))
         return false;
     if (self->agents.count < catalog_store_current(self->store)->members.count)
         VECTOR_PUSH(self->agents, (presence){0});
@@ -127,8 +149,11 @@ static bool handle_join(broker *self, map_reader *request, slice label)
         return false;
     const uint64_t taken = (uint64_t)map_int_or(request, "taken", (int64_t)applicant.version);
     const catalog *current = catalog_store_current(self->store);
-    if (!membership_admits(current, &applicant, request->err))
+    if (!membership_admits(current, &applicant, request->err) ||
+        !leases_admit(self->leases, catalog_find_member(current, applicant.agent.name),
+                      &applicant.agent, request->err))
         return false;
+    leases_renew(self->leases, applicant.agent.name, request->map);
     if (!membership_is_current(current, &applicant.agent) &&
         !record_member(self, &applicant.agent, request->err))
         return false;
@@ -141,7 +166,8 @@ static bool handle_join(broker *self, map_reader *request, slice label)
     agent->taken = taken;
     /* This replaces a join that is parked: its sender has stopped waiting for it. */
     agent->parked = true;
-    agent->parked_until_us = now_us(self) + JOIN_WAIT_US;
+    agent->parked_until_us =
+        now_us(self) + (self->review_at_us == DEADLINE_NEVER ? JOIN_WAIT_US : RENEWAL_US);
     agent->label.size = 0;
     buffer_append(&agent->label, label.data, label.size);
     if (!wait)
@@ -174,13 +200,19 @@ static const statement *read_ddl(broker *self, map_reader *request, arena *memor
 static bool conclude(broker *self, const catalog *draft, catalog **next, buffer *notice,
                      slice label, error *err)
 {
-    const bool ok = (*next)->version == draft->version || commit(self, next, err);
-    catalog_destroy(next);
-    if (!ok)
+    review change = {.draft = *next, .agents = self->leases};
+    const bool is_new = (*next)->version != draft->version;
+    *next = NULL;
+    if (is_new)
+        failover_review_ddl(&change, draft->next_id);
+    const bool has_placed_replicas = change.has_changed;
+    change.has_changed = is_new;
+    if (!end_review(self, &change, err))
         return false;
     waiting_ddl done = {.notice = *notice,
                         .version = catalog_store_current(self->store)->version,
-                        .give_up_us = now_us(self) + DDL_WAIT_US};
+                        .give_up_us = now_us(self) + DDL_WAIT_US,
+                        .has_placed_replicas = has_placed_replicas};
     *notice = (buffer){0};
     buffer_append(&done.label, label.data, label.size);
     VECTOR_PUSH(self->waiting, done);
@@ -241,6 +273,17 @@ static bool handle_redefine(broker *self, map_reader *request, slice label)
     return ok;
 }
 
+static bool handle_in_sync(broker *self, map_reader *request, slice label)
+{
+    review change = begin_review(self);
+    const bool is_read = failover_take_request(&change, request);
+    if (!end_review(self, &change, request->err) || !is_read)
+        return false;
+    map_begin(&self->reply);
+    send_reply(self, label);
+    return true;
+}
+
 static bool refuse_request(broker *self, const char *op, error *err)
 {
     const catalog *current = catalog_store_current(self->store);
@@ -288,6 +331,8 @@ static bool handle_request(broker *self, const net_message *message, error *err)
         return handle_leader(self, message->label);
     if (strcmp(op, "join") == 0)
         return handle_join(self, &request, message->label);
+    if (strcmp(op, "in_sync") == 0)
+        return handle_in_sync(self, &request, message->label);
     if (strcmp(op, "ddl") == 0)
         return handle_ddl(self, &request, message->label);
     if (strcmp(op, "replicate") == 0)
@@ -346,6 +391,24 @@ static int64_t settle(broker *self)
     return catalog_store_is_settled(self->store) ? DEADLINE_NEVER : self->settle_at_us;
 }
 
+static int64_t review_partitions(broker *self)
+{
+    const catalog *current = catalog_store_current(self->store);
+    if (current->version != self->reviewed_version) {
+        self->reviewed_version = current->version;
+        self->review_at_us = failover_has_work(current)
+                                 ? MIN(self->review_at_us, now_us(self) + REVIEW_EVERY_US)
+                                 : DEADLINE_NEVER;
+    }
+    if (now_us(self) >= self->review_at_us) {
+        review change = begin_review(self);
+        failover_review(&change);
+        const bool ok = end_review(self, &change, &(error){0});
+        self->review_at_us = now_us(self) + (ok ? REVIEW_EVERY_US : SETTLE_RETRY_US);
+    }
+    return self->review_at_us;
+}
+
 static int64_t answer_joins(broker *self)
 {
     uint64_t version = catalog_store_durable(self->store)->version;
@@ -368,6 +431,13 @@ static const presence *find_laggard(const broker *self, uint64_t version)
     return NULL;
 }
 
+static const partition_entry *find_filling(const broker *self, const waiting_ddl *done)
+{
+    return done->has_placed_replicas
+               ? failover_find_filling(catalog_store_durable(self->store), self->leases)
+               : NULL;
+}
+
 static void answer_ddl(broker *self, waiting_ddl *done, const presence *laggard)
 {
     if (done->version > catalog_store_durable(self->store)->version) {
@@ -384,6 +454,12 @@ static void answer_ddl(broker *self, waiting_ddl *done, const presence *laggard)
         buffer_printf(&done->notice, "%sagent \"%s\" has not taken the change yet",
                       done->notice.size ? "; " : "", members[laggard - self->agents.items].name);
     }
+    const partition_entry *filling = find_filling(self, done);
+    if (filling)
+        buffer_printf(&done->notice,
+                      "%spartition %s is still being copied; weir.partitions shows when its "
+                      "replicas are in sync",
+                      done->notice.size ? "; " : "", filling->name);
     map_writer reply = map_begin(&self->reply);
     pack_uint(map_key(&reply, "version"), done->version);
     if (done->notice.size)
@@ -404,7 +480,8 @@ static int64_t answer_ddls(broker *self)
         waiting_ddl *first = &self->waiting.items[0];
         const presence *laggard = find_laggard(self, first->version);
         const bool is_stored = first->version <= catalog_store_durable(self->store)->version;
-        if ((laggard || !is_stored) && now_us(self) < first->give_up_us)
+        if ((laggard || !is_stored || find_filling(self, first)) &&
+            now_us(self) < first->give_up_us)
             return laggard ? MIN(laggard->up_until_us, first->give_up_us) : first->give_up_us;
         answer_ddl(self, first, laggard);
         waiting_ddl_free(first);
@@ -415,8 +492,9 @@ static int64_t answer_ddls(broker *self)
 
 int64_t broker_step(broker *self)
 {
-    static int64_t (*const duties[])(broker *) = {take_requests, resume_ddls,        settle,
-                                                  answer_joins,  answer_replicators, answer_ddls};
+    static int64_t (*const duties[])(broker *) = {take_requests, resume_ddls,  review_partitions,
+                                                  settle,        answer_joins, answer_replicators,
+                                                  answer_ddls};
     int64_t deadline_us = DEADLINE_NEVER;
     for (size_t i = 0; i < COUNT_OF(duties); i++) {
         int64_t due_us = duties[i](self);
@@ -444,6 +522,8 @@ static broker *broker_on(const platform *host, const limits *bounds, catalog_sto
     self->scratch = arena_new();
     self->store = store;
     self->socket = socket;
+    self->leases = leases_new(host->clock);
+    self->review_at_us = DEADLINE_NEVER;
     self->crew = replicators_new(&self->host, self->socket);
     /* Agents that outlived the last broker need a moment to find this one. */
     for (size_t i = 0; i < catalog_store_current(self->store)->members.count; i++)
@@ -501,6 +581,7 @@ void broker_destroy(broker **self)
     VECTOR_EACH (ddl, ending->open)
         open_ddl_free(ddl, ending->crew);
     replicators_destroy(&ending->crew);
+    leases_destroy(&ending->leases);
     VECTOR_FREE(ending->open);
     VECTOR_FREE(ending->agents);
     VECTOR_FREE(ending->waiting);

@@ -274,7 +274,7 @@ bool failover_take_request(review *self, map_reader *request)
     return true;
 }
 
-void failover_replace_disk(review *self, const char *agent)
+static void replace_disk(review *self, const char *agent)
 {
     const member *renewed = member_named(self, agent);
     VECTOR_EACH (entry, self->draft->partitions) {
@@ -295,6 +295,16 @@ void failover_replace_disk(review *self, const char *agent)
             buffer_printf(&self->news, "%s\n", loss.message);
     }
     failover_review(self);
+}
+
+void failover_put_member(review *self, const member *joined)
+{
+    const member *known = catalog_find_member(self->draft, joined->name);
+    const bool has_new_disk = known && known->disk_id != joined->disk_id;
+    catalog_put_member(self->draft, joined);
+    self->has_changed = true;
+    if (has_new_disk)
+        replace_disk(self, joined->name);
 }
 
 const partition_entry *failover_find_filling(const catalog *current, const leases *agents)

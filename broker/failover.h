@@ -25,8 +25,9 @@ void failover_review(review *self);
 void failover_review_ddl(review *self, uint64_t first_new_id);
 /* An owner's request `in_sync`. One that is out of date changes nothing, and is no error. */
 bool failover_take_request(review *self, map_reader *request);
-/* After a member has changed its disk: forgets what the old one held. */
-void failover_replace_disk(review *self, const char *agent);
+/* Adds or updates a member. If it has a new disk, what the old one held is given to others, or
+ * lost. */
+void failover_put_member(review *self, const member *joined);
 
 /* A partition with a replica that is being filled, on an agent that is up; or NULL. */
 const partition_entry *failover_find_filling(const catalog *current, const leases *agents);

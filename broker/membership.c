@@ -21,11 +21,6 @@ bool membership_admits(const catalog *cluster, const application *applicant, err
                          ", and the broker only %" PRIu64
                          "; start the broker on its latest directory",
                          name, applicant->version, cluster->version);
-    if (known && known->disk_id != applicant->agent.disk_id)
-        return error_set(err, SQLSTATE_WRONG_STATE,
-                         "agent \"%s\" joined before with another data directory; start it on that "
-                         "one, or under a new name",
-                         name);
     if (!known && applicant->cluster_id)
         return error_set(err, SQLSTATE_WRONG_STATE,
                          "the data directory of agent \"%s\" joined under another name; start it "
@@ -44,9 +39,10 @@ static bool same_endpoints(const endpoints *a, const endpoints *b)
 bool membership_is_current(const catalog *cluster, const member *agent)
 {
     const member *known = catalog_find_member(cluster, agent->name);
-    return known && known->pid == agent->pid && known->has_multicast == agent->has_multicast &&
-           strcmp(known->host, agent->host) == 0 && same_endpoints(&known->tcp, &agent->tcp) &&
-           same_endpoints(&known->ipc, &agent->ipc) && strcmp(known->copies, agent->copies) == 0 &&
+    return known && known->disk_id == agent->disk_id && known->pid == agent->pid &&
+           known->has_multicast == agent->has_multicast && strcmp(known->host, agent->host) == 0 &&
+           same_endpoints(&known->tcp, &agent->tcp) && same_endpoints(&known->ipc, &agent->ipc) &&
+           strcmp(known->copies, agent->copies) == 0 &&
            same_endpoints(&known->guest_tcp, &agent->guest_tcp) &&
            same_endpoints(&known->guest_ipc, &agent->guest_ipc);
 }

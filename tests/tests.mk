@@ -22,6 +22,9 @@ $(BUILD)/tests/%_test: $(BUILD)/obj/tests/%_test.c.o \
 	@echo "ld  $@"
 	@$(CC) $(LDFLAGS) $^ $(LDLIBS) -lcmocka -lcsv -o $@
 
+# It shows that it fails with that function broken.
+$(BUILD)/tests/simulation/failover_test: LDFLAGS += -Wl,--wrap=shipper_confirms
+
 .PHONY: test unit unit-sanitized system
 
 test: ## install what is missing, build, and run every test

@@ -158,7 +158,7 @@ static void finish(census *self)
 
 void census_step(census *self)
 {
-    if (self->door->home->has_stopped)
+    if (partition_refusal(self->door->home))
         return;
     if (self->begun > self->ended && self->waiting == 0)
         finish(self);

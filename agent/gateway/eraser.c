@@ -182,7 +182,7 @@ int64_t erasers_step(gateway *door)
 {
     const partition *home = door->home;
     int64_t deadline_us = DEADLINE_NEVER;
-    if (home->has_stopped)
+    if (partition_refusal(home))
         return deadline_us;
     for (size_t at = door->erasers.count; at-- > 0;) {
         eraser **each = &door->erasers.items[at];

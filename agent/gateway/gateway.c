@@ -96,8 +96,8 @@ bool gateway_bind(gateway *self, const char *endpoint, error *err)
 bool gateway_check_serving(const gateway *self, error *err)
 {
     const partition *home = self->home;
-    if (home->has_stopped) {
-        *err = home->failure;
+    if (partition_refusal(home)) {
+        *err = *partition_refusal(home);
         return false;
     }
     if (home->is_placed)
@@ -226,12 +226,22 @@ void gateway_tick(gateway *self)
     census_tick(self->census);
 }
 
+void gateway_forget_clients(gateway *self)
+{
+    while (self->cursors.count > 0)
+        cursor_close(self->cursors.items[self->cursors.count - 1]);
+    transactions_destroy(self);
+    staging_destroy(&self->staging);
+    self->staging = staging_new(self);
+    mirror_sessions_expire(self, true);
+}
+
 void gateway_send_replies(gateway *self)
 {
     net *network = self->host->net;
     buffer refusal = {0};
-    if (self->home->has_stopped)
-        pack_error(&refusal, &self->home->failure);
+    if (partition_refusal(self->home))
+        pack_error(&refusal, partition_refusal(self->home));
 
     const size_t *cuts = self->outbox_cuts.items, count = self->outbox_cuts.count;
     for (size_t at = 0; at < count; at += 2) {

@@ -54,7 +54,7 @@ gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, chan
                      error *err);
 void gateway_destroy(gateway **self);
 bool gateway_bind(gateway *self, const char *endpoint, error *err);
-/* Fails if the agent has stopped, or has no catalog yet. */
+/* Fails if the agent has stopped, lacks its replicas, or has no catalog yet. */
 bool gateway_check_serving(const gateway *self, error *err);
 
 /* Takes a new request, and answers or defers it. */
@@ -65,6 +65,10 @@ int64_t gateway_receive(gateway *self);
 int64_t gateway_continue(gateway *self);
 /* A few times a second: lets go of what clients have abandoned, and refreshes system tables. */
 void gateway_tick(gateway *self);
+
+/* Ends all cursors, transactions and loads, whose clients may have missed a reply. No request may
+ * be waiting. */
+void gateway_forget_clients(gateway *self);
 
 /* After a flush. If that failed, every waiting reply becomes the partition's error. */
 void gateway_send_replies(gateway *self);

@@ -30,6 +30,19 @@ static void pack_place(map_writer *out, const partition *home, const relation *p
     pack_bool(map_key(out, "local"), is_local);
 }
 
+static bool check_not_lost(const catalog *cluster, const relation *whole, error *err)
+{
+    for (uint32_t number = 0; number < MAX(whole->sharding.count, 1); number++) {
+        const relation *part =
+            relation_is_sharded(whole) ? catalog_shard(cluster, whole, number) : whole;
+        const partition_entry *entry =
+            part->partition ? catalog_find_partition(cluster, part->partition) : NULL;
+        if (entry && !partition_check_not_lost(cluster, entry, err))
+            return false;
+    }
+    return true;
+}
+
 bool handle_describe(request *asked)
 {
     const partition *home = asked->door->home;
@@ -37,6 +50,8 @@ bool handle_describe(request *asked)
     if (!named)
         return false;
     const relation *followed = catalog_followed(home->catalog, named);
+    if (!check_not_lost(home->catalog, followed, &asked->err))
+        return false;
     map_writer answer = request_reply(asked);
     pack_relation(map_key(&answer, "relation"), followed);
     pack_uint(map_key(&answer, "version"), home->catalog->version);

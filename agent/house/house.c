@@ -6,6 +6,7 @@
 #include "agent/house/membership.h"
 #include "agent/house/switchboard.h"
 #include "agent/house/tenant.h"
+#include "agent/replicas/keeper.h"
 
 #define SWEEP_RETRY_US (10 * SECOND_US)
 /* ZeroMQ lets go of a port a moment after its socket is closed. */
@@ -19,6 +20,7 @@ struct house {
     char lobby[MAX_PARTITION_NAME_BYTES + 1];
     holdings *store;
     membership *member;
+    keeper *replicas;
     switchboard *board;
     net_socket *socket; /* for `follow` */
     arena *scratch;
@@ -93,12 +95,19 @@ static bool has_guests(const house *self)
     return false;
 }
 
-/* Damage stops only the partition that has it. */
+static bool has_replicas(const house *self, const tenant *subject)
+{
+    const partition_entry *entry = owned_entry(self, subject->place.name);
+    return entry && entry->replica_count > 0;
+}
+
+/* Damage stops only the partition that has it, and a replica may take that over. */
 static void on_failure_to_open(house *self, tenant *subject)
 {
     const error *cause = &subject->failure;
     const bool is_damaged = error_is(cause, SQLSTATE_DAMAGED);
-    if (!subject->place.is_first || (is_damaged && has_guests(self))) {
+    if (!subject->place.is_first ||
+        (is_damaged && (has_guests(self) || has_replicas(self, subject)))) {
         tenant_wreck(subject, &self->options);
     } else if (error_is(cause, SQLSTATE_CONNECTION) && now_us(self) < self->rebind_until_us) {
         self->first_at_us = now_us(self) + REBIND_PAUSE_US;
@@ -170,8 +179,14 @@ static bool take_in(house *self, const char *name)
         fail(self, &err);
         return false;
     }
+    const partition_entry *entry = owned_entry(self, name);
+    const keeper_progress progress =
+        entry ? keeper_release(self->replicas, entry, &err) : KEEPER_DONE;
+    if (progress == KEEPER_WAITS)
+        return false;
     VECTOR_PUSH(self->tenants,
-                tenant_start(self->store, self->runner, &self->options, name, ++self->last_token));
+                tenant_start(self->store, self->runner, &self->options, name, ++self->last_token,
+                             progress == KEEPER_FAILED ? &err : NULL));
     return true;
 }
 
@@ -231,6 +246,41 @@ static void lower(int64_t *deadline_us, int64_t other_us)
     *deadline_us = MIN(*deadline_us, other_us);
 }
 
+static bool is_orphaned(const house *self, const partition_entry *entry)
+{
+    return keeper_has_lost_owner(self->replicas, entry->name);
+}
+
+static bool has_failed_here(const house *self, const partition_entry *entry)
+{
+    const tenant *subject = entry->replica_count > 0 ? find_tenant(self, entry->name) : NULL;
+    return subject && subject->has_failed && !subject->is_leaving;
+}
+
+static void pack_those(const house *self, bool (*is_such)(const house *, const partition_entry *),
+                       const char *key, map_writer *join)
+{
+    size_t count = 0;
+    VECTOR_EACH (entry, self->store->catalog->partitions)
+        count += is_such(self, entry);
+    if (count > 0)
+        pack_array(map_key(join, key), count);
+    VECTOR_EACH (entry, self->store->catalog->partitions) {
+        if (!is_such(self, entry))
+            continue;
+        map_writer fields = map_begin(join->out);
+        pack_string(map_key(&fields, "partition"), entry->name);
+        pack_uint(map_key(&fields, "epoch"), entry->epoch);
+    }
+}
+
+/* What the broker needs to know to give a partition to another agent. */
+static void pack_troubles(void *context, map_writer *join)
+{
+    pack_those(context, is_orphaned, "orphaned", join);
+    pack_those(context, has_failed_here, "failed", join);
+}
+
 int64_t house_step(house *self)
 {
     int64_t deadline_us = membership_receive(self->member);
@@ -244,11 +294,13 @@ int64_t house_step(house *self)
         switchboard_follow(self->board, self->store->catalog);
     /* Only now, so that none hears of a catalog in which it is not this agent's. */
     tell_tenants(self);
+    lower(&deadline_us, keeper_step(self->replicas));
     lower(&deadline_us, sweep(self));
     lower(&deadline_us, take_tenants_in(self));
+    lower(&deadline_us, keeper_release_deadline(self->replicas));
     /* An agent that cannot get its ports must not tell the cluster to use them. */
     if (self->has_port)
-        lower(&deadline_us, membership_ask(self->member, version_taken(self)));
+        lower(&deadline_us, membership_ask(self->member, version_taken(self), pack_troubles, self));
     return deadline_us;
 }
 
@@ -260,7 +312,9 @@ static bool open_parts(house *self, error *err)
     if (!self->store)
         return false;
     const member me = addresses_of_agent(options, self->store->disk_id);
-    endpoint_text inside;
+    endpoint_text inside, copies;
+    addresses_port(options, PORT_COPIES, copies);
+    self->replicas = keeper_new(self->store, copies);
     addresses_inside(options, "house", inside);
     self->member = membership_new(self->store, &me, options->broker_url, err);
     self->socket = self->member ? network->open(network, NET_SERVER, 0, err) : NULL;
@@ -295,6 +349,7 @@ void house_destroy(house **self)
     switchboard_stop(&it->board);
     it->host->net->close(it->host->net, &it->socket);
     membership_destroy(&it->member);
+    keeper_destroy(&it->replicas);
     holdings_destroy(&it->store);
     arena_destroy(&it->scratch);
     free(it);
@@ -332,5 +387,6 @@ bool house_stop(house *self, error *err)
             ok = false;
         }
     }
+    keeper_stop(self->replicas);
     return ok;
 }

@@ -78,7 +78,8 @@ int64_t membership_receive(membership *self)
     return channel_step(self->broker);
 }
 
-int64_t membership_ask(membership *self, uint64_t taken)
+int64_t membership_ask(membership *self, uint64_t taken,
+                       void (*add_fields)(void *context, map_writer *join), void *context)
 {
     const catalog *known = self->store->catalog;
     /* DDL waits for this news, so it does not wait for the open join's reply. */
@@ -95,6 +96,7 @@ int64_t membership_ask(membership *self, uint64_t taken)
     pack_uint(map_key(&fields, "version"), known->version);
     pack_uint(map_key(&fields, "taken"), self->told_taken = taken);
     pack_bool(map_key(&fields, "wait"), self->has_joined);
+    add_fields(context, &fields);
     channel_cancel(self->broker, self);
     channel_call(self->broker, buffer_slice(&question), (call_timeouts){CONNECT_US, REPLY_US},
                  on_join_reply, self);

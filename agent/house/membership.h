@@ -11,8 +11,10 @@ void membership_destroy(membership **self);
 
 /* Each returns a deadline. The first gives `store` what the broker has sent. */
 int64_t membership_receive(membership *self);
-/* `taken` is the catalog's version that all the agent's partitions have on disk. */
-int64_t membership_ask(membership *self, uint64_t taken);
+/* `taken` is the catalog's version that all the agent's partitions have on disk. `add_fields` is
+ * called only if a join is sent. */
+int64_t membership_ask(membership *self, uint64_t taken,
+                       void (*add_fields)(void *context, map_writer *join), void *context);
 
 broker_contact membership_contact(const membership *self);
 bool membership_has_joined(const membership *self);

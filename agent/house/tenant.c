@@ -20,7 +20,7 @@ static catalog *copy_for_thread(const catalog *original)
 }
 
 tenant *tenant_start(const holdings *store, driver *runner, const agent_options *options,
-                     const char *name, uint64_t token)
+                     const char *name, uint64_t token, const error *obstacle)
 {
     tenant *self = NEW(tenant);
     self->host = store->host;
@@ -34,7 +34,13 @@ tenant *tenant_start(const holdings *store, driver *runner, const agent_options 
     const partition_entry *entry = catalog_find_partition(store->catalog, name);
     self->epoch = entry ? entry->epoch : 0;
     self->rejected_id = entry ? entry->rejected_id : 0;
-    self->running = runner->start(runner, options, &self->place);
+    if (obstacle) {
+        self->has_failed = true;
+        self->failure = *obstacle;
+        tenant_wreck(self, options);
+    } else {
+        self->running = runner->start(runner, options, &self->place);
+    }
     return self;
 }
 

@@ -23,9 +23,10 @@ typedef struct {
     error failure;
 } tenant;
 
-/* `token` must differ from that of every earlier one. */
+/* `token` must differ from that of every earlier one. With an `obstacle` it is a wreck from the
+ * start. */
 tenant *tenant_start(const holdings *store, driver *runner, const agent_options *options,
-                     const char *name, uint64_t token);
+                     const char *name, uint64_t token, const error *obstacle);
 /* Stops it if it runs, and waits for that. */
 void tenant_destroy(tenant **self);
 

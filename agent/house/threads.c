@@ -36,6 +36,8 @@ static void run(zsock_t *pipe, void *context)
     while (running && self->told == GO_ON)
         agent_wait(running, agent_step(running));
     self->is_well = running && (self->told == STOP_AT_ONCE || agent_stop(running, &self->failure));
+    if (running)
+        agent_leave(running);
     agent_destroy(&running);
     self->host.net->destroy(self->host.net);
 }

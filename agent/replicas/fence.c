@@ -19,9 +19,7 @@ bool fence_load(disk *storage, const char *directory, fence *out, error *err)
     *out = (fence){0};
     if (!in)
         return error_is(err, SQLSTATE_NO_FILE);
-    out->latest.partition_id = (uint64_t)state_read_int(in);
-    out->latest.epoch = (uint64_t)state_read_int(in);
-    out->catalog_version = (uint64_t)state_read_int(in);
+    out->epoch = (uint64_t)state_read_int(in);
     out->is_partial = state_read_int(in);
     out->promised_us = state_read_int(in);
     out->vouched_before = (uint64_t)state_read_int(in);
@@ -37,9 +35,7 @@ bool fence_store(disk *storage, const char *directory, const fence *self, error 
     free(path);
     if (!out)
         return false;
-    state_write_int(out, (int64_t)self->latest.partition_id);
-    state_write_int(out, (int64_t)self->latest.epoch);
-    state_write_int(out, (int64_t)self->catalog_version);
+    state_write_int(out, (int64_t)self->epoch);
     state_write_int(out, self->is_partial);
     state_write_int(out, self->promised_us);
     state_write_int(out, (int64_t)self->vouched_before);

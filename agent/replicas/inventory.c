@@ -146,19 +146,6 @@ inventory *inventory_open(disk *storage, const char *directory, error *err)
     return self;
 }
 
-bool inventory_may_be_saved(disk *storage, const char *directory)
-{
-    /* The folder, since the file's removal may not have reached the disk. */
-    char *path = memory_printf("%s/%s", directory, REPLICA_FOLDER);
-    arena *memory = arena_new();
-    error err;
-    const bool is_missing = !storage->list(storage, path, memory, &(name_list){0}, &err) &&
-                            error_is(&err, SQLSTATE_NO_FILE);
-    arena_destroy(&memory);
-    free(path);
-    return !is_missing;
-}
-
 bool inventory_save(inventory *self, error *err)
 {
     state_writer *out = inventory_sync(self, err)

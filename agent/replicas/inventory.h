@@ -25,9 +25,8 @@ typedef struct {
     arena *scratch;
 } inventory;
 
-/* Both need the directory's lock. The first borrows `directory`, and uses up what was saved. */
+/* Needs the directory's lock. Borrows `directory`, and uses up what was saved. */
 inventory *inventory_open(disk *storage, const char *directory, error *err);
-bool inventory_may_be_saved(disk *storage, const char *directory);
 /* Syncs the files, and leaves the digests for the next user. Nothing may change afterwards. */
 bool inventory_save(inventory *self, error *err);
 void inventory_destroy(inventory **self);

@@ -2,29 +2,32 @@
 
 #include <inttypes.h>
 
+#include "agent/replicas/layout.h"
 #include "agent/replicas/replica_store.h"
-#include "base/partitions.h"
 
 #define MESSAGES_PER_STEP 64
-#define MAX_MESSAGE_BYTES (4 * MAX_BACKLOG_BLOCKS * (int64_t)MAX_BLOCK_BYTES)
+#define MAX_MESSAGE_BYTES (2 * MAX_BACKLOG_BLOCKS * (int64_t)MAX_BLOCK_BYTES)
+#define BIND_AGAIN_US SECOND_US
 
 typedef struct {
     char name[MAX_PARTITION_NAME_BYTES + 1];
+    uint64_t partition_id;
     replica_store *store; /* NULL after a failure, and while the partition runs here */
     uint64_t session;     /* of the owner that it follows, or 0 */
     uint64_t serial;      /* of that one's last message */
     int64_t heard_us;     /* when that came, or 0 */
-    int64_t leased_until_us;
-    int64_t promised_us;
-    bool is_fenced;      /* this agent is to own it, and waits for the lease to end */
+    int64_t leased_until_us, promised_us;
+    bool is_awaited;     /* by this agent, which is to own it */
     bool has_complained; /* since it last took a change */
 } copy;
 
 struct keeper {
+    const holdings *store;
     const platform *host;
-    char *name, *directory;
-    uint64_t disk_id;
-    net_socket *socket;
+    char *endpoint;
+    net_socket *socket; /* NULL until it is bound */
+    int64_t bind_at_us; /* DEADLINE_NEVER while there is no need */
+    uint64_t catalog_version;
     VECTOR(copy) copies;
     int64_t started_us;
     arena *scratch;
@@ -36,18 +39,15 @@ static int64_t now_us(const keeper *self)
     return clock_steady_us(self->host->clock);
 }
 
-keeper *keeper_new(const platform *host, const keeper_options *options, error *err)
+keeper *keeper_new(const holdings *store, const char *endpoint)
 {
     keeper *self = NEW(keeper);
-    *self = (keeper){.host = host,
-                     .name = memory_strdup(options->name),
-                     .directory = memory_strdup(options->directory),
-                     .disk_id = options->disk_id,
-                     .socket = host->net->open(host->net, NET_SERVER, MAX_MESSAGE_BYTES, err),
-                     .started_us = clock_steady_us(host->clock),
+    *self = (keeper){.store = store,
+                     .host = store->host,
+                     .endpoint = memory_strdup(endpoint),
+                     .bind_at_us = DEADLINE_NEVER,
+                     .started_us = clock_steady_us(store->host->clock),
                      .scratch = arena_new()};
-    if (!self->socket || !host->net->attach(host->net, self->socket, options->endpoint, err))
-        keeper_destroy(&self);
     return self;
 }
 
@@ -62,8 +62,7 @@ void keeper_destroy(keeper **self)
     it->host->net->close(it->host->net, &it->socket);
     arena_destroy(&it->scratch);
     buffer_free(&it->reply);
-    free(it->directory);
-    free(it->name);
+    free(it->endpoint);
     free(it);
     *self = NULL;
 }
@@ -87,7 +86,7 @@ void keeper_stop(keeper *self)
     error err;
     VECTOR_EACH (each, self->copies)
         if (each->store && !hand_on(each, &err))
-            platform_report(self->host, self->name, "%s", err.message);
+            platform_report(self->host, self->store->name, "%s", err.message);
 }
 
 static copy *find_copy(const keeper *self, const char *name)
@@ -99,125 +98,108 @@ static copy *find_copy(const keeper *self, const char *name)
 }
 
 /* An earlier process on this directory may have granted a lease just before it ended. */
-static copy *find_or_add_copy(keeper *self, const char *name)
+static copy *find_or_add_copy(keeper *self, const partition_entry *entry)
 {
-    copy *found = find_copy(self, name);
-    if (found)
-        return found;
-    VECTOR_PUSH(self->copies, (copy){.leased_until_us = self->started_us + READ_LEASE_US});
-    found = &self->copies.items[self->copies.count - 1];
-    memcpy(found->name, name, strlen(name) + 1);
-    return found;
-}
-
-static const char *directory_of(keeper *self, const char *name)
-{
-    return arena_printf(self->scratch, "%s/%s", self->directory, name);
+    if (!find_copy(self, entry->name)) {
+        copy added = {.partition_id = entry->rejected_id,
+                      .leased_until_us = self->started_us + READ_LEASE_US};
+        memcpy(added.name, entry->name, sizeof added.name);
+        VECTOR_PUSH(self->copies, added);
+    }
+    return find_copy(self, entry->name);
 }
 
 static bool open_copy(keeper *self, copy *it, error *err)
 {
-    if (!it->store)
-        it->store = replica_store_open(self->host->disk, directory_of(self, it->name), err);
+    if (it->store)
+        return true;
+    char *directory = holdings_path(self->store, it->name);
+    it->store = replica_store_open(self->host->disk, directory, err);
+    free(directory);
     return it->store != NULL;
 }
 
 static bool fail_copy(keeper *self, copy *it, const error *cause)
 {
     if (!it->has_complained)
-        platform_report(self->host, self->name, "cannot keep the replica of %s: %s", it->name,
-                        cause->message);
+        platform_report(self->host, self->store->name, "cannot keep the replica of %s: %s",
+                        it->name, cause->message);
     it->has_complained = true;
     close_copy(it);
     return false;
 }
 
-static bool check_tenure(const keeper *self, const char *name, tenure claimed, tenure least,
-                         error *err)
+static bool check_epoch(const keeper *self, const char *name, uint64_t claimed, uint64_t least,
+                        error *err)
 {
-    return !tenure_is_before(claimed, least) ||
-           error_set(err, SQLSTATE_WRONG_AGENT,
-                     "partition %s has had another owner since epoch %" PRIu64
-                     ": agent %s knows of epoch %" PRIu64,
-                     name, claimed.epoch, self->name, least.epoch);
+    return claimed >= least || error_set(err, SQLSTATE_WRONG_AGENT,
+                                         "partition %s has had another owner since epoch %" PRIu64
+                                         ": agent %s knows of epoch %" PRIu64,
+                                         name, claimed, self->store->name, least);
 }
 
-/* Only a name that the broker could have given, since it becomes a folder's. */
-static const char *read_partition_name(map_reader *request)
+static const partition_entry *find_entry(keeper *self, map_reader *request)
 {
     const char *name = map_string(request, "partition");
-    const size_t size =
-        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
-    if (request->failed ||
-        (!name[size] && size <= MAX_PARTITION_NAME_BYTES && strspn(name, ".") < size))
-        return name;
-    request->failed = true;
-    error_fill(request->err, SQLSTATE_PROTOCOL, "\"%s\" cannot name a partition",
-               slice_printable(slice_of(name), MAX_PARTITION_NAME_BYTES, request->memory));
-    return name;
+    if (request->failed)
+        return NULL;
+    const partition_entry *entry = catalog_find_partition(self->store->catalog, name);
+    if (!entry)
+        error_fill(request->err, SQLSTATE_UNAVAILABLE, "agent %s knows of no partition \"%s\"",
+                   self->store->name,
+                   slice_printable(slice_of(name), MAX_PARTITION_NAME_BYTES, self->scratch));
+    return entry;
 }
 
-static bool raise_fence(copy *it, tenure claimed, uint64_t catalog_version, error *err)
+static bool check_kept(const keeper *self, const partition_entry *entry, uint64_t id,
+                       uint64_t disk_id, error *err)
 {
-    const fence *guard = replica_store_fence(it->store);
-    if (!tenure_is_before(guard->latest, claimed) && catalog_version <= guard->catalog_version)
+    const holdings *store = self->store;
+    return (id == entry->rejected_id && disk_id == store->disk_id &&
+            partition_find_replica(entry, store->name) && !holdings_is_stale(store, entry->name)) ||
+           error_set(err, SQLSTATE_UNAVAILABLE,
+                     "agent %s has not heard that its disk is to keep that replica", store->name);
+}
+
+static bool raise_fence(copy *it, uint64_t epoch, error *err)
+{
+    fence next = *replica_store_fence(it->store);
+    if (next.epoch == epoch)
         return true;
-    fence next = *guard;
-    next.latest = claimed;
-    next.catalog_version = MAX(guard->catalog_version, catalog_version);
-    next.promised_us = MAX(guard->promised_us, it->promised_us);
-    /* A directory that has files and no fence is that of a first owner. */
-    next.is_partial |= guard->latest.partition_id
-                           ? guard->latest.partition_id != claimed.partition_id
-                           : replica_store_files(it->store)->files.count == 0;
+    next.is_partial |= replica_store_files(it->store)->files.count == 0;
+    next.epoch = epoch;
+    next.promised_us = MAX(next.promised_us, it->promised_us);
     return replica_store_set_fence(it->store, &next, err);
 }
 
-/* A copy that was discarded has no fence, and the catalog speaks for it. */
-static bool check_catalog(const keeper *self, const catalog *known, const char *name,
-                          tenure claimed, uint64_t version, error *err)
-{
-    const partition_entry *entry = catalog_find_partition(known, name);
-    if (entry && !check_tenure(self, name, claimed, tenure_of(entry), err))
-        return false;
-    return version > known->version || (entry && partition_find_replica(entry, self->name)) ||
-           error_set(err, SQLSTATE_UNAVAILABLE, "agent %s keeps no replica of partition %s",
-                     self->name, name);
-}
-
 /* The owner asks again until the reply has the files. */
-static bool handle_open(keeper *self, const catalog *known, map_reader *request)
+static bool handle_open(keeper *self, map_reader *request)
 {
     error *err = request->err;
-    const char *name = read_partition_name(request);
-    const tenure claimed = {map_uint(request, "id"), map_uint(request, "epoch")};
+    const uint64_t id = map_uint(request, "id"), epoch = map_uint(request, "epoch");
     const uint64_t disk_id = map_uint(request, "disk_id"), session = map_uint(request, "session");
-    const uint64_t version = map_uint(request, "version");
     const uint64_t block_bytes = map_uint(request, "block_bytes");
-    if (request->failed)
+    const partition_entry *entry = find_entry(self, request);
+    if (!entry ||
+        (id == entry->rejected_id && !check_epoch(self, entry->name, epoch, entry->epoch, err)) ||
+        !check_kept(self, entry, id, disk_id, err))
         return false;
     if (block_bytes == 0 || block_bytes > MAX_BLOCK_BYTES)
         return error_set(err, SQLSTATE_PROTOCOL, "block_bytes is from 1 to %d", MAX_BLOCK_BYTES);
-    if (disk_id != self->disk_id)
-        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has another data directory now",
-                         self->name);
-    if (!check_catalog(self, known, name, claimed, version, err))
-        return false;
-    copy *it = find_or_add_copy(self, name);
+    copy *it = find_or_add_copy(self, entry);
     if (!open_copy(self, it, err))
         return error_is(err, SQLSTATE_WRONG_STATE)
                    ? error_set(err, SQLSTATE_UNAVAILABLE, "agent %s still runs partition %s",
-                               self->name, name)
+                               self->store->name, it->name)
                    : fail_copy(self, it, err);
-    if (!check_tenure(self, name, claimed, replica_store_fence(it->store)->latest, err))
+    if (!check_epoch(self, it->name, epoch, replica_store_fence(it->store)->epoch, err))
         return false;
 
     inventory *files = replica_store_files(it->store);
     bool is_listed;
-    it->is_fenced = false;
     it->session = it->serial = 0;
     inventory_set_block_bytes(files, block_bytes);
-    if (!raise_fence(it, claimed, version, err) || !replica_store_drop_pieces(it->store, err) ||
+    if (!raise_fence(it, epoch, err) || !replica_store_drop_pieces(it->store, err) ||
         !inventory_complete(files, &is_listed, err))
         return fail_copy(self, it, err);
     map_writer reply = map_begin(&self->reply);
@@ -230,14 +212,14 @@ static bool handle_open(keeper *self, const catalog *known, map_reader *request)
 
 static copy *find_session(keeper *self, map_reader *request)
 {
-    const char *name = read_partition_name(request);
     const uint64_t session = map_uint(request, "session");
-    copy *it = request->failed ? NULL : find_copy(self, name);
+    const partition_entry *entry = find_entry(self, request);
+    copy *it = entry ? find_copy(self, entry->name) : NULL;
     if (it && session && it->session == session)
         return it;
-    if (!request->failed)
-        error_fill(request->err, SQLSTATE_UNAVAILABLE, "agent %s has ended that session of %s",
-                   self->name, name);
+    if (entry)
+        error_fill(request->err, SQLSTATE_UNAVAILABLE, "agent %s has ended that session",
+                   self->store->name);
     return NULL;
 }
 
@@ -248,15 +230,13 @@ static bool handle_changes(keeper *self, map_reader *request)
     const int64_t time_us = map_time(request, "time");
     slice changes = map_bytes(request, "changes");
     copy *it = find_session(self, request);
-    if (!it)
+    if (!it || !check_epoch(self, it->name, replica_store_fence(it->store)->epoch,
+                            catalog_find_partition(self->store->catalog, it->name)->epoch, err))
         return false;
-    if (it->is_fenced)
-        return error_set(err, SQLSTATE_WRONG_AGENT, "agent %s is taking partition %s over",
-                         self->name, it->name);
     if (serial != ++it->serial) {
         it->session = 0;
-        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has missed a change to partition %s",
-                         self->name, it->name);
+        return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has missed a change",
+                         self->store->name);
     }
     it->heard_us = now_us(self);
     it->leased_until_us = it->heard_us + READ_LEASE_US;
@@ -265,7 +245,8 @@ static bool handle_changes(keeper *self, map_reader *request)
         if (!unpack_change(&changes, self->scratch, &change, err) ||
             !replica_store_apply(it->store, &change, err))
             return fail_copy(self, it, err);
-    map_begin(&self->reply);
+    map_writer reply = map_begin(&self->reply);
+    pack_uint(map_key(&reply, "version"), self->store->catalog->version);
     return true;
 }
 
@@ -283,7 +264,7 @@ static bool handle_leave(keeper *self, map_reader *request)
     return true;
 }
 
-static bool handle(keeper *self, const catalog *known, slice body, error *err)
+static bool handle(keeper *self, slice body, error *err)
 {
     const msgpack_object *map = message_parse(body, self->scratch, err);
     if (!map)
@@ -295,7 +276,7 @@ static bool handle(keeper *self, const catalog *known, slice body, error *err)
     if (strcmp(op, "copy") == 0)
         return handle_changes(self, &request);
     if (strcmp(op, "copy_open") == 0)
-        return handle_open(self, known, &request);
+        return handle_open(self, &request);
     if (strcmp(op, "copy_leave") == 0)
         return handle_leave(self, &request);
     return error_set(err, SQLSTATE_PROTOCOL,
@@ -304,7 +285,7 @@ static bool handle(keeper *self, const catalog *known, slice body, error *err)
                      slice_printable(slice_of(op), MAX_NAME_BYTES, self->scratch));
 }
 
-static int64_t take_messages(keeper *self, const catalog *known)
+static int64_t take_messages(keeper *self)
 {
     net *network = self->host->net;
     for (int taken = 0; taken < MESSAGES_PER_STEP; taken++) {
@@ -313,7 +294,7 @@ static int64_t take_messages(keeper *self, const catalog *known)
             return DEADLINE_NEVER;
         error failure;
         self->reply.size = 0;
-        if (!handle(self, known, message.body, &failure))
+        if (!handle(self, message.body, &failure))
             pack_error(&self->reply, &failure);
         network->send(network, self->socket, message.label, buffer_slice(&self->reply));
         arena_reset(self->scratch);
@@ -321,12 +302,46 @@ static int64_t take_messages(keeper *self, const catalog *known)
     return DEADLINE_NOW;
 }
 
-int64_t keeper_step(keeper *self, const catalog *known)
+static void follow_catalog(keeper *self)
 {
-    int64_t deadline_us = take_messages(self, known);
+    const holdings *store = self->store;
+    self->catalog_version = store->catalog->version;
+    for (size_t at = self->copies.count; at-- > 0;) {
+        copy *it = &self->copies.items[at];
+        const partition_entry *entry = catalog_find_partition(store->catalog, it->name);
+        it->is_awaited = false;
+        if (entry && entry->rejected_id == it->partition_id &&
+            (holdings_own(store, entry) || partition_find_replica(entry, store->name)))
+            continue;
+        close_copy(it);
+        VECTOR_REMOVE(self->copies, at);
+    }
+    VECTOR_EACH (entry, store->catalog->partitions)
+        if (self->bind_at_us == DEADLINE_NEVER && partition_find_replica(entry, store->name))
+            self->bind_at_us = DEADLINE_NOW;
+}
+
+static int64_t listen_if_due(keeper *self)
+{
+    net *network = self->host->net;
+    error err;
+    if (now_us(self) < self->bind_at_us)
+        return self->bind_at_us;
+    self->socket = network->open(network, NET_SERVER, MAX_MESSAGE_BYTES, &err);
+    if (self->socket && network->attach(network, self->socket, self->endpoint, &err))
+        return DEADLINE_NOW;
+    network->close(network, &self->socket);
+    if (self->bind_at_us == DEADLINE_NOW)
+        platform_report(self->host, self->store->name, "cannot keep replicas yet: %s", err.message);
+    return self->bind_at_us = now_us(self) + BIND_AGAIN_US;
+}
+
+int64_t keeper_step(keeper *self)
+{
+    if (self->catalog_version != self->store->catalog->version)
+        follow_catalog(self);
+    int64_t deadline_us = self->socket ? take_messages(self) : listen_if_due(self);
     VECTOR_EACH (each, self->copies) {
-        if (each->is_fenced && each->leased_until_us > now_us(self))
-            deadline_us = MIN(deadline_us, each->leased_until_us);
         if (each->store) {
             const int64_t next_us = inventory_step(replica_store_files(each->store), now_us(self));
             deadline_us = MIN(deadline_us, next_us);
@@ -341,55 +356,46 @@ bool keeper_has_lost_owner(const keeper *self, const char *partition)
     return it && it->heard_us && now_us(self) >= it->heard_us + READ_LEASE_US;
 }
 
-static bool erase(copy *it, error *err)
-{
-    const bool ok = replica_store_erase(it->store, err);
-    close_copy(it);
-    return ok;
-}
-
-static keeper_progress release(keeper *self, copy *it, tenure given, error *err)
+static keeper_progress release(keeper *self, copy *it, uint64_t epoch, error *err)
 {
     if (!open_copy(self, it, err))
         return KEEPER_FAILED;
     const fence *guard = replica_store_fence(it->store);
-    if (!check_tenure(self, it->name, given, guard->latest, err))
+    if (!check_epoch(self, it->name, epoch, guard->epoch, err))
         return KEEPER_FAILED;
-    if (guard->latest.partition_id && guard->latest.partition_id != given.partition_id)
-        return erase(it, err) ? KEEPER_DONE : KEEPER_FAILED;
     if (guard->is_partial) {
         error_fill(err, SQLSTATE_DAMAGED,
                    "%s is only the start of a copy of partition %s; restore it from a whole one",
-                   directory_of(self, it->name), it->name);
+                   replica_store_files(it->store)->directory, it->name);
         return KEEPER_FAILED;
     }
-    /* The fence is raised only after the wait, so that a restart cannot cut the wait short. */
-    if (guard->latest.epoch && guard->latest.epoch < given.epoch &&
-        now_us(self) < it->leased_until_us)
+    /* The fence is raised only after the wait, so that a restart cannot cut the wait short. Until
+     * then it is the catalog that refuses the earlier owner. */
+    if (guard->epoch > 0 && guard->epoch < epoch && now_us(self) < it->leased_until_us)
         return KEEPER_WAITS;
-    return raise_fence(it, given, 0, err) && hand_on(it, err) ? KEEPER_DONE : KEEPER_FAILED;
+    return raise_fence(it, epoch, err) && hand_on(it, err) ? KEEPER_DONE : KEEPER_FAILED;
 }
 
 keeper_progress keeper_release(keeper *self, const partition_entry *given, error *err)
 {
-    copy *it = find_or_add_copy(self, given->name);
-    keeper_progress progress = KEEPER_DONE;
-    /* A directory that has had nothing to do with replicas needs no more than this. */
-    if (it->store || inventory_may_be_saved(self->host->disk, directory_of(self, it->name)))
-        progress = release(self, it, tenure_of(given), err);
-    it->is_fenced = progress == KEEPER_WAITS;
+    char *directory = holdings_path(self->store, given->name);
+    const bool has_been_copied = has_replica_folder(self->host->disk, directory);
+    free(directory);
+    if (!has_been_copied)
+        return KEEPER_DONE;
+    copy *it = find_or_add_copy(self, given);
+    const keeper_progress progress = release(self, it, given->epoch, err);
+    it->is_awaited = progress == KEEPER_WAITS;
     if (progress == KEEPER_FAILED && !error_is(err, SQLSTATE_WRONG_AGENT))
         close_copy(it);
-    arena_reset(self->scratch);
     return progress;
 }
 
-bool keeper_discard(keeper *self, const char *partition, uint64_t catalog_version, error *err)
+int64_t keeper_release_deadline(const keeper *self)
 {
-    copy *it = find_or_add_copy(self, partition);
-    const bool ok =
-        open_copy(self, it, err) &&
-        (replica_store_fence(it->store)->catalog_version > catalog_version || erase(it, err));
-    arena_reset(self->scratch);
-    return ok;
+    int64_t deadline_us = DEADLINE_NEVER;
+    VECTOR_EACH (each, self->copies)
+        if (each->is_awaited)
+            deadline_us = MIN(deadline_us, each->leased_until_us);
+    return deadline_us;
 }

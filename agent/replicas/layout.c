@@ -83,3 +83,14 @@ bool partition_folders_list(disk *storage, const char *directory, arena *memory,
     *paths = found.folders;
     return ok;
 }
+
+bool has_replica_folder(disk *storage, const char *directory)
+{
+    arena *memory = arena_new();
+    const char *path = partition_path(directory, REPLICA_FOLDER, memory);
+    error err;
+    const bool is_missing = !storage->list(storage, path, memory, &(name_list){0}, &err) &&
+                            error_is(&err, SQLSTATE_NO_FILE);
+    arena_destroy(&memory);
+    return !is_missing;
+}

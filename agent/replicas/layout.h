@@ -21,3 +21,5 @@ bool partition_folders_list(disk *storage, const char *directory, arena *memory,
                             error *err);
 
 const char *partition_path(const char *directory, const char *path, arena *memory);
+/* Whether the directory has ever had, or been, a replica. True if that cannot be told. */
+bool has_replica_folder(disk *storage, const char *directory);

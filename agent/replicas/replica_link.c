@@ -11,11 +11,18 @@
 #define LEASE_MARGIN_US (READ_LEASE_US / 20)
 #define TIMEOUTS ((call_timeouts){.connect_us = SECOND_US, .reply_us = MINUTE_US})
 
-typedef enum { LINK_CLOSED, LINK_OPENING, LINK_CATCHING_UP, LINK_LIVE } link_phase;
+typedef enum {
+    LINK_LEFT,
+    LINK_LEAVING,
+    LINK_CLOSED,
+    LINK_OPENING,
+    LINK_CATCHING_UP,
+    LINK_LIVE
+} link_phase;
 
 typedef struct {
     int64_t sent_us;
-    size_t bytes;
+    size_t bytes; /* of its changes */
 } sent_message;
 
 struct replica_link {
@@ -34,11 +41,13 @@ struct replica_link {
     size_t changes_start;
     VECTOR(sent_message) in_flight;
     size_t in_flight_bytes;
+    uint64_t taken_bytes;
     int64_t renew_at_us;
     /* Serial numbers of messages. */
     uint64_t sent, answered, last_sync, last_install;
 
     int64_t leased_until_us, idle_since_us, silent_since_us;
+    uint64_t their_version; /* of the catalog */
     bool has_trouble, has_refused;
     error trouble;
     arena *scratch;
@@ -65,6 +74,7 @@ replica_link *replica_link_new(const link_source *source, const member *keeper, 
     *self = (replica_link){.source = source,
                            .disk_id = keeper->disk_id,
                            .line = line,
+                           .phase = LINK_CLOSED,
                            .idle_since_us = DEADLINE_NEVER,
                            .silent_since_us = DEADLINE_NEVER,
                            .scratch = arena_new()};
@@ -96,7 +106,7 @@ void replica_link_restart(replica_link *self)
 {
     channel_cancel(self->line, self);
     transfer_destroy(&self->catch_up);
-    self->phase = LINK_CLOSED;
+    self->phase = self->phase < LINK_CLOSED ? LINK_LEFT : LINK_CLOSED;
     self->message.size = self->in_flight.count = self->in_flight_bytes = 0;
     self->sent = self->answered = self->last_sync = self->last_install = 0;
 }
@@ -157,9 +167,8 @@ static void open_session(replica_link *self)
     const link_source *source = self->source;
     self->session = clock_random(source->host->clock) >> 1 | 1;
     map_writer fields = begin_request(self, "copy_open");
-    pack_uint(map_key(&fields, "id"), source->claim.partition_id);
-    pack_uint(map_key(&fields, "epoch"), source->claim.epoch);
-    pack_uint(map_key(&fields, "version"), source->catalog_version);
+    pack_uint(map_key(&fields, "id"), source->partition_id);
+    pack_uint(map_key(&fields, "epoch"), source->epoch);
     pack_uint(map_key(&fields, "disk_id"), self->disk_id);
     pack_uint(map_key(&fields, "block_bytes"), source->block_bytes);
     send_request(self, on_opened);
@@ -177,7 +186,12 @@ static void on_taken(void *context, const reply *answer)
     const sent_message first = self->in_flight.items[0];
     VECTOR_REMOVE(self->in_flight, 0);
     self->in_flight_bytes -= first.bytes;
+    self->taken_bytes += first.bytes;
     self->answered++;
+    map_reader fields = map_read(answer->map, NULL, &(error){0});
+    self->their_version = map_uint(&fields, "version");
+    if (self->their_version < self->source->catalog_version && self->answered == self->last_install)
+        self->renew_at_us = MIN(self->renew_at_us, now_us(self) + RENEW_LEASE_US / 10);
     self->leased_until_us = first.sent_us + READ_LEASE_US - LEASE_MARGIN_US;
     self->idle_since_us = self->silent_since_us = DEADLINE_NEVER;
     if (self->answered == self->last_install) {
@@ -197,12 +211,13 @@ static void begin_changes(replica_link *self)
 static void send_changes(replica_link *self)
 {
     begin_changes(self);
+    const size_t bytes = self->message.size - self->changes_start;
     pack_bytes_end(&self->message, self->changes_start);
     pack_uint(map_key(&self->fields, "serial"), ++self->sent);
     const int64_t sent_us = now_us(self);
     pack_time(map_key(&self->fields, "time"), clock_wall_us(self->source->host->clock));
-    VECTOR_PUSH(self->in_flight, (sent_message){sent_us, self->message.size});
-    self->in_flight_bytes += self->message.size;
+    VECTOR_PUSH(self->in_flight, (sent_message){sent_us, bytes});
+    self->in_flight_bytes += bytes;
     self->renew_at_us = sent_us + RENEW_LEASE_US;
     send_request(self, on_taken);
 }
@@ -241,15 +256,27 @@ void replica_link_note(replica_link *self, const file_change *made)
         transfer_note(self->catch_up, made);
 }
 
+static void on_left(void *context, const reply *answer)
+{
+    (void)answer;
+    ((replica_link *)context)->phase = LINK_LEFT;
+}
+
 void replica_link_leave(replica_link *self, int64_t time_us)
 {
-    if (self->leased_until_us <= now_us(self))
-        return;
     replica_link_restart(self);
+    self->phase = LINK_LEFT;
+    if (self->leased_until_us <= now_us(self) || !channel_is_connected(self->line))
+        return;
     map_writer fields = begin_request(self, "copy_leave");
     pack_time(map_key(&fields, "time"), time_us);
-    send_request(self, NULL);
-    self->leased_until_us = DEADLINE_NOW;
+    send_request(self, on_left);
+    self->phase = LINK_LEAVING;
+}
+
+bool replica_link_has_left(const replica_link *self)
+{
+    return self->phase == LINK_LEFT;
 }
 
 /* Whether it could do more at once. */
@@ -307,6 +334,8 @@ link_standing replica_link_standing(const replica_link *self)
     return (link_standing){.has_caught_up = has_caught_up,
                            .has_all_syncs = has_caught_up && self->answered >= self->last_sync &&
                                             self->in_flight_bytes < blocks(self, WINDOW_BLOCKS),
+                           .knows_catalog = self->their_version >= self->source->catalog_version,
+                           .taken_bytes = self->taken_bytes,
                            .leased_until_us = self->leased_until_us,
                            .idle_since_us = self->idle_since_us,
                            .silent_since_us = self->silent_since_us,

@@ -2,8 +2,8 @@
  * sends each change as it is made; after any trouble it starts again. */
 #pragma once
 
-#include "agent/replicas/fence.h"
 #include "agent/replicas/inventory.h"
+#include "base/catalog.h"
 #include "base/platform.h"
 
 typedef struct replica_link replica_link;
@@ -12,7 +12,7 @@ typedef struct replica_link replica_link;
 typedef struct {
     const platform *host;
     const char *partition;
-    tenure claim;
+    uint64_t partition_id, epoch; /* the first is that of its stream of rejected rows */
     uint64_t catalog_version;
     uint64_t block_bytes;
     inventory *files;
@@ -31,15 +31,19 @@ void replica_link_note(replica_link *self, const file_change *made);
 /* For when the files have changed in ways that are not known. */
 void replica_link_restart(replica_link *self);
 /* Gives the lease back, if the message gets through. `time_us` is the latest that the owner has
- * shown. The link must not be stepped again. */
+ * shown. After this the link only waits for the answer. */
 void replica_link_leave(replica_link *self, int64_t time_us);
+
+bool replica_link_has_left(const replica_link *self);
 
 /* With `is_needed`, the replica's copy stays whole at all times. Returns a deadline. */
 int64_t replica_link_step(replica_link *self, bool is_needed);
 
 typedef struct {
-    bool has_caught_up; /* and gets each change as it is made */
-    bool has_all_syncs; /* on its disk, and is not far behind with the rest */
+    bool has_caught_up;   /* and gets each change as it is made */
+    bool has_all_syncs;   /* on its disk, and is not far behind with the rest */
+    bool knows_catalog;   /* its agent has the owner's, or a later one */
+    uint64_t taken_bytes; /* of changes, in all sessions */
     int64_t leased_until_us;
     /* Since when it has owed progress, and since when any answer; or DEADLINE_NEVER. */
     int64_t idle_since_us, silent_since_us;

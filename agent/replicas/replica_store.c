@@ -251,42 +251,17 @@ bool replica_store_apply(replica_store *self, const file_change *change, error *
                                             : repeat(self, *change, err);
 }
 
-/* All of a folder's entries, for "". */
-static bool remove_ending_in(replica_store *self, const char *folder, const char *suffix,
-                             error *err)
-{
-    name_list names;
-    if (!self->storage->list(self->storage, full_path(self, folder), self->scratch, &names, err))
-        return false;
-    VECTOR_EACH (name, names) {
-        const size_t size = strlen(*name);
-        if (size >= strlen(suffix) && strcmp(*name + size - strlen(suffix), suffix) == 0 &&
-            !remove_path(self, arena_printf(self->scratch, "%s/%s", folder, *name), err))
-            return false;
-    }
-    return true;
-}
-
 bool replica_store_drop_pieces(replica_store *self, error *err)
 {
-    return remove_ending_in(self, REPLICA_FOLDER, PIECE_SUFFIX, err);
-}
-
-/* The fence goes last, so that what a crash leaves is never taken for a whole copy. */
-bool replica_store_erase(replica_store *self, error *err)
-{
-    fence emptied = self->guard;
-    emptied.is_partial = true;
-    name_list folders;
-    if (!replica_store_set_fence(self, &emptied, err) ||
-        !remove_unplanned(self, &(install_plan){0}, err) || !inventory_sync(self->files, err) ||
-        !partition_folders_list(self->storage, self->directory, self->scratch, &folders, err) ||
-        !remove_ending_in(self, REPLICA_FOLDER, "", err))
+    name_list names;
+    if (!self->storage->list(self->storage, full_path(self, REPLICA_FOLDER), self->scratch, &names,
+                             err))
         return false;
-    VECTOR_EACH (folder, folders)
-        if (!remove_ending_in(self, *folder, "", err))
+    VECTOR_EACH (name, names)
+        if (strcmp(*name + strcspn(*name, "."), PIECE_SUFFIX) == 0 &&
+            !remove_path(self, arena_printf(self->scratch, "%s/%s", REPLICA_FOLDER, *name), err))
             return false;
-    return remove_path(self, ".", err);
+    return true;
 }
 
 replica_store *replica_store_open(disk *storage, const char *directory, error *err)

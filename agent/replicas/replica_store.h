@@ -23,5 +23,3 @@ bool replica_store_set_fence(replica_store *self, const fence *next, error *err)
 /* After a failure it must be opened again. */
 bool replica_store_apply(replica_store *self, const file_change *change, error *err);
 bool replica_store_drop_pieces(replica_store *self, error *err);
-/* Removes the directory. */
-bool replica_store_erase(replica_store *self, error *err);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "agent/replicas/fence.h"
+#include "agent/replicas/layout.h"
 #include "agent/replicas/replica_link.h"
 #include "agent/replicas/watched_disk.h"
 #include "base/partitions.h"
@@ -35,7 +37,7 @@ struct shipper {
     VECTOR(target) targets;
 
     int64_t ask_at_us;
-    bool has_failed, should_save;
+    bool has_failed, is_leaving, should_save;
     error failure;
 };
 
@@ -81,6 +83,7 @@ static bool list_files(shipper *self, error *err)
 
 shipper *shipper_new(const platform *host, const shipper_options *options, error *err)
 {
+    const partition_entry *entry = options->entry;
     const uint64_t block_bytes = options->segment_bytes / BLOCKS_PER_SEGMENT;
     shipper *self = NEW(shipper);
     *self = (shipper){
@@ -89,12 +92,13 @@ shipper *shipper_new(const platform *host, const shipper_options *options, error
         .directory = options->directory,
         .source = {.host = &self->host,
                    .partition = options->partition,
-                   .claim = options->claim,
+                   .partition_id = entry ? entry->rejected_id : 0,
+                   .epoch = entry ? entry->epoch : 0,
                    .block_bytes = MIN(MAX(block_bytes, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)},
-        .is_followed = options->claim.epoch == 0};
+        .is_followed = !entry};
     self->host.disk = watched_disk_new(host->disk, options->directory,
                                        (disk_watcher){self, on_change, on_disk_failure});
-    if (inventory_may_be_saved(self->storage, self->directory) &&
+    if (has_replica_folder(self->storage, self->directory) &&
         !(list_files(self, err) && fence_load(self->storage, self->directory, &self->guard, err)))
         shipper_destroy(&self);
     return self;
@@ -180,14 +184,16 @@ static void follow_entry(shipper *self, const catalog *stored, const partition_e
 
 void shipper_follow(shipper *self, const catalog *stored)
 {
-    const tenure claim = self->source.claim;
-    if (self->source.catalog_version == stored->version || claim.epoch == 0 || self->has_failed)
+    link_source *claim = &self->source;
+    if (claim->catalog_version == stored->version || self->has_failed)
         return;
-    self->source.catalog_version = stored->version;
-    const partition_entry *entry = catalog_find_partition(stored, self->source.partition);
-    if (!entry || tenure_is_before(tenure_of(entry), claim))
+    claim->catalog_version = stored->version;
+    const partition_entry *entry = catalog_find_partition(stored, claim->partition);
+    if (!entry || entry->epoch < claim->epoch)
         return;
-    if (!tenure_is_before(claim, tenure_of(entry))) {
+    if (claim->epoch == 0 || entry->epoch == claim->epoch) {
+        claim->partition_id = entry->rejected_id;
+        claim->epoch = entry->epoch;
         follow_entry(self, stored, entry);
         return;
     }
@@ -235,6 +241,14 @@ bool shipper_confirms(const shipper *self)
            (!self->needs_replica || count_in_sync(self) > 0);
 }
 
+uint64_t shipper_shipped_bytes(const shipper *self)
+{
+    uint64_t bytes = 0;
+    VECTOR_EACH (each, self->targets)
+        bytes += replica_link_standing(each->link).taken_bytes;
+    return bytes;
+}
+
 void shipper_explain(const shipper *self, error *out)
 {
     const target *awaited = find_awaited(self, true);
@@ -255,13 +269,24 @@ const error *shipper_failure(const shipper *self)
 
 void shipper_leave(shipper *self, int64_t time_us, bool is_sound)
 {
+    if (self->is_leaving)
+        return;
     error cause;
     error_fill(&cause, SQLSTATE_UNAVAILABLE, "partition %s has been stopped here",
                self->source.partition);
     fail(self, &cause);
+    self->is_leaving = true;
     self->should_save = is_sound;
     VECTOR_EACH (each, self->targets)
         replica_link_leave(each->link, time_us);
+}
+
+bool shipper_has_left(const shipper *self)
+{
+    VECTOR_EACH (each, self->targets)
+        if (!replica_link_has_left(each->link))
+            return false;
+    return true;
 }
 
 static int64_t after(int64_t since_us, int64_t span_us)
@@ -289,6 +314,13 @@ static int64_t step_target(shipper *self, target *it)
                is_late ? now_us(self) + ASK_AGAIN_US : after(link.idle_since_us, DROP_AFTER_US));
 }
 
+/* An agent that has yet to hear of a catalog without its replica would remove the files. */
+static bool may_vouch_for(const target *it)
+{
+    const link_standing link = replica_link_standing(it->link);
+    return is_needed(it) && link.has_all_syncs && link.knows_catalog;
+}
+
 /* What the broker is to be asked, if anything. */
 typedef struct {
     bool in_sync[MAX_REPLICAS];
@@ -305,8 +337,7 @@ static proposal propose(const shipper *self)
     for (size_t at = 0; at < self->targets.count; at++) {
         const target *it = &self->targets.items[at];
         const link_standing link = replica_link_standing(it->link);
-        out.in_sync[at] =
-            it->listed.is_in_sync ? !is_overdue(self, it) : is_needed(it) && link.has_all_syncs;
+        out.in_sync[at] = it->listed.is_in_sync ? !is_overdue(self, it) : may_vouch_for(it);
         count += out.in_sync[at];
         if (it->listed.is_in_sync)
             out.is_cut_off &= now_us(self) >= after(link.silent_since_us, CUT_OFF_AFTER_US);
@@ -327,7 +358,7 @@ static bool vouch(shipper *self, const proposal *wish, error *err)
             wish->in_sync[at] && !self->targets.items[at].listed.is_in_sync;
     if (self->guard.vouched_before > self->revision)
         return true;
-    self->guard.latest = self->source.claim;
+    self->guard.epoch = self->source.epoch;
     self->guard.vouched_before = self->revision + 1;
     return fence_store(self->storage, self->directory, &self->guard, err);
 }
@@ -346,8 +377,8 @@ static void ask(shipper *self, channel *broker, const proposal *wish)
     buffer request = {0};
     map_writer fields = request_begin(&request, "in_sync");
     pack_string(map_key(&fields, "partition"), self->source.partition);
-    pack_uint(map_key(&fields, "id"), self->source.claim.partition_id);
-    pack_uint(map_key(&fields, "epoch"), self->source.claim.epoch);
+    pack_uint(map_key(&fields, "id"), self->source.partition_id);
+    pack_uint(map_key(&fields, "epoch"), self->source.epoch);
     pack_uint(map_key(&fields, "revision"), self->revision);
     pack_bool(map_key(&fields, "cut_off"), wish->is_cut_off && !wish->is_news);
     pack_array(map_key(&fields, "replicas"), count);
@@ -375,9 +406,9 @@ static int64_t consult_broker(shipper *self, channel *broker)
 int64_t shipper_step(shipper *self, channel *broker)
 {
     error err;
-    if (self->targets.count == 0 || self->has_failed)
+    if (self->targets.count == 0 || (self->has_failed && !self->is_leaving))
         return DEADLINE_NEVER;
-    if (!self->source.files && !list_files(self, &err)) {
+    if (!self->is_leaving && !self->source.files && !list_files(self, &err)) {
         fail(self, &err);
         return DEADLINE_NOW;
     }
@@ -387,7 +418,7 @@ int64_t shipper_step(shipper *self, channel *broker)
         deadline_us = MIN(deadline_us, next_us);
     }
     if (self->has_failed)
-        return DEADLINE_NOW;
+        return self->is_leaving ? deadline_us : DEADLINE_NOW;
     next_us = consult_broker(self, broker);
     deadline_us = MIN(deadline_us, next_us);
     next_us = inventory_step(self->source.files, now_us(self));

@@ -8,14 +8,14 @@
  * before it asks to have it added, and until the catalog says that it was dropped. */
 #pragma once
 
-#include "agent/replicas/fence.h"
+#include "base/catalog.h"
 #include "topics/channel.h"
 
 typedef struct shipper shipper;
 
 typedef struct {
     const char *partition, *directory; /* both borrowed */
-    tenure claim;                      /* all zeros if it is not in the catalog */
+    const partition_entry *entry; /* by which it is the owner; NULL to take the first that comes */
     uint64_t segment_bytes;
 } shipper_options;
 
@@ -36,12 +36,16 @@ bool shipper_confirms(const shipper *self);
 /* Whether no other agent can have taken over, so that what was confirmed earlier is still current.
  */
 bool shipper_has_lease(const shipper *self);
+/* Changes for as long as any replica takes changes. */
+uint64_t shipper_shipped_bytes(const shipper *self);
 /* Why it does not confirm. */
 void shipper_explain(const shipper *self, error *out);
 /* NULL; or why it will never confirm again. SQLSTATE_WRONG_AGENT if there is a later owner. */
 const error *shipper_failure(const shipper *self);
 
-/* Ends this owner's service, and lets its successor start without waiting for the lease to end.
- * `time_us` is the latest that it has shown. Unless the partition has failed, destroying the
- * shipper then saves what spares the directory's next user from reading the files. */
+/* Ends this owner's service, and tells the replicas, so that a successor need not wait for the
+ * lease to end. `time_us` is the latest that it has shown. If the files are sound, destroying the
+ * shipper then saves what spares the directory's next user from reading them. */
 void shipper_leave(shipper *self, int64_t time_us, bool is_sound);
+/* Whether, after some steps, the replicas have heard of that. */
+bool shipper_has_left(const shipper *self);

@@ -22,8 +22,13 @@ static bool open_files(partition *self, error *err)
     if (!storage->make_directory(storage, self->directory, err))
         return false;
     self->lock = storage->lock(storage, self->directory, err);
-    if (!self->lock)
+    const shipper_options shipped = {self->name, self->directory, self->options.entry,
+                                     self->options.segment_bytes};
+    self->copies = self->lock ? shipper_new(self->host, &shipped, err) : NULL;
+    if (!self->copies)
         return false;
+    self->host = shipper_host(self->copies);
+    storage = self->host->disk;
     const char *path = arena_printf(self->scratch, "%s/log", self->directory);
     self->log = commit_log_open(storage, path, self->options.segment_bytes, err);
     return self->log != NULL;
@@ -33,6 +38,7 @@ partition *partition_open(const platform *host, const partition_options *options
 {
     partition *self = NEW(partition);
     self->host = host;
+    self->storage = host->disk;
     self->options = *options;
     self->name = memory_strdup(options->name);
     self->agent = options->agent;
@@ -71,8 +77,9 @@ void partition_destroy(partition **self)
     arena_destroy(&it->scratch);
     if (it->log)
         commit_log_destroy(&it->log);
+    shipper_destroy(&it->copies);
     if (it->lock)
-        it->host->disk->close(it->host->disk, &it->lock);
+        it->storage->close(it->storage, &it->lock);
     free(it->name);
     free(it->directory);
     free(it);
@@ -146,6 +153,17 @@ void partition_start_views(partition *self)
     }
 }
 
+/* An owner that has been replaced is sound, and only waits for its house to hear of that. */
+static bool check_copies(partition *self)
+{
+    const error *failure = shipper_failure(self->copies);
+    if (failure && error_is(failure, SQLSTATE_WRONG_AGENT))
+        shipper_leave(self->copies, self->commit_time_us, true);
+    else if (failure)
+        partition_stop(self, failure);
+    return !self->has_stopped;
+}
+
 bool partition_flush(partition *self)
 {
     error err;
@@ -156,6 +174,10 @@ bool partition_flush(partition *self)
         return false;
     }
     self->needs_sync = false;
+    shipper_follow(self->copies, self->catalog);
+    self->is_confirmed = shipper_confirms(self->copies);
+    if (!self->is_confirmed)
+        return check_copies(self);
     self->flushed_commit = self->commit;
     commit_publish(self);
     sources_publish_heads(self);

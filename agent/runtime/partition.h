@@ -8,6 +8,7 @@
  * The fields are for agent/runtime to change, and for the gateway to read. */
 #pragma once
 
+#include "agent/replicas/shipper.h"
 #include "agent/runtime/roster.h"
 #include "agent/runtime/view.h"
 #include "base/limits.h"
@@ -32,6 +33,7 @@ typedef struct {
     uint64_t checkpoint_bytes;
     size_t recent_bytes; /* see history_options */
     limits limits;
+    const partition_entry *entry; /* that gives it to this agent; NULL if there is none yet */
 } partition_options;
 
 /* How far the mirrors of a source have come in its change log. */
@@ -48,8 +50,10 @@ struct partition {
     char *directory;
     partition_options options;
     uint64_t disk_id; /* drawn when it was first opened, and moves with its files */
+    disk *storage;    /* the machine's, for the lock */
     disk_file *lock;
     commit_log *log;
+    shipper *copies; /* sees all that is written through `host` */
 
     catalog *catalog;
     bool is_placed;              /* that catalog has this agent run it */
@@ -74,6 +78,7 @@ struct partition {
     publisher *outlets; /* NULL until the agent has bound them */
     bool needs_sync;
     uint64_t flushed_commit;
+    bool is_confirmed; /* the last flush, by the replicas, if there are any */
     /* The last that changed the catalog, or whether some table can be read. */
     uint64_t reshaped_in_commit;
     interlude on_pause;
@@ -93,6 +98,8 @@ struct partition {
 
     bool has_stopped; /* by damage or a failed write; it then does nothing more */
     error failure;
+    bool is_withheld; /* for want of replicas; see agent/replica_wait.h */
+    error hindrance;
 };
 
 /* Recovers what the directory holds, or starts an empty partition there. */
@@ -113,8 +120,16 @@ void partition_adopt_catalog(partition *self, catalog *next);
 /* Starts the new views whose tables can be read, each in a commit. */
 void partition_start_views(partition *self);
 
-/* Makes all commits durable, and then publishes their batches. False if the partition stopped. */
+/* Makes all commits durable here, and sets `is_confirmed` if they are so on the replicas too. Only
+ * then does it publish their batches; until then it is to be called again. False if it has stopped.
+ */
 bool partition_flush(partition *self);
+/* Why it answers no request, or NULL. */
+static inline const error *partition_refusal(const partition *self)
+{
+    return self->has_stopped ? &self->failure : self->is_withheld ? &self->hindrance : NULL;
+}
+
 /* Whether all is flushed, and nothing is under way. */
 static inline bool partition_is_at_rest(const partition *self)
 {

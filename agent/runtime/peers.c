@@ -42,6 +42,8 @@ bool peers_locate(const peers *self, const char *name, endpoints *out, error *er
     if (!agent)
         return error_set(err, SQLSTATE_NO_RELATION, "the topic has been dropped, and %s with it",
                          name);
+    if (entry && !partition_check_not_lost(cluster, entry, err))
+        return false;
     const endpoints *ipc = entry ? &entry->ipc : &agent->ipc;
     if (strcmp(agent->name, self->home->agent) == 0)
         *out = partition_inproc(agent->name, name);

@@ -148,6 +148,8 @@ static bool can_read(const partition *home, const topic *source, lookup_reach re
         return false;
     if (reach == LOOK_AT_ALL)
         return true;
+    if (home->flushed_commit == 0 || !shipper_has_lease(home->copies))
+        return false;
     /* A history knows no commit for each key, and its table changes with the clock. */
     return home->reshaped_in_commit <= home->flushed_commit &&
            (partition_is_at_rest(home) || (!source->history && !source->timeline));

@@ -28,8 +28,7 @@ struct option {
     option_scope scope;
     bool alterable;
     bool positive;
-    size_t offset;    /* of an int64_t in relation_options */
-    const char *only; /* for a feature that is not built: the setting that does without it */
+    size_t offset; /* of an int64_t in relation_options */
 };
 
 static int64_t *number_in(relation_options *options, const option *which)
@@ -112,13 +111,23 @@ static bool read_transport(change *self, const option *which, relation *owner, i
     return true;
 }
 
-static bool read_only_choice(change *self, const option *which, relation *owner, identifier setting)
+static bool read_replicas(change *self, const option *which, relation *owner, identifier setting)
 {
-    (void)owner;
-    if (strcasecmp(setting.name, which->only) != 0)
-        return change_fail(self, setting, SQLSTATE_UNSUPPORTED,
-                           "%s = %s is not available in this version, which has only %s = %s",
-                           which->name, setting.name, which->name, which->only);
+    char *end;
+    const long count = strtol(setting.name, &end, 10);
+    if (end == setting.name || *end || count < 1 || count > MAX_REPLICAS)
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s is a number from 1 to %d, not '%s'", which->name, MAX_REPLICAS,
+                           setting.name);
+    long agents = 0;
+    VECTOR_EACH (agent, self->next->members)
+        agents += !agent->is_draining;
+    if (count > MAX(agents, 1))
+        return change_fail(self, setting, SQLSTATE_BAD_PARAMETER,
+                           "%s = %ld needs as many agents, and the cluster has %ld; start more, or "
+                           "ask for fewer",
+                           which->name, count, agents);
+    owner->options.replicas = count;
     return true;
 }
 
@@ -187,7 +196,7 @@ static const option known_options[] = {
     {"max_gap", read_duration, FOR_RHYTHMS, .positive = true, AT(rhythm.max_gap_us)},
     {"shards", .read = read_shards},
     {"shard_by", .read = read_column},
-    {"replicas", read_only_choice, .alterable = true, .only = "1"},
+    {"replicas", read_replicas, .alterable = true, AT(replicas)},
     {"transport", read_transport, .alterable = true},
     {.name = "qos_delay"},
     {.name = "qos_drop"},
@@ -276,7 +285,7 @@ bool options_apply(change *self, relation *owner, ast_option_list options)
             written->setting.name || which->read == read_history || which->read == read_transport;
         if (reads && !which->read(self, which, owner, written->setting))
             return false;
-        if (!reads && !which->only)
+        if (!reads)
             *number_in(&owner->options, which) = *number_in(&defaults, which);
     }
     return true;
@@ -334,6 +343,8 @@ void options_format(const relation *owner, buffer *out)
         buffer_append_string(out, ", durability = 'none'");
     if (actual.multicast)
         buffer_append_string(out, ", transport = 'multicast'");
+    if (actual.replicas > 1)
+        buffer_printf(out, ", replicas = %" PRId64, actual.replicas);
     format_column(owner, "batch_column", actual.batch_column, out);
     if (actual.history)
         format_history(owner, out);

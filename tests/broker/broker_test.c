@@ -211,7 +211,13 @@ static void strangers_are_refused(void **state)
     assert_fails(take_reply(&a1), err, SQLSTATE_WRONG_STATE, "another cluster");
     a2.agent.name[1] = '1';
     send_join(&a2, false);
-    assert_fails(take_reply(&a2), err, SQLSTATE_WRONG_STATE, "another data directory");
+    assert_fails(take_reply(&a2), err, SQLSTATE_UNAVAILABLE, "lease has yet to end");
+    pass_time(SECOND_US);
+    a1.known->version--;
+    a1.known->cluster_id--;
+    join(&a1);
+    send_join(&a2, false);
+    assert_fails(take_reply(&a2), err, SQLSTATE_WRONG_STATE, "is running");
     a2.agent.name[1] = '/';
     send_join(&a2, false);
     assert_fails(take_reply(&a2), err, SQLSTATE_WRONG_STATE, "cannot name an agent");

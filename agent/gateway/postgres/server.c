@@ -460,8 +460,8 @@ static void abort_sessions(postgres_server *self, const error *cause)
 static int64_t send_output(front_door *face)
 {
     postgres_server *self = (postgres_server *)face;
-    if (self->door->home->has_stopped)
-        abort_sessions(self, &self->door->home->failure);
+    if (partition_refusal(self->door->home))
+        abort_sessions(self, partition_refusal(self->door->home));
     int64_t deadline_us = DEADLINE_NEVER;
     size_t kept = 0;
     for (size_t i = 0; i < self->active.count; i++) {

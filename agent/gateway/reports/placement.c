@@ -3,11 +3,16 @@
 #include "base/partitions.h"
 #include "topics/message.h"
 
-static void pack_state(map_writer *row, const char *when_well, const error *failure)
+static void pack_state(map_writer *row, const char *when_well, const char *when_stopped,
+                       const error *failure)
 {
     const bool is_down = failure && (error_is(failure, SQLSTATE_CONNECTION) ||
                                      error_is(failure, SQLSTATE_OUTCOME_UNKNOWN));
-    pack_string(map_key(row, "state"), !failure ? when_well : is_down ? "down" : "stopped");
+    const char *state = !failure                                  ? when_well
+                        : is_down                                 ? "down"
+                        : error_is(failure, SQLSTATE_UNAVAILABLE) ? "waiting"
+                                                                  : when_stopped;
+    pack_string(map_key(row, "state"), state);
     pack_string(map_key(row, "error"), failure ? failure->message : NULL);
 }
 
@@ -24,7 +29,7 @@ void report_pack_agent(buffer *out, const catalog *relations, const member *agen
     pack_int(map_key(&row, "pid"), agent->pid);
     pack_string(map_key(&row, "host"), agent->host);
     pack_string(map_key(&row, "url"), agent->tcp.requests);
-    pack_state(&row, "up", failure);
+    pack_state(&row, "up", "stopped", failure);
     pack_bool(map_key(&row, "draining"), agent->is_draining);
     pack_uint(map_key(&row, "partitions"), owned);
     pack_uint(map_key(&row, "copies"), copies);
@@ -49,7 +54,8 @@ void report_pack_partition(buffer *out, const catalog *relations, const partitio
     map_writer row = map_begin(out);
     pack_string(map_key(&row, "name"), entry->name);
     pack_string(map_key(&row, "agent"), entry->agent);
-    pack_state(&row, target ? "moving" : "up", failure);
+    pack_state(&row, target ? "moving" : "up",
+               partition_is_lost(relations, entry) ? "lost" : "stopped", failure);
     pack_uint(map_key(&row, "epoch"), entry->epoch);
     pack_uint(map_key(&row, "replicas"), partition_wanted_copies(relations, entry));
     pack_uint(map_key(&row, "in_sync"), partition_copies_in_sync(entry));

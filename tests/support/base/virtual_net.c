@@ -389,9 +389,9 @@ static void destroy(net *face)
 net *virtual_net_new(virtual_network *network)
 {
     virtual_net *self = NEW(virtual_net);
-    self->face =
-        (net){open_socket, close_socket, attach,         send_message, receive_message, read_link,
-              subscribe,   is_wanted,    wait_for_input, destroy,      open_group};
+    self->face = (net){
+        open_socket, close_socket, attach,         send_message, receive_message,         read_link,
+        subscribe,   is_wanted,    wait_for_input, destroy,      .open_group = open_group};
     self->network = network;
     return &self->face;
 }
