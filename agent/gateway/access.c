@@ -97,6 +97,8 @@ bool access_admit(request *asked, const char *op)
 
 bool access_admit_statement(request *asked, const statement *tree)
 {
+    if (asked->user_id == USER_CLUSTER)
+        return true;
     for (size_t at = 0; at < COUNT_OF(users_statements); at++)
         if (tree->kind == users_statements[at])
             return true;

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import Up, run
+from harness import Cluster, Up, run
 
 FILES = {"cluster.key", "cluster.pub", "ca.key", "ca.crt", "server.key", "server.crt"}
 
@@ -97,6 +97,16 @@ def test_a_client_is_told_what_is_wrong_with_its_keys(locked, keys, tmp_path, up
 def test_a_role_with_other_keys_says_why_it_waits(locked, tmp_path):
     locked.process("stranger", "replicate", "--name", "r2", "--broker", locked.broker_url, "--keys",
                    make_keys(tmp_path / "other")).start().wait_for_stderr("another cluster's")
+
+
+def test_a_role_that_was_refused_joins_once_the_broker_has_keys_too(deploy, keys):
+    weir = deploy(Cluster)
+    weir.broker.start().wait_ready()
+    agent = weir.add_agent("a1", "--keys", keys, start=False).start().wait_for_stderr("--keys")
+    weir.broker.stop()
+    weir.broker.args += ["--keys", str(keys)]
+    weir.broker.start()
+    agent.wait_ready()
 
 
 @pytest.mark.parametrize("command", [["sql"], ["up"], ["broker", "--dir", "d"]])

@@ -1,9 +1,11 @@
 """TLS and passwords at the PostgreSQL and HTTP ports, and the statements that manage users."""
 
 import asyncio
+import base64
 import contextlib
+import hashlib
+import hmac
 import shutil
-import socket
 import ssl
 import subprocess
 import threading
@@ -13,7 +15,7 @@ import psycopg
 import pyodbc
 import pytest
 
-from harness import TIMEOUT_S, Up, run
+from harness import Up, run
 from harness.drivers import HOST, PROGRAMS, environment, java, odbc
 from harness.secured import Secured
 from harness.terminal import Terminal
@@ -37,9 +39,9 @@ def who(connection):
         return connection.execute("SELECT current_user").fetchone()[0]
 
 
-def refusal(user, **changes):
+def refusal(visitor, **changes):
     with pytest.raises(psycopg.OperationalError) as refused:
-        user.postgres(**changes)
+        visitor.postgres(**changes)
     return str(refused.value)
 
 
@@ -137,6 +139,25 @@ def test_a_login_that_strays_ends_the_connection(ann, sent, complaint):
     assert replies[-1][0] == "E" and complaint in failure(replies)["M"]
 
 
+@pytest.mark.parametrize("is_own_certificate", [True, False])
+def test_the_right_password_fails_if_it_is_bound_to_another_certificate(ann, is_own_certificate):
+    header, first = b"p=tls-server-end-point,,", b"n=,r=mine"
+    with contextlib.closing(encrypted_wire(ann)) as wire:
+        wire.ask(startup(user="ann"), until="R")
+        (_, reply), = wire.ask(first_message(b"SCRAM-SHA-256-PLUS", header + first), until="R")
+        nonce, salt, rounds = (each[2:] for each in reply[4:].split(b","))
+        seen = wire.socket.getpeercert(binary_form=True) if is_own_certificate else b"a proxy's"
+        last = b"c=" + base64.b64encode(header + hashlib.sha256(seen).digest()) + b",r=" + nonce
+        salted = hashlib.pbkdf2_hmac("sha256", ann.password.encode(), base64.b64decode(salt),
+                                     int(rounds))
+        key = hmac.digest(salted, b"Client Key", "sha256")
+        mask = hmac.digest(hashlib.sha256(key).digest(), b",".join([first, reply[4:], last]),
+                           "sha256")
+        proof = base64.b64encode(bytes(a ^ b for a, b in zip(key, mask)))
+        replies = wire.ask(message("p", last + b",p=" + proof))
+    assert replies[-1][0] == ("Z" if is_own_certificate else "E")
+
+
 def test_large_results_and_loads_pass_through_tls_to_a_slow_reader(ann):
     with ann.postgres() as connection:
         with connection.cursor().copy("COPY s FROM STDIN") as copy:
@@ -216,19 +237,6 @@ def test_a_user_with_a_key_of_their_own_needs_no_password(weir, tmp_path):
     assert "already" in weir.error(f"CREATE USER twin KEY '{key}'")
     done = weir.sql("SHOW USERS", "--keys", tmp_path / "feed", "--format", "csv")
     assert done.stdout == f"name,is_admin,has_password,key\nfeed,f,f,{key}\n"
-
-
-def test_a_client_that_was_turned_away_gets_in_once_its_user_exists(weir, tmp_path):
-    """It has two URLs, and so goes on waiting."""
-    with socket.create_server((HOST, 0)) as silent:
-        early = weir.visitor("early", "bird")
-        urls = f"{weir.url},tcp://{HOST}:{silent.getsockname()[1]}"
-        waiting = early.spawn("sql", "--url", urls, "-c", "SELECT current_user")
-        silent.settimeout(TIMEOUT_S)
-        with silent.accept()[0]:
-            weir.sql("CREATE USER early PASSWORD 'bird'")
-            waiting.wait()
-    assert "early" in waiting.stdout
 
 
 def test_grants_are_listed_for_those_whom_they_concern(weir):

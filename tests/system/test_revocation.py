@@ -12,6 +12,7 @@ from harness import RequestError, wait_until
 from harness.secured import Secured
 
 PLAIN, LIVE, GUESTS_LIVE = 3, 4, 6
+SHARDED = "shards = 2, shard_by = 'n'"
 numbers = itertools.count()
 
 
@@ -49,7 +50,13 @@ class Pair:
         return made
 
     def heard(self, subscriber, *topics):
-        """Publishes to the topics in turn until the last is heard. Gives all that were."""
+        """Publishes to the topics in turn until the last is heard. Gives all that were.
+
+        It does so twice, since the subscription may have begun between two events of a turn.
+        """
+        return self._listen(subscriber, topics) | self._listen(subscriber, topics)
+
+    def _listen(self, subscriber, topics):
         topics, sent, names = topics or (self.shut, self.open), set(), set()
 
         def has_come():
@@ -138,7 +145,7 @@ def topic_ids(subscriber, enough):
     return set(seen)
 
 
-@pytest.mark.parametrize("options, offset", [("agent = 'a1'", LIVE), ("shards = 2", GUESTS_LIVE)])
+@pytest.mark.parametrize("options, offset", [("agent = 'a1'", LIVE), (SHARDED, GUESTS_LIVE)])
 def test_the_live_ports_give_only_the_topics_that_may_be_read(weir, options, offset):
     pair = Pair(weir, options)
     first, last = (pair.operator.call("describe", topic=name)["relation"]["id"]
@@ -154,7 +161,7 @@ CHANGES = {"revoke": ("REVOKE READ ON {open} FROM {name}", "42501"),
            "drop": ("DROP USER {name}", "28000")}
 
 
-@pytest.mark.parametrize("options", ["agent = 'a1'", "agent = 'a2'", "shards = 2"])
+@pytest.mark.parametrize("options", ["agent = 'a1'", "agent = 'a2'", SHARDED])
 @pytest.mark.parametrize("change", CHANGES)
 def test_push_queries_and_libweirs_subscribers_end_with_the_right(weir, change, options):
     pair = Pair(weir, options)
