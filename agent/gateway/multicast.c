@@ -1,5 +1,7 @@
 #include "agent/gateway/multicast.h"
 
+#include <xxhash.h>
+
 #include "agent/gateway/handlers.h"
 #include "base/rights.h"
 #include "base/sharding.h"
@@ -29,15 +31,26 @@ static int64_t port_of(const gateway *door, uint64_t topic_id)
     return door->multicast.settings.port + (int64_t)place;
 }
 
+/* A user with another password or key is another holder, as the old one may have been stolen. */
+static uint64_t holder_of(const user_entry *user)
+{
+    const char *password = user->password_key.text, *own = user->own_key.text;
+    return XXH3_64bits_withSeed(own, strlen(own),
+                                XXH3_64bits_withSeed(password, strlen(password), user->id));
+}
+
 typedef struct {
     const catalog *known;
     const relation *subject;
 } readership;
 
-static bool may_read(const void *context, uint64_t user_id)
+static bool may_read(const void *context, uint64_t holder)
 {
     const readership *self = context;
-    return rights_allow(self->known, user_id, self->subject, RIGHT_READ);
+    VECTOR_EACH (user, self->known->users.entries)
+        if (holder_of(user) == holder)
+            return rights_allow(self->known, user->id, self->subject, RIGHT_READ);
+    return holder == USER_CLUSTER;
 }
 
 static void follow_catalog(gateway *door)
@@ -99,8 +112,9 @@ bool handle_listen(request *asked)
     multicast_station *station =
         publisher_station(asked->door->home->outlets, source->definition->id);
     multicast_offer offer = {.kind = OFFER_NONE};
+    const user_entry *user = users_find_id(&asked->door->home->catalog->users, asked->user_id);
     if (station)
-        offer = multicast_station_listen(station, &report, asked->user_id);
+        offer = multicast_station_listen(station, &report, user ? holder_of(user) : asked->user_id);
     map_writer answer = request_reply(asked);
     multicast_offer_pack(&offer, &answer);
     return true;

@@ -8,6 +8,7 @@
 
 #define BROKER_URL "tcp://broker:7409"
 #define AGENT_PORT 7400
+#define MULTICAST_GROUP 0xefc00001
 #define MAX_DOWNTIME_US (400 * MILLISECOND_US)
 #define PATIENCE_US (60 * SECOND_US)
 
@@ -92,6 +93,9 @@ static void start(world *self, machine *it)
                                        .limits = LIMITS_DEFAULT,
                                        .segment_bytes = 16 << 10,
                                        .checkpoint_bytes = 24 << 10,
+                                       .multicast = {MULTICAST_GROUP,
+                                                     (uint32_t)(it - self->machines) + 1, 7600,
+                                                     1 << 20, 1000, 1},
                                        .recent_bytes = 4 << 10};
         it->turns = turns_new(&it->host);
         it->house = house_new(&it->host, &options, it->turns, &err);
