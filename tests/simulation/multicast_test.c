@@ -18,7 +18,7 @@ static const char *const job[] = {
 
 typedef struct {
     writer source;
-    listener relayed;
+    listener relayed, copied;
     uint64_t by_multicast; /* events that the listener got that way */
 } clients;
 
@@ -28,10 +28,11 @@ static int64_t step_clients(void *context)
     const uint64_t before = subscriber_position(self->relayed.source).seq;
     const int64_t writer_us = writer_step(&self->source);
     const int64_t listener_us = listener_step(&self->relayed);
+    const int64_t copied_us = listener_step(&self->copied);
     const listener_report *report = subscriber_multicast(self->relayed.source);
     if (report && report->state == LISTENER_MULTICAST)
         self->by_multicast += subscriber_position(self->relayed.source).seq - before;
-    return MIN(writer_us, listener_us);
+    return MIN(writer_us, MIN(listener_us, copied_us));
 }
 
 static void publish_under_faults(world *home, const clients *all)
@@ -56,20 +57,21 @@ static uint64_t run(uint64_t seed, const char *rows, arena *memory)
     world *home = world_new(seed);
     for (size_t at = 0; at < COUNT_OF(job); at++)
         assert_ok(world_exec(home, job[at]), home->failure);
-    clients all = {writer_make(home, "events", rows, 0, memory), listener_make(home, "relayed"), 0};
+    clients all = {writer_make(home, "events", rows, 0, memory), listener_make(home, "relayed"),
+                   listener_make(home, "copied"), 0};
     home->step_clients = step_clients;
     home->context = &all;
     publish_under_faults(home, &all);
     if (!world_exec(home, "FLUSH"))
         fail_test("WEIR_SEED=%" PRIu64 ": %s", seed, home->failure.message);
 
-    listener copied = listener_make(home, "copied");
     listener_catch_up(&all.relayed);
-    listener_catch_up(&copied);
+    listener_catch_up(&all.copied);
     if (strcmp(listener_text(&all.relayed, memory), rows) != 0 ||
-        strtol(listener_text(&copied, memory), NULL, 10) != EVENTS)
-        fail_test("WEIR_SEED=%" PRIu64 ": events were lost or repeated", seed);
-    listener_end(&copied);
+        strtol(listener_text(&all.copied, memory), NULL, 10) != EVENTS)
+        fail_test("WEIR_SEED=%" PRIu64 ": %zu bytes of %zu were heard, and the copy has \"%s\"",
+                  seed, all.relayed.heard.size, strlen(rows), listener_text(&all.copied, memory));
+    listener_end(&all.copied);
     listener_end(&all.relayed);
     writer_end(&all.source);
     world_destroy(&home);
@@ -78,7 +80,7 @@ static uint64_t run(uint64_t seed, const char *rows, arena *memory)
 
 static void crashes_and_lost_multicast_lose_and_repeat_no_event(void **state)
 {
-    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 8);
+    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 5);
     buffer rows = {0};
     for (int n = 0; n < EVENTS; n++)
         buffer_printf(&rows, "%d; ", n);

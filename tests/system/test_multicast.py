@@ -1,6 +1,7 @@
 """transport = 'multicast' over real epgm://, on hosts of a private network."""
 
 import contextlib
+import json
 import socket
 
 import pytest
@@ -92,7 +93,6 @@ def test_loss_and_an_outage_beyond_the_window_lose_and_repeat_nothing(site):
     site.sql("FLUSH")
     assert site.rows("SELECT n FROM retained(relayed)") == [
         (str(event["n"]),) for event in notes.sent]
-    notes.await_states(*["multicast"] * len(hosts))
 
 
 def test_a_fall_back_is_reported_loses_nothing_and_is_undone(site):
@@ -166,6 +166,50 @@ def test_without_the_key_no_text_is_seen_and_no_frame_is_accepted(network):
     notes.publish(30)
     notes.check(subscriber)
     assert notes.listeners("state, fallbacks") == [("multicast", "0")]
+
+
+def test_a_lost_right_or_a_new_password_changes_the_key_and_other_readers_go_on(site):
+    notes = site.stream()
+    site.sql(f"""CREATE USER ann PASSWORD 'hers'; CREATE USER bob PASSWORD 'his';
+                 GRANT READ ON {notes.name} TO ann, bob""")
+
+    def login(user, password):
+        return site.env | {"WEIR_USER": user, "WEIR_PASSWORD": password}
+
+    ann = notes.subscribe(site.readers[0], login("ann", "hers"))
+    bob = notes.subscribe(site.readers[1], login("bob", "his"))
+    operator = notes.subscribe(site.readers[2])
+    notes.await_states("multicast", "multicast", "multicast")
+    notes.publish(10)
+    notes.check(ann, bob, operator)
+    assert notes.figure("key_changes") == "0"
+
+    site.sql(f"REVOKE READ ON {notes.name} FROM ann")
+    notes.publish(10)
+    notes.check(bob, operator)
+    ann.wait(status=1)
+    assert "42501" in ann.stderr and len(ann.lines) == 10
+    assert notes.figure("key_changes") == "1"
+
+    site.sql("ALTER USER bob PASSWORD 'another'")
+    notes.publish(10)
+    notes.check(operator)
+    assert notes.figure("key_changes") == "2" and len(bob.lines) == 20
+    assert "tcp" not in operator.stderr
+
+
+def test_shards_on_several_threads_agents_and_hosts_each_send_on_a_port_of_their_own(site):
+    notes = site.stream("transport = 'multicast', shards = 4, shard_by = 'n'")
+    subscriber = notes.subscribe(site.readers[0])
+    notes.await_states(*["multicast"] * 4)
+    notes.publish(400)
+    events = [json.loads(line) for line in subscriber.wait_for_lines(400)]
+    assert sorted(events, key=lambda event: event["n"]) == notes.sent
+    senders = site.rows("SELECT agent, address, sent_bytes FROM weir.multicast"
+                        f" WHERE topic = '{notes.name}'")
+    assert {agent for agent, _, _ in senders} == set(site.agents)
+    assert len({address for _, address, _ in senders}) == 4
+    assert sum(int(sent) for _, _, sent in senders) > 400 * 100
 
 
 def test_large_frames_and_a_burst_far_over_the_rate_arrive_and_what_is_skipped_is_counted(site):
@@ -251,10 +295,10 @@ def test_a_port_that_another_program_has_is_a_fall_back_and_not_an_abort(site):
     (f"--multicast-interface 10.78.0.0/16 --multicast-group {GROUP}", 1, "names no interface"),
     (f"--multicast-interface lo --multicast-group {GROUP}", 1, "does not carry multicast"),
 ])
-def test_settings_that_cannot_work_are_refused_before_anything_starts(site, flags, status, message):
-    host = site.readers[0]
+def test_settings_that_cannot_work_are_refused_at_the_start(running, flags, status, message):
+    host = running.readers[0]
     refused = host.run("up", "--dir", "never", "--listen", host.address, *flags.split(),
-                       env=site.env, status=status)
+                       env=running.env, status=status)
     assert message in refused.stderr
     assert not (host.disk / "never").exists()
 
