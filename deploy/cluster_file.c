@@ -356,6 +356,11 @@ static void append_brokers(const cluster *self, arena *memory, buffer *out)
     buffer_append_char(out, '\n');
 }
 
+bool cluster_passes_on(const cluster *self, host_role role, const char *name)
+{
+    return !find_own(name) && self->options->takes(role, name);
+}
+
 void cluster_role_config(const cluster *self, const cluster_host *host, host_role role,
                          arena *memory, buffer *out)
 {
@@ -374,6 +379,6 @@ void cluster_role_config(const cluster *self, const cluster_host *host, host_rol
     if (self->options->takes(role, "advertise"))
         buffer_printf(out, "advertise = %s\n", host->address);
     VECTOR_EACH (line, host->settings)
-        if (!find_own(line->name) && self->options->takes(role, line->name))
+        if (cluster_passes_on(self, role, line->name))
             buffer_printf(out, "%s = %s\n", line->name, line->written);
 }

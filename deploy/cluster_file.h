@@ -38,6 +38,8 @@ cluster *cluster_from(config_lines lines, const char *path, const role_options *
 
 /* Where others reach the role; "" for a replication agent. */
 const char *cluster_role_url(const cluster_host *host, host_role role, arena *memory);
+/* Whether a setting of that name goes to the role as it is. */
+bool cluster_passes_on(const cluster *self, host_role role, const char *name);
 /* Appends the role's --config file. Its paths start from the host's directory. */
 void cluster_role_config(const cluster *self, const cluster_host *host, host_role role,
                          arena *memory, buffer *out);

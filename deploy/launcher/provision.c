@@ -38,15 +38,40 @@ static bool read_binaries(launcher *self, error *err)
     return true;
 }
 
+static bool add_key(const launcher *self, site *at, const char *name, error *err)
+{
+    slice contents;
+    if (!file_load(arena_printf(self->memory, "%s/%s", self->plan->keys_path, name), self->memory,
+                   &contents, err))
+        return false;
+    parcel_add(&at->keys, arena_printf(self->memory, HOST_KEYS "/%s", name), contents);
+    return true;
+}
+
+/* The file of the key directory that a setting of the host's roles names, or NULL. */
+static const char *key_named(const launcher *self, const site *at, const config_line *line)
+{
+    const size_t size = strlen(HOST_KEYS "/");
+    for (host_role role = 0; role < HOST_ROLES; role++)
+        if (at->host->has[role] && cluster_passes_on(self->plan, role, line->name) &&
+            strncmp(line->value, HOST_KEYS "/", size) == 0 && !strchr(line->value + size, '/'))
+            return line->value + size;
+    return NULL;
+}
+
 static bool read_keys(launcher *self, error *err)
 {
-    const char *directory = self->plan->keys_path;
-    for (const char *const *name = KEYS_FOR_ROLES; directory && *name; name++) {
-        slice contents;
-        if (!file_load(arena_printf(self->memory, "%s/%s", directory, *name), self->memory,
-                       &contents, err))
-            return false;
-        parcel_add(&self->keys, arena_printf(self->memory, HOST_KEYS "/%s", *name), contents);
+    if (!self->plan->keys_path)
+        return true;
+    VECTOR_EACH (each, self->sites) {
+        for (const char *const *name = KEYS_FOR_ROLES; *name; name++)
+            if (!add_key(self, each, *name, err))
+                return false;
+        VECTOR_EACH (line, each->host->settings) {
+            const char *name = key_named(self, each, line);
+            if (name && !add_key(self, each, name, err))
+                return error_context(err, "%s:%d", self->plan->path, line->number);
+        }
     }
     return true;
 }
@@ -62,7 +87,7 @@ static slice config_of(const launcher *self, const site *at, host_role role)
 {
     buffer text = {0};
     buffer_printf(&text, "# Written by weir cluster, for the program %s and the keys %s.\n",
-                  at->binary_digest, digest_of(buffer_slice(&self->keys), self->memory));
+                  at->binary_digest, digest_of(buffer_slice(&at->keys), self->memory));
     cluster_role_config(self->plan, at->host, role, self->memory, &text);
     arena_on_release(self->memory, free, text.data);
     return buffer_slice(&text);
@@ -164,7 +189,7 @@ static void copy_binaries(launcher *self)
 static slice parcel_for(const launcher *self, const site *at)
 {
     buffer parcel = {0};
-    buffer_append(&parcel, self->keys.data, self->keys.size);
+    buffer_append(&parcel, at->keys.data, at->keys.size);
     for (host_role role = 0; role < HOST_ROLES; role++)
         if (at->host->has[role])
             parcel_add(&parcel, host_config_path(role, self->memory), config_of(self, at, role));

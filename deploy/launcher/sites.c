@@ -26,7 +26,8 @@ enum { SSH_FAILED = 255, MAX_SAID_BYTES = 2000 };
 static void release(void *resource)
 {
     launcher *self = resource;
-    secret_free(&self->keys);
+    VECTOR_EACH (each, self->sites)
+        secret_free(&each->keys);
     if (self->turn >= 0)
         close(self->turn);
 }

@@ -12,6 +12,7 @@ typedef struct {
     host_report report;
     slice binary; /* what it should have */
     const char *binary_digest;
+    buffer keys;      /* a parcel */
     remote_call call; /* its part in the latest round */
     bool is_called;
 } site;
@@ -21,8 +22,7 @@ struct launcher {
     launcher_options options;
     VECTOR(site) sites;
     bool has_choice;
-    buffer keys; /* a parcel */
-    int turn;    /* the file's descriptor, for its lock */
+    int turn; /* the file's descriptor, for its lock */
     bool has_failed;
     arena *memory;
 };
