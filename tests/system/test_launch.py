@@ -64,6 +64,24 @@ def test_keys_are_handed_out_privately_and_never_replaced(local):
     assert local.sql("SELECT 1") == ["1"]
 
 
+def test_a_file_among_the_keys_goes_to_the_hosts_whose_settings_name_it(local):
+    local.write("etcd_secret = keys/extra", a1="", a2="roles = broker")
+    assert "test.cluster:2: cannot read" in local.run("up", "a1", status=1).stderr
+    (local.keys / "extra").write_text("secret")
+    local.run("up", status=None)
+    assert (local.home("a2") / "keys" / "extra").read_text() == "secret"
+    assert not (local.home("a1") / "keys" / "extra").exists()
+
+
+def test_an_agent_that_hangs_is_shown_as_not_serving(local):
+    local.write(a1=FIRST, a2="").run("up")
+    pid = int(local.pids()["a2", "agent"])
+    os.kill(pid, signal.SIGSTOP)
+    assert states(local, 1)["a2 agent"] == "not serving"
+    os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: local.run("status", status=None).returncode == 0)
+
+
 def test_a_role_that_dies_comes_back_and_up_replaces_a_dead_keeper(local):
     local.write(a1=FIRST).run("up")
     os.kill(int(local.pids()["a1", "agent"]), signal.SIGKILL)
