@@ -10,7 +10,7 @@ typedef struct {
 static const error *as_unavailable(const error *cause, arena *memory)
 {
     error *result = ARENA_NEW(memory, error);
-    error_fill(result, SQLSTATE_UNAVAILABLE, "nothing was committed: %s", cause->message);
+    error_fill(result, SQLSTATE_UNAVAILABLE, "%s", cause->message);
     return result;
 }
 

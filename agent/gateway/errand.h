@@ -20,5 +20,5 @@ errand *errand_pass_on(request *asked, const char *partition_name, map_writer *b
 /* Starts such a map. */
 map_writer errand_begin(buffer *out);
 
-/* For one whose effects are dropped if it fails: the failure, in words that leave no doubt. */
+/* For one whose effects are dropped if it fails: the failure, with a code that leaves no doubt. */
 const error *errand_failure_without_effect(const errand *self);

@@ -5,7 +5,6 @@
 
 #include "agent/gateway/access.h"
 #include "agent/gateway/handlers.h"
-#include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/session/facts.h"
 #include "agent/gateway/session/setting_table.h"
 #include "agent/gateway/transactions/requests.h"
@@ -145,6 +144,7 @@ static bool parse(request *asked, invocation *call)
                           call->given, call->memory);
     call->cached_query = kept.query;
     call->cached_write = kept.write;
+    call->loan = kept.loan;
     call->tree = kept.tree ? kept.tree
                            : sql_parse((slice){arena_strndup(call->memory, sql, size), size},
                                        (int)bounds->max_nesting, call->memory, &asked->err);

@@ -1,6 +1,7 @@
 /* What the parts that run SQL statements share. */
 #pragma once
 
+#include "agent/gateway/plans/plan_cache.h"
 #include "agent/gateway/request.h"
 #include "sql/plan/planner.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     /* If the cache has the plan for `tree`, one of these. */
     const plan *cached_query;
     const write_plan *cached_write;
+    plan_loan *loan;
     arena *memory;
     bool wants_cursor; /* it came by `open` */
 } invocation;

@@ -8,8 +8,9 @@ import threading
 
 import psycopg
 import pytest
-from harness import RequestError, wait_until
+from harness import Cluster, RequestError, wait_until
 from harness.dataflows import Scene
+from harness.sharded import recover, start_three
 from harness.twins import Twins, keys_by_shard
 from test_erase import files_with
 
@@ -276,6 +277,69 @@ def test_erase_takes_values_from_the_files_of_shards_and_of_exchanges(cluster):
     assert set(weir.rows("SELECT * FROM gathered")) == {(names[2],), ("new",)}
     assert weir.rows("SELECT DISTINCT id FROM people FOR SYSTEM_TIME ALL FOR VALID_TIME ALL "
                      "ORDER BY id") == [("3",), ("4",)]
+
+
+@pytest.fixture(scope="module")
+def three(module_deploy):
+    return start_three(module_deploy(Cluster))
+
+
+class Interrupted:
+    """Inserts a row into each shard, and holds that up where all but a3's have buffered theirs."""
+
+    def __init__(self, weir):
+        self.scene = Scene(weir)
+        self.scene.sql("CREATE CTABLE @t (id int PRIMARY KEY, n int) WITH (shards = 4)")
+        ((self.shard,),) = self.scene.rows(
+            "SELECT min(shard) FROM weir.shards WHERE topic = '@t' AND agent = 'a2'")
+        self.key, self.other = weir.key_of[self.shard], Connection(self.scene)
+        self._requests = weir.requests()
+        rows = ", ".join(f"({key}, 1)" for key in weir.key_of.values())
+        weir.agents["a3"].pause()
+        # Requests reach a shard in their order, so the answer to the second follows the first.
+        for sql in f"INSERT INTO @t VALUES {rows}", f"DELETE FROM @t WHERE id = {self.key}":
+            self._requests.send({"op": "exec", "sql": self.scene.name(sql)})
+        assert self._requests.receive() == {"count": 0}
+
+    def resume(self):
+        self.scene.weir.agents["a3"].resume()
+
+    def answer(self):
+        return self._requests.receive()
+
+
+def test_a_shard_that_fails_after_others_have_committed_is_named(three):
+    insert = Interrupted(three)
+    insert.other.run(f"INSERT INTO @t VALUES ({insert.key}, 2)")
+    insert.resume()
+    error = insert.answer()["error"]
+    assert error["code"] == "WE005" and "duplicate key" in error["message"]
+    assert numbers_in(error["message"], "written") == {0, 1, 2, 3} - {insert.shard}
+    assert numbers_in(error["message"], "not written") == {insert.shard}
+    assert insert.scene.column("SELECT n FROM @t ORDER BY n") == [1, 1, 1, 2]
+
+
+def test_a_shard_that_restarts_before_the_commit_runs_its_share_again(three):
+    insert = Interrupted(three)
+    three.agents["a2"].kill()
+    insert.resume()
+    wait_until(lambda: insert.other.rows(
+        "SELECT 1 FROM weir.shards WHERE topic = '@t' AND agent = 'a3' AND events = 1"))
+    three.agents["a2"].start().wait_ready()
+    assert insert.answer() == {"count": 4}
+    recover(three)
+    assert insert.scene.column("SELECT n FROM @t") == [1] * 4
+
+
+def test_nothing_is_written_while_a_shard_is_down(three):
+    scene = Scene(three)
+    scene.sql(ACCOUNTS)
+    three.far_agent.kill()
+    refusal = Connection(scene).refusal("UPDATE @t SET n = 1")
+    three.far_agent.start().wait_ready()
+    recover(three)
+    assert refusal.code == "57P03" and "nothing was written" in refusal.message
+    assert scene.column("SELECT DISTINCT n FROM @t") == [0]
 
 
 def numbers_in(account, verdict):

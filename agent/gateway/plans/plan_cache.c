@@ -236,11 +236,22 @@ static entry *find_or_add(plan_cache *self, slice sql, const catalog *relations,
     return self->entries[at];
 }
 
-static void take_back(void *resource)
+struct plan_loan {
+    entry *lent; /* NULL once it is back */
+};
+
+void plan_loan_end(plan_loan *self)
 {
-    entry *self = resource;
-    self->is_lent = false;
-    self->late.values = NULL;
+    if (!self || !self->lent)
+        return;
+    self->lent->is_lent = false;
+    self->lent->late.values = NULL;
+    self->lent = NULL;
+}
+
+static void take_back(void *loan)
+{
+    plan_loan_end(loan);
 }
 
 cached_statement plan_cache_borrow(plan_cache *self, slice sql, const catalog *relations,
@@ -256,8 +267,10 @@ cached_statement plan_cache_borrow(plan_cache *self, slice sql, const catalog *r
         return (cached_statement){.tree = found->kept.tree};
     found->is_lent = true;
     found->late.values = given.values;
-    arena_on_release(borrower, take_back, found);
-    return found->kept;
+    cached_statement lent = found->kept;
+    lent.loan = arena_copy(borrower, &(plan_loan){found}, sizeof(plan_loan));
+    arena_on_release(borrower, take_back, lent.loan);
+    return lent;
 }
 
 const batch *plan_cache_with_lookup(plan_cache *self, slice sql, const catalog *relations,

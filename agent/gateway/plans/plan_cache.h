@@ -15,6 +15,7 @@
 #define MAX_CACHED_PLAN_BYTES (128 << 10)
 
 typedef struct plan_cache plan_cache;
+typedef struct plan_loan plan_loan;
 
 plan_cache *plan_cache_new(int max_nesting);
 /* What is lent lasts until it is given back. */
@@ -25,12 +26,16 @@ typedef struct {
     /* One of these, unless it has to be planned for this run. */
     const plan *query;
     const write_plan *write;
+    plan_loan *loan; /* or NULL */
 } cached_statement;
 
 /* Lends a statement for one run, until `borrower` is reset or destroyed. The parameters' values
  * must last as long. A plan serves one run at a time. */
 cached_statement plan_cache_borrow(plan_cache *self, slice sql, const catalog *relations,
                                    parameters given, arena *borrower);
+
+/* Lets the plan serve another run, while this one waits. It can still be read, and not run. */
+void plan_loan_end(plan_loan *self);
 
 /* Calls `use` with the statement's plan, if that is kept already and is a point look-up
  * (point_lookup.h). Returns its result, or NULL. */

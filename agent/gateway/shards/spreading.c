@@ -2,8 +2,9 @@
  * concern its share, and gathers the answers.
  *
  * A statement that concerns several, and is in no transaction, has one of its own. So every shard
- * has read, checked and buffered before any commits. A shard whose commit then meets a conflict
- * runs its share again by itself, where nothing can come in between. */
+ * has read, checked and buffered before any commits. A shard whose commit then meets a conflict, or
+ * that has restarted or moved, runs its share again by itself, where nothing can come in between.
+ */
 #include <inttypes.h>
 
 #include "agent/gateway/cursor.h"
@@ -12,6 +13,9 @@
 #include "agent/gateway/transactions/joint_commit.h"
 #include "agent/gateway/transactions/requests.h"
 #include "sql/plan/shards/pins.h"
+
+/* How long the others' commit waits for a shard to come back: time enough for a failover. */
+#define PATIENCE_US (10 * SECOND_US)
 
 typedef struct {
     const relation *shard;
@@ -35,6 +39,7 @@ typedef struct {
     client_transaction *own;
     joint_commit *commit;
     const outcome_list *outcomes; /* of that, once it has ended */
+    int64_t repeat_at_us, pause_us, give_up_at_us;
     const char *notice;
 } spreading;
 
@@ -170,11 +175,40 @@ static share *share_of(const spreading *self, const commit_outcome *outcome)
     UNREACHABLE();
 }
 
+/* Whether it has surely written nothing, and may succeed next time. */
+static bool is_worth_repeating(const share *part)
+{
+    const error *cause = part->failure;
+    return cause && (error_is(cause, SQLSTATE_SERIALIZATION) ||
+                     (failure_is_transient(cause) && !error_is(cause, SQLSTATE_OUTCOME_UNKNOWN)));
+}
+
+static bool repeat_shares(request *asked, spreading *self, int64_t now_us)
+{
+    if (now_us < self->repeat_at_us) {
+        asked->deadline_us = self->repeat_at_us;
+        return true;
+    }
+    VECTOR_EACH (part, self->shares) {
+        if (is_worth_repeating(part)) {
+            *part = (share){.shard = part->shard, .frames = part->frames};
+            send_piece(asked, self, part);
+        }
+    }
+    self->pause_us = next_backoff_us(self->pause_us);
+    self->repeat_at_us = now_us + self->pause_us;
+    return true;
+}
+
 static bool step_repeating(request *asked, void *state)
 {
     spreading *self = state;
     if (!gather(asked, self))
         return true;
+    const int64_t now_us = clock_steady_us(asked->door->host->clock);
+    VECTOR_EACH (part, self->shares)
+        if (self->may_repeat && now_us < self->give_up_at_us && is_worth_repeating(part))
+            return repeat_shares(asked, self, now_us);
     VECTOR_EACH (outcome, *self->outcomes)
         outcome->failure = share_of(self, outcome)->failure;
     return outcomes_check(self->outcomes, &(int64_t){0}, &asked->err) && answer(asked, self);
@@ -189,11 +223,8 @@ static bool step_committing(request *asked, void *state)
         share *part = share_of(self, outcome);
         part->failure = outcome->failure;
         part->system_time_us = outcome->system_time_us;
-        if (self->may_repeat && part->failure && error_is(part->failure, SQLSTATE_SERIALIZATION)) {
-            *part = (share){.shard = part->shard, .frames = part->frames};
-            send_piece(asked, self, part);
-        }
     }
+    self->give_up_at_us = clock_steady_us(asked->door->host->clock) + PATIENCE_US;
     return go_on(asked, self, step_repeating);
 }
 
@@ -205,6 +236,10 @@ static bool check_shares(request *asked, const spreading *self)
         asked->err = *part->failure;
         if (self->how->erases)
             error_prepend(&asked->err, "ERASE has not finished in shard %" PRIu32 " of %s",
+                          part->shard->sharding.number, part->shard->name);
+        else if (error_is(&asked->err, SQLSTATE_UNAVAILABLE))
+            error_prepend(&asked->err,
+                          "nothing was written, as shard %" PRIu32 " of %s is not ready",
                           part->shard->sharding.number, part->shard->name);
         return false;
     }
@@ -242,6 +277,7 @@ static void begin_own(request *asked, spreading *self)
 static bool send_shares(request *asked, spreading *self)
 {
     const write_plan *how = self->how;
+    plan_loan_end(self->call.loan);
     bool has_pieces = false;
     VECTOR_EACH (part, self->shares)
         has_pieces = has_pieces || end_of_piece(asked, part) < part->frames.count;

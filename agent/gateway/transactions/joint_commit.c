@@ -180,6 +180,8 @@ bool outcomes_check(const outcome_list *outcomes, int64_t *system_time_us, error
     if (!cause)
         return true;
     *err = *cause;
+    if (counts[NOT_WRITTEN] == outcomes->count && error_is(cause, SQLSTATE_UNAVAILABLE))
+        return error_context(err, "nothing was committed");
     if (outcomes->count == 1 || counts[NOT_WRITTEN] == outcomes->count)
         return false;
     buffer account = {0};
