@@ -212,6 +212,25 @@ def test_shards_on_several_threads_agents_and_hosts_each_send_on_a_port_of_their
     assert sum(int(sent) for _, _, sent in senders) > 400 * 100
 
 
+def test_after_a_failover_subscribers_follow_the_new_owner_by_multicast(network):
+    cluster = MulticastCluster(network)
+    doomed, third = network.add("doomed"), network.add("third")
+    cluster.add_agent("a2", doomed)
+    cluster.add_agent("a3", third)
+    notes = cluster.stream("transport = 'multicast', agent = 'a2', replicas = 3")
+    subscribers = [notes.subscribe(host) for host in (network.operator, cluster.first, third)]
+    wait_until(lambda: cluster.rows(
+        "SELECT in_sync FROM weir.partitions WHERE name = 'a2'") == [("3",)])
+    notes.await_states("multicast", "multicast", "multicast")
+    notes.publish(100)
+    doomed.kill()
+    notes.publish(100)
+    notes.await_states("multicast", "multicast", "local")
+    notes.publish(100, size=1000)
+    notes.check(*subscribers)
+    assert int(notes.figure("sent_bytes")) > 100 * 1000
+
+
 def test_large_frames_and_a_burst_far_over_the_rate_arrive_and_what_is_skipped_is_counted(site):
     notes = site.stream("transport = 'multicast', agent = 'slow'")
     subscribers = [notes.subscribe(host) for host in site.readers[:2]]
