@@ -4,10 +4,9 @@
 
 #include "base/type.h"
 
-/* What may leave at once after a pause, such as a long step of the partition. */
-#define BURST_US (50 * MILLISECOND_US)
-/* Bounds how long sealing holds up the partition. */
-#define MAX_PIECES_A_STEP 32
+/* What may leave at once after a pause, such as a long step of the partition. That also bounds
+ * how long sealing holds the partition up. */
+#define BURST_US (100 * MILLISECOND_US)
 #define LEAST_PAUSE_US MILLISECOND_US
 
 struct multicast_sender {
@@ -104,11 +103,9 @@ int64_t multicast_sender_step(multicast_sender *self)
         return DEADLINE_NEVER;
     const int64_t now_us = clock_steady_us(self->host.clock);
     self->free_at_us = MAX(self->free_at_us, now_us - BURST_US);
-    for (int count = 0; self->frames.count > 0 || self->piece.size > 0; count++) {
+    while (self->frames.count > 0 || self->piece.size > 0) {
         if (self->free_at_us > now_us)
             return MAX(self->free_at_us, now_us + LEAST_PAUSE_US);
-        if (count == MAX_PIECES_A_STEP)
-            return DEADLINE_NOW;
         /* A piece that the socket has refused is tried again as it is. */
         if (self->piece.size == 0) {
             self->content.size = 0;
