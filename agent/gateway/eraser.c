@@ -83,6 +83,12 @@ static void send_round(eraser *self, stage next)
     buffer_free(&question);
 }
 
+static bool run_side_by_side(const relation *a, const relation *b)
+{
+    return a->sharding.whole_id && a->sharding.whole_id == b->sharding.whole_id &&
+           a->sharding.stage == b->sharding.stage;
+}
+
 static void begin(eraser *self, const topic *table)
 {
     arena_reset(self->memory);
@@ -93,9 +99,14 @@ static void begin(eraser *self, const topic *table)
     self->rounds_left = 0;
     const catalog *relations = self->door->home->catalog;
     const id_list reach = erasure_reach(relations, self->table_id, self->memory);
+    const relation *last = NULL;
     VECTOR_EACH (id, reach) {
+        const relation *reached = catalog_find_id(relations, *id);
         ARENA_PUSH(self->memory, self->heads, (topic_head){.topic_id = *id});
-        self->rounds_left += catalog_find_id(relations, *id)->query != NULL;
+        if (!reached->query)
+            continue;
+        self->rounds_left += !last || !run_side_by_side(last, reached);
+        last = reached;
     }
     send_round(self, STAGE_VIEWS);
 }

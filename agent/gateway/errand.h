@@ -7,7 +7,7 @@
 typedef struct {
     arena *memory;
     bool is_waiting;
-    /* Then one of these. Only after SQLSTATE_OUTCOME_UNKNOWN may a failed errand have had effect.
+    /* Then one of these. One that was never sent fails with SQLSTATE_UNAVAILABLE.
      */
     const msgpack_object *reply;
     const error *failure;

@@ -114,11 +114,17 @@ const outcome_list *joint_commit_step(joint_commit *self)
 
 typedef enum { WRITTEN, NOT_WRITTEN, IN_DOUBT, VERDICT_COUNT } verdict;
 
+/* A partition that stops for its disk gives that as its answer to a commit that may be there. */
 static verdict verdict_of(const commit_outcome *outcome)
 {
-    return !outcome->failure                                      ? WRITTEN
-           : error_is(outcome->failure, SQLSTATE_OUTCOME_UNKNOWN) ? IN_DOUBT
-                                                                  : NOT_WRITTEN;
+    static const char *const doubtful[] = {SQLSTATE_OUTCOME_UNKNOWN, SQLSTATE_IO,
+                                           SQLSTATE_DISK_FULL, SQLSTATE_DAMAGED};
+    if (!outcome->failure)
+        return WRITTEN;
+    for (size_t at = 0; at < COUNT_OF(doubtful); at++)
+        if (error_is(outcome->failure, doubtful[at]))
+            return IN_DOUBT;
+    return NOT_WRITTEN;
 }
 
 /* "shards 0, 2-5 of 8". */
