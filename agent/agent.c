@@ -263,7 +263,7 @@ int64_t agent_step(agent *self)
     lower(&deadline_us, self->door->late_deadline_us);
     /* A commit may have given work to a view or a request that had its turn before it, and calls
      * made in this step have yet to be sent and timed. */
-    if (self->home->commit != commit || peers_have_new_calls(self->cluster))
+    if (self->home->commit != commit || peers_have_news(self->cluster))
         return DEADLINE_NOW;
     return deadline_us;
 }

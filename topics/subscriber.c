@@ -205,6 +205,8 @@ static void send_request(subscriber *self)
     }
     if (self->request == ASK_READ && self->hole_end)
         pack_uint(map_key(&map, "until"), self->hole_end);
+    if (self->request == ASK_SNAPSHOT && self->options.is_agents)
+        pack_bool(map_key(&map, "forwarded"), true);
     if (self->request == ASK_SNAPSHOT && self->options.finite)
         pack_bool(map_key(&map, "finite"), true);
     if (self->request == ASK_SNAPSHOT && self->options.start.set.id)

@@ -50,8 +50,9 @@ typedef struct {
     const char *owner_name, *topic_name, *own_name; /* for messages; any may be NULL */
     endpoints owner;
     topic_start start;
-    bool finite;   /* ends with the snapshot, or at the head that the first read finds */
-    bool is_table; /* a gap is mended by a new snapshot */
+    bool finite;    /* ends with the snapshot, or at the head that the first read finds */
+    bool is_agents; /* its snapshot does not count against the max_cursors of its connection */
+    bool is_table;  /* a gap is mended by a new snapshot */
 } subscriber_options;
 
 typedef enum {

@@ -63,8 +63,9 @@ static bool start_remote(feed *self, topic_start start, error *err)
                                         .owner = self->owner,
                                         .start = start,
                                         .finite = self->finite,
+                                        .is_agents = true,
                                         .is_table = self->source->kind == RELATION_CTABLE};
-    self->remote = subscriber_new(self->home->host, &options, err);
+    self->remote = subscriber_new(peers_platform(self->cluster), &options, err);
     return self->remote != NULL;
 }
 

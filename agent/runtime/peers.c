@@ -1,5 +1,7 @@
 #include "agent/runtime/peers.h"
 
+#include "base/net_sharing.h"
+
 typedef struct {
     char *name;
     channel *link;
@@ -9,6 +11,7 @@ struct peers {
     const partition *home;
     bool use_ipc;
     VECTOR(peer) known;
+    platform for_feeds;
     uint64_t catalog_version;
     bool has_new_calls;
 };
@@ -18,6 +21,8 @@ peers *peers_new(const partition *home, bool use_ipc)
     peers *self = NEW(peers);
     self->home = home;
     self->use_ipc = use_ipc;
+    self->for_feeds = *home->host;
+    self->for_feeds.net = net_sharing_new(home->host->net, home->host->clock);
     return self;
 }
 
@@ -28,8 +33,14 @@ void peers_destroy(peers **self)
         free(each->name);
     }
     VECTOR_FREE((*self)->known);
+    (*self)->for_feeds.net->destroy((*self)->for_feeds.net);
     free(*self);
     *self = NULL;
+}
+
+const platform *peers_platform(const peers *self)
+{
+    return &self->for_feeds;
 }
 
 bool peers_locate(const peers *self, const char *name, endpoints *out, error *err)
@@ -116,7 +127,8 @@ int64_t peers_step(peers *self)
     if (self->catalog_version != self->home->catalog->version && !follow_moves(self))
         self->catalog_version = self->home->catalog->version;
     self->has_new_calls = false;
-    int64_t deadline_us = DEADLINE_NEVER;
+    net_sharing_take_news(self->for_feeds.net); /* every feed has its turn after this */
+    int64_t deadline_us = net_sharing_step(self->for_feeds.net);
     /* By position, since a handler may call a partition that has no channel yet. */
     for (size_t at = 0; at < self->known.count; at++) {
         const int64_t next_us = channel_step(self->known.items[at].link);
@@ -125,7 +137,7 @@ int64_t peers_step(peers *self)
     return deadline_us;
 }
 
-bool peers_have_new_calls(const peers *self)
+bool peers_have_news(peers *self)
 {
-    return self->has_new_calls;
+    return net_sharing_take_news(self->for_feeds.net) || self->has_new_calls;
 }

@@ -11,6 +11,9 @@ typedef struct peers peers;
 peers *peers_new(const partition *home, bool use_ipc);
 void peers_destroy(peers **self);
 
+/* For subscribers, which then share their connections. They go before this does. */
+const platform *peers_platform(const peers *self);
+
 /* Where one is best reached. Fails if it has left the catalog. */
 bool peers_locate(const peers *self, const char *name, endpoints *out, error *err);
 
@@ -21,4 +24,4 @@ void peers_cancel(peers *self, const void *context);
 
 int64_t peers_step(peers *self);
 /* Whether the last step's deadline is out of date. */
-bool peers_have_new_calls(const peers *self);
+bool peers_have_news(peers *self);

@@ -1,0 +1,16 @@
+/* A net whose clients and subscribers share one socket of another net for each endpoint. So a
+ * partition that follows a thousand topics has two connections to each of their owners, and a query
+ * finds them open.
+ *
+ * It has no sockets that bind. Its owner waits on the other net. */
+#pragma once
+
+#include "base/net.h"
+
+net *net_sharing_new(net *inner, clock_source *clock);
+
+/* Closes what nobody has used for a while, and returns when to call again. */
+int64_t net_sharing_step(net *self);
+/* Whether a message has come for a socket since that last found none. The other net does not know
+ * of such a message, so there must be no wait before the sockets' readers have had another turn. */
+bool net_sharing_take_news(net *self);
