@@ -56,6 +56,7 @@ struct virtual_network {
     VECTOR(route) routes;
     VECTOR(cut) cuts;
     uint64_t connections;
+    int64_t review_at_us; /* no connection is made or given up before that */
 };
 
 static virtual_network *network_of(net *face)
@@ -102,6 +103,7 @@ static void disconnect(route *self)
 {
     if (self->listener)
         set_connected(self->dialer, false);
+    self->dialer->owner->network->review_at_us = DEADLINE_NOW;
     self->listener = NULL;
     self->join_us = DEADLINE_NEVER;
     queue_free(&self->to_dialer);
@@ -132,7 +134,12 @@ static const cut *cut_between(const net_socket *one, const net_socket *other)
 
 static void make_connections(virtual_network *self)
 {
-    int64_t now_us = self->clock->steady_us;
+    int64_t now_us = self->clock->steady_us, next_us = DEADLINE_NEVER;
+    if (now_us < self->review_at_us)
+        return;
+    VECTOR_EACH (each, self->cuts)
+        if (each->since_us + GIVE_UP_CUT_US > now_us)
+            next_us = MIN(next_us, each->since_us + GIVE_UP_CUT_US);
     VECTOR_EACH (each, self->routes) {
         const cut *severed = each->listener ? cut_between(each->dialer, each->listener) : NULL;
         if (severed && now_us >= severed->since_us + GIVE_UP_CUT_US)
@@ -149,8 +156,11 @@ static void make_connections(virtual_network *self)
             each->listener = listener;
             each->id = ++self->connections;
             set_connected(each->dialer, true);
+        } else {
+            next_us = MIN(next_us, each->join_us);
         }
     }
+    self->review_at_us = next_us;
 }
 
 static net_socket *open_socket(net *face, net_role role, int64_t max_frame_bytes, error *err)
@@ -171,6 +181,7 @@ static void close_socket(net *face, net_socket **closed)
     if (!socket)
         return;
     *closed = NULL;
+    network->review_at_us = DEADLINE_NOW;
     for (size_t i = network->routes.count; i-- > 0;) {
         route *each = &network->routes.items[i];
         if (each->listener == socket || each->dialer == socket)
@@ -192,6 +203,7 @@ static void close_socket(net *face, net_socket **closed)
 static bool attach(net *face, net_socket *socket, const char *endpoint, error *err)
 {
     virtual_network *network = network_of(face);
+    network->review_at_us = DEADLINE_NOW;
     if (socket->role == NET_CLIENT || socket->role == NET_SUBSCRIBER)
         VECTOR_PUSH(network->routes, (route){.dialer = socket,
                                              .endpoint = memory_strdup(endpoint),
@@ -448,6 +460,7 @@ void virtual_network_cut(virtual_network *self, uint32_t one, uint32_t other, bo
 {
     const cut *found = find_cut(self, one, other);
     const size_t at = found ? (size_t)(found - self->cuts.items) : 0;
+    self->review_at_us = DEADLINE_NOW;
     if (is_cut && !found && one != other)
         VECTOR_PUSH(self->cuts, (cut){MIN(one, other), MAX(one, other), self->clock->steady_us});
     else if (!is_cut && found)
@@ -471,8 +484,5 @@ int64_t virtual_network_next_us(virtual_network *self)
         int64_t up_us = next_arrival_us(&way->to_listener, self->clock->steady_us);
         next_us = MIN(next_us, way->listener ? MIN(down_us, up_us) : way->join_us);
     }
-    VECTOR_EACH (each, self->cuts)
-        if (each->since_us + GIVE_UP_CUT_US > self->clock->steady_us)
-            next_us = MIN(next_us, each->since_us + GIVE_UP_CUT_US);
-    return next_us;
+    return MIN(next_us, self->review_at_us);
 }
