@@ -20,11 +20,15 @@ partition_entry *catalog_edit_partition(catalog *draft, const char *name)
     return (partition_entry *)catalog_find_partition(draft, name);
 }
 
+const char *catalog_owner_of(const catalog *self, const char *partition)
+{
+    const partition_entry *home = partition ? catalog_find_partition(self, partition) : NULL;
+    return home ? home->agent : partition;
+}
+
 const char *catalog_agent_of(const catalog *self, const relation *placed)
 {
-    const partition_entry *home =
-        placed->partition ? catalog_find_partition(self, placed->partition) : NULL;
-    return home ? home->agent : placed->partition;
+    return catalog_owner_of(self, placed->partition);
 }
 
 /* Where the number that ends at `end` starts, if `word` comes before it; else NULL. */
@@ -38,11 +42,37 @@ static const char *skip_back(const char *name, const char *end, const char *word
     return fits && memcmp(digits - size, word, size) == 0 ? digits - size : NULL;
 }
 
+/* What stands before "shard-K-of-N" in a shard's name, and from "-of-" on. */
+static bool split_shard_name(const char *name, slice *pin, const char **count)
+{
+    *count = skip_back(name, name + strlen(name), "-of-");
+    const char *start = *count ? skip_back(name, *count, "shard-") : NULL;
+    *pin = (slice){name, start ? (size_t)(start - name) : 0};
+    return start && (start == name || start[-1] == '-');
+}
+
 bool partition_name_is_shard(const char *name)
 {
-    const char *count = skip_back(name, name + strlen(name), "-of-");
-    const char *start = count ? skip_back(name, count, "shard-") : NULL;
-    return start && (start == name || start[-1] == '-');
+    return partitions_are_alike(name, name);
+}
+
+bool partitions_are_alike(const char *name, const char *other)
+{
+    slice pin, other_pin;
+    const char *count, *other_count;
+    return split_shard_name(name, &pin, &count) &&
+           split_shard_name(other, &other_pin, &other_count) && slice_equal(pin, other_pin) &&
+           strcmp(count, other_count) == 0;
+}
+
+bool partition_name_pin(const char *name, char pin[MAX_PARTITION_NAME_BYTES + 1])
+{
+    slice start;
+    const char *count;
+    if (!split_shard_name(name, &start, &count) || start.size == 0)
+        return false;
+    snprintf(pin, MAX_PARTITION_NAME_BYTES + 1, "%.*s", (int)start.size - 1, name);
+    return true;
 }
 
 bool agent_name_check(const char *name, error *err)
@@ -90,24 +120,27 @@ void partition_explain_stop(const char *agent, const char *name, error *cause)
         error_prepend(cause, "partition %s on agent %s has stopped", name, agent);
 }
 
-static bool is_spread_shard(const char *name, const char *ending)
+const char *partition_destination(const partition_entry *self)
 {
-    const char *of = strstr(name, "-of-");
-    return strncmp(name, "shard-", strlen("shard-")) == 0 && of && strcmp(of, ending) == 0;
+    return self->moving_to[0] ? self->moving_to : self->agent;
 }
 
-/* The agent with the fewest shards of this count, and of those with the fewest partitions. */
-static const member *least_loaded(const catalog *self, uint32_t count)
+size_t catalog_load_beside(const catalog *self, const member *agent, const char *partition)
 {
-    char ending[32];
-    snprintf(ending, sizeof ending, "-of-%u", count);
+    size_t load = 0;
+    VECTOR_EACH (each, self->partitions)
+        if (strcmp(partition_destination(each), agent->name) == 0 &&
+            strcmp(each->name, partition) != 0)
+            load += 1 + partitions_are_alike(each->name, partition) * (size_t)MAX_PARTITIONS;
+    return load;
+}
+
+static const member *least_loaded(const catalog *self, const char *partition)
+{
     const member *best = NULL;
     size_t best_load = SIZE_MAX;
     VECTOR_EACH (agent, self->members) {
-        size_t load = 0;
-        VECTOR_EACH (each, self->partitions)
-            if (strcmp(each->moving_to[0] ? each->moving_to : each->agent, agent->name) == 0)
-                load += 1 + is_spread_shard(each->name, ending) * self->partitions.count;
+        const size_t load = catalog_load_beside(self, agent, partition);
         if (!agent->is_draining && load < best_load) {
             best = agent;
             best_load = load;
@@ -127,9 +160,9 @@ const char *catalog_shard_partition(catalog *draft, uint32_t shard, uint32_t cou
         return found->name;
 
     const partition_entry *beside = pinned ? catalog_find_partition(draft, pinned) : NULL;
-    const member *owner = beside   ? catalog_find_member(draft, beside->agent)
+    const member *owner = beside   ? catalog_find_member(draft, partition_destination(beside))
                           : pinned ? NULL
-                                   : least_loaded(draft, count);
+                                   : least_loaded(draft, name);
     if (draft->partitions.count >= MAX_PARTITIONS)
         error_fill(err, SQLSTATE_LIMIT, "a cluster can have at most %d partitions", MAX_PARTITIONS);
     else if (owner)

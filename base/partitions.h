@@ -6,7 +6,8 @@
 /* These return NULL if there is none. */
 const partition_entry *catalog_find_partition(const catalog *self, const char *name);
 partition_entry *catalog_edit_partition(catalog *draft, const char *name);
-/* The agent that owns a relation's partition now. */
+/* The agent that owns a partition now, or a relation's. */
+const char *catalog_owner_of(const catalog *self, const char *partition);
 const char *catalog_agent_of(const catalog *self, const relation *placed);
 
 /* An agent whose own partition is elsewhere runs a lobby in its place: an empty partition that is
@@ -32,6 +33,16 @@ const char *catalog_shard_partition(catalog *draft, uint32_t shard, uint32_t cou
                                     const char *pinned, error *err);
 /* Whether the name has the form of a shard's partition, which no agent's may have. */
 bool partition_name_is_shard(const char *name);
+/* Whether both are shards of one count, pinned alike. */
+bool partitions_are_alike(const char *name, const char *other);
+/* Gives the partition that a shard's was pinned beside, if it was. */
+bool partition_name_pin(const char *name, char pin[MAX_PARTITION_NAME_BYTES + 1]);
+
+/* The agent that will own it when its move, if any, is over. */
+const char *partition_destination(const partition_entry *self);
+/* How busy the others will keep an agent. Those that are like this one count before all the rest,
+ * since they work at the same time. */
+size_t catalog_load_beside(const catalog *self, const member *agent, const char *partition);
 
 /* Adds a partition with its stream of rejected rows, which has the draft's version. */
 const partition_entry *catalog_add_partition(catalog *draft, const char *name, const member *owner);

@@ -88,7 +88,7 @@ bool handle_attend(request *asked)
     const relation *named = catalog_find_id(home->catalog, self->connector_id);
     if (!named || !relation_is_connector(named) || !partition_owns(home, named))
         return error_set(&asked->err, SQLSTATE_UNAVAILABLE, "agent %s has no such source or sink",
-                         home->name);
+                         home->agent);
 
     /* The broker chooses who runs it, but cannot stop one that has lost touch with the broker. */
     roster_entry *entry = roster_find(&home->roster, named->id);

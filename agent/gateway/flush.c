@@ -116,7 +116,7 @@ static bool step_await(request *asked, void *state)
         return true;
     if (!has_catalog && home->broker_contact == BROKER_LOST)
         return error_set(&asked->err, SQLSTATE_UNAVAILABLE,
-                         "agent %s cannot reach the broker for the latest catalog", home->name);
+                         "agent %s cannot reach the broker for the latest catalog", home->agent);
 
     head_list own = {0};
     VECTOR_EACH (each, home->topics) {

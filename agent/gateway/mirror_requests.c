@@ -50,14 +50,14 @@ static const relation *find_source(request *asked, uint64_t id)
     const relation *source = catalog_find_id(home->catalog, id);
     if (id >= home->catalog->next_id)
         error_fill(&asked->err, SQLSTATE_UNAVAILABLE, "agent %s has not heard of source %" PRIu64,
-                   home->name, id);
+                   home->agent, id);
     else if (!source)
         error_fill(&asked->err, SQLSTATE_NO_RELATION, "the source has been dropped");
     else if (source->kind != RELATION_SOURCE)
         error_fill(&asked->err, SQLSTATE_WRONG_KIND, "%s is no source", source->name);
     else if (!partition_owns(home, source))
         error_fill(&asked->err, SQLSTATE_WRONG_AGENT, "the mirrors of %s are on agent %s, not %s",
-                   source->name, catalog_agent_of(home->catalog, source), home->name);
+                   source->name, catalog_agent_of(home->catalog, source), home->agent);
     else
         return source;
     return NULL;
@@ -145,7 +145,7 @@ static mirror_session *session_of(request *asked, const part *self)
         error_fill(
             &asked->err, SQLSTATE_WRONG_STATE,
             "this writer of source %s has failed or been replaced, or agent %s has restarted",
-            source->name, asked->door->home->name);
+            source->name, asked->door->home->agent);
     return NULL;
 }
 

@@ -8,6 +8,9 @@
 
 #define MAX_DEFERRED_REQUESTS 16384
 #define FORWARD_CONNECT_US (2 * SECOND_US)
+/* While a partition changes hands. */
+#define RESEND_PAUSE_US (20 * MILLISECOND_US)
+#define RESEND_PATIENCE_US (10 * SECOND_US)
 
 request *request_new(gateway *door, const net_message *message)
 {
@@ -134,19 +137,62 @@ void request_keep(request *self)
 typedef struct {
     reply_handler *observe;
     const char *agent;
+    buffer marked;
+    uint64_t epoch;        /* of the partition, when the request came */
+    int64_t resend_at_us;  /* DEADLINE_NEVER while it is on its way */
+    int64_t give_up_at_us; /* from then on it is not sent again */
 } forwarding;
+
+static void release_forwarding(void *state)
+{
+    buffer_free(&((forwarding *)state)->marked);
+}
+
+static reply_handler on_owner_reply;
+
+static bool send_to_owner(request *self, forwarding *state)
+{
+    state->resend_at_us = DEADLINE_NEVER;
+    return peers_call(self->door->cluster, state->agent, buffer_slice(&state->marked),
+                      (call_timeouts){FORWARD_CONNECT_US, 0}, on_owner_reply, self, &self->err);
+}
 
 static bool await_owner(request *self, void *state)
 {
-    (void)self;
-    (void)state;
+    forwarding *sent = state;
+    if (sent->resend_at_us == DEADLINE_NEVER)
+        return true;
+    self->deadline_us = sent->resend_at_us;
+    if (clock_steady_us(self->door->host->clock) >= sent->resend_at_us &&
+        !send_to_owner(self, sent))
+        on_owner_reply(self, &(reply){.failure = &self->err});
+    return true;
+}
+
+/* Whether it came between two owners, and can go to the next without passing another request. */
+static bool may_resend(const request *self, const forwarding *state, const error *failure)
+{
+    const gateway *door = self->door;
+    const partition_entry *entry = catalog_find_partition(door->home->catalog, state->agent);
+    if (!failure || !error_is(failure, SQLSTATE_CONNECTION) || !entry ||
+        (!entry->moving_to[0] && entry->epoch == state->epoch) ||
+        clock_steady_us(door->host->clock) >= state->give_up_at_us)
+        return false;
+    VECTOR_EACH (each, door->deferred)
+        if (*each && *each != self && (*each)->is_forwarding &&
+            slice_equal((*each)->peer, self->peer))
+            return false;
     return true;
 }
 
 static void on_owner_reply(void *context, const reply *answer)
 {
     request *self = context;
-    const forwarding *state = self->state;
+    forwarding *state = self->state;
+    if (may_resend(self, state, answer->failure)) {
+        state->resend_at_us = clock_steady_us(self->door->host->clock) + RESEND_PAUSE_US;
+        return;
+    }
     if (state->observe)
         state->observe(self, answer);
     if (self->is_answered)
@@ -165,35 +211,36 @@ static void on_owner_reply(void *context, const reply *answer)
 bool request_forward(request *self, const char *agent, reply_handler *observe)
 {
     forwarding *state = ARENA_NEW(self->memory, forwarding);
-    *state = (forwarding){observe, arena_strdup(self->memory, agent)};
-    if (!request_defer(self, await_owner, NULL, state))
+    const partition_entry *entry = catalog_find_partition(self->door->home->catalog, agent);
+    *state = (forwarding){.observe = observe,
+                          .agent = arena_strdup(self->memory, agent),
+                          .epoch = entry ? entry->epoch : 0,
+                          .give_up_at_us =
+                              clock_steady_us(self->door->host->clock) + RESEND_PATIENCE_US};
+    if (!request_defer(self, await_owner, release_forwarding, state))
         return false;
 
-    buffer marked = {0};
+    buffer *marked = &state->marked;
     const msgpack_object_map *fields = &self->fields.map->via.map;
     const bool has_branch = transaction_has_branches(self);
     self->is_forwarding = true;
     self->ticket = clock_random(self->door->host->clock) >> 1 | 1;
-    pack_map(&marked, fields->size + 3 + has_branch);
-    pack_string(&marked, "user");
-    pack_uint(&marked, self->user_id);
+    pack_map(marked, fields->size + 3 + has_branch);
+    pack_string(marked, "user");
+    pack_uint(marked, self->user_id);
     if (has_branch) {
-        pack_string(&marked, "branch");
-        transaction_pack_branch(self, agent, &marked);
+        pack_string(marked, "branch");
+        transaction_pack_branch(self, agent, marked);
     }
-    pack_string(&marked, "forwarded");
-    pack_bool(&marked, true);
-    pack_string(&marked, "ticket");
-    pack_uint(&marked, self->ticket);
+    pack_string(marked, "forwarded");
+    pack_bool(marked, true);
+    pack_string(marked, "ticket");
+    pack_uint(marked, self->ticket);
     for (uint32_t at = 0; at < fields->size; at++) {
-        pack_object(&marked, &fields->ptr[at].key);
-        pack_object(&marked, &fields->ptr[at].val);
+        pack_object(marked, &fields->ptr[at].key);
+        pack_object(marked, &fields->ptr[at].val);
     }
-    const bool is_sent =
-        peers_call(self->door->cluster, agent, buffer_slice(&marked),
-                   (call_timeouts){FORWARD_CONNECT_US, 0}, on_owner_reply, self, &self->err);
-    buffer_free(&marked);
-    return is_sent;
+    return send_to_owner(self, state);
 }
 
 void request_withdraw(request *self)
@@ -207,7 +254,14 @@ void request_withdraw(request *self)
         door->late_deadline_us = DEADLINE_NOW;
         return;
     }
-    const forwarding *state = self->state;
+    forwarding *state = self->state;
+    state->give_up_at_us = DEADLINE_NOW;
+    if (state->resend_at_us != DEADLINE_NEVER) {
+        error_fill(&self->err, SQLSTATE_CANCELED, "the request was withdrawn");
+        on_owner_reply(self, &(reply){.failure = &self->err});
+        door->late_deadline_us = DEADLINE_NOW;
+        return;
+    }
     buffer body = {0};
     map_writer fields = request_begin(&body, "withdraw");
     pack_uint(map_key(&fields, "ticket"), self->ticket);

@@ -12,7 +12,8 @@ static query_status wait_for(query *self, const query_input *input, bool is_pati
 {
     if (!is_patient && feed_silence_us(input->batches) > PATIENCE_US) {
         error_fill(err, SQLSTATE_UNAVAILABLE, "agent %s, which has %s, does not answer",
-                   feed_partition(input->batches), input->source->name);
+                   catalog_owner_of(self->home->catalog, feed_partition(input->batches)),
+                   input->source->name);
         return QUERY_FAILED;
     }
     self->deadline_us = MIN(self->deadline_us, feed_deadline(input->batches));
@@ -143,7 +144,7 @@ static bool check_same_commit(const query *self, query_input *input, uint64_t co
             other->snapshot_commit != commit)
             return error_set(err, SQLSTATE_SERIALIZATION,
                              "the query lost its snapshot of agent %s; run it again",
-                             input->source->partition);
+                             catalog_agent_of(self->home->catalog, input->source));
     return true;
 }
 

@@ -122,7 +122,8 @@ static bool has_own_room(partition *self, topic *target, error *err)
                              "%s is at its retention_bytes (%" PRId64 "), and %s %s on agent %s "
                              "has not read its oldest events yet",
                              target->definition->name, target->definition->options.retention_bytes,
-                             reader->query ? "view" : "trigger", reader->name, reader->partition);
+                             reader->query ? "view" : "trigger", reader->name,
+                             catalog_agent_of(self->catalog, reader));
     }
     return true;
 }

@@ -33,7 +33,7 @@ static bool find_mirror(transaction *self, uint64_t id, topic **mirror)
     self->must_wait = id >= home->catalog->next_id;
     if (self->must_wait)
         return error_set(self->err, SQLSTATE_UNAVAILABLE,
-                         "agent %s has not heard of topic %" PRIu64, home->name, id);
+                         "agent %s has not heard of topic %" PRIu64, home->agent, id);
     if (named && named->source_id != self->source->id)
         return error_set(self->err, SQLSTATE_WRONG_KIND, "%s is no mirror of source %s",
                          named->name, self->source->name);
@@ -80,7 +80,7 @@ static bool check_step(transaction *self, topic *mirror, const mirror_step *step
     self->must_wait = step->rows.header.schema_version > definition->schema_version;
     if (self->must_wait)
         return error_set(self->err, SQLSTATE_UNAVAILABLE,
-                         "agent %s has not heard of the new columns of %s", self->home->name,
+                         "agent %s has not heard of the new columns of %s", self->home->agent,
                          definition->name);
     const batch *rows = decode(self, mirror, step, FRAME_FOREIGN);
     if (!rows)

@@ -110,7 +110,7 @@ static bool make_room(request *asked)
         discard(expired);
     return expired ||
            error_set(&asked->err, SQLSTATE_UNAVAILABLE, "agent %s has %d transactions open already",
-                     door->home->name, MAX_UNWATCHED_TRANSACTIONS);
+                     door->home->agent, MAX_UNWATCHED_TRANSACTIONS);
 }
 
 static void join(client_transaction *self, request *asked)
@@ -141,7 +141,7 @@ bool client_transaction_check_sound(request *asked)
         return error_set(err, SQLSTATE_LOST_TRANSACTION,
                          "agent %s has no such transaction: it has ended, or the agent has "
                          "restarted; send ROLLBACK and run it again",
-                         asked->door->home->name);
+                         asked->door->home->agent);
     if (!self)
         return true;
     if (self->state.has_expired)
@@ -168,7 +168,7 @@ static bool join_branch(request *asked)
         return error_set(&asked->err, SQLSTATE_SERIALIZATION,
                          "agent %s has lost its part of the transaction, as it restarted or was "
                          "out of touch; run the transaction again",
-                         door->home->name);
+                         door->home->agent);
     if (!self && !make_room(asked))
         return false;
     if (!self) {

@@ -302,7 +302,7 @@ static bool check_here(request *asked, const relation *target)
     const partition *home = asked->door->home;
     return !target || partition_owns(home, target) ||
            error_set(&asked->err, SQLSTATE_WRONG_AGENT, "%s is on agent %s, and this is %s",
-                     target->name, catalog_agent_of(home->catalog, target), home->name);
+                     target->name, catalog_agent_of(home->catalog, target), home->agent);
 }
 
 bool transaction_place(request *asked, const plan *source, const relation *target,
