@@ -79,6 +79,8 @@ struct net {
     void (*review_users)(net *self, uint64_t catalog_version, const curve_key *keys, size_t count);
 };
 
+/* Lifts ZeroMQ's limit on sockets, which it fixes at the first one. net_zmq_new() does this too. */
+void net_zmq_start(void);
 /* Over ZeroMQ. All nets of a process share inproc:// names. */
 net *net_zmq_new(void);
 /* Gives these keys to all nets that are made from now on, so it precedes other threads. With keys

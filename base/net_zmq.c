@@ -687,10 +687,15 @@ static void destroy(net *face)
     free(self);
 }
 
-net *net_zmq_new(void)
+void net_zmq_start(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_czmq);
+}
+
+net *net_zmq_new(void)
+{
+    net_zmq_start();
     zmq_net *self = NEW(zmq_net);
     self->face = (net){
         open_socket, close_socket, attach,         send_message, receive_message,         read_link,

@@ -78,6 +78,7 @@ static bool start_actor(worker *member)
     sigaddset(&all, SIGINT);
     sigaddset(&all, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &all, &usual);
+    net_zmq_start();
     member->actor = zactor_new(act, member);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
     return member->actor != NULL;
