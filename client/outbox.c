@@ -221,7 +221,8 @@ static bool send_until_stopped(outbox *self, const platform *host, producer_set 
         const int64_t stall_us =
             producer_stall_us(producer_set_member(links, producer_set_worst(links)));
         int64_t search_due = DEADLINE_NEVER;
-        if (!follow_moves(self, links, locator_step(search, stall_us, &search_due), err))
+        if (!follow_moves(self, links, locator_step(search, stall_us, &search_due), err) ||
+            !locator_check(search, err))
             return false;
         if (due == DEADLINE_NOW)
             continue;

@@ -67,18 +67,19 @@ static bool read_route(const msgpack_object *answer, const char *url, route *out
     return ok;
 }
 
-static void pack_describe(buffer *out, const char *topic)
+/* By its id, which outlasts a change of name. */
+static void pack_describe(buffer *out, uint64_t topic_id)
 {
-    out->size = 0;
     map_writer map = request_begin(out, "describe");
-    pack_string(map_key(&map, "topic"), topic);
+    pack_uint(map_key(&map, "topic_id"), topic_id);
 }
 
 bool route_find(weir_client *client, const char *topic, route *out)
 {
     if (!topic)
         return error_set(last_error(), SQLSTATE_BAD_PARAMETER, "`topic` is NULL");
-    pack_describe(&client->request, topic);
+    map_writer map = session_begin(client, "describe");
+    pack_string(map_key(&map, "topic"), topic);
     const msgpack_object *answer = session_ask(client, SEND_TILL_SERVED);
     return answer && read_route(answer, weir_url(client), out, last_error());
 }
@@ -108,21 +109,22 @@ static bool read_again(const msgpack_object *answer, const char *url, uint64_t t
 }
 
 /* Asks the agents that can be reached, and believes the one with the latest catalog. False only if
- * interrupted. */
+ * interrupted, or if the topic has been dropped. */
 static bool look_again(const route *self, uint32_t shard, weir_client *client, endpoints *owner)
 {
     error trouble = *last_error();
     buffer request = {0};
-    pack_describe(&request, self->topic->name);
-    bool is_interrupted = false, is_from_agent;
+    pack_describe(&request, self->topic->id);
+    bool must_stop = false, is_from_agent;
     uint64_t version = 0;
-    for (size_t i = 0; i < client->urls.count && !is_interrupted; i++) {
+    for (size_t i = 0; i < client->urls.count && !must_stop; i++) {
         if (!channel_is_connected(client->agents[i]))
             continue;
         const msgpack_object *answer =
             session_ask_once(client, client->agents[i], buffer_slice(&request),
                              (call_timeouts){.reply_us = SECOND_US}, &is_from_agent);
-        is_interrupted = !answer && last_error_status() == WEIR_INTERRUPTED;
+        must_stop = !answer && (last_error_status() == WEIR_INTERRUPTED ||
+                                error_is(last_error(), SQLSTATE_NO_RELATION));
         route found = {0};
         if (read_again(answer, client->urls.items[i], self->topic->id, &found) &&
             found.version + found.shards[shard].is_local > version) {
@@ -132,9 +134,9 @@ static bool look_again(const route *self, uint32_t shard, weir_client *client, e
         route_free(&found);
     }
     buffer_free(&request);
-    if (!is_interrupted)
+    if (!must_stop)
         *last_error() = trouble;
-    return !is_interrupted;
+    return !must_stop;
 }
 
 static channel *channel_to(weir_client *client, const char *endpoint)
@@ -186,8 +188,8 @@ typedef struct {
 struct locator {
     platform host;
     const url_list *urls;
-    const char *topic;
     uint64_t topic_id;
+    error verdict; /* its message is empty until an agent says that the topic is dropped */
     informant informants[MAX_URLS];
     int64_t next_round_us;
     route best; /* by the latest catalog that any has had lately */
@@ -197,7 +199,7 @@ struct locator {
 locator *locator_new(const platform *host, const url_list *urls, const relation *topic)
 {
     locator *self = NEW(locator);
-    *self = (locator){.host = *host, .urls = urls, .topic = topic->name, .topic_id = topic->id};
+    *self = (locator){.host = *host, .urls = urls, .topic_id = topic->id};
     return self;
 }
 
@@ -226,7 +228,7 @@ void locator_destroy(locator **self)
 static void start_round(locator *self)
 {
     buffer request = {0};
-    pack_describe(&request, self->topic);
+    pack_describe(&request, self->topic_id);
     self->next_round_us = deadline_in(SEARCH_EVERY_US);
     for (size_t at = 0; at < self->urls->count; at++) {
         informant *each = &self->informants[at];
@@ -246,6 +248,8 @@ static void start_round(locator *self)
 static bool weigh(locator *self, const informant *from)
 {
     route found;
+    if (!from->answer.map && error_is(&from->answer.failure, SQLSTATE_NO_RELATION))
+        self->verdict = from->answer.failure;
     if (!read_again(from->answer.map, channel_endpoint(from->line), self->topic_id, &found))
         return false;
     route *best = &self->best;
@@ -286,4 +290,11 @@ const shard_route *locator_step(locator *self, int64_t silence_us, int64_t *dead
         }
     }
     return has_heard ? self->best.shards : NULL;
+}
+
+bool locator_check(const locator *self, error *err)
+{
+    if (*self->verdict.message)
+        *err = self->verdict;
+    return !*self->verdict.message;
 }

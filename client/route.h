@@ -29,10 +29,13 @@ char *route_name_shard(const route *self, uint32_t shard);
 /* The same search without blocking, on a net of the caller's. */
 typedef struct locator locator;
 
-/* Borrows the URLs, and the topic's name. */
+/* Borrows the URLs. */
 locator *locator_new(const platform *host, const url_list *urls, const relation *topic);
 void locator_destroy(locator **self);
 /* Asks all the URLs while an owner is silent, and lowers `*deadline_us` to when it wants
  * to run again. Gives where the shards are, until its next step, if it has just heard that; else
  * NULL. */
 const shard_route *locator_step(locator *self, int64_t silence_us, int64_t *deadline_us);
+/* Fails once it has heard that the topic is dropped. A shard cannot say so itself, as its partition
+ * may have gone with it. */
+bool locator_check(const locator *self, error *err);

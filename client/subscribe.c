@@ -93,6 +93,11 @@ static weir_status mind_silence(weir_subscriber *self, int64_t give_up_us, int64
     const int64_t silence_us = subscriber_set_silence_us(self->source, quietest);
     *due_us = MIN(*due_us, deadline_in(give_up_us - silence_us));
     const shard_route *found = locator_step(self->search, silence_us, due_us);
+    if (!locator_check(self->search, &self->fault)) {
+        *last_error() = self->fault;
+        self->has_failed = true;
+        return WEIR_ERROR;
+    }
     for (uint32_t shard = 0; found && shard < self->path.count; shard++) {
         /* The agent that was asked may be behind, so one that is heard stays where it is. */
         if (shard != quietest && subscriber_set_silence_us(self->source, shard) < SECOND_US)
