@@ -112,8 +112,14 @@ static void hurry_sinks(request *asked, purge *self)
     map_writer fields = request_begin(&question, "catch_up");
     pack_uint(map_key(&fields, "version"), self->catalog_version);
     pack_bool(map_key(&fields, "sinks"), true);
-    peers_call(asked->door->cluster, asked->door->home->name, buffer_slice(&question),
-               (call_timeouts){CONNECT_US, PATIENCE_US}, NULL, asked->door, &ignored);
+    /* A sink of shards reports to the first one's partition. */
+    VECTOR_EACH (head, self->heads) {
+        const topic *table = partition_topic(asked->door->home, head->topic_id);
+        const relation *sink = table ? sink_behind(asked->door->home, table, head->seq) : NULL;
+        if (sink)
+            peers_call(asked->door->cluster, sink->partition, buffer_slice(&question),
+                       (call_timeouts){CONNECT_US, PATIENCE_US}, NULL, asked->door, &ignored);
+    }
     buffer_free(&question);
     self->has_asked_sinks = true;
 }
@@ -178,7 +184,7 @@ static bool has_stuck_sink(const partition *home, const purge *self)
     VECTOR_EACH (head, self->heads) {
         const topic *table = partition_topic(home, head->topic_id);
         const relation *sink = table ? sink_behind(home, table, head->seq) : NULL;
-        if (sink && !roster_check_up(&home->roster, sink, &ignored))
+        if (sink && partition_owns(home, sink) && !roster_check_up(&home->roster, sink, &ignored))
             return true;
     }
     return false;

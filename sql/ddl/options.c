@@ -331,14 +331,17 @@ static void format_history(const relation *owner, buffer *out)
     }
 }
 
-void options_format(const relation *owner, buffer *out)
+/* Each with a comma before it. */
+static void format_each(const relation *owner, buffer *out)
 {
     relation_options defaults = RELATION_DEFAULTS, actual = owner->options;
-    buffer_append_string(out, owner->sharding.count ? " WITH (" : " WITH (agent = ");
-    if (owner->sharding.count)
+    if (owner->sharding.count) {
+        buffer_append_string(out, ", ");
         shards_format(owner, out);
-    else
+    } else if (owner->kind != RELATION_SINK || !partition_name_is_shard(owner->partition)) {
+        buffer_append_string(out, ", agent = ");
         sql_quote_literal(slice_of(owner->partition), out);
+    }
     if (!actual.durable && !owner->query)
         buffer_append_string(out, ", durability = 'none'");
     if (actual.multicast)
@@ -368,5 +371,13 @@ void options_format(const relation *owner, buffer *out)
         buffer_append_string(out, " = ");
         sql_quote_literal(slice_of(given->text), out);
     }
-    buffer_append_char(out, ')');
+}
+
+void options_format(const relation *owner, buffer *out)
+{
+    buffer list = {0};
+    format_each(owner, &list);
+    if (list.size > 0)
+        buffer_printf(out, " WITH (%s)", buffer_string(&list) + strlen(", "));
+    buffer_free(&list);
 }

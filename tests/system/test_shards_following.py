@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import subprocess
 
 import msgpack
 import pytest
@@ -229,3 +230,31 @@ def test_events_without_numbers_wait_for_a_shard_that_has_no_room_yet(it, tmp_pa
     assert requests.receive()["accepted"] == 2
     it.sql("FLUSH; DROP SINK @out")
     assert_once_and_in_order([(row["k"], int(row["n"])) for row in written(tmp_path)], sent + 2)
+
+
+def test_erase_hurries_a_sink_of_shards_and_the_sink_can_be_made_again(it, tmp_path):
+    it.sql(f"""CREATE CTABLE @h (k int PRIMARY KEY) WITH ({BY_K}, history = true);
+               CREATE SINK @out FROM @h INTO FILES '{tmp_path}' WITH (roll_interval = '1 hour')
+                 SINCE NOW; FLUSH""")
+    key = it.weir.key_of[it.weir.far_shard]
+    it.sql(f"INSERT INTO @h VALUES ({key}); ERASE FROM @h WHERE k = {key}")
+    assert [row["_op"] for row in written(tmp_path)] == ["insert", "delete"]
+    (statement,), = it.weir.rows(it.name("SHOW CREATE SINK @out"))
+    it.sql(f"DROP SINK @out; {statement} DROP SINK @out")
+
+
+def test_all_the_shards_there_can_be_fit_one_process_and_their_clients_hear_of_a_drop(weir,
+                                                                                      tmp_path):
+    weir.sql("CREATE CTABLE t (k int PRIMARY KEY) WITH (shards = 64)")
+    load = weir.spawn("pub", "t", "--producer", "p", stdin=subprocess.PIPE)
+    with load.popen.stdin as pipe:
+        pipe.write(lines("k", range(1000)).encode())
+        pipe.flush()
+        follower = weir.sub("t")
+        follower.wait_for_lines(1000)
+        weir.sql(f"CREATE SINK out FROM t INTO FILES '{tmp_path}'; FLUSH; DROP CTABLE t CASCADE")
+        pipe.write(b"1\n")
+    assert len(written(tmp_path)) == 1000
+    for client in follower, load:
+        client.wait(1)
+        assert "dropped" in client.stderr

@@ -166,6 +166,16 @@ def test_the_summary_of_a_load_adds_up_the_shards(it):
         (n + 0.5, None if n % 3 else str(n)) for n in range(150, 250) if n != 207]
 
 
+def test_a_load_can_close_the_windows_of_all_shards(it):
+    it.sql(f"""CREATE STREAM @e (k int, ts timestamptz, WATERMARK FOR ts AS ts) WITH ({BY_K});
+               CREATE STREAM @w AS SELECT k, count(*) AS n FROM TUMBLE(@e, ts, INTERVAL '1 hour')
+                 GROUP BY k, window_start, window_end""")
+    rows = [f"{k},2024-01-01 10:{minute}" for minute in (30, 10) for k in range(20)]
+    said = it.weir.pub(it.name("@e"), "--close-windows", text=lines("k,ts", rows)).stderr
+    assert "20 rows came behind the watermark" in said
+    assert sorted(it.rows("SELECT * FROM retained(@w)")) == [(k, 2) for k in range(20)]
+
+
 @pytest.mark.parametrize("door", ["pub", "http"])
 def test_an_import_into_a_history_is_written_on_no_shard_if_one_would_refuse_it(it, door):
     it.sql(f"CREATE CTABLE @h (k int PRIMARY KEY, v int) WITH ({BY_K}, history = true)")
