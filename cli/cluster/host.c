@@ -7,6 +7,8 @@
 #include "deploy/host/health.h"
 #include "deploy/host/parcel.h"
 
+#define CONNECT_AGAIN_US (100 * MILLISECOND_US)
+
 typedef struct {
     const char *url;
     int64_t timeout_s;
@@ -74,17 +76,28 @@ static int run_restart(errand *self)
     return status == EXIT_DONE ? run_start(self) : status;
 }
 
+/* An agent that has just recovered may be busy for longer than one attempt waits. */
+static weir_client *connect_within(const char *url, int64_t timeout_us)
+{
+    const int64_t deadline_us = clock_steady_us(clock_system()) + timeout_us;
+    weir_client *client;
+    while (!(client = connection_open(url)) && error_is(client_error(), SQLSTATE_CONNECTION) &&
+           clock_steady_us(clock_system()) < deadline_us)
+        usleep(CONNECT_AGAIN_US);
+    return client;
+}
+
 /* With no agents to wait for, it asks once. */
 static int await(errand *self, bool needs_copies)
 {
-    weir_client *client = connection_open(self->url);
+    const int64_t timeout_us = self->words.count ? self->timeout_us : 0;
+    weir_client *client = connect_within(self->url, timeout_us);
     if (!client)
         return command_error(client_error());
     const health_goal goal = {self->words.items, (size_t)self->words.count, needs_copies};
     trouble_list troubles;
     error err;
-    const bool has_answer = health_await(client, &goal, goal.agent_count ? self->timeout_us : 0,
-                                         self->memory, &troubles, &err);
+    const bool has_answer = health_await(client, &goal, timeout_us, self->memory, &troubles, &err);
     connection_close(&client);
     if (has_answer)
         report_describe_troubles(&troubles, &self->out);
@@ -114,7 +127,7 @@ static int run_apply(errand *self)
     if (file_load(HOST_APPLIED, self->memory, &applied, &err) && slice_is(applied, digest))
         return EXIT_DONE;
 
-    script session = {.client = connection_open(self->url),
+    script session = {.client = connect_within(self->url, self->timeout_us),
                       .file_name = name,
                       .is_quiet = true,
                       .may_repeat = true};

@@ -189,18 +189,28 @@ void launcher_tell_failures(launcher *self)
             launcher_fail(self, "%s: %s", each->host->name, each->failure);
 }
 
+static bool site_serves(const site *at)
+{
+    return !at->failure && at->report.roles[HOST_AGENT].phase == ROLE_SERVING;
+}
+
 site *launcher_serving_site(launcher *self)
 {
     VECTOR_EACH (each, self->sites)
-        if (!each->failure && each->report.roles[HOST_AGENT].phase == ROLE_SERVING)
+        if (site_serves(each))
             return each;
     return NULL;
 }
 
 const char *site_url_option(const launcher *self, const site *at)
 {
-    return arena_printf(self->memory, "--url=%s",
-                        cluster_role_url(at->host, HOST_AGENT, self->memory));
+    const char *option = arena_printf(self->memory, "--url=%s",
+                                      cluster_role_url(at->host, HOST_AGENT, self->memory));
+    VECTOR_EACH (each, self->sites)
+        if (each != at && site_serves(each))
+            option = arena_printf(self->memory, "%s,%s", option,
+                                  cluster_role_url(each->host, HOST_AGENT, self->memory));
+    return option;
 }
 
 const char *launcher_keys_option(const launcher *self)
@@ -225,19 +235,17 @@ static void add_health_call(launcher *self, site *asker, health_wait wait, const
 
 bool launcher_ask_health(launcher *self, health_wait wait, const site *whose, trouble_list *out)
 {
-    const site *silent = NULL;
-    VECTOR_EACH (each, self->sites) {
-        if (each->failure || each->report.roles[HOST_AGENT].phase != ROLE_SERVING)
-            continue;
-        add_health_call(self, each, wait, whose);
-        round_run(self);
-        *out = report_parse(each->call.output, self->memory).troubles;
-        if (each->call.status == 0)
-            return true;
-        silent = silent ? silent : each;
+    *out = (trouble_list){0};
+    site *asker = launcher_serving_site(self);
+    if (!asker)
+        return false;
+    add_health_call(self, asker, wait, whose);
+    round_run(self);
+    if (asker->call.status != 0) {
+        launcher_fail(self, "%s: cannot ask how the cluster is: %s", asker->host->name,
+                      site_call_failure(self, asker));
+        return false;
     }
-    if (silent)
-        launcher_fail(self, "no agent says how the cluster is; on %s: %s", silent->host->name,
-                      site_call_failure(self, silent));
-    return false;
+    *out = report_parse(asker->call.output, self->memory).troubles;
+    return true;
 }

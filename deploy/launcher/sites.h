@@ -60,10 +60,10 @@ void launcher_tell_failures(launcher *self);
 typedef enum { ASK_ONCE, AWAIT_SERVED, AWAIT_IN_SYNC } health_wait;
 
 /* Asks through an agent that is up, and waits only for what concerns `whose`, or with NULL for the
- * file's agents. False, having said why, if there is no answer. */
+ * file's agents. False if none is up, or, having said why, if there is no answer. */
 bool launcher_ask_health(launcher *self, health_wait wait, const site *whose, trouble_list *out);
 /* The first host whose agent is up, or NULL. */
 site *launcher_serving_site(launcher *self);
-/* The options with which `weir host` reaches that site's agent. */
+/* The options with which `weir host` reaches that site's agent, or else another. */
 const char *site_url_option(const launcher *self, const site *at);
 const char *launcher_keys_option(const launcher *self);

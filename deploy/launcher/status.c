@@ -1,8 +1,11 @@
 /* How each role stands, by its keeper and by what the cluster says of itself. */
 #include "deploy/launcher/provision.h"
 
+/* `troubles` is NULL if no agent has answered. */
 static bool is_silent(const trouble_list *troubles, const char *agent)
 {
+    if (!troubles)
+        return true;
     VECTOR_EACH (each, *troubles)
         if (each->kind == TROUBLE_AGENT && strcmp(each->agent, agent) == 0)
             return true;
@@ -35,8 +38,8 @@ bool launcher_status(launcher *self, role_statuses *out)
 {
     launcher_survey(self);
     launcher_tell_failures(self);
-    trouble_list troubles = {0};
-    launcher_ask_health(self, ASK_ONCE, NULL, &troubles);
+    trouble_list troubles;
+    const bool has_answer = launcher_ask_health(self, ASK_ONCE, NULL, &troubles);
     VECTOR_EACH (each, troubles)
         launcher_fail(self, "%s", each->text);
 
@@ -45,7 +48,8 @@ bool launcher_status(launcher *self, role_statuses *out)
     VECTOR_EACH (each, self->sites)
         for (host_role role = 0; each->is_chosen && role < HOST_ROLES; role++)
             if (each->host->has[role] || site_runs(each, role)) {
-                ARENA_PUSH(self->memory, *out, status_of(self, each, role, &troubles, can_compare));
+                ARENA_PUSH(self->memory, *out,
+                           status_of(self, each, role, has_answer ? &troubles : NULL, can_compare));
                 self->has_failed |= each->report.roles[role].phase != ROLE_SERVING;
             }
     return !self->has_failed;

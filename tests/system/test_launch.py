@@ -75,9 +75,9 @@ def test_a_file_among_the_keys_goes_to_the_hosts_whose_settings_name_it(local):
 
 def test_an_agent_that_hangs_is_shown_as_not_serving(local):
     local.write(a1=FIRST, a2="").run("up")
-    pid = int(local.pids()["a2", "agent"])
+    pid = int(local.pids()["a1", "agent"])
     os.kill(pid, signal.SIGSTOP)
-    assert states(local, 1)["a2 agent"] == "not serving"
+    assert states(local, 1) == {"a1 broker": "up", "a1 agent": "not serving", "a2 agent": "up"}
     os.kill(pid, signal.SIGCONT)
     wait_until(lambda: local.run("status", status=None).returncode == 0)
 

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import subprocess
 from collections import Counter
+from datetime import datetime
 
 import pytest
 
@@ -10,24 +12,28 @@ from harness import Up, wait_until
 from harness.bus import EXAMPLE, RESULTS, find_data, load_tables, result
 from harness.launching import parse_status
 
+COPIES_PORT = 7407
+
 
 class Site:
     """The hosts of the example's cluster files, and an operator who has a copy of those."""
 
     def __init__(self, network):
-        self.network = network
+        self.ssh = ["--ssh", f"ssh -F {network.ssh_config}"]
         self.hosts = [network.add(f"bus{number}", sshd=True) for number in (1, 2, 3)]
         self.operator = network.operator
         shutil.copytree(EXAMPLE, self.operator.disk, dirs_exist_ok=True,
                         ignore=shutil.ignore_patterns("*.keys"))
 
     def cluster(self, action, file, *args, **options):
-        return self.operator.run("cluster", action, file, *args,
-                                 "--ssh", f"ssh -F {self.network.ssh_config}", **options)
+        return self.operator.run("cluster", action, file, *args, *self.ssh, **options)
 
-    def states(self, file, status=0):
+    def start_restart(self, *args):
+        return self.operator.process("restart", "cluster", "restart", *args, *self.ssh).start()
+
+    def column(self, column, file, status=0):
         rows = parse_status(self.cluster("status", file, status=status).stdout)
-        return {f"{name} {role}": row["state"] for (name, role), row in rows.items()}
+        return {f"{name} {role}": row[column] for (name, role), row in rows.items()}
 
     def client(self, host, keys):
         return self.operator.client(host, keys=self.operator.disk / keys)
@@ -89,7 +95,7 @@ def test_status_shows_a_host_that_is_gone_and_up_brings_it_back(site):
     lost.kill()
     # Or ssh would wait for its own time-out.
     site.operator.execute("ip", "neighbour", "flush", "all")
-    assert site.states("bus.cluster", 1) == {
+    assert site.column("state", "bus.cluster", 1) == {
         "a1 agent": "unreachable", "a2 agent": "up", "a3 broker": "up", "a3 agent": "up",
         "a3 replicate": "up"}
 
@@ -97,3 +103,92 @@ def test_status_shows_a_host_that_is_gone_and_up_brings_it_back(site):
     assert re.findall(r"(a\d): (.*)", site.cluster("up", "bus.cluster").stderr) == [
         ("a1", "the agent is up")]
     assert weir.rows("SELECT stop_id FROM stops") == [("7",)]
+
+
+def test_restart_waits_for_the_copies_of_an_agent_that_is_back(site):
+    site.cluster("up", "bus.cluster")
+    weir = site.client(site.hosts[0], "bus.keys")
+    in_sync = "SELECT in_sync_agents FROM weir.partitions WHERE name = 'a1'"
+    weir.sql("ALTER CTABLE stops SET (replicas = 3)")
+    wait_until(lambda: weir.value(in_sync) == "a1, a2, a3")
+    site.hosts[1].lose(100, f"tcp dport {COPIES_PORT}")
+    weir.sql("INSERT INTO stops (stop_id) VALUES (7)")
+
+    restart = site.start_restart("bus.cluster", "a2").wait_for_stderr("a2: the agent is up")
+    said = site.cluster("status", "bus.cluster", status=1).stderr
+    assert "the copy of partition a1 on a2 is not in sync" in said
+    assert restart.is_running
+    site.hosts[1].heal()
+    restart.wait()
+    assert weir.value(in_sync) == "a1, a2, a3"
+
+
+SPREAD_CLUSTER = """
+sql = spread.sql
+etcd = {etcd}
+etcd_secret = keys/etcd.secret
+multicast_interface = 10.77.0.0/24
+multicast_group = 239.192.0.1
+""" + "".join(f"[a{n}]\nhost = bus{n}\nroles = broker, agent\n" for n in (1, 2, 3))
+
+
+def spread_out(script):
+    """The example with every relation in three copies, and its positions and views in shards."""
+    tables, views = script.split("CREATE STREAM positions")
+    views = views.replace("agent = 'a1'", "shards = 3, shard_by = 'vehicle_id', replicas = 3", 1)
+    return (tables.replace("agent = 'a1'", "replicas = 3, transport = 'multicast'")
+            + "CREATE STREAM positions" + re.sub(r" WITH \(agent = 'a.'\)", "", views))
+
+
+def start_etcd(host):
+    url = f"http://{host.address}:2379"
+    program = shutil.which("etcd") or pytest.skip("etcd is not installed")
+    host.process("etcd", "--listen-client-urls", url, "--advertise-client-urls", url,
+                 "--logger", "zap", "--log-level", "error", program=program).start()
+    return url
+
+
+def positions_in_order(data):
+    header = data.days[0].read_bytes().splitlines(True)[0]
+    rows = [row for day in data.days for row in day.read_bytes().splitlines(True)[1:]]
+    return [header, *sorted(rows, key=lambda row: datetime.fromisoformat(
+        row.split(b",")[1].decode()))]
+
+
+def test_a_sharded_and_replicated_cluster_restarts_under_load_with_the_same_results(
+        site, data, one_agents_results):
+    here = site.operator.disk
+    (here / "spread.sql").write_text(spread_out((EXAMPLE / "bus.sql").read_text()))
+    (here / "spread.cluster").write_text(SPREAD_CLUSTER.format(etcd=start_etcd(site.operator)))
+    (here / "spread.keys").mkdir(0o700)
+    (here / "spread.keys" / "etcd.secret").write_text("a secret that only the brokers have\n")
+    site.cluster("up", "spread.cluster")
+    before = site.column("pid", "spread.cluster")
+    weir = site.client(site.hosts[0], "spread.keys")
+    assert weir.value("SELECT count(DISTINCT agent) FROM weir.partitions"
+                      " WHERE name LIKE 'shard%' AND in_sync = 3") == 3
+    load_tables(weir, data)
+
+    listener = weir.sub("late_buses")
+    publisher = weir.spawn("pub", "positions", stdin=subprocess.PIPE)
+    rows, feed = positions_in_order(data), publisher.popen.stdin
+
+    def send(count):
+        feed.write(b"".join(rows[:count]))
+        feed.flush()
+        del rows[:count]
+
+    send(5000)
+    wait_until(lambda: weir.value("SELECT count(*) FROM latest_positions"))
+    restart = site.start_restart("spread.cluster")
+    wait_until(lambda: send(len(rows) // 200) or not restart.is_running)
+    restart.wait()
+    send(len(rows))
+    feed.close()
+    publisher.wait()
+
+    assert all_results(weir) == one_agents_results
+    heard = listener.wait_for_lines(len(one_agents_results["late_buses"]))
+    assert len(set(heard)) == len(heard) == len(one_agents_results["late_buses"])
+    after = site.column("pid", "spread.cluster")
+    assert len(after) == 6 and all(after[role] != pid for role, pid in before.items())
