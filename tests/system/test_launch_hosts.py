@@ -108,9 +108,9 @@ def test_status_shows_a_host_that_is_gone_and_up_brings_it_back(site):
 def test_restart_waits_for_the_copies_of_an_agent_that_is_back(site):
     site.cluster("up", "bus.cluster")
     weir = site.client(site.hosts[0], "bus.keys")
-    in_sync = "SELECT in_sync_agents FROM weir.partitions WHERE name = 'a1'"
+    in_sync = "SELECT in_sync FROM weir.partitions WHERE name = 'a1'"
     weir.sql("ALTER CTABLE stops SET (replicas = 3)")
-    wait_until(lambda: weir.value(in_sync) == "a1, a2, a3")
+    wait_until(lambda: weir.value(in_sync) == 3)
     site.hosts[1].lose(100, f"tcp dport {COPIES_PORT}")
     weir.sql("INSERT INTO stops (stop_id) VALUES (7)")
 
@@ -120,7 +120,7 @@ def test_restart_waits_for_the_copies_of_an_agent_that_is_back(site):
     assert restart.is_running
     site.hosts[1].heal()
     restart.wait()
-    assert weir.value(in_sync) == "a1, a2, a3"
+    assert weir.value(in_sync) == 3
 
 
 SPREAD_CLUSTER = """
