@@ -249,7 +249,7 @@ const option *command_find_option(const command *self, const char *name)
 
 static bool set_from_file(const option *self, const char *value, void *settings, error *err)
 {
-    if (self->argument && !*value)
+    if (self->kind != OPTION_FLAG && !*value)
         return error_set(err, SQLSTATE_BAD_PARAMETER, "a value is needed");
     return set_option(self, value, settings, err);
 }
