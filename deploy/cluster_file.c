@@ -187,6 +187,9 @@ static bool read_whereabouts(const reading *self, cluster_host *host)
     const char *directory = value_or(&host->settings, "dir", DEFAULT_DIRECTORY);
     if (*directory == '~' && (directory[1] == '/' || !directory[1]))
         directory += 1 + strspn(directory + 1, "/");
+    else if (*directory == '~')
+        return refuse(self, find(&host->settings, "dir")->number,
+                      "dir cannot start from another user's home; give the whole path");
     host->directory = *directory == '/' || strncmp(directory, "./", 2) == 0
                           ? directory
                           : arena_printf(self->memory, "./%s", directory);
@@ -296,8 +299,8 @@ static const char *default_keys_path(const char *path, arena *memory)
 {
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     const char *dot = strrchr(name, '.');
-    return arena_printf(memory, "%.*s.keys", (int)((dot > name ? dot : strchr(name, 0)) - path),
-                        path);
+    return arena_printf(memory, "%.*s.keys",
+                        (int)((dot && dot > name ? dot : strchr(name, 0)) - path), path);
 }
 
 cluster *cluster_from(config_lines lines, const char *path, const role_options *options,

@@ -253,6 +253,7 @@ BROKER = "[a]\nroles = broker, agent\n"
     (BROKER + "dir: x", ":3: expected `name = value`"),
     (BROKER + "dir = 'x", ":3: the quote is not closed"),
     (BROKER + "dir =", ":3: dir needs a value"),
+    (BROKER + "dir = ~other/x", ":3: dir cannot start from another user's home"),
     (BROKER + "listen", ":3: listen: a value is needed"),
     (BROKER + "sql = x.sql", ":3: sql is for the whole cluster"),
     (BROKER + "name = b", ":3: name cannot be set here"),

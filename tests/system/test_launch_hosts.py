@@ -155,7 +155,7 @@ def positions_in_order(data):
         row.split(b",")[1].decode()))]
 
 
-def test_a_sharded_and_replicated_cluster_restarts_under_load_with_the_same_results(
+def test_a_sharded_and_replicated_cluster_outlives_a_restart_under_load_and_a_wiped_host(
         site, data, one_agents_results):
     here = site.operator.disk
     (here / "spread.sql").write_text(spread_out((EXAMPLE / "bus.sql").read_text()))
@@ -192,3 +192,8 @@ def test_a_sharded_and_replicated_cluster_restarts_under_load_with_the_same_resu
     assert len(set(heard)) == len(heard) == len(one_agents_results["late_buses"])
     after = site.column("pid", "spread.cluster")
     assert len(after) == 6 and all(after[role] != pid for role, pid in before.items())
+
+    site.hosts[0].wipe().boot()
+    said = site.cluster("up", "spread.cluster").stderr
+    assert "a1: copied weir" in said and "spread.sql has already run" in said
+    assert all_results(weir) == one_agents_results
