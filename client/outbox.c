@@ -218,10 +218,12 @@ static bool send_until_stopped(outbox *self, const platform *host, producer_set 
         if (!check_progress(self, links, give_up_us, err))
             return false;
         /* Busy shards must not keep a silent one from being looked for. */
-        const int64_t stall_us =
-            producer_stall_us(producer_set_member(links, producer_set_worst(links)));
+        const producer *worst = producer_set_member(links, producer_set_worst(links));
+        const int64_t stall_us = producer_stall_us(worst);
+        /* An owner that has handed over says so at once. */
+        const int64_t silence_us = producer_last_trouble(worst) ? INT64_MAX : stall_us;
         int64_t search_due = DEADLINE_NEVER;
-        if (!follow_moves(self, links, locator_step(search, stall_us, &search_due), err) ||
+        if (!follow_moves(self, links, locator_step(search, silence_us, &search_due), err) ||
             !locator_check(search, err))
             return false;
         if (due == DEADLINE_NOW)

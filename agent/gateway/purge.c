@@ -81,7 +81,7 @@ static bool check_reached(const partition *home, const purge *self, error *err)
 {
     if (home->catalog->version < self->catalog_version)
         return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not got the latest catalog",
-                         home->name);
+                         home->agent);
     VECTOR_EACH (head, self->heads) {
         const topic *table = partition_topic(home, head->topic_id);
         const bool is_exchange = table && relation_is_exchange(table->definition);
@@ -89,7 +89,7 @@ static bool check_reached(const partition *home, const purge *self, error *err)
             return false;
         if (table && !is_exchange && !table->owned && table->head.seq < head->seq)
             return error_set(err, SQLSTATE_UNAVAILABLE, "the copy of %s on agent %s is behind",
-                             table->definition->name, home->name);
+                             table->definition->name, home->agent);
         if (!check_view(home, &self->heads, head->topic_id, err) ||
             !check_triggers(home, head, err))
             return false;
@@ -172,7 +172,7 @@ static bool step_files(request *asked, void *state)
     }
     bool is_done;
     if (!checkpointer_check_purge(home->checkpoints, self->ticket, &is_done, &asked->err))
-        return error_context(&asked->err, "agent %s", home->name);
+        return error_context(&asked->err, "agent %s", home->agent);
     if (is_done && self->has_reached)
         answer(asked, self);
     return !is_done || self->has_reached;

@@ -17,7 +17,7 @@ def numbers(count, note=""):
 
 
 def events_in(weir, topic):
-    return weir.value(f"SELECT sum(events)::int FROM weir.shards WHERE topic = '{topic}'")
+    return weir.value(f"SELECT count(*) FROM retained({topic})")
 
 
 class Guest(Requests):
@@ -48,6 +48,7 @@ def test_shards_run_on_all_agents_as_soon_as_ddl_returns_and_go_with_their_files
     pair.pub("s", text=numbers(1000))
     pair.sql("FLUSH")
     assert events_in(pair, "s") == 1000
+    listener = pair.sub("s")
     files = pair.files("a2", "shard-1-of-4")
     assert (files / "log").is_dir()
 
@@ -55,8 +56,13 @@ def test_shards_run_on_all_agents_as_soon_as_ddl_returns_and_go_with_their_files
     assert pair.rows("SELECT name FROM weir.partitions ORDER BY name") == [("a1",), ("a2",)]
     pair.sql(STREAM.format("s", 4))
     assert events_in(pair, "s") == 0
+    listener.wait(status=1)
+    assert "dropped" in listener.stderr
+    listener = pair.sub("s")
     pair.sql("DROP STREAM s")
     wait_until(lambda: not files.exists(), "the partition's files to go")
+    listener.wait(status=1)
+    assert "dropped" in listener.stderr
 
 
 def test_request_for_a_guest_that_stops_or_is_not_there_gets_an_error(pair):
