@@ -287,40 +287,54 @@ static reach reach_looked_up(confining *self, plan_node *node, reach left)
     return reach_joined(self, &join, node, node->lookup.output);
 }
 
+/* For a node that needs all of its inputs' rows, and whose columns are not followed. */
+static reach reach_of_other(confining *self, const plan_node *node, reach worst)
+{
+    const reach made = worst.kind == REACH_ALL ? (reach){.kind = REACH_ALL}
+                                               : (reach){REACH_WRONG, worst.shard, NULL};
+    return reach_without_key(self, made, node->schema.count);
+}
+
+static reach reach_of(confining *self, plan_node *node);
+
+static reach reach_of_pair(confining *self, plan_node *node, reach left)
+{
+    const reach right = reach_of(self, node->right);
+    if (node->kind != PLAN_JOIN)
+        return reach_of_other(self, node, left.kind == REACH_ALL ? right : left);
+    const pairing join = {.sides = {left, right},
+                          .widths = {node->input->schema.count, node->right->schema.count},
+                          .kind = node->join.kind,
+                          .is_aligned = is_aligned(node, left, right),
+                          .condition = node->join.condition};
+    return reach_joined(self, &join, node, node->join.output);
+}
+
 static reach reach_of(confining *self, plan_node *node)
 {
     const uint32_t width = node->schema.count;
-    const reach none = {REACH_ALL, NULL, NULL};
-    const reach left = node->input ? reach_of(self, node->input) : none;
-    const reach right = node->right ? reach_of(self, node->right) : none;
-    switch (node->kind) {
-    case PLAN_SCAN:
+    if (node->kind == PLAN_SCAN)
         return reach_of_input(self, &self->rows->inputs.items[node->scan.input]);
+    if (!node->input)
+        return reach_of_other(self, node, (reach){.kind = REACH_ALL});
+    const reach rows = reach_of(self, node->input);
+    if (node->right)
+        return reach_of_pair(self, node, rows);
+    switch (node->kind) {
     case PLAN_FILTER:
-        return reach_filtered(self, left, width, node->filter.condition);
+        return reach_filtered(self, rows, width, node->filter.condition);
     case PLAN_PROJECT:
-        return reach_through(self, left, node->project.columns, width);
+        return reach_through(self, rows, node->project.columns, width);
     case PLAN_AGGREGATE:
-        return reach_grouped(self, left, node);
+        return reach_grouped(self, rows, node);
     case PLAN_LOOKUP:
-        return reach_looked_up(self, node, left);
-    case PLAN_JOIN:
-        return reach_joined(self,
-                            &(pairing){{left, right},
-                                       {node->input->schema.count, node->right->schema.count},
-                                       node->join.kind,
-                                       is_aligned(node, left, right),
-                                       node->join.condition},
-                            node, node->join.output);
+        return reach_looked_up(self, node, rows);
+    case PLAN_SORT:
+    case PLAN_LIMIT:
+        return rows.kind == REACH_ALL ? rows : reach_of_other(self, node, rows);
     default:
-        break;
+        return reach_of_other(self, node, rows);
     }
-    const reach worse = left.kind == REACH_ALL ? right : left;
-    if (worse.kind != REACH_ALL)
-        return reach_without_key(self, (reach){REACH_WRONG, worse.shard, NULL}, width);
-    return node->kind == PLAN_SORT || node->kind == PLAN_LIMIT
-               ? left
-               : reach_without_key(self, none, width);
 }
 
 static bool refuse_unconfined(const relation *shard, error *err)
