@@ -27,7 +27,9 @@ outside_link outside_link_copy(const outside_link *link, arena *memory)
                          .secret = copy_text(link->secret, memory),
                          .schema_name = copy_text(link->schema_name, memory),
                          .table_name = copy_text(link->table_name, memory),
-                         .memo = copy_text(link->memo, memory)};
+                         .memo = copy_text(link->memo, memory),
+                         .inherited_from = link->inherited_from,
+                         .is_held = link->is_held};
     VECTOR_EACH (option, link->options)
         ARENA_PUSH(
             memory, copy.options,

@@ -81,6 +81,10 @@ typedef struct {
     const char *schema_name, *table_name;
     VECTOR(outside_option) options; /* those of WITH that are not Weir's own */
     const char *memo;               /* what the system's code wants to remember, as text */
+    /* Of a connector that was restored from a backup: the cluster whose slot or position it has
+     * taken over, or 0; and whether it waits for ALTER ... CONNECTION instead. */
+    uint64_t inherited_from;
+    bool is_held;
 } outside_link;
 
 /* See base/sharding.h. All zeros in a relation that has nothing to do with shards. */

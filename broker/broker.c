@@ -306,6 +306,14 @@ static bool handle_leader(broker *self, slice label)
     return true;
 }
 
+static bool handle_backup_catalog(broker *self, slice label)
+{
+    map_writer reply = map_begin(&self->reply);
+    pack_catalog_with_secrets(map_key(&reply, "catalog"), catalog_store_durable(self->store), 0);
+    send_reply(self, label);
+    return true;
+}
+
 /* An agent that is ahead may have heard from this broker's successor, and must not give up. */
 static bool check_not_behind(const broker *self, const msgpack_object *request, error *err)
 {
@@ -327,6 +335,8 @@ static bool handle_request(broker *self, const net_message *message, error *err)
     const char *op = map_string(&request, "op");
     if (request.failed || !check_not_behind(self, body, err))
         return false;
+    if (strcmp(op, "backup_catalog") == 0)
+        return handle_backup_catalog(self, message->label);
     if (strcmp(op, "leader") == 0)
         return handle_leader(self, message->label);
     if (strcmp(op, "join") == 0)

@@ -82,7 +82,8 @@ typedef struct {
 } command;
 
 extern const command command_up, command_broker, command_agent, command_replicate, command_sql,
-    command_pub, command_sub, command_status, command_keys, command_cluster, command_host;
+    command_pub, command_sub, command_status, command_keys, command_cluster, command_host,
+    command_backup, command_restore, command_check;
 
 /* Parses the arguments, of which the first is the command's name, and runs it or prints its help.
  * Returns the exit status. */

@@ -7,9 +7,9 @@
 #include "cli/command.h"
 
 static const command *const commands[] = {
-    &command_up,      &command_sql,    &command_pub,   &command_sub,
-    &command_status,  &command_broker, &command_agent, &command_replicate,
-    &command_cluster, &command_host,   &command_keys,
+    &command_up,     &command_sql,    &command_pub,       &command_sub,     &command_status,
+    &command_broker, &command_agent,  &command_replicate, &command_cluster, &command_host,
+    &command_keys,   &command_backup, &command_restore,   &command_check,
 };
 
 static void print_overview(FILE *out)

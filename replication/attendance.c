@@ -159,6 +159,16 @@ static void note_failure(connector *self, const error *cause)
     it->lag = -1;
 }
 
+static bool check_not_held(const connector *self, error *err)
+{
+    const relation *definition = connector_definition(self);
+    return !definition->outside.is_held ||
+           error_set(err, SQLSTATE_WRONG_STATE,
+                     "it was restored from a backup, and the original may still use its target; "
+                     "ALTER %s %s CONNECTION '...' starts it",
+                     definition->kind == RELATION_SOURCE ? "SOURCE" : "SINK", definition->name);
+}
+
 bool connector_keep_running(connector *self, const connector_kind *kind)
 {
     attendance *it = &self->attending;
@@ -177,7 +187,8 @@ bool connector_keep_running(connector *self, const connector_kind *kind)
         const int64_t began_us = clock_steady_us(self->host.clock);
         it->taken = 0;
         connector_report(self, CONNECTOR_STARTING, -1, NULL);
-        if (kind->run(self, &err) || self->is_stopping || self->is_restarting)
+        if ((check_not_held(self, &err) && kind->run(self, &err)) || self->is_stopping ||
+            self->is_restarting)
             continue;
 
         if (!it->is_retrying && clock_steady_us(self->host.clock) - began_us >= STEADY_US)

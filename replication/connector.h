@@ -36,6 +36,12 @@ const platform *connector_host(const connector *self);
  * its source if that is a mirror. */
 const catalog *connector_catalog(const connector *self);
 const relation *connector_definition(const connector *self);
+/* The cluster after which it names its slot or its position in the other system. */
+static inline uint64_t connector_cluster_id(const connector *self)
+{
+    const uint64_t former = connector_definition(self)->outside.inherited_from;
+    return former ? former : connector_catalog(self)->cluster_id;
+}
 /* Moves on to the newest catalog. False if there is none newer. */
 bool connector_update(connector *self);
 /* To the agent that holds its mirrors or its input. connector_wait() steps it. */

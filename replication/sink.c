@@ -39,7 +39,7 @@ const relation *sink_input(const connector *owner)
 
 const char *sink_identity(const connector *owner, arena *memory)
 {
-    return arena_printf(memory, "%016" PRIx64 "-%" PRIu64, connector_catalog(owner)->cluster_id,
+    return arena_printf(memory, "%016" PRIx64 "-%" PRIu64, connector_cluster_id(owner),
                         connector_definition(owner)->id);
 }
 

@@ -95,6 +95,9 @@ static void pack_outside(buffer *out, const outside_link *link, bool with_secret
     pack_optional(&map, "schema", link->schema_name);
     pack_optional(&map, "table", link->table_name);
     pack_optional(&map, "memo", link->memo);
+    if (link->inherited_from)
+        pack_uint(map_key(&map, "inherited_from"), link->inherited_from);
+    pack_flag(&map, "held", link->is_held);
     pack_array(map_key(&map, "options"), link->options.count);
     VECTOR_EACH (option, link->options) {
         map_writer entry = map_begin(out);
@@ -243,6 +246,8 @@ static bool unpack_outside(const msgpack_object *object, relation *self, error *
     link->schema_name = map_string_or(&map, "schema", NULL);
     link->table_name = map_string_or(&map, "table", NULL);
     link->memo = map_string_or(&map, "memo", NULL);
+    link->inherited_from = map_has(&map, "inherited_from") ? map_uint(&map, "inherited_from") : 0;
+    link->is_held = map_flag(&map, "held");
     const msgpack_object_array options = map_array_or_empty(&map, "options");
     for (uint32_t i = 0; i < options.size && !map.failed; i++) {
         map_reader entry = map_read(&options.ptr[i], self->memory, err);

@@ -15,10 +15,12 @@ static const struct {
     const char *op;
     audience open_to;
 } ops[] = {
-    {"publish", FOR_WRITERS},  {"fetch", FOR_ANY_USER},   {"open", FOR_ANY_USER},
-    {"close", FOR_ANY_USER},   {"exec", FOR_ANY_USER},    {"read", FOR_READERS},
-    {"describe", FOR_EITHER},  {"snapshot", FOR_READERS}, {"producer", FOR_WRITERS},
-    {"bookmark", FOR_READERS}, {"listen", FOR_READERS},
+    {"publish", FOR_WRITERS},     {"fetch", FOR_ANY_USER},    {"open", FOR_ANY_USER},
+    {"close", FOR_ANY_USER},      {"exec", FOR_ANY_USER},     {"read", FOR_READERS},
+    {"describe", FOR_EITHER},     {"snapshot", FOR_READERS},  {"producer", FOR_WRITERS},
+    {"bookmark", FOR_READERS},    {"listen", FOR_READERS},    {"backup_catalog", FOR_ADMINS},
+    {"backup_pause", FOR_ADMINS}, {"backup_pin", FOR_ADMINS}, {"backup_resume", FOR_ADMINS},
+    {"backup_read", FOR_ADMINS},  {"backup_end", FOR_ADMINS},
 };
 
 /* With these an agent speaks for a client, or asks for more than the request's topic. */

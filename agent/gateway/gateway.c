@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/gateway/access.h"
+#include "agent/gateway/backups.h"
 #include "agent/gateway/census.h"
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/eraser.h"
@@ -24,17 +25,34 @@ static const struct {
     request_handler *handle;
     bool joins_transaction;
 } handlers[] = {
-    {"publish", handle_publish, true},    {"fetch", handle_fetch, false},
-    {"open", handle_open, true},          {"close", handle_close, false},
-    {"exec", handle_exec, true},          {"read", handle_read, false},
-    {"describe", handle_describe, false}, {"snapshot", handle_snapshot, false},
-    {"producer", handle_producer, false}, {"bookmark", handle_bookmark, false},
-    {"listen", handle_listen, false},     {"hold", handle_hold, false},
-    {"await", handle_await, false},       {"purge", handle_purge, false},
-    {"report", handle_report, false},     {"count_rows", handle_count_rows, false},
-    {"attend", handle_attend, false},     {"catch_up", handle_catch_up, false},
-    {"mirror", handle_mirror, false},     {"mirror_open", handle_mirror_open, false},
-    {"renew", handle_renew, false},       {"withdraw", handle_withdraw, false},
+    {"publish", handle_publish, true},
+    {"fetch", handle_fetch, false},
+    {"open", handle_open, true},
+    {"close", handle_close, false},
+    {"exec", handle_exec, true},
+    {"read", handle_read, false},
+    {"describe", handle_describe, false},
+    {"snapshot", handle_snapshot, false},
+    {"producer", handle_producer, false},
+    {"bookmark", handle_bookmark, false},
+    {"listen", handle_listen, false},
+    {"hold", handle_hold, false},
+    {"await", handle_await, false},
+    {"purge", handle_purge, false},
+    {"report", handle_report, false},
+    {"count_rows", handle_count_rows, false},
+    {"attend", handle_attend, false},
+    {"catch_up", handle_catch_up, false},
+    {"mirror", handle_mirror, false},
+    {"mirror_open", handle_mirror_open, false},
+    {"renew", handle_renew, false},
+    {"withdraw", handle_withdraw, false},
+    {"backup_catalog", handle_backup_catalog, false},
+    {"backup_pause", handle_backup_pause, false},
+    {"backup_pin", handle_backup_pin, false},
+    {"backup_resume", handle_backup_resume, false},
+    {"backup_read", handle_backup_read, false},
+    {"backup_end", handle_backup_end, false},
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,
@@ -77,6 +95,7 @@ void gateway_destroy(gateway **self)
     staging_destroy(&it->staging);
     plan_cache_destroy(&it->plans);
     mirror_sessions_expire(it, true);
+    backups_expire(it, true);
     it->host->net->close(it->host->net, &it->socket);
     if (it->spare_memory)
         arena_destroy(&it->spare_memory);
@@ -222,6 +241,7 @@ void gateway_tick(gateway *self)
     transactions_tick(self);
     staging_expire(self->staging);
     mirror_sessions_expire(self, false);
+    backups_expire(self, false);
     roster_tick(&self->home->roster, self->home->catalog, self->home->name);
     census_tick(self->census);
 }

@@ -12,6 +12,7 @@ typedef struct gateway gateway;
 typedef struct request request;
 typedef struct cursor cursor;
 typedef struct client_transaction client_transaction;
+typedef struct backup backup;
 typedef struct census census;
 typedef struct eraser eraser;
 typedef struct staging staging;
@@ -48,6 +49,7 @@ struct gateway {
     plan_cache *plans;
     VECTOR(mirror_session *) mirror_sessions;
     VECTOR(eraser *) erasers;
+    VECTOR(backup *) backups;
 };
 
 gateway *gateway_new(partition *home, peers *cluster, const intake *inputs, channel *broker,

@@ -33,6 +33,8 @@ static bool load(holdings *self, state_reader *in, arena *memory, error *err)
     const slice name = state_read_bytes(in);
     if (!state_reader_check(in, err))
         return false;
+    if (!self->name)
+        self->name = memory_printf("%.*s", SLICE_ARGS(name));
     if (!slice_is(name, self->name))
         return error_set(err, SQLSTATE_WRONG_STATE, "%s is the directory of agent %.*s, not %s",
                          self->directory, SLICE_ARGS(name), self->name);
@@ -89,7 +91,7 @@ static bool open_directory(holdings *self, arena *memory, error *err)
     state_reader *in = state_reader_new(storage, arena_printf(memory, "%s/agent", directory),
                                         FILE_KIND, FILE_VERSION, err);
     if (!in)
-        return error_is(err, SQLSTATE_NO_FILE) && begin(self, memory, err);
+        return error_is(err, SQLSTATE_NO_FILE) && self->name && begin(self, memory, err);
     const bool ok = load(self, in, memory, err);
     state_reader_destroy(&in);
     return ok;
@@ -99,13 +101,27 @@ holdings *holdings_open(const platform *host, const char *name, const char *dire
 {
     holdings *self = NEW(holdings);
     *self = (holdings){.host = host,
-                       .name = memory_strdup(name),
+                       .name = name ? memory_strdup(name) : NULL,
                        .directory = memory_strdup(directory),
                        .catalog = catalog_new()};
     arena *memory = arena_new();
     if (!open_directory(self, memory, err))
         holdings_destroy(&self);
     arena_destroy(&memory);
+    return self;
+}
+
+holdings *holdings_found(const platform *host, const char *name, const char *directory,
+                         const catalog *cluster, error *err)
+{
+    holdings *self = holdings_open(host, name, directory, err);
+    if (!self)
+        return NULL;
+    self->disk_id = catalog_find_member(cluster, name)->disk_id;
+    catalog_destroy(&self->catalog);
+    self->catalog = catalog_copy(cluster);
+    if (!save(self, self->catalog, err))
+        holdings_destroy(&self);
     return self;
 }
 

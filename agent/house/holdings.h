@@ -20,8 +20,11 @@ typedef struct {
     owned_names stale;
 } holdings;
 
-/* Locks the directory. */
+/* Locks the directory. With no `name`, it is that of whichever agent has used it. */
 holdings *holdings_open(const platform *host, const char *name, const char *directory, error *err);
+/* Makes an unused directory that of an agent which the catalog already has. */
+holdings *holdings_found(const platform *host, const char *name, const char *directory,
+                         const catalog *cluster, error *err);
 void holdings_destroy(holdings **self);
 
 /* Applies the changes that the broker sent, and stores the result. */

@@ -37,6 +37,7 @@ typedef enum {
     RECORD_ERASING = 23,
     RECORD_PROGRESS = 24,
     RECORD_DERIVED = 25,
+    RECORD_RESTORED = 26,
     RECORD_KIND_COUNT
 } record_kind;
 

@@ -8,6 +8,7 @@
 
 #define DELIVERIES_PER_STEP 16
 #define RETRY_US SECOND_US
+#define PAUSED_RETRY_US (5 * MILLISECOND_US)
 #define HOLD_TIMEOUT_US (2 * SECOND_US)
 
 typedef struct {
@@ -375,6 +376,11 @@ static int64_t step_feeds(intake *self)
 
 int64_t intake_step(intake *self)
 {
+    if (self->home->intake_paused_until_us) {
+        const int64_t now_us = clock_steady_us(self->home->host->clock);
+        if (now_us < self->home->intake_paused_until_us)
+            return now_us + PAUSED_RETRY_US;
+    }
     const int64_t copies_us = step_copiers(self);
     partition_start_views(self->home);
     open_feeds(self);

@@ -64,13 +64,25 @@ static bool apply_open(partition *self, topic *unused, map_reader *note)
     self->disk_id = map_uint(note, "disk_id");
     if (!map_flag(note, "unclean"))
         return true;
-    VECTOR_EACH (each, self->topics) {
-        topic *it = *each;
-        if (it->owned && !it->definition->options.durable) {
-            VECTOR_PUSH(it->epoch_ends, it->head.seq);
-            it->head.epoch++;
-        }
-    }
+    VECTOR_EACH (each, self->topics)
+        if ((*each)->owned && !(*each)->definition->options.durable)
+            topic_begin_epoch(*each, true);
+    return true;
+}
+
+void note_restored(partition *self)
+{
+    buffer out = {0};
+    map_begin(&out);
+    submit(self, RECORD_RESTORED, &out, true);
+}
+
+static bool apply_restored(partition *self, topic *unused, map_reader *note)
+{
+    (void)unused, (void)note;
+    VECTOR_EACH (each, self->topics)
+        if ((*each)->owned)
+            topic_begin_epoch(*each, false);
     return true;
 }
 
@@ -540,6 +552,7 @@ static const struct {
     [RECORD_ERASING] = {apply_erasing, true},
     [RECORD_PROGRESS] = {apply_progress, false},
     [RECORD_DERIVED] = {apply_derived, false},
+    [RECORD_RESTORED] = {apply_restored, false},
 };
 
 bool note_apply(partition *self, record_kind kind, slice payload, error *err)

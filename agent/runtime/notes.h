@@ -8,6 +8,9 @@
 
 /* The partition has started. After an unclean end, topics that are not durable get a new epoch. */
 void note_open(partition *self, uint64_t disk_id, bool was_unclean);
+/* The files are a restored backup. Every topic gets a new epoch, since the original went on with
+ * the same numbers. */
+void note_restored(partition *self);
 void note_catalog(partition *self, const msgpack_object *changes);
 
 void note_start(partition *self, const view *starting);

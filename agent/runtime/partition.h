@@ -88,6 +88,7 @@ struct partition {
     uint64_t logged_bytes;    /* the same */
     checkpointer *checkpoints;
     int64_t next_retention_us;
+    int64_t intake_paused_until_us; /* for a backup; see agent/gateway/backups.h */
     int64_t opened_at_us;
     size_t memory_bytes; /* of its tables and views, as of `measured_commit` */
     uint64_t measured_commit;

@@ -22,12 +22,19 @@ static bool locate_position(const topic *source, topic_position wanted, read_sta
                          " in epoch %" PRIu32,
                          name, wanted.seq, wanted.epoch, source->head.seq, source->head.epoch);
     found->position.seq = wanted.seq;
-    if (wanted.epoch < source->head.epoch) {
-        found->position.seq = MIN(wanted.seq, source->epoch_ends.items[wanted.epoch - 1]);
-        found->has_gap = true;
+    if (wanted.epoch == source->head.epoch)
+        return true;
+    found->position.seq = MIN(wanted.seq, source->epoch_ends.items[wanted.epoch - 1]);
+    const bool is_broken = wanted.epoch <= source->last_broken_epoch;
+    found->has_gap = is_broken || found->position.seq < wanted.seq;
+    if (is_broken)
         error_fill(&found->gap, SQLSTATE_GAP,
                    "%s is not durable and its agent crashed, so events may be lost", name);
-    }
+    else if (found->has_gap)
+        error_fill(&found->gap, SQLSTATE_GAP,
+                   "%s was restored from a backup, which lacks the last %" PRIu64
+                   " events that were read",
+                   name, wanted.seq - found->position.seq);
     return true;
 }
 

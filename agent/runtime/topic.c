@@ -73,6 +73,14 @@ void topic_destroy(topic **self)
     *self = NULL;
 }
 
+void topic_begin_epoch(topic *self, bool is_broken)
+{
+    if (is_broken)
+        self->last_broken_epoch = self->head.epoch;
+    VECTOR_PUSH(self->epoch_ends, self->head.seq);
+    self->head.epoch++;
+}
+
 /* No view reads such a table, as the broker refuses the change if one does. The new epoch tells
  * subscribers to start again from a snapshot. */
 static void start_over(topic *self, const relation *definition)
@@ -80,8 +88,7 @@ static void start_over(topic *self, const relation *definition)
     ctable_destroy(&self->table);
     self->table = ctable_new(definition);
     topic_set_standing(self, (mirror_standing){MIRROR_LOADING, "", ""});
-    VECTOR_PUSH(self->epoch_ends, self->head.seq);
-    self->head.epoch++;
+    topic_begin_epoch(self, true);
     if (!self->owned)
         self->head = (topic_position){0};
 }
@@ -305,6 +312,7 @@ void topic_save(const topic *self, state_writer *out)
     state_write_int(out, (int64_t)self->rejected_events);
     state_write_int(out, (int64_t)self->erased_in_commit);
 
+    state_write_int(out, self->last_broken_epoch);
     state_write_int(out, (int64_t)self->epoch_ends.count);
     VECTOR_EACH (end, self->epoch_ends)
         state_write_int(out, (int64_t)*end);
@@ -340,6 +348,7 @@ void topic_load(topic *self, state_reader *in)
     self->rejected_events = (uint64_t)state_read_int(in);
     self->erased_in_commit = (uint64_t)state_read_int(in);
 
+    self->last_broken_epoch = (uint32_t)state_read_int(in);
     for (int64_t left = state_read_int(in); left > 0; left--)
         VECTOR_PUSH(self->epoch_ends, (uint64_t)state_read_int(in));
 

@@ -53,6 +53,7 @@ struct topic {
     unlogged derived;    /* what a dataflow with weak recovery has written */
     uint64_t bytes, rejected_events;
     VECTOR(uint64_t) epoch_ends; /* the head's `seq` when epoch i + 1 ended */
+    uint32_t last_broken_epoch;  /* that ended in a loss, and not in a restore; or 0 */
     VECTOR(dependant) dependants;
     zhashx_t *producers;      /* name to producer_mark */
     zhashx_t *bookmarks;      /* name to topic_position */
@@ -99,6 +100,8 @@ topic *topic_new(const relation *definition, bool owned);
 void topic_destroy(topic **self);
 /* A ttl that is new counts from `now_us`. A mirror whose key changes is emptied, and is loading. */
 void topic_redefine(topic *self, const relation *definition, int64_t now_us);
+/* `is_broken` if events or rows of the epoch that ends may be lost. */
+void topic_begin_epoch(topic *self, bool is_broken);
 /* Moves an owned topic past a batch of its own. */
 void topic_advance(topic *self, const batch *rows, arena *memory);
 

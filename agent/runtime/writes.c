@@ -82,7 +82,7 @@ static bool check_sequence(admission *self, error *err)
     const uint64_t expected = mark ? mark->next_seq : 1;
     /* A stream that is not durable may have lost what it acknowledged, and says so by its epoch.
      * So each producer may skip numbers once after a crash. */
-    if (events->seq > expected && self->target->head.epoch == (mark ? mark->epoch : 1))
+    if (events->seq > expected && (mark ? mark->epoch : 1) > self->target->last_broken_epoch)
         return error_set(err, SQLSTATE_SEQUENCE,
                          "producer \"%s\" sent event %" PRIu64 " to %s, but the next is %" PRIu64,
                          events->producer, events->seq, self->target->definition->name, expected);

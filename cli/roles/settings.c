@@ -6,6 +6,8 @@
 #include <netdb.h>
 #include <unistd.h>
 
+#include "cli/unfinished.h"
+
 #include "cli/login.h"
 
 static bool is_wildcard(const char *host)
@@ -78,7 +80,8 @@ int role_settings_prepare(role_settings *self, arena *memory)
     }
 
     error err;
-    if (!disk_system()->make_directory(disk_system(), self->directory, &err))
+    if (!directory_check_finished(self->directory, &err) ||
+        !disk_system()->make_directory(disk_system(), self->directory, &err))
         return command_failed("%s", err.message);
     const char *absolute = realpath(self->directory, arena_alloc(memory, PATH_MAX));
     if (!absolute)

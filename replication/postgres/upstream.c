@@ -25,7 +25,7 @@ bool pg_names_of(const connector *source, pg_names *out, error *err)
     const relation *definition = connector_definition(source);
     *out = (pg_names){.owns_slot = true, .owns_publication = true};
     snprintf(out->own, sizeof out->own, "weir_%016" PRIx64 "_%" PRIu64,
-             connector_catalog(source)->cluster_id, definition->id);
+             connector_cluster_id(source), definition->id);
     memcpy(out->slot, out->own, sizeof out->own);
     memcpy(out->publication, out->own, sizeof out->own);
     VECTOR_EACH (option, definition->outside.options) {

@@ -18,6 +18,7 @@ bool connectors_set_address(change *self, relation *owner, identifier address)
                            MAX_ADDRESS_BYTES);
     owner->outside.secret = keep(owner, address.name);
     owner->outside.address = NULL;
+    owner->outside.is_held = false;
     return true;
 }
 
