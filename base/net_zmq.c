@@ -25,6 +25,8 @@
 #define RECONNECT_MS 50
 #define REDIAL_US 250000
 #define SUSPECT_HANG_UPS 3
+#define CONNECT_TIMEOUT_MS 2000
+#define PROBE_AFTER_SECONDS 2
 #define HEARTBEAT_MS 500
 #define HEARTBEAT_TIMEOUT_MS 3000
 #define SUBSCRIPTION_CHECK_US 1000
@@ -176,7 +178,15 @@ static void configure(net_socket *self, int64_t max_frame_bytes)
     zsock_set_rcvhwm(socket, self->role == NET_SUBSCRIBER ? MAX_QUEUED_LIVE : MAX_QUEUED_REQUESTS);
     zsock_set_reconnect_ivl(socket, RECONNECT_MS);
     zsock_set_backlog(socket, LISTEN_BACKLOG);
+    /* The kernel's own attempts grow so far apart that a host which is back would wait for one. */
+    zsock_set_connect_timeout(socket, CONNECT_TIMEOUT_MS);
     zsock_set_tcp_keepalive(socket, 1);
+    /* A subscriber sends nothing, so only a probe tells it that its publisher's host has rebooted.
+     */
+    if (self->role == NET_SUBSCRIBER) {
+        zsock_set_tcp_keepalive_idle(socket, PROBE_AFTER_SECONDS);
+        zsock_set_tcp_keepalive_intvl(socket, PROBE_AFTER_SECONDS);
+    }
     if (max_frame_bytes > 0)
         zmq_setsockopt(self->main.handle, ZMQ_MAXMSGSIZE, &max_frame_bytes, sizeof max_frame_bytes);
 

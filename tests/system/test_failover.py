@@ -124,8 +124,13 @@ def test_with_the_broker_down_events_flow_and_queries_are_answered(shop):
         for name in shop.hosts:
             shop.agents[name].wait_for_stderr("waiting for the broker")
         wait_for_more(shop.subscriber, feed)
-        shop.agents[shop.partition("one")["agent"]].restart()
+        owner = shop.partition("one")["agent"]
+        shop.strike("kill", owner)
+        shop.mend("kill", owner)
         wait_for_more(shop.subscriber, feed)
+        # Reading again after each silence would also bring the events, but late.
+        listeners = f"( sport = 7404 or sport = 7406 ) and dst {shop.host.address}"
+        wait_until(lambda: shop.hosts[owner].execute("ss", "-tnH", listeners).stdout, "a listener")
     wait_until(lambda: shop.value("SELECT sum(events) FROM totals") == shop.sent[0], "the view")
     broker.start().wait_ready()
     check(shop)

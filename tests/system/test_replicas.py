@@ -27,7 +27,7 @@ def data_of(directory):
 
 def has_same_files(weir, *agents):
     try:
-        return all(data_of(weir.files(agent, "a1")) == data_of(weir.files("a1")) for agent in agents)
+        return all(data_of(weir.files(each, "a1")) == data_of(weir.files("a1")) for each in agents)
     except FileNotFoundError:
         return False
 
@@ -63,7 +63,8 @@ def test_a_partition_has_as_many_copies_as_the_most_that_a_relation_asks_for(clu
 
 def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster):
     weir = cluster("a1", "a2", "a3")
-    weir.sql("CREATE CTABLE t (n int PRIMARY KEY) WITH (replicas = 3); INSERT INTO t VALUES (1), (2)")
+    weir.sql("""CREATE CTABLE t (n int PRIMARY KEY) WITH (replicas = 3);
+                INSERT INTO t VALUES (1), (2)""")
     weir.broker.kill()
     weir.agents["a1"].stop()
     checkpoint = weir.files("a1") / "checkpoint"
@@ -78,7 +79,8 @@ def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster)
 
 def test_what_only_a_lost_disk_held_is_reported_as_lost_until_it_is_back_or_dropped(cluster):
     weir = cluster("a1", "a2")
-    weir.sql("CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2'); INSERT INTO t VALUES (1), (2)")
+    weir.sql("""CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2');
+                INSERT INTO t VALUES (1), (2)""")
     a2, disk, shelf = weir.agents["a2"], weir.data / "a2", weir.data / "shelf"
     a2.stop()
     disk.rename(shelf)

@@ -36,9 +36,10 @@ class Fleet(HostClient):
 
     def _start_etcd(self, program):
         url = f"http://{self.host.address}:{ETCD_PORT}"
-        self.host.process("etcd", "--data-dir", self.host.disk / "etcd", "--listen-client-urls", url,
-                          "--advertise-client-urls", url, program=program
-                          ).start().wait_for_stderr("ready to serve client requests")
+        etcd = self.host.process(
+            "etcd", "--data-dir", self.host.disk / "etcd", "--listen-client-urls", url,
+            "--advertise-client-urls", url, program=program)
+        etcd.start().wait_for_stderr("ready to serve client requests")
         return url
 
     def at(self, name):
@@ -110,7 +111,7 @@ class Repeater:
 
 
 class Feed(Repeater):
-    """`weir pub` of the JSON lines that `line(n)` gives. Closing it waits until all is acknowledged."""
+    """`weir pub` of the JSON lines that `line(n)` gives. close() waits for its end."""
 
     def __init__(self, client, topic, line, first=0):
         self.process = client.spawn("pub", topic, "--format", "json", stdin=subprocess.PIPE)
