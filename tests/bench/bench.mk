@@ -1,5 +1,5 @@
 .PHONY: bench bench-four bench-nexmark bench-replication bench-history bench-postgres \
-	bench-leaderboard bench-shards bench-ready bench-programs
+	bench-leaderboard bench-shards bench-failover bench-ready bench-programs
 
 PEERS ?= $(BUILD)/peers
 BENCH_ARGUMENTS = --build $(BUILD) --peers $(PEERS) $(BENCH)
@@ -12,6 +12,7 @@ bench: bench-ready ## measure Weir beside Flink, DuckDB, PostgreSQL and MariaDB
 	@$(MAKE) bench-postgres
 	@$(MAKE) bench-leaderboard
 	@$(MAKE) bench-shards
+	@$(MAKE) bench-failover
 
 bench-four: bench-ready ## only the four queries (BENCH='--query tumble --engine Weir')
 	@$(PYTHON) tests/bench/four_queries.py $(BENCH_ARGUMENTS)
@@ -42,6 +43,11 @@ bench-shards: ## only shards (BENCH='--query tumble')
 	@deploy/setup.sh build bench
 	@$(MAKE) all
 	@$(PYTHON) tests/bench/shards.py $(BENCH_ARGUMENTS)
+
+bench-failover: ## only replicas (BENCH='--part pause --repetitions 1')
+	@deploy/setup.sh build test
+	@$(MAKE) all
+	@PYTHONPATH=tests/system $(PYTHON) tests/bench/failover.py $(BENCH_ARGUMENTS)
 
 $(BUILD)/bench/update: $(BUILD)/obj/tests/bench/update.c.o $(call archives,$(USES_client))
 	@mkdir -p $(@D)
