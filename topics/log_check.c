@@ -1,6 +1,15 @@
 #include "topics/log_check.h"
 
 typedef struct {
+    log_position first;
+    bool is_last;
+    /* Unless it is the last: where the next starts, and whether that is the last and is empty, so
+     * that a crash may have come before this one was sealed. */
+    log_position next_first;
+    bool may_lack_seal;
+} segment_place;
+
+typedef struct {
     uint64_t offset;        /* of the first entry that is bad, or the end */
     uint64_t whole_offset;  /* after the last whole commit */
     log_position whole_end; /* the position there */
@@ -50,10 +59,33 @@ static bool check_entries(segment_reader *reader, segment_place place, torn_tail
     return true;
 }
 
-bool log_check_segment(disk *storage, const char *directory, segment_place place, torn_tail *torn,
-                       error *err)
+static log_position first_of(const char *path)
 {
+    return strtoull(strrchr(path, '/') + 1, NULL, 10);
+}
+
+static bool is_empty(disk *storage, const char *path)
+{
+    error ignored; /* it is told when that segment's turn comes */
+    uint64_t bytes = 0;
+    disk_file *file = storage->open(storage, path, DISK_READ, &ignored);
+    if (!file)
+        return false;
+    storage->size(storage, file, &bytes, &ignored);
+    storage->close(storage, &file);
+    return bytes == SEGMENT_HEADER_BYTES;
+}
+
+bool log_check_segment(disk *storage, name_list paths, size_t at, torn_tail *torn, error *err)
+{
+    const char *next = at + 1 < paths.count ? paths.items[at + 1] : NULL;
+    const segment_place place = {.first = first_of(paths.items[at]),
+                                 .is_last = !next,
+                                 .next_first = next ? first_of(next) : 0,
+                                 .may_lack_seal = at + 2 == paths.count && is_empty(storage, next)};
+    char *directory = disk_parent(paths.items[at]);
     log_segment *segment = log_segment_new(directory, place.first);
+    free(directory);
     segment_reader reader = {.storage = storage};
     *torn = (torn_tail){0};
     const bool ok =

@@ -53,14 +53,13 @@ bool findings_have_named(const findings *self, const char *path)
     return false;
 }
 
-uint64_t findings_count(findings *self, const char *path)
+void findings_count(findings *self, const char *path)
 {
     struct stat status;
     if (stat(path, &status) != 0)
-        return 0;
+        return;
     self->files++;
     self->bytes += (uint64_t)status.st_size;
-    return (uint64_t)status.st_size;
 }
 
 name_list findings_list(findings *self, const char *directory)

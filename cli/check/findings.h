@@ -22,8 +22,8 @@ PRINTF_LIKE(3) void findings_note(findings *self, const char *kind, const char *
 /* Whether a fault has named that file. */
 bool findings_have_named(const findings *self, const char *path);
 
-/* Counts a file as read, and gives its size. */
-uint64_t findings_count(findings *self, const char *path);
+/* Counts a file as read. */
+void findings_count(findings *self, const char *path);
 /* Both take a fault as a finding. The second is for any file that state_file.h writes. */
 name_list findings_list(findings *self, const char *directory);
 bool findings_check_state_file(findings *self, const char *path);

@@ -23,28 +23,14 @@ typedef struct {
     VECTOR(suspect) suspects;
 } survey;
 
-static uint64_t number_of(const char *path)
-{
-    return strtoull(strrchr(path, '/') + 1, NULL, 10);
-}
-
 static void check_log(survey *self, name_list paths)
 {
     findings *found = self->found;
-    const char *folder = findings_path(found, self->directory, "log");
-    uint64_t last_bytes = 0;
-    VECTOR_EACH (path, paths)
-        last_bytes = findings_count(found, *path);
     for (size_t at = 0; at < paths.count; at++) {
-        const bool is_last = at + 1 == paths.count;
-        const segment_place place = {.first = number_of(paths.items[at]),
-                                     .is_last = is_last,
-                                     .next_first = is_last ? 0 : number_of(paths.items[at + 1]),
-                                     .may_lack_seal = at + 2 == paths.count &&
-                                                      last_bytes == SEGMENT_HEADER_BYTES};
+        findings_count(found, paths.items[at]);
         torn_tail torn;
         error err;
-        if (!log_check_segment(disk_system(), folder, place, &torn, &err))
+        if (!log_check_segment(disk_system(), paths, at, &torn, &err))
             findings_fault(found, &err);
         else if (torn.bytes > 0)
             findings_note(found, "torn",
@@ -60,7 +46,8 @@ static void check_segment(survey *self, const char *path)
     suspect bad = {.path = path, .is_finished = true};
     char *folder = disk_parent(path);
     findings_count(self->found, path);
-    if (!segment_file_check(storage, folder, (int64_t)number_of(path), &bad.fault)) {
+    if (!segment_file_check(storage, folder, strtoll(strrchr(path, '/') + 1, NULL, 10),
+                            &bad.fault)) {
         error ignored; /* the fault has it already */
         disk_file *file = storage->open(storage, path, DISK_READ, &ignored);
         if (file && !segment_file_is_finished(storage, file, &bad.is_finished, &ignored))

@@ -1,6 +1,7 @@
 /* What a history reads, writes and leaves on the disk. history_model_test.c checks its answers. */
 #include "cached_table/history/history.h"
 
+#include "cached_table/history/segments/check.h"
 #include "cached_table/history/segments/predicted_ints.h"
 #include "tests/support/base/rows.h"
 #include "tests/support/base/unit.h"
@@ -147,8 +148,12 @@ static void every_flipped_byte_of_a_segment_is_named(void **state)
     update_often(&self, 8, 1, 5);
     save(&self);
     const char *path = memory_strdup(files(&self).items[0]);
+    const int64_t number = strtoll(strrchr(path, '/') + 1, NULL, 10);
+    assert_ok(segment_file_check(self.storage, "/d/h", number, &self.err), self.err);
     for (size_t at = 0; at < virtual_disk_contents(self.storage, path).size; at++) {
         virtual_disk_flip_byte(self.storage, path, at);
+        assert_fails(segment_file_check(self.storage, "/d/h", number, &self.err), self.err,
+                     SQLSTATE_DAMAGED, path);
         assert_fails(load(&self) && count(&self, PERIOD_ALL) >= 0, self.err, SQLSTATE_DAMAGED,
                      path);
         virtual_disk_flip_byte(self.storage, path, at);

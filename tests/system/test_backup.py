@@ -7,6 +7,8 @@ import threading
 import pytest
 
 from harness import Cluster, RequestError, Up, run, wait_until
+from harness.etcd import Etcd
+from harness.secured import Secured
 
 # Events go from a1 to a2, back to a1, and through a reshuffle, so no order of copies would do.
 CIRCLE = """
@@ -278,3 +280,34 @@ def test_a_restore_that_meets_damage_leaves_directories_that_do_not_start(busy, 
     assert str(last) in run("restore", backup, "--dir", copy.data, status=1).stderr
     for args in (["up", "--dir", copy.data], ["broker", "--dir", copy.data / "broker"]):
         assert "never finished" in run(*args, "--port", copy.port, status=1).stderr
+
+
+def test_only_a_clusters_admin_may_back_it_up_and_users_are_restored(deploy):
+    weir = deploy(Secured).start()
+    weir.sql("CREATE STREAM s (n int) WITH (shards = 2, shard_by = 'n'); INSERT INTO s VALUES (1)")
+    reader = weir.add_user("reader", "READ ON CLUSTER")
+    admin = weir.add_user("keeper", "ADMIN ON CLUSTER")
+    backup = weir.directory / "backup"
+    assert "permission denied" in reader.run("backup", backup, status=1).stderr
+    for op in ("pause", "pin", "resume", "read", "end"):
+        assert reader.requests().ask({"op": f"backup_{op}", "backup": 1})["error"]["code"] == "42501"
+    admin.run("backup", backup)
+    weir.server.stop()
+    shutil.rmtree(weir.data)
+    run("restore", backup, "--dir", weir.data)
+    weir.start()
+    assert reader.rows("SELECT n FROM retained(s)") == [("1",)]
+
+
+def test_a_cluster_in_etcd_is_restored_under_another_prefix_and_gets_its_replicas_back(deploy):
+    etcd = deploy(Etcd).start()
+    weir, copy = deploy(Up).start("--etcd", etcd.url, agents=2), deploy(Up)
+    weir.sql("CREATE CTABLE t (id int PRIMARY KEY) WITH (replicas = 2); INSERT INTO t VALUES (1)")
+    weir.run("backup", weir.directory / "backup")
+    run("restore", weir.directory / "backup", "--dir", copy.data)
+    assert "of another cluster" in run("up", "--dir", copy.data, "--port", copy.port, "--etcd",
+                                       etcd.url, status=1).stderr
+    copy.start("--etcd", etcd.url, "--etcd-prefix", "/copy", agents=2)
+    copy.sql("INSERT INTO t VALUES (2)")
+    wait_until(lambda: copy.value("SELECT in_sync FROM weir.partitions WHERE name = 'a1'") == 2)
+    assert [each.value("SELECT count(*) FROM t") for each in (weir, copy)] == [1, 2]

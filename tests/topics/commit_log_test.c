@@ -2,6 +2,7 @@
 
 #include "tests/support/base/unit.h"
 #include "tests/support/base/virtual_disk.h"
+#include "topics/log_check.h"
 
 #define TOPICS 3
 #define ENTRY_BYTES 48
@@ -181,10 +182,34 @@ static void check(fixture *f)
         check_topic(f, topic);
 }
 
+static name_list segment_paths(fixture *f)
+{
+    name_list names = {0}, paths = {0};
+    f->storage->list(f->storage, "log", f->memory, &names, &f->err);
+    VECTOR_EACH (name, names)
+        if (!strstr(*name, ".new"))
+            ARENA_PUSH(f->memory, paths, arena_printf(f->memory, "log/%s", *name));
+    return paths;
+}
+
+/* As `weir check` does. `torn` is that of the last segment. */
+static bool verify_files(fixture *f, torn_tail *torn)
+{
+    const name_list paths = segment_paths(f);
+    *torn = (torn_tail){0};
+    for (size_t at = 0; at < paths.count; at++)
+        if (!log_check_segment(f->storage, paths, at, torn, &f->err))
+            return false;
+    return true;
+}
+
 static void crash_and_check(fixture *f, crash_kind kind)
 {
+    torn_tail torn;
     virtual_disk_crash(f->storage, kind);
+    assert_ok(verify_files(f, &torn), f->err);
     assert_ok(open_log(f), f->err);
+    assert_int_equal(torn.bytes, commit_log_torn_bytes(f->log));
     log_position end = commit_log_end(f->log);
     assert_in_range(end, f->acknowledged, f->model.count);
     assert_true(end == 0 || (f->model.items && f->model.items[end - 1].ends_commit));
@@ -278,6 +303,35 @@ static void sealed_segments_are_not_read_until_they_are_needed(void **state)
     finish(&f);
 }
 
+static void a_check_names_any_flipped_byte_but_those_of_the_last_sync_mark(void **state)
+{
+    fixture f = start(8, 600, 40);
+    assert_ok(open_log(&f) && work(&f, 30), f.err);
+    commit(&f);
+    assert_ok(flush(&f, true), f.err);
+    commit(&f);
+    assert_ok(flush(&f, true), f.err);
+    const name_list paths = segment_paths(&f);
+    assert_true(paths.count > 2);
+    for (size_t at = 0; at < paths.count; at++) {
+        const char *path = paths.items[at];
+        const size_t size = virtual_disk_contents(f.storage, path).size;
+        const bool is_last = at + 1 == paths.count;
+        assert_true(size > SEGMENT_HEADER_BYTES);
+        for (size_t offset = 0; offset < size; offset++) {
+            torn_tail torn;
+            virtual_disk_flip_byte(f.storage, path, offset);
+            const bool is_sound = log_check_segment(f.storage, paths, at, &torn, &f.err);
+            if (is_last && offset >= size - ENTRY_BYTES)
+                assert_true(is_sound && torn.offset == size - ENTRY_BYTES);
+            else
+                assert_fails(is_sound, f.err, SQLSTATE_DAMAGED, path);
+            virtual_disk_flip_byte(f.storage, path, offset);
+        }
+    }
+    finish(&f);
+}
+
 static void any_missing_segment_is_damage(void **state)
 {
     for (size_t lost = 0; lost < 4; lost++) {
@@ -346,6 +400,7 @@ int main(void)
         cmocka_unit_test(commit_that_did_not_end_is_cut_although_it_was_written),
         cmocka_unit_test(any_flipped_byte_of_a_synced_commit_is_named_and_left_alone),
         cmocka_unit_test(sealed_segments_are_not_read_until_they_are_needed),
+        cmocka_unit_test(a_check_names_any_flipped_byte_but_those_of_the_last_sync_mark),
         cmocka_unit_test(any_missing_segment_is_damage),
         cmocka_unit_test(long_retention_of_one_topic_does_not_keep_the_others),
         cmocka_unit_test(many_commits_share_one_sync_and_an_idle_flush_needs_none),

@@ -74,8 +74,11 @@ static void any_flipped_byte_is_named(void **state)
     for (size_t at = 0; at < virtual_disk_contents(storage, "state").size; at++) {
         virtual_disk_flip_byte(storage, "state", at);
         assert_fails(load(storage, &mark, 3, &err), err, SQLSTATE_DAMAGED, "state is damaged at");
+        assert_fails(state_file_check(storage, "state", &err), err, SQLSTATE_DAMAGED,
+                     "state is damaged at");
         virtual_disk_flip_byte(storage, "state", at);
     }
+    assert_ok(state_file_check(storage, "state", &err), err);
     virtual_disk_destroy(&storage);
 }
 
