@@ -10,22 +10,36 @@ typedef enum {
     FOR_ADMINS,   /* of the cluster */
 } audience;
 
-/* Any other op is for the cluster's own key. */
+#define STATEMENT_FIELDS "sql params types rows frames again zone session transaction"
+#define TOPIC_FIELDS "topic topic_id "
+
+/* Any other op, and any other field, is for the cluster's own key. With those an agent speaks for a
+ * client, or asks for a part of a plan or for several topics. */
 static const struct {
     const char *op;
     audience open_to;
+    const char *fields; /* NULL for any */
 } ops[] = {
-    {"publish", FOR_WRITERS},     {"fetch", FOR_ANY_USER},    {"open", FOR_ANY_USER},
-    {"close", FOR_ANY_USER},      {"exec", FOR_ANY_USER},     {"read", FOR_READERS},
-    {"describe", FOR_EITHER},     {"snapshot", FOR_READERS},  {"producer", FOR_WRITERS},
-    {"bookmark", FOR_READERS},    {"listen", FOR_READERS},    {"backup_catalog", FOR_ADMINS},
-    {"backup_pause", FOR_ADMINS}, {"backup_pin", FOR_ADMINS}, {"backup_resume", FOR_ADMINS},
-    {"backup_read", FOR_ADMINS},  {"backup_end", FOR_ADMINS},
+    {"publish", FOR_WRITERS,
+     TOPIC_FIELDS "events batch producer seq rejected digest more atomic span own insert "
+                  "system_time transaction"},
+    {"fetch", FOR_ANY_USER, "cursor rows timeout_ms eager frames transaction"},
+    {"open", FOR_ANY_USER, STATEMENT_FIELDS},
+    {"close", FOR_ANY_USER, "cursor transaction"},
+    {"exec", FOR_ANY_USER, STATEMENT_FIELDS},
+    {"read", FOR_READERS, TOPIC_FIELDS "from bytes until"},
+    {"describe", FOR_EITHER, TOPIC_FIELDS},
+    {"snapshot", FOR_READERS, TOPIC_FIELDS "finite past versions"},
+    {"producer", FOR_WRITERS, TOPIC_FIELDS "producer"},
+    {"bookmark", FOR_READERS, TOPIC_FIELDS "name epoch seq"},
+    {"listen", FOR_READERS, TOPIC_FIELDS "listener name state tuned reason fallbacks repairs"},
+    {"backup_catalog", FOR_ADMINS, NULL},
+    {"backup_pause", FOR_ADMINS, NULL},
+    {"backup_pin", FOR_ADMINS, NULL},
+    {"backup_resume", FOR_ADMINS, NULL},
+    {"backup_read", FOR_ADMINS, NULL},
+    {"backup_end", FOR_ADMINS, NULL},
 };
-
-/* With these an agent speaks for a client, or asks for more than the request's topic. */
-static const char *const agents_fields[] = {"user", "forwarded", "ticket", "branch",
-                                            "set",  "share",     "propose"};
 
 /* Any other kind is for the cluster's admins. */
 static const statement_kind users_statements[] = {
@@ -71,30 +85,50 @@ static bool check_audience(request *asked, audience open_to)
     return access_check(asked, subject, open_to == FOR_WRITERS ? RIGHT_WRITE : RIGHT_READ);
 }
 
-static bool refuse(request *asked, const char *kind, const char *name)
+static bool refuse(request *asked, const char *kind, slice name)
 {
     return error_set(&asked->err, SQLSTATE_DENIED,
-                     "permission denied: the %s \"%s\" is not for users", kind,
-                     slice_printable(slice_of(name), MAX_NAME_BYTES, asked->memory));
+                     "permission denied: the %s \"%s\" is unknown, or is not for users", kind,
+                     slice_printable(name, MAX_NAME_BYTES, asked->memory));
+}
+
+static bool has_word(const char *words, slice wanted)
+{
+    for (size_t size; *words; words += size + (words[size] == ' ')) {
+        size = strcspn(words, " ");
+        if (slice_equal((slice){words, size}, wanted))
+            return true;
+    }
+    return false;
+}
+
+/* Only of what a user has written: the front doors and other agents make their own requests. */
+static bool check_fields(request *asked, const char *allowed)
+{
+    const msgpack_object_map *given = &asked->fields.map->via.map;
+    for (uint32_t at = 0; allowed && asked->key.size > 0 && at < given->size; at++) {
+        const msgpack_object *key = &given->ptr[at].key;
+        const slice name = key->type == MSGPACK_OBJECT_STR
+                               ? (slice){key->via.str.ptr, key->via.str.size}
+                               : slice_of("");
+        if (!slice_is(name, "op") && !has_word(allowed, name))
+            return refuse(asked, "field", name);
+    }
+    return true;
 }
 
 bool access_admit(request *asked, const char *op)
 {
-    if (asked->user_id != USER_CLUSTER) {
-        for (size_t at = 0; at < COUNT_OF(agents_fields); at++)
-            if (map_has(&asked->fields, agents_fields[at]))
-                return refuse(asked, "field", agents_fields[at]);
-    } else if (map_has(&asked->fields, "user")) {
-        asked->user_id = map_uint(&asked->fields, "user");
-    }
+    if (asked->user_id == USER_CLUSTER)
+        asked->user_id = (uint64_t)map_int_or(&asked->fields, "user", USER_CLUSTER);
     if (asked->user_id == USER_CLUSTER)
         return !asked->fields.failed;
     if (!rights_check_user(asked->door->home->catalog, asked->user_id, &asked->err))
         return false;
     for (size_t at = 0; at < COUNT_OF(ops); at++)
         if (strcmp(op, ops[at].op) == 0)
-            return check_audience(asked, ops[at].open_to);
-    return refuse(asked, "op", op);
+            return check_fields(asked, ops[at].fields) && check_audience(asked, ops[at].open_to);
+    return refuse(asked, "op", slice_of(op));
 }
 
 bool access_admit_statement(request *asked, const statement *tree)

@@ -174,6 +174,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     if (scatter_is_stage(asked))
         call.given.now_us = scatter_stage_time(asked);
     const plan *source = plan_select(asked, &call, tree, &supposed);
+    const plan *whole = source;
     if (source && !supposed && scatter_is_stage(asked)) {
         source = scatter_stage_of(asked, source, call.memory, &shard);
         step = call.wants_cursor ? step_open : step_count;
@@ -200,7 +201,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
         return false;
     query *running = new_query(asked, &call, tree, &source, supposed);
     self->plan = source;
-    VECTOR_EACH (id, source->named_ids)
+    VECTOR_EACH (id, whole->named_ids)
         cursor_note_read(self->source, *id);
     return cursor_run(self->source, source, running);
 }

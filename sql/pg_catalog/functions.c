@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/pg_types.h"
+#include "base/rights.h"
 #include "base/scan.h"
 #include "sql/pg_catalog/definitions.h"
 #include "sql/pg_catalog/references.h"
@@ -161,8 +162,9 @@ ROW_KERNEL(current_schemas)
     return put_scratch(self, row);
 }
 
-/* There are no grants, so this goes by what the relation takes. */
-static bool check_privilege(const pg_class *subject, slice asked, bool *is_held, error *err)
+/* It goes by the user's rights, and by what the relation takes. */
+static bool check_privilege(const pg_class *subject, unsigned rights, slice asked, bool *is_held,
+                            error *err)
 {
     static const char *const changes[] = {"update", "delete", "truncate", "references", "trigger"};
     static const char option[] = " with grant option";
@@ -171,12 +173,14 @@ static bool check_privilege(const pg_class *subject, slice asked, bool *is_held,
         slice_is_word((slice){asked.data + asked.size - option_bytes, option_bytes}, option))
         asked.size -= option_bytes;
     if (slice_is_word(asked, "select") || slice_is_word(asked, "insert")) {
-        *is_held |= slice_is_word(asked, "select") || class_takes_inserts(subject);
+        *is_held |= slice_is_word(asked, "select")
+                        ? rights & RIGHT_READ
+                        : rights & RIGHT_WRITE && class_takes_inserts(subject);
         return true;
     }
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         if (slice_is_word(asked, changes[i])) {
-            *is_held |= class_takes_updates(subject);
+            *is_held |= rights & RIGHT_WRITE && class_takes_updates(subject);
             return true;
         }
     }
@@ -188,6 +192,22 @@ static bool is_not_comma(char c)
     return c != ',';
 }
 
+/* Of the user whom the first argument names, or else of the one who asks. */
+static unsigned rights_asked_about(const call *self, bool names_user, uint32_t row,
+                                   const pg_class *subject)
+{
+    const inventory *objects = objects_of(self);
+    const catalog *known = objects->relations;
+    uint64_t user_id = objects->viewer.user_id;
+    if (!subject->relation)
+        return RIGHT_READ;
+    if (names_user && type_layout(self->node->args[0]->type.id) == LAYOUT_STRING)
+        VECTOR_EACH (each, known->users.entries)
+            if (slice_is(arg_text(self, 0, row), each->name))
+                user_id = each->id;
+    return rights_held(known, user_id, subject->relation);
+}
+
 /* Whether it has any in a list. The user's name may come first.
  * The variant is how many arguments follow the relation. */
 ROW_KERNEL(has_table_privilege)
@@ -197,9 +217,10 @@ ROW_KERNEL(has_table_privilege)
     if (!found)
         return put_null(self, row);
     scanner list = scan_start(arg_text(self, last, row));
+    const unsigned rights = rights_asked_about(self, last > (uint32_t)self->variant, row, found);
     bool is_held = false;
     do
-        if (!check_privilege(found, slice_trim(scan_while(&list, is_not_comma)), &is_held,
+        if (!check_privilege(found, rights, slice_trim(scan_while(&list, is_not_comma)), &is_held,
                              self->err))
             return false;
     while (scan_take(&list, ','));

@@ -85,8 +85,10 @@ typedef struct {
     const char *name, *value, *description;
 } pg_setting;
 
-/* Who asks. There is one role and one database, and they go by the names that the client gave. */
+/* Who asks, and is shown as the owner of everything. The one database has the name that the client
+ * gave. */
 typedef struct {
+    uint64_t user_id;
     const char *user, *database;
     VECTOR(pg_setting) settings;
 } pg_viewer;

@@ -1,5 +1,6 @@
-/* The catalogs of the server as a whole: its schemas, its one database and role, and its settings.
+/* The catalogs of the server as a whole: its schemas, its one database, its users and its settings.
  */
+#include "base/rights.h"
 #include "sql/pg_catalog/virtual_table.h"
 
 static void fill_namespace(table_rows *rows, inventory *objects)
@@ -36,11 +37,28 @@ static void fill_database(table_rows *rows, inventory *objects)
     row_text(rows, "datname", objects->viewer.database);
 }
 
-/* Its name is the first column. */
+/* The name is the first column of both tables. */
+static void add_role(table_rows *rows, const char *name, uint32_t oid, bool is_admin)
+{
+    const char *first = rows->fields.fields[0].name;
+    const bool is_pg_roles = strcmp(first, "rolname") == 0;
+    row_begin(rows);
+    row_text(rows, first, name);
+    row_int(rows, is_pg_roles ? "oid" : "usesysid", oid);
+    row_flag(rows, is_pg_roles ? "rolsuper" : "usesuper", is_admin);
+}
+
+/* As in SHOW USERS, only an admin sees the others. */
 static void fill_role(table_rows *rows, inventory *objects)
 {
-    row_begin(rows);
-    row_text(rows, rows->fields.fields[0].name, objects->viewer.user);
+    const catalog *known = objects->relations;
+    const pg_viewer *viewer = &objects->viewer;
+    const bool is_admin = rights_allow(known, viewer->user_id, NULL, RIGHT_ADMIN);
+    add_role(rows, viewer->user, OID_OWNER, is_admin);
+    VECTOR_EACH (each, known->users.entries)
+        if (is_admin && each->id != viewer->user_id)
+            add_role(rows, each->name, inventory_oid_of(&(relation){.id = each->id}),
+                     rights_allow(known, each->id, NULL, RIGHT_ADMIN));
 }
 
 static void fill_settings(table_rows *rows, inventory *objects)

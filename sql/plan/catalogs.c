@@ -17,7 +17,8 @@ static pg_viewer viewer_of(planner *self)
     if (!facts)
         return (pg_viewer){.user = "", .database = ""};
     facts->were_consulted = true;
-    pg_viewer viewer = {.user = arena_strdup(self->memory, facts->user),
+    pg_viewer viewer = {.user_id = self->given.user_id,
+                        .user = arena_strdup(self->memory, facts->user),
                         .database = arena_strdup(self->memory, facts->database)};
     pg_setting each;
     while ((each.name = facts->list(viewer.settings.count, &each.description))) {

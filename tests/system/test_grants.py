@@ -201,6 +201,15 @@ def test_system_tables_are_closed_until_they_are_granted(weir, users):
     users["auditor"].run("status")
 
 
+def test_pg_catalog_tells_the_truth_about_rights(users):
+    asked = "SELECT has_table_privilege({0}'far', 'select'), has_table_privilege({0}'far', 'insert')"
+    assert by_postgres(users["reader"], asked.format("")) == [(True, False)]
+    assert by_postgres(users["root"], asked.format("'writer', ")) == [(False, True)]
+    roles = "SELECT rolname, rolsuper FROM pg_roles"
+    assert by_postgres(users["reader"], roles) == [("reader", False)]
+    assert {("root", True), ("reader", False)} <= set(by_postgres(users["root"], roles))
+
+
 def ops_of_the_gateway():
     table = (ROOT / "agent/gateway/gateway.c").read_text()
     return re.findall(r'\{"(\w+)", handle_', table)
@@ -209,8 +218,9 @@ def ops_of_the_gateway():
 def test_no_op_serves_a_user_who_has_no_rights(weir, users):
     topic_id = weir.requests().call("describe", topic="near")["relation"]["id"]
     connection = users["nobody"].requests()
-    codes = {op: connection.ask({"op": op, "topic_id": topic_id, "sql": "SELECT * FROM near",
-                                 "cursor": 1, "rows": 1})["error"]["code"]
+    fields = {"open": {"sql": "SELECT * FROM near"}, "exec": {"sql": "TRUNCATE near"},
+              "fetch": {"cursor": 1, "rows": 1}, "close": {"cursor": 1}}
+    codes = {op: connection.ask({"op": op, **fields.get(op, {"topic_id": topic_id})})["error"]["code"]
              for op in ops_of_the_gateway()}
     assert len(codes) > 20
     assert {op: code for op, code in codes.items() if code != DENIED} == \
@@ -222,7 +232,8 @@ def test_the_ops_between_roles_are_closed_even_to_an_admin(users, op):
     assert "is not for users" in users["root"].requests().ask({"op": op})["error"]["message"]
 
 
-@pytest.mark.parametrize("claim", [{"user": 0}, {"forwarded": True}, {"branch": {"id": 1}}])
+@pytest.mark.parametrize("claim", [{"user": 0}, {"forwarded": True}, {"branch": {"id": 1}},
+                                   {"stage": 1, "shard": 0}, {"share": {}}])
 def test_a_user_cannot_speak_as_an_agent(users, claim):
     reply = users["reader"].requests().ask({"op": "exec", "sql": "SELECT 1", **claim})
     assert reply["error"]["code"] == DENIED
@@ -270,8 +281,8 @@ def test_a_session_cannot_become_another_user(users, sql):
 def test_a_cursor_is_its_users_alone(users, table):
     mine, other = users["reader"].requests(), users["editor"].requests()
     cursor = mine.call("open", sql=f"SELECT * FROM {table}")["cursor"]
-    for op in ("fetch", "close"):
-        assert other.ask({"op": op, "cursor": cursor, "rows": 1})["error"]["code"] == "34000"
+    for request in ({"op": "fetch", "rows": 1}, {"op": "close"}):
+        assert other.ask({**request, "cursor": cursor})["error"]["code"] == "34000"
     assert mine.call("fetch", cursor=cursor, rows=1)["rows"]
 
 

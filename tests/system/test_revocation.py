@@ -8,11 +8,12 @@ import psycopg
 import pytest
 import zmq
 
-from harness import RequestError, wait_until
+from harness import TIMEOUT_S, RequestError, wait_until
 from harness.secured import Secured
 
 PLAIN, LIVE, GUESTS_LIVE = 3, 4, 6
 SHARDED = "shards = 2, shard_by = 'n'"
+WAIT_MS = int(TIMEOUT_S * 1000)
 numbers = itertools.count()
 
 
@@ -116,31 +117,18 @@ def test_another_users_revoke_costs_a_subscriber_no_event(weir, pair):
     sent = [pair.publish(pair.open) for _ in range(20)]
     got = []
     while sent[-1] not in got:
-        assert staying.poll(60_000)
+        assert staying.poll(WAIT_MS)
         got.append(msgpack.unpackb(staying.recv_multipart()[1])["events"][0]["n"])
     assert got[-20:] == sent
     while leaving.poll(0):
         assert msgpack.unpackb(leaving.recv_multipart()[1])["events"][0]["n"] not in sent
 
 
-def test_a_message_that_is_no_subscription_brings_nobody_anothers_topics(weir, pair):
-    """ZeroMQ would then pair each later subscription with the wrong connection."""
-    faulty = pair.user.socket(zmq.XSUB, weir.port + PLAIN)
-    trusted = pair.subscriber(user=weir.operator)
-    faulty.send(b"\1")
-    for number in range(300):
-        faulty.send(b"not a subscription")
-        trusted.subscribe(pair.shut[:len(pair.prefix) + number % 4])
-        faulty.send(b"\1" + pair.open.encode())
-    assert pair.heard(faulty) == {pair.open}
-    pair.heard(trusted, pair.shut)
-
-
 def topic_ids(subscriber, enough):
     """Of the live frames that come, heartbeats too, until each has come so often."""
     seen = []
     while not enough(seen):
-        assert subscriber.poll(60_000)
+        assert subscriber.poll(WAIT_MS)
         seen.append(struct.unpack(">QI", subscriber.recv_multipart()[0])[0])
     return set(seen)
 
@@ -155,6 +143,29 @@ def test_the_live_ports_give_only_the_topics_that_may_be_read(weir, options, off
     subscriber = pair.subscriber("", port=weir.port + offset)
     heard = topic_ids(subscriber, lambda seen: seen and seen.count(seen[0]) == 3)
     assert all(first <= each < last for each in heard)
+
+
+def test_a_message_that_is_no_subscription_brings_nobody_anothers_topics(weir, pair):
+    """ZeroMQ pairs each subscription that waits behind it with the next one's connection."""
+    readable, secret = (struct.pack(">Q", pair.operator.call("describe", topic=name)["relation"]["id"])
+                        for name in (pair.open, pair.shut))
+    faulty, trusted, next_one = sockets = [
+        who.socket(zmq.XSUB, weir.port + LIVE) for who in (pair.user, weir.operator, pair.user)]
+    for each in sockets:
+        each.send(b"\1" + readable)
+        topic_ids(each, len)
+    # The agent is kept busy, so that all three wait together.
+    pair.operator.send({"op": "exec", "sql": "DO $$ BEGIN FOR i IN 1..3000000 LOOP END LOOP; END $$"})
+    for each, sent in zip(sockets, (b"no subscription", b"\1" + secret, b"\1" + readable + b"\0")):
+        # A handshake with ZeroMQ's own thread gives what went before the time to arrive.
+        assert weir.operator.socket(zmq.DEALER, weir.port, immediate=True).poll(WAIT_MS, zmq.POLLOUT)
+        each.send(sent)
+    pair.operator.receive()
+    assert len(topic_ids(trusted, lambda seen: len(set(seen)) == 2)) == 2
+    for each in (faulty, next_one):
+        while each.poll(0):
+            assert each.recv_multipart()[0].startswith(readable)
+        assert len(topic_ids(each, lambda seen: len(seen) == 2)) == 1
 
 
 CHANGES = {"revoke": ("REVOKE READ ON {open} FROM {name}", "42501"),
@@ -176,7 +187,7 @@ def test_push_queries_and_libweirs_subscribers_end_with_the_right(weir, change, 
         lines = web.getresponse()
         assert next(rows) == (before,)
         assert str(before) in lines.readline().decode()
-        assert requests.call("fetch", cursor=cursor, rows=1, timeout_ms=60_000)["rows"]
+        assert requests.call("fetch", cursor=cursor, rows=1, timeout_ms=WAIT_MS)["rows"]
         follower.wait_for_lines(2)
 
         pair.sql(sql.format(**vars(pair)))
@@ -199,7 +210,7 @@ def test_a_revoke_ends_only_the_cursors_that_needed_the_right(pair):
                for name in (pair.open, f"{pair.prefix}view")]
     pair.sql(f"REVOKE READ ON {pair.prefix}view FROM {pair.name}")
     number = pair.publish(pair.shut, pair.open)
-    replies = [requests.ask({"op": "fetch", "cursor": each, "rows": 1, "timeout_ms": 60_000})
+    replies = [requests.ask({"op": "fetch", "cursor": each, "rows": 1, "timeout_ms": WAIT_MS})
                for each in cursors]
     assert replies[0]["rows"] == [[number]] and replies[1]["error"]["code"] == "42501"
 

@@ -25,7 +25,7 @@ VERDICTS = (zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 @pytest.fixture(scope="module")
 def weir(module_deploy):
     made = module_deploy(Secured).start(agents=2)
-    made.sql("CREATE CTABLE t (note text PRIMARY KEY) WITH (shards = 2);"
+    made.sql("CREATE CTABLE t (note text PRIMARY KEY) WITH (shards = 2, replicas = 2);"
              "INSERT INTO t VALUES ('classified')")
     return made
 
