@@ -2,7 +2,9 @@
 
 #include "broker/failover.h"
 #include "broker/membership.h"
+#include "broker/moves.h"
 #include "broker/open_ddl.h"
+#include "broker/placement.h"
 #include "sql/ddl.h"
 #include "sql/parse/parser.h"
 #include "topics/directory.h"
@@ -32,6 +34,7 @@ typedef struct {
     uint64_t version;
     int64_t give_up_us;
     bool has_placed_replicas;
+    bool is_placement;
 } waiting_ddl;
 
 struct broker {
@@ -43,7 +46,9 @@ struct broker {
     VECTOR(presence) agents; /* one for each member, in the catalog's order */
     leases *leases;
     uint64_t reviewed_version;
-    int64_t review_at_us; /* DEADLINE_NEVER while no partition has replicas */
+    int64_t review_at_us; /* DEADLINE_NEVER while no partition has replicas or moves */
+    /* Moves wait for the reply to the statement that asks for them, whose door they may close. */
+    int64_t move_at_us;
     replicators *crew;
     VECTOR(open_ddl) open;
     VECTOR(waiting_ddl) waiting;
@@ -195,6 +200,18 @@ static const statement *read_ddl(broker *self, map_reader *request, arena *memor
     return NULL;
 }
 
+/* Takes the notice. */
+static waiting_ddl *await_agents(broker *self, buffer *notice, slice label)
+{
+    waiting_ddl done = {.notice = *notice,
+                        .version = catalog_store_current(self->store)->version,
+                        .give_up_us = now_us(self) + DDL_WAIT_US};
+    *notice = (buffer){0};
+    buffer_append(&done.label, label.data, label.size);
+    VECTOR_PUSH(self->waiting, done);
+    return &self->waiting.items[self->waiting.count - 1];
+}
+
 /* Takes the catalog and the notice. The reply to a statement that changed nothing waits for the
  * agents too: it may repeat one whose reply was lost. */
 static bool conclude(broker *self, const catalog *draft, catalog **next, buffer *notice,
@@ -209,13 +226,38 @@ static bool conclude(broker *self, const catalog *draft, catalog **next, buffer 
     change.has_changed = is_new;
     if (!end_review(self, &change, err))
         return false;
-    waiting_ddl done = {.notice = *notice,
-                        .version = catalog_store_current(self->store)->version,
-                        .give_up_us = now_us(self) + DDL_WAIT_US,
-                        .has_placed_replicas = has_placed_replicas};
-    *notice = (buffer){0};
-    buffer_append(&done.label, label.data, label.size);
-    VECTOR_PUSH(self->waiting, done);
+    await_agents(self, notice, label)->has_placed_replicas = has_placed_replicas;
+    return true;
+}
+
+/* Its join is answered, so that it asks again and is refused. */
+static void forget_agent(broker *self, size_t at)
+{
+    presence *agent = &self->agents.items[at];
+    map_begin(&self->reply);
+    if (agent->parked)
+        send_reply(self, buffer_slice(&agent->label));
+    self->reply.size = 0;
+    buffer_free(&agent->label);
+    VECTOR_REMOVE(self->agents, at);
+}
+
+/* As conclude(). */
+static bool conclude_placement(broker *self, const open_ddl *ddl, const catalog *before,
+                               catalog **next, buffer *notice, error *err)
+{
+    review change = {.draft = *next, .agents = self->leases};
+    *next = NULL;
+    const bool ok = placement_apply(&change, ddl->tree->ddl, notice, err);
+    change.has_changed = ok;
+    if (!end_review(self, &change, err) || !ok)
+        return false;
+    for (size_t at = before->members.count; at-- > 0;)
+        if (!catalog_find_member(catalog_store_current(self->store),
+                                 before->members.items[at].name))
+            forget_agent(self, at);
+    await_agents(self, notice, ddl->label)->is_placement = true;
+    self->move_at_us = DEADLINE_NEVER;
     return true;
 }
 
@@ -224,7 +266,9 @@ static ddl_progress run_ddl(broker *self, open_ddl *ddl, error *err)
     catalog *draft = catalog_store_draft(self->store), *next;
     buffer notice = {0};
     ddl_progress progress = open_ddl_apply(ddl, self->crew, draft, &next, &notice, err);
-    if (progress == DDL_APPLIED && !conclude(self, draft, &next, &notice, ddl->label, err))
+    if (progress == DDL_APPLIED &&
+        !(ddl->tree->ddl->placement ? conclude_placement(self, ddl, draft, &next, &notice, err)
+                                    : conclude(self, draft, &next, &notice, ddl->label, err)))
         progress = DDL_FAILED;
     buffer_free(&notice);
     catalog_destroy(&draft);
@@ -406,12 +450,14 @@ static int64_t review_partitions(broker *self)
     const catalog *current = catalog_store_current(self->store);
     if (current->version != self->reviewed_version) {
         self->reviewed_version = current->version;
-        self->review_at_us = failover_has_work(current)
+        self->review_at_us = failover_has_work(current) || moves_have_work(current)
                                  ? MIN(self->review_at_us, now_us(self) + REVIEW_EVERY_US)
                                  : DEADLINE_NEVER;
     }
     if (now_us(self) >= self->review_at_us) {
         review change = begin_review(self);
+        if (now_us(self) >= self->move_at_us)
+            moves_review(&change, current->version);
         failover_review(&change);
         const bool ok = end_review(self, &change, &(error){0});
         self->review_at_us = now_us(self) + (ok ? REVIEW_EVERY_US : SETTLE_RETRY_US);
@@ -494,6 +540,8 @@ static int64_t answer_ddls(broker *self)
             now_us(self) < first->give_up_us)
             return laggard ? MIN(laggard->up_until_us, first->give_up_us) : first->give_up_us;
         answer_ddl(self, first, laggard);
+        if (first->is_placement)
+            self->move_at_us = now_us(self) + REVIEW_EVERY_US;
         waiting_ddl_free(first);
         VECTOR_REMOVE(self->waiting, 0);
     }

@@ -9,7 +9,7 @@
 /* How long a partition that can go on without a replica waits for it, before it gets another. */
 #define REPLACE_AFTER_US MINUTE_US
 
-PRINTF_LIKE(3) static void tell(review *self, const partition_entry *entry, const char *format, ...)
+void review_tell(review *self, const partition_entry *entry, const char *format, ...)
 {
     char line[sizeof(error)];
     va_list arguments;
@@ -77,8 +77,8 @@ static void promote(review *self, partition_entry *entry, const member *heir, bo
     catalog_give_partition(self->draft, entry->name, heir->name);
     const bool stays = is_old_sound && entry->needs_replica && partition_copies_in_sync(entry) == 1;
     partition_add_replica(entry, old)->is_in_sync = stays;
-    tell(self, entry, "agent %s takes over in epoch %" PRIu64 ", as %s %s", heir->name,
-         entry->epoch, old->name, cause);
+    review_tell(self, entry, "agent %s takes over in epoch %" PRIu64 ", as %s %s", heir->name,
+                entry->epoch, old->name, cause);
 }
 
 static void review_owner(review *self, partition_entry *entry)
@@ -170,13 +170,13 @@ static void review_replicas(review *self, partition_entry *entry, uint32_t wante
                                count_staying(self, entry) < wanted &&
                                (keeper = choose_keeper(self, entry));) {
         partition_add_replica(entry, keeper);
-        tell(self, entry, "agent %s is to keep a replica", keeper->name);
+        review_tell(self, entry, "agent %s is to keep a replica", keeper->name);
     }
     for (const replica *surplus; !entry->moving_to[0] && 1 + entry->replica_count > wanted &&
                                  (surplus = choose_surplus(self, entry, wanted));) {
         const replica dropped = *surplus;
         partition_remove_replica(entry, dropped.agent);
-        tell(self, entry, "agent %s keeps no replica any more", dropped.agent);
+        review_tell(self, entry, "agent %s keeps no replica any more", dropped.agent);
     }
 }
 
@@ -209,7 +209,8 @@ void failover_review_ddl(review *self, uint64_t first_new_id)
             review_replicas(self, entry, wanted);
         } else if (!partition_holds_relations(self->draft, entry)) {
             catalog_renew_partition(self->draft, entry->name);
-            tell(self, entry, "starts empty, without the rejected rows that its old disk held");
+            review_tell(self, entry,
+                        "starts empty, without the rejected rows that its old disk held");
         }
     }
 }
@@ -249,8 +250,8 @@ static void set_in_sync(review *self, partition_entry *entry, msgpack_object_arr
         if (copy->is_in_sync == is_listed(names, copy->agent))
             continue;
         copy->is_in_sync = !copy->is_in_sync;
-        tell(self, entry, "the replica on agent %s is %s sync", copy->agent,
-             copy->is_in_sync ? "in" : "out of");
+        review_tell(self, entry, "the replica on agent %s is %s sync", copy->agent,
+                    copy->is_in_sync ? "in" : "out of");
     }
     failover_review(self);
 }
@@ -281,7 +282,7 @@ static void replace_disk(review *self, const char *agent)
         if (partition_find_replica(entry, agent)) {
             partition_remove_replica(entry, agent);
             partition_add_replica(entry, renewed);
-            tell(self, entry, "the replica on agent %s starts again, on a new disk", agent);
+            review_tell(self, entry, "the replica on agent %s starts again, on a new disk", agent);
         }
         if (strcmp(entry->agent, agent) != 0 || !partition_is_lost(self->draft, entry))
             continue;

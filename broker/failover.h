@@ -17,6 +17,10 @@ typedef struct {
     bool has_changed;
 } review;
 
+/* Notes a change, with its line of news. */
+PRINTF_LIKE(3)
+void review_tell(review *self, const partition_entry *entry, const char *format, ...);
+
 /* Whether a review could change anything. */
 bool failover_has_work(const catalog *current);
 /* Gives away the partitions whose owners are gone, and adds and drops replicas. */

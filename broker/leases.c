@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     char name[MAX_NAME_BYTES + 1];
     int64_t heard_us, up_since_us;
+    uint64_t taken;
     VECTOR(report) reports;
     uint64_t rival_disk_id; /* of another that wants the name */
     int64_t rival_since_us;
@@ -110,6 +111,8 @@ void leases_renew(leases *self, const char *agent, const msgpack_object *join)
     if (!leases_find(self, agent).is_up)
         it->up_since_us = now_us;
     it->heard_us = now_us;
+    const msgpack_object *taken = map_find(join, "taken");
+    it->taken = taken && taken->type == MSGPACK_OBJECT_POSITIVE_INTEGER ? taken->via.u64 : 0;
     it->reports.count = 0;
     read_reports(it, map_find(join, "orphaned"), WORD_ORPHANED);
     read_reports(it, map_find(join, "failed"), WORD_FAILED);
@@ -126,7 +129,8 @@ lease leases_find(const leases *self, const char *agent)
     return (lease){.is_up = is_up,
                    .is_steady = is_up && now_us >= it->up_since_us + LEASE_US,
                    .has_ended = now_us >= it->heard_us + LEASE_US,
-                   .absent_us = now_us - it->heard_us};
+                   .absent_us = now_us - it->heard_us,
+                   .taken = it->taken};
 }
 
 bool leases_heard(const leases *self, const char *agent, agent_word word,

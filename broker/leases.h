@@ -26,6 +26,7 @@ typedef struct {
     bool is_steady; /* and without a break for the whole of a lease */
     bool has_ended;
     int64_t absent_us; /* since it was last heard, or since the broker started */
+    uint64_t taken;    /* the catalog's version that all its partitions have */
 } lease;
 
 lease leases_find(const leases *self, const char *agent);

@@ -22,10 +22,11 @@ bool membership_admits(const catalog *cluster, const application *applicant, err
                          "; start the broker on its latest directory",
                          name, applicant->version, cluster->version);
     if (!known && applicant->cluster_id)
-        return error_set(err, SQLSTATE_WRONG_STATE,
-                         "the data directory of agent \"%s\" joined under another name; start it "
-                         "under that name, or on an empty directory",
-                         name);
+        return error_set(
+            err, SQLSTATE_WRONG_STATE,
+            "agent \"%s\" was dropped from the cluster; to add it again, start it on an "
+            "empty directory",
+            name);
     if (!known && cluster->members.count == MAX_MEMBERS)
         return error_set(err, SQLSTATE_LIMIT, "a cluster can have at most %d agents", MAX_MEMBERS);
     return true;

@@ -121,6 +121,9 @@ bool gateway_check_serving(const gateway *self, error *err)
     }
     if (home->is_placed)
         return true;
+    if (home->catalog->version > 0)
+        return error_set(err, SQLSTATE_CONNECTION, "agent %s is about to run partition %s",
+                         home->agent, home->name);
     return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not reached its broker yet",
                      home->agent);
 }
@@ -136,7 +139,7 @@ static bool check_not_astray(request *asked, const char *op)
     for (size_t at = 0; at < COUNT_OF(for_owners); at++)
         is_astray |= strcmp(op, for_owners[at]) == 0;
     return !is_astray ||
-           error_set(&asked->err, SQLSTATE_UNAVAILABLE, "agent %s does not run partition %s now",
+           error_set(&asked->err, SQLSTATE_CONNECTION, "agent %s does not run partition %s now",
                      home->agent, home->agent);
 }
 

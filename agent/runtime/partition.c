@@ -169,7 +169,9 @@ bool partition_flush(partition *self)
     error err;
     if (self->has_stopped)
         return false;
-    if (!commit_log_flush(self->log, self->needs_sync, &err)) {
+    if (!commit_log_flush(
+            self->log,
+            self->needs_sync || (self->is_moving && self->flushed_commit != self->commit), &err)) {
         partition_stop(self, &err);
         return false;
     }

@@ -56,7 +56,10 @@ struct partition {
     shipper *copies; /* sees all that is written through `host` */
 
     catalog *catalog;
-    bool is_placed;              /* that catalog has this agent run it */
+    bool is_placed; /* that catalog has this agent run it */
+    /* While it has it move, every commit is synced, so that a move loses nothing even of the topics
+     * that are not durable. */
+    bool is_moving;
     VECTOR(topic *) topics;      /* by rising id */
     VECTOR(view *) views;        /* the same */
     VECTOR(analysis *) analyses; /* the RHYTHM views, which are not among those */

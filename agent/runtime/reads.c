@@ -67,7 +67,7 @@ bool read_locate(partition *self, const topic *source, topic_start start, read_s
         reader = topic_dependant(source, start.view_id);
         if (!reader)
             return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has not heard of that view yet",
-                             self->name);
+                             self->agent);
         found->position.seq = reader->start_seq;
         break;
     case FROM_NOW:

@@ -97,7 +97,7 @@ bool partition_recover(partition *self, error *err)
     self->commit_time_us = MAX(self->commit_time_us, shipper_promised_us(self->copies));
     commit_begin(self, 0);
     note_open(self, self->disk_id ? self->disk_id : clock_random(self->host->clock) >> 1 | 1,
-              !was_clean);
+              !was_clean && !self->is_moving);
     commit_end(self);
     self->opened_at_us = self->commit_time_us;
     return commit_log_flush(self->log, true, err);

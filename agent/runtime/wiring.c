@@ -174,12 +174,13 @@ static void link_consumers(partition *self)
                 VECTOR_PUSH(input->source->consumers, input);
 }
 
-static bool is_placed(const partition *self)
+static void note_placement(partition *self)
 {
-    if (partition_is_lobby(self->name))
-        return catalog_find_member(self->catalog, self->agent) != NULL;
     const partition_entry *entry = catalog_find_partition(self->catalog, self->name);
-    return entry && strcmp(entry->agent, self->agent) == 0;
+    self->is_moving = entry && entry->moving_to[0];
+    self->is_placed = partition_is_lobby(self->name)
+                          ? catalog_find_member(self->catalog, self->agent) != NULL
+                          : entry && strcmp(entry->agent, self->agent) == 0;
 }
 
 void partition_adopt_catalog(partition *self, catalog *next)
@@ -189,7 +190,7 @@ void partition_adopt_catalog(partition *self, catalog *next)
         catalog_destroy(&self->catalog);
     self->catalog = next;
     admittance_follow(self->host->net, next);
-    self->is_placed = is_placed(self);
+    note_placement(self);
     drop_views(self);
     analyses_drop(self);
     match_topics(self);

@@ -154,6 +154,9 @@ static bool apply(change *self)
                                                        : drop_relations(self);
     case DDL_USERS:
         return change_users(self);
+    case DDL_PLACEMENT: /* the rest is the broker's, which knows what is up */
+        self->changed = true;
+        return true;
     case DDL_ALTER:
         return alter_relation(self);
     }

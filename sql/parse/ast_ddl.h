@@ -92,6 +92,7 @@ typedef enum {
     DDL_DROP,
     DDL_ALTER,
     DDL_USERS,
+    DDL_PLACEMENT,
 } ast_ddl_kind;
 
 struct ast_ddl {
@@ -127,7 +128,8 @@ struct ast_ddl {
 
     VECTOR(ast_alter) actions;
 
-    struct ast_users *users; /* see ast_users.h */
+    struct ast_users *users;         /* see ast_users.h */
+    struct ast_placement *placement; /* see ast_placement.h */
 };
 
 typedef enum {

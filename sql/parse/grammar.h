@@ -185,6 +185,8 @@ ast_session *parse_session(parser *self);
 ast_session *parse_show_setting(parser *self);
 /* False if no statement about users or their rights starts here. */
 bool parse_users(parser *self, statement *out);
+/* The same for those about where partitions run. */
+bool parse_placement(parser *self, statement *out);
 /* False if no statement that controls a transaction starts here. */
 bool parse_transaction(parser *self, statement *out);
 /* ISOLATION LEVEL ..., READ ONLY and their like, as many as stand here. */

@@ -134,7 +134,8 @@ static ast_show *parse_describe(parser *self)
 
 static void parse_statement(parser *self, statement *out)
 {
-    if (parse_transaction(self, out) || parse_invocation(self, out) || parse_users(self, out))
+    if (parse_transaction(self, out) || parse_invocation(self, out) || parse_users(self, out) ||
+        parse_placement(self, out))
         return;
     parser_refuse(self, refused_statements);
     if (parser_accept(self, "create"))

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "agent/gateway/session/state.h"
+#include "sql/parse/ast_placement.h"
 #include "sql/parse/ast_routine.h"
 #include "sql/parse/ast_users.h"
 
@@ -44,6 +45,8 @@ void portal_tag(const portal *self, uint64_t rows, buffer *out)
         return;
     if (tree->kind == STATEMENT_DDL && tree->ddl->users) {
         buffer_append_string(out, tree->ddl->users->tag);
+    } else if (tree->kind == STATEMENT_DDL && tree->ddl->placement) {
+        buffer_append_string(out, tree->ddl->placement->tag);
     } else if (tree->kind == STATEMENT_DDL) {
         append_ddl_tag(tree->ddl, out);
     } else if (tree->kind == STATEMENT_TRANSACTION) {
