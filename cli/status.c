@@ -34,8 +34,15 @@ typedef struct {
 } section;
 
 static const section sections[] = {
-    {"Agents", "SELECT name, state, host, pid, url, error FROM weir.agents ORDER BY name", NO_RATES,
-     false},
+    {"Agents",
+     "SELECT name, CASE WHEN draining AND state = 'up' THEN 'draining' ELSE state END AS state,"
+     " host, pid, url, error FROM weir.agents ORDER BY name",
+     NO_RATES, false},
+    {"Partitions",
+     "SELECT name, state, agent, epoch, replicas, in_sync_agents AS in_sync, moving_to, error"
+     " FROM weir.partitions WHERE EXISTS (SELECT FROM weir.partitions"
+     " WHERE name <> agent OR replicas > 1 OR moving_to IS NOT NULL) ORDER BY name",
+     NO_RATES, true},
     {"Topics",
      "SELECT topic, count(*) AS shards,"
      " CASE WHEN count(events) = count(*) THEN sum(events)::bigint END AS events, kind,"

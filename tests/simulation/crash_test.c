@@ -10,6 +10,7 @@
 #define ACCOUNTS 12
 #define TRANSFERS 60
 #define MAX_CALM_US (150 * MILLISECOND_US)
+#define MAX_MOVE_PAUSE_US (3 * SECOND_US)
 #define PATIENCE_US (600 * SECOND_US)
 
 static const char *const job[] = {
@@ -20,14 +21,18 @@ static const char *const job[] = {
     "FROM events JOIN tags USING (k)",
     "CREATE STREAM windows AS SELECT tag, window_end, count(*), sum(n) "
     "FROM HOP(tagged, at, INTERVAL '5 s', INTERVAL '15 s') GROUP BY tag, window_start, window_end",
-    "CREATE CTABLE totals WITH (agent = 'a1') AS SELECT tag, count(*), max(n) FROM tagged GROUP BY "
-    "1",
     "CREATE CTABLE newest AS SELECT DISTINCT ON (k) * FROM events ORDER BY k, at DESC",
     "CREATE CTABLE faults AS SELECT topic, count(*) FROM weir.rejected GROUP BY topic",
     "CREATE CTABLE accounts (id int PRIMARY KEY, balance int) WITH (agent = 'a2')",
     "CREATE CTABLE money WITH (agent = 'a1') AS SELECT coalesce(sum(balance), 0) FROM accounts",
-    "FLUSH",
 };
+
+/* Two ways to the same result, of which the second has guests. */
+static const char *const totals[] = {
+    "CREATE VIEW spread AS SELECT * FROM tagged",
+    "CREATE STREAM spread WITH (shards = 2, shard_by = 'n') AS SELECT * FROM tagged"};
+static const char totals_view[] = "CREATE CTABLE totals WITH (agent = 'a1') AS SELECT tag, "
+                                  "count(*), max(n) FROM spread GROUP BY 1";
 
 /* Made in the middle of the run, so it starts from what is retained. */
 static const char latecomer[] =
@@ -46,7 +51,7 @@ typedef struct {
 typedef struct {
     bool ok;
     error failure;
-    uint64_t crashes;
+    uint64_t crashes, moves;
     int64_t ended_us;
     const char *texts[RESULT_COUNT];
 } outcome;
@@ -97,18 +102,69 @@ static int64_t step_clients(void *context)
     return deadline_us;
 }
 
-static void publish_all(world *home, clients *all, bool disturbed)
+typedef enum { CALM, DISTURBED, DISTURBED_WITHOUT_SYNCS, DISTURBED_AND_MOVING } conditions;
+
+/* Does not wait for the reply, which may be a refusal. */
+static void ask_for_a_move(world *home)
+{
+    static const char *const partitions[] = {"a1", "a2", "shard-0-of-2", "shard-1-of-2"};
+    const int agent = 1 + (int)rng_below(&home->chance, 3);
+    const uint64_t choice = rng_below(&home->chance, COUNT_OF(partitions) + 4);
+    char *sql = choice < COUNT_OF(partitions)
+                    ? memory_printf("ALTER PARTITION '%s' MOVE TO a%d", partitions[choice], agent)
+                : choice == COUNT_OF(partitions)
+                    ? memory_strdup("REBALANCE")
+                    : memory_printf("ALTER AGENT a%d %s", agent,
+                                    choice == COUNT_OF(partitions) + 1 ? "DRAIN" : "RESUME");
+    buffer request = {0};
+    map_writer fields = request_begin(&request, "exec");
+    pack_string(map_key(&fields, "sql"), sql);
+    channel_call(home->door, buffer_slice(&request), (call_timeouts){SECOND_US, SECOND_US}, NULL,
+                 NULL);
+    buffer_free(&request);
+    free(sql);
+}
+
+/* Once none is under way, and no copy is left over. */
+static uint64_t count_moves(world *home)
+{
+    const int64_t give_up_us = home->clock.steady_us + PATIENCE_US;
+    uint64_t moves = 0;
+    for (bool is_settled = false; !is_settled && !home->has_failed;) {
+        world_run_for(home, 2 * SECOND_US);
+        const catalog *cluster = world_catalog(home);
+        is_settled = cluster != NULL;
+        moves = 0;
+        for (size_t at = 0; cluster && at < cluster->partitions.count; at++) {
+            const partition_entry *entry = &cluster->partitions.items[at];
+            is_settled = is_settled && !entry->moving_to[0] && entry->replica_count == 0;
+            moves += entry->epoch - 1;
+        }
+        if (home->clock.steady_us > give_up_us)
+            home->has_failed = !error_set(&home->failure, SQLSTATE_UNAVAILABLE, "a move is stuck");
+    }
+    return moves;
+}
+
+static void publish_all(world *home, clients *all, conditions given)
 {
     const int64_t give_up_us = home->clock.steady_us + PATIENCE_US;
     bool has_latecomer = false;
-    int64_t next_fault_us = 0;
+    const bool moves = given == DISTURBED_AND_MOVING;
+    int64_t next_fault_us = 0, next_move_us = moves ? 0 : DEADLINE_NEVER;
     while (!home->has_failed &&
            !(writer_is_done(&all->writers[0]) && writer_is_done(&all->writers[1]))) {
         if (!has_latecomer && all->writers[0].next_row > EVENTS / 2)
             has_latecomer = world_exec(home, latecomer);
-        if (disturbed && home->clock.steady_us >= next_fault_us) {
+        if (given != CALM && home->clock.steady_us >= next_fault_us) {
             world_disturb(home);
-            next_fault_us = home->clock.steady_us + rng_between(&home->chance, 0, 2 * MAX_CALM_US);
+            next_fault_us =
+                home->clock.steady_us +
+                rng_between(&home->chance, 0, moves ? MAX_MOVE_PAUSE_US : 2 * MAX_CALM_US);
+        }
+        if (home->clock.steady_us >= next_move_us) {
+            ask_for_a_move(home);
+            next_move_us = home->clock.steady_us + rng_between(&home->chance, 0, MAX_MOVE_PAUSE_US);
         }
         world_step(home);
         if (home->clock.steady_us > give_up_us)
@@ -117,19 +173,23 @@ static void publish_all(world *home, clients *all, bool disturbed)
     }
 }
 
-typedef enum { CALM, DISTURBED, DISTURBED_WITHOUT_SYNCS } conditions;
-
 static outcome run(uint64_t seed, conditions given, arena *memory)
 {
-    world *home = world_new(seed);
+    const bool moves = given == DISTURBED_AND_MOVING;
+    world *home = world_of(seed, moves ? 3 : 2);
     for (size_t at = 0; at < COUNT_OF(job); at++)
         assert_ok(world_exec(home, job[at]), home->failure);
+    assert_ok(world_exec(home, totals[moves]) && world_exec(home, totals_view) &&
+                  world_exec(home, "FLUSH"),
+              home->failure);
     clients all = {
         .writers = {writer_make(home, "events", event_rows(memory), 0, memory),
                     writer_make(home, "accounts", account_rows(memory), ACCOUNTS, memory)}};
     for (; all.listening < RESULT_COUNT - 1; all.listening++)
         all.listeners[all.listening] = listener_make(home, results[all.listening]);
     all.listeners[RESULT_MONEY].is_sound = adds_up;
+    for (size_t at = 0; moves && at < COUNT_OF(all.writers); at++)
+        all.writers[at].max_pause_us = SECOND_US / 2;
     home->step_clients = step_clients;
     home->context = &all;
 
@@ -137,15 +197,16 @@ static outcome run(uint64_t seed, conditions given, arena *memory)
         virtual_network_set_faults(home->network, (network_faults){2000, 20000, 10, 500});
     if (given == DISTURBED_WITHOUT_SYNCS)
         world_skip_syncs(home);
-    publish_all(home, &all, given != CALM);
+    publish_all(home, &all, given);
     if (given != CALM && !home->has_failed)
         world_calm(home);
+    const uint64_t moved = moves ? count_moves(home) : 0;
     if (world_exec(home, "ALTER STREAM events CLOSE WINDOWS") && world_exec(home, "FLUSH")) {
         all.listeners[all.listening] = listener_make(home, results[all.listening]);
         all.listening++;
     }
 
-    outcome result = {.crashes = home->crashes};
+    outcome result = {.crashes = home->crashes, .moves = moved};
     for (size_t at = 0; at < all.listening; at++)
         listener_catch_up(&all.listeners[at]);
     for (size_t at = 0; at < all.listening; at++) {
@@ -209,6 +270,21 @@ static void crashes_and_lost_messages_change_no_result(void **state)
     assert_true(crashes > 5 * count);
 }
 
+static void partitions_that_move_between_crashes_change_no_result(void **state)
+{
+    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 6);
+    uint64_t moves = 0;
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        arena *memory = arena_new();
+        outcome disturbed = run(seed, DISTURBED_AND_MOVING, memory);
+        if (!agrees(&disturbed, &calm))
+            fail_test("WEIR_SEED=%" PRIu64 ": %s", seed, disturbed.failure.message);
+        moves += disturbed.moves;
+        arena_destroy(&memory);
+    }
+    assert_true(moves > 3 * count);
+}
+
 static void a_seed_replays_the_same(void **state)
 {
     const outcome first = run(7, DISTURBED, lasting), again = run(7, DISTURBED, lasting);
@@ -227,6 +303,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_undisturbed_subscriber_hears_exactly_what_was_published),
         cmocka_unit_test(crashes_and_lost_messages_change_no_result),
+        cmocka_unit_test(partitions_that_move_between_crashes_change_no_result),
         cmocka_unit_test(a_seed_replays_the_same),
         cmocka_unit_test(a_disk_that_skips_its_syncs_is_caught),
     };

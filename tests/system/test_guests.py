@@ -45,6 +45,7 @@ def test_shards_run_on_all_agents_as_soon_as_ddl_returns_and_go_with_their_files
     assert pair.rows("SELECT name, agent, state FROM weir.partitions ORDER BY name") == [
         ("a1", "a1", "up"), ("a2", "a2", "up"),
         *((f"shard-{k}-of-4", f"a{k % 2 + 1}", "up") for k in range(4))]
+    assert "shard-3-of-4" in pair.run("status", "--interval", "0.01").stdout
     pair.pub("s", text=numbers(1000))
     pair.sql("FLUSH")
     assert events_in(pair, "s") == 1000
