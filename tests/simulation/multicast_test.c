@@ -10,9 +10,8 @@
 static const char *const job[] = {
     "CREATE STREAM events (n int) WITH (transport = 'multicast')",
     "CREATE STREAM relayed WITH (agent = 'a2', transport = 'multicast') AS SELECT n FROM events",
-    "CREATE CTABLE total WITH (agent = 'a2', transport = 'multicast') AS SELECT count(*) AS seen "
-    "FROM events",
-    "CREATE CTABLE copied WITH (agent = 'a1') AS SELECT max(seen) FROM total",
+    "CREATE TABLE sums WITH (agent = 'a2', transport = 'multicast') AS SELECT count(*) FROM events",
+    "CREATE CTABLE copied WITH (agent = 'a1') AS SELECT max(count) FROM sums",
     "FLUSH",
 };
 

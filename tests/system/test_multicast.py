@@ -212,6 +212,20 @@ def test_shards_on_several_threads_agents_and_hosts_each_send_on_a_port_of_their
     assert sum(int(sent) for _, _, sent in senders) > 400 * 100
 
 
+def test_a_partition_that_moves_to_a_subscribers_host_and_back_is_followed(site):
+    notes = site.stream("transport = 'multicast', agent = 'slow'")
+    subscribers = [notes.subscribe(host) for host in (site.second, site.readers[0])]
+    for agent, state in (("a2", "local"), ("slow", "multicast")):
+        notes.publish(50)
+        site.sql(f"ALTER PARTITION slow MOVE TO {agent}")
+        notes.publish(50)
+        wait_until(lambda: site.rows(
+            f"SELECT agent FROM weir.multicast WHERE topic = '{notes.name}'") == [(agent,)])
+        notes.await_states("multicast", state)
+    notes.publish(50)
+    notes.check(*subscribers)
+
+
 def test_after_a_failover_subscribers_follow_the_new_owner_by_multicast(network):
     cluster = MulticastCluster(network)
     doomed, third = network.add("doomed"), network.add("third")
