@@ -164,6 +164,19 @@ def test_a_role_that_has_left_the_file_runs_until_down(local):
     wait_until(lambda: not local.processes())
 
 
+def test_a_host_is_added_with_up_and_removed_after_a_drain(local):
+    local.write(a1=FIRST).run("up")
+    assert "a1:" not in local.write(a1=FIRST, a2="").run("up").stderr
+    local.sql("CREATE STREAM s (n int) WITH (agent = 'a2'); INSERT INTO s VALUES (1);"
+              "ALTER AGENT a2 DRAIN")
+    wait_until(lambda: local.sql("SELECT name FROM weir.partitions"
+                                 " WHERE agent = 'a2' OR moving_to IS NOT NULL") == [])
+    local.run("down", "a2")
+    local.sql("DROP AGENT a2")
+    assert states(local.write(a1=FIRST), 0) == {"a1 broker": "up", "a1 agent": "up"}
+    assert local.sql("SELECT n FROM retained(s)") == ["1"]
+
+
 def test_paths_and_values_stay_text_in_the_remote_shell(local):
     name = "-it's $(touch x) `touch y`; \\ \"*\" !é"
     (local.directory / f"{name}.sql").write_text(SCRIPT)
