@@ -42,9 +42,7 @@ def head(weir, etcd):
 
 
 def stored_names(weir, broker):
-    """What the broker would hand to an agent that has nothing."""
-    reply = weir.ask(broker, op="replicate", name="probe", instance=1, cluster_id=0, version=0,
-                     revision=0, standby=True)
+    reply = weir.ask(broker, op="backup_catalog")
     return {each["name"] for each in reply["catalog"]["relations"]}
 
 
@@ -185,18 +183,27 @@ def test_a_catalog_outgrows_etcds_limits_and_survives_compaction(weir, etcd):
     assert "event of 2000008 bytes" in weir.at("a2").error("INSERT INTO wide (id) VALUES (1)")
 
 
-def test_a_standby_leads_when_etcds_own_leader_is_lost_with_the_broker(weir, deploy):
+def test_writes_resume_when_etcds_leader_the_broker_and_an_owner_vanish_together(weir, deploy):
     etcd = deploy(Etcd).start(members=3)
     lost = etcd.leading_member()
     lost_first = ",".join(etcd.urls[lost:] + etcd.urls[:lost])
     first, second = weir.add_broker(lost_first), weir.add_broker(lost_first)
-    weir.add_agent("a1")
-    weir.sql(table("before"))
-    etcd.members[lost].pause()
-    first.pause()
-    weir.wait_to_lead(second)
-    weir.define(table("after"))
-    assert tables(weir) == ["after", "before"]
+    for name in ("a1", "a2", "a3"):
+        weir.add_agent(name)
+    other = weir.at("a2")
+    other.sql("CREATE CTABLE t (id int PRIMARY KEY) WITH (replicas = 3); INSERT INTO t VALUES (1)")
+    standing = "SELECT agent, epoch, in_sync FROM weir.partitions WHERE name = 'a1'"
+    wait_until(lambda: other.rows(standing) == [("a1", "1", "3")], "the replicas")
+    for process in (etcd.members[lost], first, weir.agents["a1"]):
+        process.pause()
+    other.pub("t", text="id\n2\n")
+    assert weir.leads(second) and other.rows("SELECT id FROM t ORDER BY id") == [("1",), ("2",)]
+
+    # The new owner and its epoch are in etcd, and not only in that broker.
+    second.restart()
+    (entry,) = [each for each in weir.ask(second, op="backup_catalog")["catalog"]["partitions"]
+                if each["name"] == "a1"]
+    assert entry["agent"] != "a1" and entry["epoch"] == 2
 
 
 def test_a_leader_that_misses_an_election_of_etcds_is_unseated_before_its_lease_ends(weir, etcd):
