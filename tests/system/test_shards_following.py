@@ -258,3 +258,26 @@ def test_all_the_shards_there_can_be_fit_one_process_and_their_clients_hear_of_a
     for client in follower, load:
         client.wait(1)
         assert "dropped" in client.stderr
+
+
+def test_a_load_a_subscriber_and_a_sink_follow_a_shard_that_fails_over(it, tmp_path):
+    weir, step = it.weir, 20000
+    it.sql(f"""CREATE STREAM @r (k int, n int) WITH (shards = 3, shard_by = 'k', replicas = 3);
+               CREATE SINK @out FROM @r INTO FILES '{tmp_path}'
+                 WITH (roll_interval = '20 milliseconds')""")
+    wait_until(lambda: it.rows("SELECT min(in_sync) FROM weir.partitions "
+                               "WHERE name LIKE '%-of-3'") == [(3,)], "the replicas")
+    victim = it.rows("SELECT max(agent) FROM weir.shards WHERE topic = '@r'")[0][0]
+    follower = weir.sub(it.name("@r"), "--name", "me", "--count", 2 * step)
+    load = weir.spawn("pub", it.name("@r"), "--producer", "p", stdin=subprocess.PIPE)
+    with load.popen.stdin as pipe:
+        pipe.write(lines("k,n", (f"{n % 37},{n}" for n in range(step))).encode())
+        pipe.flush()
+        weir.agents[victim].kill()
+        pipe.write("".join(f"{n % 37},{n}\n" for n in range(step, 2 * step)).encode())
+    load.wait()
+    follower.wait()
+    assert_once_and_in_order(pairs(follower.stdout), 2 * step)
+    wait_until(lambda: len(written(tmp_path)) >= 2 * step, "the sink")
+    assert_once_and_in_order([(row["k"], int(row["n"])) for row in written(tmp_path)], 2 * step)
+    it.sql("DROP STREAM @r CASCADE")
