@@ -12,6 +12,7 @@
 #include "agent/runtime/mirror_gate.h"
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/partitions.h"
 #include "base/sharding.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
@@ -187,7 +188,11 @@ static bool send_round(request *asked, flush *self)
     self->received = (head_list){0};
     self->has_begun = self->all_reached = true;
     bool ok = true;
-    VECTOR_EACH (each, asked->door->home->catalog->partitions) {
+    const catalog *cluster = asked->door->home->catalog;
+    VECTOR_EACH (each, cluster->partitions) {
+        /* Such is often all that is down of an agent whose replicas have taken over. */
+        if (each->rejected_id != TOPIC_REJECTED && !partition_holds_relations(cluster, each))
+            continue;
         ok = ok && peers_call(asked->door->cluster, each->name, buffer_slice(&question),
                               (call_timeouts){CONNECT_US, 0}, on_await, asked, &asked->err);
         self->waiting++;
