@@ -6,6 +6,7 @@
 #include "agent/replicas/replica_store.h"
 
 #define MESSAGES_PER_STEP 64
+#define STEP_US (50 * MILLISECOND_US)
 #define MAX_MESSAGE_BYTES (2 * MAX_BACKLOG_BLOCKS * (int64_t)MAX_BLOCK_BYTES)
 #define BIND_AGAIN_US SECOND_US
 
@@ -288,7 +289,8 @@ static bool handle(keeper *self, slice body, error *err)
 static int64_t take_messages(keeper *self)
 {
     net *network = self->host->net;
-    for (int taken = 0; taken < MESSAGES_PER_STEP; taken++) {
+    const int64_t until_us = now_us(self) + STEP_US;
+    for (int taken = 0; taken < MESSAGES_PER_STEP && now_us(self) < until_us; taken++) {
         net_message message;
         if (!network->receive(network, self->socket, &message))
             return DEADLINE_NEVER;

@@ -1,5 +1,6 @@
 #include "agent/replicas/replica_link.h"
 
+#include "agent/replicas/soundness.h"
 #include "agent/replicas/transfer.h"
 #include "topics/channel.h"
 
@@ -9,6 +10,8 @@
 #define RENEW_LEASE_US (250 * MILLISECOND_US)
 /* Allows for clocks that run at different rates. */
 #define LEASE_MARGIN_US (READ_LEASE_US / 20)
+#define FIRST_PAUSE_US (50 * MILLISECOND_US)
+#define LONGEST_PAUSE_US (10 * SECOND_US)
 #define TIMEOUTS ((call_timeouts){.connect_us = SECOND_US, .reply_us = MINUTE_US})
 
 typedef enum {
@@ -48,7 +51,7 @@ struct replica_link {
 
     int64_t leased_until_us, idle_since_us, silent_since_us;
     uint64_t their_version; /* of the catalog */
-    bool has_trouble, has_refused;
+    bool has_trouble, is_final;
     error trouble;
     arena *scratch;
 };
@@ -116,8 +119,11 @@ static void fail(replica_link *self, const error *cause)
     replica_link_restart(self);
     self->trouble = *cause;
     self->has_trouble = true;
-    self->has_refused |= error_is(cause, SQLSTATE_WRONG_AGENT);
-    self->backoff_us = next_backoff_us(self->backoff_us);
+    self->is_final |= error_is(cause, SQLSTATE_WRONG_AGENT);
+    /* A replica whose disk has failed reads all its files again for each attempt. */
+    self->backoff_us = failure_is_transient(cause)
+                           ? next_backoff_us(self->backoff_us)
+                           : MIN(2 * self->backoff_us + FIRST_PAUSE_US, LONGEST_PAUSE_US);
     self->retry_at_us = now_us(self) + self->backoff_us;
 }
 
@@ -154,7 +160,8 @@ static void on_opened(void *context, const reply *answer)
         return;
     const msgpack_object_array files = map_array(&map, "files");
     if (!map.failed)
-        self->catch_up = transfer_new(self->source->files, files, self->scratch, &err);
+        self->catch_up =
+            transfer_new(self->source->files, files, soundness_check, self->scratch, &err);
     if (self->catch_up)
         self->phase = LINK_CATCHING_UP;
     else
@@ -286,8 +293,10 @@ static bool continue_catching_up(replica_link *self, bool is_needed)
         file_change change;
         error err;
         const transfer_progress progress = transfer_next(self->catch_up, !is_needed, &change, &err);
-        if (progress == TRANSFER_FAILED)
+        if (progress == TRANSFER_FAILED) {
+            self->is_final = error_is(&err, SQLSTATE_DAMAGED);
             fail(self, &err);
+        }
         if (progress == TRANSFER_FAILED || progress == TRANSFER_COMPARING)
             return true;
         add_change(self, &change);
@@ -306,7 +315,7 @@ int64_t replica_link_step(replica_link *self, bool is_needed)
     int64_t deadline_us = channel_step(self->line);
     const int64_t start_us = now_us(self);
     const uint64_t sent = self->sent;
-    if (self->phase == LINK_CLOSED && !self->has_refused && start_us >= self->retry_at_us) {
+    if (self->phase == LINK_CLOSED && !self->is_final && start_us >= self->retry_at_us) {
         open_session(self);
         deadline_us = DEADLINE_NOW;
     }
@@ -323,7 +332,7 @@ int64_t replica_link_step(replica_link *self, bool is_needed)
     }
     if (self->sent != sent)
         return DEADLINE_NOW;
-    if (self->phase == LINK_CLOSED && !self->has_refused)
+    if (self->phase == LINK_CLOSED && !self->is_final)
         return MIN(deadline_us, self->retry_at_us);
     return may_renew ? MIN(deadline_us, self->renew_at_us) : deadline_us;
 }
@@ -340,5 +349,5 @@ link_standing replica_link_standing(const replica_link *self)
                            .idle_since_us = self->idle_since_us,
                            .silent_since_us = self->silent_since_us,
                            .trouble = self->has_trouble ? &self->trouble : NULL,
-                           .has_refused = self->has_refused};
+                           .is_final = self->is_final};
 }

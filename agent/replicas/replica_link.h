@@ -48,7 +48,7 @@ typedef struct {
     /* Since when it has owed progress, and since when any answer; or DEADLINE_NEVER. */
     int64_t idle_since_us, silent_since_us;
     const error *trouble; /* the last, until it has caught up again; or NULL */
-    bool has_refused;     /* this owner, for it knows of a later one */
+    bool is_final; /* that trouble: there is a later owner, or this one's files are damaged */
 } link_standing;
 
 link_standing replica_link_standing(const replica_link *self);

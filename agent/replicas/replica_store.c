@@ -9,6 +9,8 @@
 #define PLAN_KIND "install plan"
 #define PLAN_VERSION 1
 #define PIECE_SUFFIX ".piece"
+/* The thread that waits for a sync also renews the agent's lease, so none may take long. */
+#define MAX_UNSYNCED_BYTES (16 << 20)
 
 struct replica_store {
     disk *storage;
@@ -79,6 +81,16 @@ static bool sync_folder(replica_store *self, const char *path, error *err)
         self->storage->sync_directory(self->storage, full_path(self, path), err), err);
 }
 
+static bool write_file(replica_store *self, uint64_t offset, slice data, error *err)
+{
+    disk *storage = self->storage;
+    if (!storage->write(storage, self->file, offset, data, err))
+        return false;
+    /* By where it ends, as writes to several files take turns. */
+    return offset / MAX_UNSYNCED_BYTES == (offset + data.size) / MAX_UNSYNCED_BYTES ||
+           storage->sync(storage, self->file, err);
+}
+
 static bool make_change(replica_store *self, const file_change *change, error *err)
 {
     disk *storage = self->storage;
@@ -88,7 +100,7 @@ static bool make_change(replica_store *self, const file_change *change, error *e
         return open_file(self, path, DISK_CREATE, err);
     case CHANGE_WRITE:
         return open_file(self, path, DISK_UPDATE, err) &&
-               storage->write(storage, self->file, change->offset, change->data, err);
+               write_file(self, change->offset, change->data, err);
     case CHANGE_TRUNCATE:
         return open_file(self, path, DISK_UPDATE, err) &&
                storage->truncate(storage, self->file, change->offset, err);
@@ -119,7 +131,7 @@ static bool stage(replica_store *self, const file_change *change, error *err)
 {
     return open_file(self, piece_path(self, change->piece),
                      change->offset ? DISK_UPDATE : DISK_CREATE, err) &&
-           self->storage->write(self->storage, self->file, change->offset, change->data, err);
+           write_file(self, change->offset, change->data, err);
 }
 
 /* A piece that is missing was moved before a crash. */

@@ -303,7 +303,7 @@ static int64_t step_target(shipper *self, target *it)
 {
     const int64_t deadline_us = replica_link_step(it->link, is_needed(it));
     const link_standing link = replica_link_standing(it->link);
-    if (link.has_refused)
+    if (link.is_final)
         fail(self, link.trouble);
     const bool is_late = is_overdue(self, it);
     it->is_joining = !it->listed.is_in_sync && !is_late && !link.trouble &&

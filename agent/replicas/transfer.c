@@ -14,6 +14,7 @@ typedef struct {
 
 struct transfer {
     inventory *ours;
+    file_check *check;
     VECTOR(passage) files;
     uint64_t last_piece, staged_bytes;
     buffer plan;
@@ -65,9 +66,11 @@ static void take_listing(transfer *self, const file_listing *theirs)
     memcpy(file->their_digests, theirs->digests.data, theirs->digests.size);
 }
 
-transfer *transfer_new(inventory *ours, msgpack_object_array theirs, arena *memory, error *err)
+transfer *transfer_new(inventory *ours, msgpack_object_array theirs, file_check *check,
+                       arena *memory, error *err)
 {
     transfer *self = transfer_of_all(ours);
+    self->check = check;
     for (uint32_t at = 0; self && at < theirs.size; at++) {
         file_listing listed;
         if (unpack_file_listing(&theirs.ptr[at], memory, &listed, err))
@@ -151,6 +154,8 @@ static bool compare_block(transfer *self, passage *file, uint64_t *read_bytes, e
         return false;
     if (digest == file->their_digests[block])
         file->sent = file->kept += size;
+    else if (file->their_bytes == file->bytes && !self->check(self->ours, file->path, err))
+        return false;
     if (digest != file->their_digests[block] || file->kept == file->their_bytes)
         file->their_bytes = 0;
     return true;

@@ -6,8 +6,12 @@
 
 typedef struct transfer transfer;
 
-/* For a replica that has listed its files. */
-transfer *transfer_new(inventory *ours, msgpack_object_array theirs, arena *memory, error *err);
+typedef bool file_check(const inventory *files, const char *path, error *err);
+
+/* For a replica that has listed its files. Where one differs from ours and has the same size,
+ * either may be damaged, and the transfer fails unless ours passes the check. */
+transfer *transfer_new(inventory *ours, msgpack_object_array theirs, file_check *check,
+                       arena *memory, error *err);
 /* For one that has been sent all changes so far, and is to get no more of them as they come. */
 transfer *transfer_from_now(inventory *ours);
 void transfer_destroy(transfer **self);

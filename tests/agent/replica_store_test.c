@@ -140,6 +140,11 @@ static const char *describe(pair *self, disk *storage)
     return text;
 }
 
+static bool is_sound(const inventory *files, const char *path, error *err)
+{
+    return true;
+}
+
 static void begin_transfer(pair *self)
 {
     inventory *theirs = replica_store_files(self->store);
@@ -151,7 +156,8 @@ static void begin_transfer(pair *self)
     inventory_pack(theirs, &listing);
     const msgpack_object *files = message_parse(buffer_slice(&listing), self->memory, &err);
     transfer_destroy(&self->catch_up);
-    assert_ok(self->catch_up = transfer_new(self->files, files->via.array, self->memory, &err),
+    assert_ok(self->catch_up =
+                  transfer_new(self->files, files->via.array, is_sound, self->memory, &err),
               err);
     buffer_free(&listing);
     self->staged_bytes = 0;

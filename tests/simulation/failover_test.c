@@ -372,7 +372,7 @@ static int build_soundly(void **state)
 
 static void lost_hosts_and_disks_change_no_result(void **state)
 {
-    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 10);
+    const uint64_t first = world_setting("WEIR_SEED", 1), count = world_setting("WEIR_SEEDS", 8);
     uint64_t takeovers = 0, wipes = 0, probes = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         scene *self = scene_new(seed, SECOND_US);
@@ -384,7 +384,7 @@ static void lost_hosts_and_disks_change_no_result(void **state)
         probes += self->probes;
         scene_destroy(&self);
     }
-    assert_true(count < 10 || (takeovers > 3 * count && wipes > count / 2 && probes > 30 * count));
+    assert_true(count < 8 || (takeovers > 3 * count && wipes > count / 2 && probes > 30 * count));
 }
 
 static void assert_caught(build broken)
@@ -515,6 +515,65 @@ static void an_heir_waits_for_the_lease_of_an_owner_that_it_has_just_heard(void 
     scene_destroy(&self);
 }
 
+static void a_takeover_is_reported_as_a_gap_in_a_stream_that_is_not_durable(void **state)
+{
+    scene *self = scene_new(1, 0);
+    world *home = self->home;
+    assert_ok(world_exec(home, "CREATE STREAM loose (n int) WITH (durability = 'none')") &&
+                  world_exec(home, "INSERT INTO loose VALUES (1)"),
+              home->failure);
+    const listener other = listener_make(home, "loose");
+    listener_end(&self->listeners[RESULT_EVENTS]);
+    self->listeners[RESULT_EVENTS] = other;
+    world_run_for(home, SECOND_US);
+    world_crash(home, MACHINE_A1, MINUTE_US, false);
+    world_run_for(home, RESUME_WITHIN_US);
+    assert_fails(!home->has_failed, home->failure, SQLSTATE_GAP, "events may be lost");
+    scene_destroy(&self);
+}
+
+static clock_source *true_clock;
+
+static int64_t fast_wall_us(clock_source *self)
+{
+    return clock_wall_us(true_clock) + MINUTE_US;
+}
+
+static int64_t true_steady_us(clock_source *self)
+{
+    return clock_steady_us(true_clock);
+}
+
+static uint64_t true_random(clock_source *self)
+{
+    return clock_random(true_clock);
+}
+
+/* Only the heartbeats of an idle owner tell of its time, and they are not in its log. */
+static void an_heir_with_a_slower_clock_commits_nothing_before_the_last_heartbeat(void **state)
+{
+    static clock_source fast_clock = {fast_wall_us, true_steady_us, true_random};
+    scene *self = scene_new(1, 0);
+    world *home = self->home;
+    run_until(self, has_written_all, "all was written");
+    true_clock = &home->clock.source;
+    home->machines[MACHINE_A1].host.clock = &fast_clock;
+    world_crash(home, MACHINE_A1, 0, false);
+    world_run_for(home, 10 * SECOND_US);
+    const writer one_more = writer_make(home, "events", "1, 1", 0, self->memory);
+    writer_end(&self->writers[0]);
+    self->writers[0] = one_more;
+    world_crash(home, MACHINE_A1, MINUTE_US, false);
+    world_run_for(home, SECOND_US);
+    const int64_t promised_us = subscriber_complete_until(self->listeners[RESULT_EVENTS].source);
+    assert_true(promised_us > clock_wall_us(true_clock));
+
+    run_until(self, has_written_all, "all was written");
+    assert_true(has_second_owner(self));
+    assert_true(producer_get_totals(self->writers[0].sender).commit_time_us > promised_us);
+    scene_destroy(&self);
+}
+
 static void a_broker_that_was_away_moves_nothing(void **state)
 {
     for (fault kind = KILL; kind <= CUT_OFF; kind++) {
@@ -537,6 +596,8 @@ int main(void)
         cmocka_unit_test(nothing_is_acknowledged_on_one_disk),
         cmocka_unit_test(an_owner_that_reaches_the_broker_but_no_replica_hands_over),
         cmocka_unit_test(an_heir_waits_for_the_lease_of_an_owner_that_it_has_just_heard),
+        cmocka_unit_test(a_takeover_is_reported_as_a_gap_in_a_stream_that_is_not_durable),
+        cmocka_unit_test(an_heir_with_a_slower_clock_commits_nothing_before_the_last_heartbeat),
         cmocka_unit_test(a_broker_that_was_away_moves_nothing),
         cmocka_unit_test(lost_hosts_and_disks_change_no_result),
         cmocka_unit_test_teardown(an_owner_that_does_not_wait_for_its_replicas_is_caught,

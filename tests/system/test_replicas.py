@@ -58,23 +58,27 @@ def test_a_partition_has_as_many_copies_as_the_most_that_a_relation_asks_for(clu
                "the copies to go")
     for name in ("a2", "a3"):
         weir.agents[name].kill()
-    weir.sql("INSERT INTO t VALUES (7)")
+    weir.sql("INSERT INTO t VALUES (7); FLUSH")
 
 
-def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster):
-    weir = cluster("a1", "a2", "a3")
-    weir.sql("""CREATE CTABLE t (n int PRIMARY KEY) WITH (replicas = 3);
-                INSERT INTO t VALUES (1), (2)""")
+@pytest.mark.parametrize("pattern", ["checkpoint", "log/*.log"])
+def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster, pattern):
+    """Recovery meets the damage to a checkpoint, but not that to an old segment of the log."""
+    weir = cluster("a1", "a2", "a3", args=["--segment-bytes", "64kB"])
+    weir.sql("CREATE STREAM t (n int, x text) WITH (replicas = 3);" + 3 * """
+             INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 2000) AS s (n);""")
     weir.broker.kill()
     weir.agents["a1"].stop()
-    checkpoint = weir.files("a1") / "checkpoint"
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-1] + b"?")
-    weir.agents["a1"].start().wait_for_stderr("checkpoint is damaged")
+    (weir.files("a1") / "replica" / "digests").unlink()  # as after a crash
+    damaged = min(weir.files("a1").glob(pattern))
+    contents = bytearray(damaged.read_bytes())
+    contents[len(contents) // 2] ^= 1
+    damaged.write_bytes(contents)
+    weir.agents["a1"].start().wait_for_stderr(f"{damaged.name} is damaged")
     weir.broker.start()
-    assert answer(weir.at("a2"), ROWS) == [("2", "3")]
-    wait_until(lambda: partition(weir.at("a2"))["in_sync"] == 3, "a1 to be in sync")
+    wait_until(lambda: partition(weir.at("a2"))["in_sync_agents"] == "a2, a3, a1", "a takeover")
     wait_until(lambda: has_same_files(weir, "a2", "a3"), "the same files")
-    assert answer(weir, ROWS) == [("2", "3")]
+    assert answer(weir, "SELECT count(DISTINCT x), count(*) FROM retained(t)") == [("2000", "6000")]
 
 
 def test_what_only_a_lost_disk_held_is_reported_as_lost_until_it_is_back_or_dropped(cluster):
