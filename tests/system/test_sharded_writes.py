@@ -348,26 +348,37 @@ def numbers_in(account, verdict):
     return {shard for span in spans for shard in range(int(span[0]), int(span[-1]) + 1)}
 
 
-def test_large_statements_and_kills_leave_in_each_shard_what_the_answer_says(cluster):
-    weir = cluster("a1", "a2", args=["--max-frame-bytes", "256K", "--max-event-bytes", "16K"])
-    scene = Scene(weir)
-    keys = [each[0] for each in keys_by_shard(weir, 4)]
-    scene.sql("""CREATE CTABLE @t (id int, number int, pad text, PRIMARY KEY (id, number))
-                     WITH (shards = 4, shard_by = 'id')""")
-    session = Connection(scene)
-    large = "INSERT INTO @t SELECT i % 64, -i, md5(i::text) FROM generate_series(1, 40000) i"
-    assert session.refusal(large + " UNION ALL SELECT 1, -1, ''").code == "23505"
-    assert session.run(large)["count"] == 40000
-    assert session.run("DELETE FROM @t")["count"] == 40000
+def test_rows_too_many_for_one_request_are_written_all_or_none(up):
+    session = Connection(Scene(up("--max-frame-bytes", "256K", "--max-event-bytes", "16K")))
+    session.run("CREATE CTABLE @t (id int PRIMARY KEY, pad text) WITH (shards = 2)")
+    large = "INSERT INTO @t SELECT i, md5(i::text) FROM generate_series(1, 30000) i"
+    assert session.refusal(large + " UNION ALL SELECT 1, ''").code == "23505"
+    assert session.refusal(large + " ON CONFLICT (id) DO UPDATE SET pad = ''").code == "54000"
+    assert session.run(large)["count"] == 30000
+    assert session.run("DELETE FROM @t")["count"] == 30000
 
+
+def restart(weir, _):
+    weir.agents["a2"].restart()
+
+
+def move(weir, turn):
+    weir.sql(f"ALTER PARTITION 'shard-{weir.far_shard}-of-4' MOVE TO a{(turn + 2) % 3 + 1}")
+    wait_until(lambda: not weir.rows("SELECT 1 FROM weir.partitions WHERE moving_to IS NOT NULL"))
+
+
+@pytest.mark.parametrize("disturb", [restart, move])
+def test_under_load_each_shard_has_what_the_answers_say(three, disturb):
+    scene = Scene(three)
+    scene.sql("CREATE STREAM @s (id int, number int) WITH (shards = 4, shard_by = 'id')")
     answers, is_over = {}, threading.Event()
 
     def load(first):
-        requests = weir.requests()
+        requests = three.requests()
         for number in range(first, 1 << 30, 3):
-            rows = ", ".join(f"({key}, {number})" for key in keys)
+            rows = ", ".join(f"({key}, {number})" for key in three.key_of.values())
             answers[number] = requests.ask(
-                {"op": "exec", "sql": scene.name(f"INSERT INTO @t VALUES {rows}")}).get("error")
+                {"op": "exec", "sql": scene.name(f"INSERT INTO @s VALUES {rows}")}).get("error")
             if is_over.is_set():
                 return
 
@@ -379,19 +390,22 @@ def test_large_statements_and_kills_leave_in_each_shard_what_the_answer_says(clu
     try:
         for loader in loaders:
             loader.start()
-        for _ in range(3):
+        for turn in range(3):
             await_successes()
-            weir.agents["a2"].restart()
+            disturb(three, turn)
         await_successes()
     finally:
         is_over.set()
         for loader in loaders:
             loader.join()
 
+    recover(three)
+    events = scene.rows("SELECT id, number FROM retained(@s)")
+    assert len(set(events)) == len(events)
+    shard_of = {key: shard for shard, key in three.key_of.items()}
     stored = collections.defaultdict(set)
-    for key, number in session.rows("SELECT id, number FROM @t"):
-        stored[number].add(keys.index(key))
-    assert any(answers.values())
+    for key, number in events:
+        stored[number].add(shard_of[key])
     for number, error in answers.items():
         if error and error["code"] == "WE005":
             written, unwritten, unknown = (numbers_in(error["message"], verdict) for verdict in
