@@ -44,6 +44,10 @@ struct gateway {
     VECTOR(cursor *)
     cursors; /* by rising id, since each waiting fetch finds its own at every step */
     VECTOR(client_transaction *) transactions;
+    struct {
+        uint64_t series, issued;
+        VECTOR(bool) are_held;
+    } receipts; /* see transactions/receipts.h */
     census *census;
     staging *staging;
     plan_cache *plans;

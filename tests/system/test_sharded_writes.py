@@ -368,7 +368,7 @@ def move(weir, turn):
 
 
 @pytest.mark.parametrize("disturb", [restart, move])
-def test_under_load_each_shard_has_what_the_answers_say(three, disturb):
+def test_statements_are_whole_or_absent_while_a_shard_comes_and_goes(three, disturb):
     scene = Scene(three)
     scene.sql("CREATE STREAM @s (id int, number int) WITH (shards = 4, shard_by = 'id')")
     answers, is_over = {}, threading.Event()
@@ -383,8 +383,12 @@ def test_under_load_each_shard_has_what_the_answers_say(three, disturb):
                 return
 
     def await_successes():
-        goal = list(answers.values()).count(None) + 20
-        wait_until(lambda: list(answers.values()).count(None) >= goal, "writes to succeed")
+        """Of every loader, so that none is still busy with the last disturbance."""
+        def counts():
+            good = [number % 3 for number, error in list(answers.items()) if not error]
+            return [good.count(first) for first in range(3)]
+        before = counts()
+        wait_until(lambda: all(now >= then + 5 for now, then in zip(counts(), before)))
 
     loaders = [threading.Thread(target=load, args=(first,)) for first in range(3)]
     try:
@@ -407,10 +411,5 @@ def test_under_load_each_shard_has_what_the_answers_say(three, disturb):
     for key, number in events:
         stored[number].add(shard_of[key])
     for number, error in answers.items():
-        if error and error["code"] == "WE005":
-            written, unwritten, unknown = (numbers_in(error["message"], verdict) for verdict in
-                                           ("written", "not written", "unknown"))
-            assert sorted([*written, *unwritten, *unknown]) == [0, 1, 2, 3]
-            assert stored[number] - unknown == written
-        else:
-            assert stored[number] == (set() if error else {0, 1, 2, 3}), error
+        assert not error or error["code"] == "57P03", error
+        assert stored[number] == (set() if error else {0, 1, 2, 3})

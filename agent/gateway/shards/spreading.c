@@ -14,9 +14,6 @@
 #include "agent/gateway/transactions/requests.h"
 #include "sql/plan/shards/pins.h"
 
-/* How long the others' commit waits for a shard to come back: time enough for a failover. */
-#define PATIENCE_US (10 * SECOND_US)
-
 typedef struct {
     const relation *shard;
     frame_list frames; /* its proposed rows */
@@ -206,8 +203,9 @@ static bool step_repeating(request *asked, void *state)
     if (!gather(asked, self))
         return true;
     const int64_t now_us = clock_steady_us(asked->door->host->clock);
+    const bool has_time = self->pause_us == 0 || now_us < self->give_up_at_us;
     VECTOR_EACH (part, self->shares)
-        if (self->may_repeat && now_us < self->give_up_at_us && is_worth_repeating(part))
+        if (self->may_repeat && has_time && is_worth_repeating(part))
             return repeat_shares(asked, self, now_us);
     VECTOR_EACH (outcome, *self->outcomes)
         outcome->failure = share_of(self, outcome)->failure;
@@ -224,7 +222,6 @@ static bool step_committing(request *asked, void *state)
         part->failure = outcome->failure;
         part->system_time_us = outcome->system_time_us;
     }
-    self->give_up_at_us = clock_steady_us(asked->door->host->clock) + PATIENCE_US;
     return go_on(asked, self, step_repeating);
 }
 
@@ -260,6 +257,7 @@ static bool step_running(request *asked, void *state)
             return false;
     if (!self->own)
         return answer(asked, self);
+    self->give_up_at_us = clock_steady_us(asked->door->host->clock) + COMMIT_PATIENCE_US;
     self->commit = joint_commit_new(asked, self->own, !self->may_repeat);
     return go_on(asked, self, step_committing);
 }

@@ -61,18 +61,20 @@ static map_writer pack_end(client_transaction *self, const char *agent, const ch
     return fields;
 }
 
-void branch_pack_commit(client_transaction *self, const char *agent, bool only_checks, buffer *out)
+map_writer branch_pack_commit(client_transaction *self, const char *agent, bool only_checks,
+                              buffer *out)
 {
     transaction_state *state = &self->state;
     state->settled_statement = state->writes.last_statement;
     map_writer fields = pack_end(self, agent, "COMMIT", out);
     if (only_checks) {
         pack_bool(map_key(&fields, "check"), true);
-        return;
+        return fields;
     }
     char **branch = find_branch(self, agent);
     free(*branch);
     VECTOR_REMOVE(state->branches, (size_t)(branch - state->branches.items));
+    return fields;
 }
 
 void branches_roll_back(client_transaction *self)

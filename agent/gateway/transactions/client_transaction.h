@@ -101,7 +101,8 @@ void branch_pack(client_transaction *self, const char *agent, bool goes_on, buff
 /* Brings a branch up to what that field of its request says. */
 bool branch_follow(client_transaction *self, request *asked);
 /* The request that has a branch commit its writes, which is then forgotten; or only check them. */
-void branch_pack_commit(client_transaction *self, const char *agent, bool only_checks, buffer *out);
+map_writer branch_pack_commit(client_transaction *self, const char *agent, bool only_checks,
+                              buffer *out);
 void branches_roll_back(client_transaction *self);
 /* Tells them that their client is still there. */
 void branches_renew(client_transaction *self);

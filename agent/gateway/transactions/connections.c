@@ -3,6 +3,7 @@
 
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/transactions/client_transaction.h"
+#include "agent/gateway/transactions/receipts.h"
 #include "agent/gateway/transactions/requests.h"
 
 /* Of ZeroMQ's clients and of other agents. max_connections bounds the rest. */
@@ -162,8 +163,10 @@ static bool join_branch(request *asked)
     const uint64_t id = map_uint(&fields, "id");
     const bool is_new = map_flag(&fields, "new");
     client_transaction *self = find_by_id(door, id, true);
-    if (fields.failed)
+    if (fields.failed || (!self && !receipt_answer(asked)))
         return false;
+    if (asked->is_answered)
+        return true;
     if (!self && (!is_new || id == 0))
         return error_set(&asked->err, SQLSTATE_SERIALIZATION,
                          "agent %s has lost its part of the transaction, as it restarted or was "
@@ -219,6 +222,8 @@ bool transaction_admit(request *asked, request_handler *handle)
     const bool is_forwarded = map_has(&asked->fields, "forwarded");
     if (is_forwarded ? map_has(&asked->fields, "branch") && !join_branch(asked) : !join_own(asked))
         return false;
+    if (asked->is_answered)
+        return true;
     if (!asked->transaction || asked->transaction->queue.count == 1)
         return take_turn(asked, handle);
     turn_wait *wait = ARENA_NEW(asked->memory, turn_wait);
@@ -308,6 +313,7 @@ void transactions_destroy(gateway *door)
     while (door->transactions.count > 0)
         discard(door->transactions.items[door->transactions.count - 1]);
     VECTOR_FREE(door->transactions);
+    VECTOR_FREE(door->receipts.are_held);
 }
 
 transaction_phase transaction_phase_of(const gateway *door, slice peer)

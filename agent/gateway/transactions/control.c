@@ -1,5 +1,6 @@
 /* BEGIN, COMMIT, ROLLBACK, SET TRANSACTION and the savepoint statements. */
 #include "agent/gateway/transactions/joint_commit.h"
+#include "agent/gateway/transactions/receipts.h"
 #include "agent/gateway/transactions/requests.h"
 #include "base/sharding.h"
 
@@ -203,6 +204,8 @@ static bool start_commit(request *asked, committing wanted)
     client_transaction *ending = asked->transaction;
     if (client_transaction_is_branch(ending) && map_flag(&asked->fields, "check"))
         return request_defer(asked, step_check, NULL, self);
+    if (client_transaction_is_branch(ending) && !receipt_take(asked, ending->state.part))
+        return false;
     if (ending->state.writers.count ==
         transaction_writes_in(&ending->state, asked->door->home->name))
         return request_defer(asked, step_commit, NULL, self);

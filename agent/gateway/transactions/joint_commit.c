@@ -1,14 +1,25 @@
 #include "agent/gateway/transactions/joint_commit.h"
 
 #include "agent/gateway/errand.h"
+#include "agent/gateway/transactions/receipts.h"
 #include "base/sharding.h"
+
+/* What another partition is asked. */
+typedef struct {
+    slice body;
+    const errand *sent;  /* NULL once its answer is taken */
+    int64_t again_at_us; /* 0 unless it is to be sent again */
+    int64_t pause_us;
+} question;
 
 struct joint_commit {
     request *asked;
     client_transaction *ending;
     bool is_checking;
+    commit_receipt receipt; /* if there are several writers */
+    int64_t give_up_at_us;
     outcome_list outcomes;
-    errand **errands; /* for each of those; NULL for this partition's own writes */
+    question *questions; /* for each of those */
 };
 
 static bool is_local(const joint_commit *self, const commit_outcome *outcome)
@@ -21,11 +32,16 @@ static void send_round(joint_commit *self)
 {
     for (size_t at = 0; at < self->outcomes.count; at++) {
         const commit_outcome *each = &self->outcomes.items[at];
+        question *asking = &self->questions[at];
         if (is_local(self, each))
             continue;
         buffer body = {0};
-        branch_pack_commit(self->ending, each->writer.partition, self->is_checking, &body);
-        self->errands[at] = errand_send(self->asked, each->writer.partition, buffer_slice(&body));
+        map_writer fields =
+            branch_pack_commit(self->ending, each->writer.partition, self->is_checking, &body);
+        if (self->receipt.name)
+            receipt_pack(self->receipt, &fields);
+        asking->body = (slice){arena_copy(self->asked->memory, body.data, body.size), body.size};
+        asking->sent = errand_send(self->asked, each->writer.partition, asking->body);
         buffer_free(&body);
     }
 }
@@ -34,7 +50,7 @@ static void fail_all(joint_commit *self, const error *cause)
 {
     for (size_t at = 0; at < self->outcomes.count; at++) {
         self->outcomes.items[at].failure = cause;
-        self->errands[at] = NULL;
+        self->questions[at].sent = NULL;
     }
 }
 
@@ -55,6 +71,10 @@ static void commit_all(joint_commit *self)
         if (transaction_writes_history(part))
             each->system_time_us = asked->door->home->commit_time_us;
     }
+    if (self->outcomes.count > 1) {
+        self->receipt = receipt_new(asked);
+        self->give_up_at_us = clock_steady_us(asked->door->host->clock) + COMMIT_PATIENCE_US;
+    }
     send_round(self);
 }
 
@@ -68,48 +88,78 @@ joint_commit *joint_commit_new(request *asked, client_transaction *ending, bool 
         outcome.writer.partition = arena_strdup(memory, each->partition);
         ARENA_PUSH(memory, self->outcomes, outcome);
     }
-    self->errands = arena_zeroed(memory, self->outcomes.count * sizeof *self->errands);
+    self->questions = arena_zeroed(memory, self->outcomes.count * sizeof *self->questions);
     self->is_checking = checks_first && self->outcomes.count > 1;
     (self->is_checking ? send_round : commit_all)(self);
     return self;
 }
 
-static bool is_waiting(const joint_commit *self)
+static void step_check(joint_commit *self)
 {
-    for (size_t at = 0; at < self->outcomes.count; at++)
-        if (self->errands[at] && self->errands[at]->is_waiting)
-            return true;
-    return false;
+    const error *failure = NULL;
+    for (size_t at = 0; at < self->outcomes.count; at++) {
+        const errand *sent = self->questions[at].sent;
+        if (sent && sent->is_waiting)
+            return;
+        failure = failure || !sent ? failure : errand_failure_without_effect(sent);
+    }
+    self->is_checking = false;
+    if (failure)
+        fail_all(self, failure);
+    else
+        commit_all(self);
 }
 
-static void end_check(joint_commit *self)
+/* Of failures, only a conflict or a branch that is gone without a receipt ends a doubt. */
+static const error *later_failure(const error *before, const error *now)
 {
-    for (size_t at = 0; at < self->outcomes.count; at++) {
-        if (self->errands[at] && self->errands[at]->failure) {
-            fail_all(self, errand_failure_without_effect(self->errands[at]));
-            return;
-        }
+    const bool is_in_doubt = before && now && error_is(before, SQLSTATE_OUTCOME_UNKNOWN) &&
+                             !error_is(now, SQLSTATE_SERIALIZATION);
+    return is_in_doubt ? before : now;
+}
+
+/* A COMMIT that waits behind the first finds that the transaction has ended. */
+static void take_answer(joint_commit *self, size_t at, int64_t now_us)
+{
+    question *asking = &self->questions[at];
+    commit_outcome *outcome = &self->outcomes.items[at];
+    const errand *sent = asking->sent;
+    asking->sent = NULL;
+    outcome->failure = later_failure(outcome->failure, sent->failure);
+    const msgpack_object *time = sent->reply ? map_find(sent->reply, "system_time") : NULL;
+    if (time)
+        object_time(time, &outcome->system_time_us);
+    if (sent->failure && now_us < self->give_up_at_us &&
+        (failure_is_transient(sent->failure) ||
+         error_is(sent->failure, SQLSTATE_LOST_TRANSACTION))) {
+        asking->pause_us = next_backoff_us(asking->pause_us);
+        asking->again_at_us = now_us + asking->pause_us;
     }
-    commit_all(self);
 }
 
 const outcome_list *joint_commit_step(joint_commit *self)
 {
-    if (self->is_checking && !is_waiting(self))
-        end_check(self);
-    if (is_waiting(self))
+    request *asked = self->asked;
+    if (self->is_checking)
+        step_check(self);
+    if (self->is_checking)
         return NULL;
+    const int64_t now_us = clock_steady_us(asked->door->host->clock);
+    bool is_over = true;
     for (size_t at = 0; at < self->outcomes.count; at++) {
-        const errand *sent = self->errands[at];
-        commit_outcome *outcome = &self->outcomes.items[at];
-        if (!sent)
-            continue;
-        outcome->failure = sent->failure;
-        const msgpack_object *time = sent->reply ? map_find(sent->reply, "system_time") : NULL;
-        if (time)
-            object_time(time, &outcome->system_time_us);
+        question *asking = &self->questions[at];
+        if (asking->sent && !asking->sent->is_waiting)
+            take_answer(self, at, now_us);
+        if (asking->again_at_us && now_us >= asking->again_at_us) {
+            asking->again_at_us = 0;
+            asking->sent =
+                errand_send(asked, self->outcomes.items[at].writer.partition, asking->body);
+        }
+        if (asking->again_at_us)
+            asked->deadline_us = MIN(asked->deadline_us, asking->again_at_us);
+        is_over = is_over && !asking->sent && !asking->again_at_us;
     }
-    return &self->outcomes;
+    return is_over ? &self->outcomes : NULL;
 }
 
 typedef enum { WRITTEN, NOT_WRITTEN, IN_DOUBT, VERDICT_COUNT } verdict;

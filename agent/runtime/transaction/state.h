@@ -40,6 +40,8 @@ struct transaction {
     read_set *reads;
     VECTOR(write_target *) targets;
     VECTOR(buffered_write *) writes;
+    char *receipt_name; /* or NULL */
+    uint64_t receipt_number;
     size_t write_bytes;
     size_t buffered_bytes; /* those and the shadows', as the partition last counted them */
 };

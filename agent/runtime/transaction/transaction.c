@@ -40,6 +40,7 @@ void transaction_destroy(transaction **self)
     VECTOR_FREE(it->pins);
     VECTOR_FREE(it->writes);
     VECTOR_FREE(it->targets);
+    free(it->receipt_name);
     free(it);
     *self = NULL;
 }

@@ -66,6 +66,14 @@ void transaction_undo_after(transaction *self, uint64_t statement_number);
 size_t transaction_count_writes(const transaction *self);
 void transaction_undo_to(transaction *self, size_t writes);
 
+typedef struct {
+    const char *name;
+    uint64_t number;
+} commit_receipt;
+
+/* Has the commit give the first topic that it writes a producer of that name, at that number. */
+void transaction_leave_receipt(transaction *self, commit_receipt wanted);
+
 /* QUERY_WAITING if there is more of the log to check: call it again, and do nothing else. A
  * conflict is SQLSTATE_SERIALIZATION. After QUERY_DONE or QUERY_FAILED it can only be destroyed. */
 query_status transaction_commit(transaction *self, error *err);

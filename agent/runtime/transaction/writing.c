@@ -4,6 +4,7 @@
 #include "agent/runtime/commit.h"
 #include "agent/runtime/edits.h"
 #include "agent/runtime/memory_guard.h"
+#include "agent/runtime/notes.h"
 #include "agent/runtime/timeline.h"
 #include "agent/runtime/transaction/state.h"
 #include "agent/runtime/validation.h"
@@ -338,6 +339,22 @@ query_status transaction_check(transaction *self, error *err)
     return read_set_check(self->reads, home, self->now_us, err);
 }
 
+void transaction_leave_receipt(transaction *self, commit_receipt wanted)
+{
+    free(self->receipt_name);
+    self->receipt_name = memory_strdup(wanted.name);
+    self->receipt_number = wanted.number;
+}
+
+/* A commit that its client gave up on may end after a later one. */
+static void note_receipt(const transaction *self)
+{
+    const topic *first = partition_topic(self->home, self->targets.items[0]->definition->id);
+    const producer_mark *mark = topic_producer(first, self->receipt_name);
+    if (!mark || mark->next_seq < self->receipt_number)
+        note_published(self->home, first, self->receipt_name, self->receipt_number, NULL, 0);
+}
+
 query_status transaction_commit(transaction *self, error *err)
 {
     partition *home = self->home;
@@ -347,6 +364,8 @@ query_status transaction_commit(transaction *self, error *err)
 
     commit_begin(home, 0);
     const bool ok = transaction_apply(self, err);
+    if (ok && self->receipt_name)
+        note_receipt(self);
     commit_end(home);
     if (home->has_stopped)
         *err = home->failure;
