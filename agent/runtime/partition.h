@@ -80,8 +80,8 @@ struct partition {
 
     publisher *outlets; /* NULL until the agent has bound them */
     bool needs_sync;
-    uint64_t flushed_commit;
     bool is_confirmed; /* the last flush, by the replicas, if there are any */
+    uint64_t flushed_commit;
     /* The last that changed the catalog, or whether some table can be read. */
     uint64_t reshaped_in_commit;
     interlude on_pause;
@@ -100,10 +100,9 @@ struct partition {
 
     broker_contact broker_contact;
 
-    bool has_stopped; /* by damage or a failed write; it then does nothing more */
-    error failure;
-    bool is_withheld; /* for want of replicas; see agent/replica_wait.h */
-    error hindrance;
+    bool has_stopped;         /* by damage or a failed write; it then does nothing more */
+    bool is_withheld;         /* for want of replicas; see agent/replica_wait.h */
+    error failure, hindrance; /* why, for each of those */
 };
 
 /* Recovers what the directory holds, or starts an empty partition there. */
