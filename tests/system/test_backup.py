@@ -166,21 +166,26 @@ def test_a_copy_leaves_sources_and_sinks_alone_and_a_replacement_takes_them_over
         CREATE CTABLE t FROM SOURCE db TABLE t;
         CREATE STREAM s (n int);
         CREATE SINK out FROM s INTO POSTGRES '{upstream.dsn}' TABLE archive;
-        INSERT INTO s VALUES (1), (2); FLUSH""")
+        CREATE CTABLE kept (n int PRIMARY KEY);
+        CREATE SINK equal FROM kept INTO POSTGRES '{upstream.dsn}' TABLE kept;
+        INSERT INTO s VALUES (1), (2); INSERT INTO kept VALUES (1); FLUSH""")
     backup = weir.directory / "backup"
     weir.run("backup", backup)
     upstream.sql("INSERT INTO t VALUES (2)")
-    weir.sql("FLUSH")
+    weir.sql("INSERT INTO s VALUES (7); INSERT INTO kept VALUES (7); FLUSH")
 
     def slots():
         return len(upstream.rows("SELECT 1 FROM pg_replication_slots WHERE NOT temporary "
                                  "AND database = current_database()"))
+
+    def sink_error(target):
+        return target.value("SELECT error FROM weir.sinks WHERE name = 'out'") or ""
     copy = restore(deploy, backup)
     copy.sql("INSERT INTO s VALUES (99)")
     assert "ALTER SOURCE db CONNECTION" in copy.error("FLUSH")
-    wait_until(lambda: "ALTER SINK out" in (copy.value("SELECT error FROM weir.sinks") or ""))
+    wait_until(lambda: "ALTER SINK out" in sink_error(copy))
     assert copy.rows("SELECT id FROM t") == [("1",)] and slots() == 1
-    copy.sql(f"DROP SINK out; ALTER SOURCE db CONNECTION '{upstream.dsn}'; FLUSH")
+    copy.sql(f"DROP SINK out; DROP SINK equal; ALTER SOURCE db CONNECTION '{upstream.dsn}'; FLUSH")
     assert copy.value("SELECT count(*) FROM t") == 2 and slots() == 2
     copy.sql("DROP SOURCE db CASCADE")
 
@@ -189,7 +194,9 @@ def test_a_copy_leaves_sources_and_sinks_alone_and_a_replacement_takes_them_over
     heir = restore(deploy, backup, "--replace")
     heir.sql("INSERT INTO s VALUES (3); FLUSH")
     assert heir.value("SELECT count(*) FROM t") == 3 and slots() == 1
-    assert upstream.rows("SELECT n FROM archive ORDER BY n") == [("1",), ("2",), ("3",)]
+    assert upstream.rows("SELECT n FROM archive ORDER BY n") == [("1",), ("2",), ("3",), ("7",)]
+    wait_until(lambda: "lacks the last 1 event" in sink_error(heir))
+    assert upstream.rows("SELECT n FROM kept") == [("1",)]
 
 
 def test_a_paused_partition_takes_writes_but_no_input_and_resumes_if_the_client_goes(pair):
