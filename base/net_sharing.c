@@ -37,6 +37,8 @@ struct shared_line {
     char *endpoint;
     net_socket *socket;
     VECTOR(sharer *) sharers;
+    net_link link;       /* of a client */
+    bool is_fresh;       /* it has been asked since the last step */
     int64_t close_at_us; /* once it has no sharers */
 };
 
@@ -86,8 +88,10 @@ static shared_line *find_line(sharing_net *self, const sharer *user, const char 
     if (!socket)
         return NULL;
     shared_line *made = NEW(shared_line);
-    *made =
-        (shared_line){user->role, user->max_frame_bytes, memory_strdup(endpoint), socket, {0}, 0};
+    *made = (shared_line){.role = user->role,
+                          .max_frame_bytes = user->max_frame_bytes,
+                          .endpoint = memory_strdup(endpoint),
+                          .socket = socket};
     VECTOR_PUSH(self->lines, made);
     return made;
 }
@@ -108,8 +112,7 @@ static bool attach(net *face, net_socket *socket, const char *endpoint, error *e
         return false;
     VECTOR_PUSH(user->line->sharers, user);
     tell_prefixes(self, user, true);
-    if (user->role == NET_CLIENT)
-        user->losses_before = self->inner->link(self->inner, user->line->socket).losses;
+    user->losses_before = user->line->link.losses;
     return true;
 }
 
@@ -190,16 +193,25 @@ static void sort_message(sharing_net *self, const shared_line *line, const net_m
     }
 }
 
-/* To the end, since only a socket that was found empty ends a wait. */
-static void sort_all(sharing_net *self, const shared_line *line)
+/* Once in a step, however many share it, since asking a socket costs system calls. The link comes
+ * first, so that whoever hears of a loss has all that came before it. */
+static void refresh(sharing_net *self, shared_line *line)
 {
+    if (line->is_fresh)
+        return;
+    line->is_fresh = true;
+    const uint64_t losses = line->link.losses;
+    if (line->role == NET_CLIENT)
+        line->link = self->inner->link(self->inner, line->socket);
     net_message message;
     for (int sorted = 0; sorted < MAX_SORTED; sorted++) {
         if (!self->inner->receive(self->inner, line->socket, &message))
             return;
         sort_message(self, line, &message);
     }
+    /* More is waiting, which will end no wait, and which may have come before a loss. */
     self->has_news = true;
+    line->link.losses = losses;
 }
 
 static bool receive_message(net *face, net_socket *socket, net_message *message)
@@ -210,7 +222,7 @@ static bool receive_message(net *face, net_socket *socket, net_message *message)
         return self->inner->receive(self->inner, user->own, message);
     user->is_awaited = false;
     if (user->line && !user->first)
-        sort_all(self, user->line);
+        refresh(self, user->line);
     free(user->current);
     const letter *next = user->current = user->first;
     user->is_awaited = !next;
@@ -225,9 +237,11 @@ static bool receive_message(net *face, net_socket *socket, net_message *message)
 
 static net_link read_link(net *face, net_socket *client)
 {
-    net *inner = ((sharing_net *)face)->inner;
     const sharer *user = (sharer *)client;
-    net_link link = user->line ? inner->link(inner, user->line->socket) : (net_link){0};
+    if (!user->line)
+        return (net_link){0};
+    refresh((sharing_net *)face, user->line);
+    net_link link = user->line->link;
     link.losses -= user->losses_before;
     return link;
 }
@@ -296,7 +310,8 @@ int64_t net_sharing_step(net *face)
     sharing_net *self = (sharing_net *)face;
     int64_t deadline_us = DEADLINE_NEVER;
     for (size_t at = self->lines.count; at-- > 0;) {
-        const shared_line *line = self->lines.items[at];
+        shared_line *line = self->lines.items[at];
+        line->is_fresh = false;
         if (line->sharers.count > 0)
             continue;
         if (clock_steady_us(self->clock) >= line->close_at_us)

@@ -9,7 +9,8 @@
 
 net *net_sharing_new(net *inner, clock_source *clock);
 
-/* Closes what nobody has used for a while, and returns when to call again. */
+/* Before the readers' turns. The other net is asked once after each call, so they see nothing that
+ * comes later until the next. Closes what nobody has used for a while, and returns a deadline. */
 int64_t net_sharing_step(net *self);
 /* Whether a message has come for a socket since that last found none. The other net does not know
  * of such a message, so there must be no wait before the sockets' readers have had another turn. */

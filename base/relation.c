@@ -152,13 +152,19 @@ bool relation_reads(const relation *self, uint64_t input_id)
     return false;
 }
 
+uint64_t relation_taken(const relation *self, size_t at)
+{
+    if (self->source_ids.count || self->sharding.count)
+        return at < self->source_ids.count ? self->source_ids.items[at] : 0;
+    return at < self->inputs.count ? self->inputs.items[at]->id : 0;
+}
+
 bool relation_takes(const relation *self, uint64_t topic_id)
 {
-    VECTOR_EACH (id, self->source_ids)
-        if (*id == topic_id)
-            return true;
-    return self->source_ids.count == 0 && self->sharding.count == 0 &&
-           relation_reads(self, topic_id);
+    uint64_t id;
+    for (size_t at = 0; (id = relation_taken(self, at)) && id != topic_id; at++)
+        continue;
+    return id != 0;
 }
 
 bool relation_is_hidden(const relation *self)

@@ -173,6 +173,8 @@ relation *relation_timeline(const relation *table);
 bool relation_reads(const relation *self, uint64_t input_id);
 /* Whether its own partition takes that topic's rows for it. Of a view in parts, only those do. */
 bool relation_takes(const relation *self, uint64_t topic_id);
+/* The ids of all that it takes, one by one, and then 0. */
+uint64_t relation_taken(const relation *self, size_t at);
 /* A timeline, a shard or an exchange: users never name it. */
 bool relation_is_hidden(const relation *self);
 bool relation_is_system(const relation *self);

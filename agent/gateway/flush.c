@@ -270,9 +270,10 @@ static size_t longest_chain(const catalog *relations, arena *memory)
     size_t triggers = 0;
     for (size_t at = 0; at < relations->relations.count; at++) {
         const relation *reader = relations->relations.items[at];
-        for (size_t before = 0; reader->query && before < at; before++)
-            if (relation_takes(reader, relations->relations.items[before]->id))
-                depths[at] = MAX(depths[at], depths[before] + 1);
+        uint64_t id;
+        for (size_t input = 0; reader->query && (id = relation_taken(reader, input)); input++)
+            if (catalog_find_id(relations, id))
+                depths[at] = MAX(depths[at], depths[catalog_place(relations, id)] + 1);
         if (reader->timeline_of || (relation_is_exchange(reader) && !reader->query))
             depths[at] = depths[at - 1];
         longest = MAX(longest, depths[at]);

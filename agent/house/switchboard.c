@@ -235,10 +235,10 @@ static bool open_outlet(switchboard *self, outlet *way, const agent_options *opt
                         const char *ipc, const char *part, error *err)
 {
     net *network = self->network;
-    endpoint_text inside = NET_BIND;
     endpoint_text name;
+    char inside[sizeof NET_BIND + sizeof name];
     addresses_inside(options, part, name);
-    strncat(inside, name, sizeof inside - sizeof NET_BIND);
+    snprintf(inside, sizeof inside, NET_BIND "%s", name);
     way->outer = network->open(network, NET_PUBLISHER, MAX_SUBSCRIPTION_BYTES, err);
     if (way->outer)
         (way == &self->live ? admit_to_live : admit_to_plain)(network, way->outer, &self->known);

@@ -106,9 +106,10 @@ static void open_feeds(intake *self)
         if (!view_is_running(*each))
             continue;
         VECTOR_EACH (input, (*each)->inputs) {
-            bool is_served = !needs_feed(input);
-            VECTOR_EACH (line, self->feeds)
-                is_served = is_served || stands_at(line, input);
+            bool is_served = input->has_feed || !needs_feed(input);
+            input->has_feed = false;
+            for (size_t at = 0; !is_served && at < self->feeds.count; at++)
+                is_served = stands_at(&self->feeds.items[at], input);
             if (!is_served)
                 VECTOR_PUSH(self->feeds, (stream_feed){.topic_id = input->source->definition->id,
                                                        .at = input->position,
@@ -155,6 +156,7 @@ static audience audience_of(intake *self, const stream_feed *line)
     VECTOR_EACH (each, source->consumers) {
         if (!stands_at(line, *each) || !needs_feed(*each))
             continue;
+        (*each)->has_feed = true;
         int64_t time_us;
         const bool is_held = mirror_gate_awaited((*each)->gate, &time_us);
         if (is_held && source->row_at_a_time)

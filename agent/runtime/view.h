@@ -22,6 +22,7 @@ struct view_input {
     topic_position position; /* of a stream; `seq` is 0 until its owner has said where to start */
     int64_t watermark_us;
     int64_t arrival_us; /* of its last event, or of the view's start */
+    bool has_feed;      /* one stood at its position in the last step */
     bool was_idle;      /* its watermark is ahead of its stream's */
 };
 

@@ -20,13 +20,22 @@ static bool gathers_rejected(const partition *self)
     return partition_owns(self, catalog_find_id(self->catalog, TOPIC_REJECTED));
 }
 
-static bool is_read_here(const partition *self, uint64_t id)
+/* For each relation of the catalog, whether something here takes its rows. Release with free(). */
+static bool *find_read_here(const partition *self)
 {
-    VECTOR_EACH (each, self->catalog->relations)
-        if ((*each)->kind != RELATION_SINK && relation_takes(*each, id) &&
-            partition_owns(self, *each))
-            return true;
-    return is_rejected_outbox(self->catalog, id) && gathers_rejected(self);
+    const catalog *known = self->catalog;
+    bool *is_read = memory_zeroed(known->relations.count * sizeof *is_read);
+    VECTOR_EACH (each, known->relations) {
+        if ((*each)->kind == RELATION_SINK || !partition_owns(self, *each))
+            continue;
+        uint64_t id;
+        for (size_t at = 0; (id = relation_taken(*each, at)); at++)
+            if (catalog_find_id(known, id))
+                is_read[catalog_place(known, id)] = true;
+    }
+    for (size_t at = 0; gathers_rejected(self) && at < known->partitions.count; at++)
+        is_read[catalog_place(known, known->partitions.items[at].rejected_id)] = true;
+    return is_read;
 }
 
 static void drop_views(partition *self)
@@ -42,16 +51,18 @@ static void drop_views(partition *self)
 static void match_topics(partition *self)
 {
     topic_list next = {0};
+    bool *is_read = find_read_here(self);
     VECTOR_EACH (each, self->catalog->relations) {
         const bool owned = partition_owns(self, *each);
         if (!relation_has_topic(*each) || relation_is_sharded(*each) ||
-            (!owned && !is_read_here(self, (*each)->id)))
+            (!owned && !is_read[each - self->catalog->relations.items]))
             continue;
         topic *kept = partition_topic(self, (*each)->id);
         if (kept)
             topic_redefine(kept, *each, self->commit_time_us);
         VECTOR_PUSH(next, kept ? kept : topic_new(*each, owned));
     }
+    free(is_read);
 
     topic_list before = {self->topics.items, self->topics.count, self->topics.capacity};
     self->topics.items = next.items;
@@ -109,11 +120,9 @@ static void match_dependants(partition *self)
             add_dependant(source, source->definition->id, false);
     }
     VECTOR_EACH (reader, self->catalog->relations) {
-        VECTOR_EACH (input, (*reader)->inputs)
-            if (relation_takes(*reader, (*input)->id))
-                add_reader(partition_topic(self, (*input)->id), *reader);
-        VECTOR_EACH (id, (*reader)->source_ids)
-            add_reader(partition_topic(self, *id), *reader);
+        uint64_t id;
+        for (size_t at = 0; (id = relation_taken(*reader, at)); at++)
+            add_reader(partition_topic(self, id), *reader);
     }
 }
 

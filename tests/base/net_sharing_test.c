@@ -64,6 +64,7 @@ static net_socket *share(world *self, const char *prefix)
 static bool gets(world *self, net_socket *socket, const char *label, const char *body)
 {
     net_message message;
+    net_sharing_step(self->sharing);
     return self->sharing->receive(self->sharing, socket, &message) &&
            slice_is(message.label, label) && slice_is(message.body, body);
 }
@@ -101,8 +102,9 @@ static void a_client_hears_only_of_losses_in_its_own_time(void **state)
     net_socket *early = share(self, NULL);
     assert_true(self->sharing->link(self->sharing, early).connected);
     virtual_network_break(self->network, REQUESTS);
-    net_socket *late = share(self, NULL);
+    net_sharing_step(self->sharing);
     assert_int_equal(self->sharing->link(self->sharing, early).losses, 1);
+    net_socket *late = share(self, NULL);
     assert_int_equal(self->sharing->link(self->sharing, late).losses, 0);
 }
 
