@@ -42,6 +42,7 @@ static void place_partitions(catalog *next, const catalog *original)
     VECTOR_EACH (entry, next->partitions) {
         const size_t former = catalog_find_member(original, entry->agent) - original->members.items;
         const member *owner = catalog_find_member(next, entry->agent);
+        ASSERT(next->members.count > 0);
         if (!owner)
             owner = &next->members.items[former % next->members.count];
         entry->replica_count = 0;

@@ -69,7 +69,7 @@ def assert_whole(weir, at_least):
 
 @pytest.fixture(scope="module")
 def busy(module_deploy):
-    """A cluster, with `backups` that were taken under load and what was acknowledged before each."""
+    """A cluster, with `backups` taken under load, and what was acknowledged before each."""
     weir = module_deploy(Up).start(*SMALL_FILES, agents=2)
     weir.sql(CIRCLE)
     writer = Writer(weir)
@@ -242,7 +242,8 @@ def test_pinned_files_outlast_checkpoints_and_nothing_else_can_be_read(up):
 
 def test_a_backup_that_cannot_reach_a_partition_or_the_broker_says_so(cluster, tmp_path):
     weir = cluster("a1", "a2")
-    for process, message in ((weir.agents["a2"], "partition a2"), (weir.broker, "needs the broker")):
+    for process, message in ((weir.agents["a2"], "partition a2"),
+                             (weir.broker, "needs the broker")):
         process.kill()
         failed = weir.run("backup", tmp_path / "backup", "--wait-seconds", 0, status=1)
         assert message in failed.stderr and not (tmp_path / "backup").exists()
@@ -297,7 +298,8 @@ def test_only_a_clusters_admin_may_back_it_up_and_users_are_restored(deploy):
     backup = weir.directory / "backup"
     assert "permission denied" in reader.run("backup", backup, status=1).stderr
     for op in ("pause", "pin", "resume", "read", "end"):
-        assert reader.requests().ask({"op": f"backup_{op}", "backup": 1})["error"]["code"] == "42501"
+        with pytest.raises(RequestError, match="42501"):
+            reader.requests().call(f"backup_{op}", backup=1)
     admin.run("backup", backup)
     weir.server.stop()
     shutil.rmtree(weir.data)

@@ -1,5 +1,6 @@
 """`weir check` on real directories, with bytes flipped and files taken away."""
 
+import os
 import random
 import re
 import shutil
@@ -10,6 +11,7 @@ from harness import Up, run, wait_until
 
 SMALL_FILES = ["--segment-bytes", "8k", "--checkpoint-bytes", "16k", "--recent-bytes", "4k"]
 SYNC_MARK_BYTES = 48
+SOCKETS = shutil.ignore_patterns("*.sock")
 
 
 def load(weir, first):
@@ -30,7 +32,7 @@ def made(module_deploy):
     wait_until(lambda: weir.value("SELECT in_sync FROM weir.partitions WHERE name = 'a2'") == 2)
     load(weir, 0)
     weir.server.stop()
-    shutil.copytree(weir.data, weir.directory / "earlier", ignore=shutil.ignore_patterns("*.sock"))
+    shutil.copytree(weir.data, weir.directory / "earlier", ignore=SOCKETS)
     weir.server.start().wait_ready()
     load(weir, 1200)
     weir.run("backup", weir.directory / "backup")
@@ -40,7 +42,7 @@ def made(module_deploy):
 
 @pytest.fixture
 def data(made, tmp_path):
-    return shutil.copytree(made / "data", tmp_path / "data", ignore=shutil.ignore_patterns("*.sock"))
+    return shutil.copytree(made / "data", tmp_path / "data", ignore=SOCKETS)
 
 
 @pytest.fixture
@@ -69,7 +71,7 @@ def largest(directory, pattern):
     return max(directory.glob(pattern), key=lambda path: path.stat().st_size)
 
 
-def test_each_kind_of_directory_is_sound_and_is_left_as_it_was(made, data, backup):
+def test_each_kind_of_directory_is_sound_and_is_left_as_it_was(data, backup):
     for directory in (data, data / "a1", data / "broker", backup):
         before = state_of(directory)
         assert run("check", directory).stdout.split("\n")[-2].startswith("sound")
@@ -96,7 +98,8 @@ def test_a_flipped_byte_is_named_with_its_file_and_offset(request, kind, pattern
     for offset in (0, random.Random(pattern).randrange(size), size - 1):
         flip(path, offset)
         (fault,) = faults(directory, "--quick")
-        assert int(re.search(f"{re.escape(str(path))} is damaged at offset (\\d+)", fault)[1]) <= offset
+        named = re.search(f"{re.escape(str(path))} is damaged at offset (\\d+)", fault)
+        assert int(named[1]) <= offset
         flip(path, offset)
 
 
@@ -149,13 +152,13 @@ def test_a_directory_that_was_killed_under_load_is_sound(deploy, data):
     ("a1/partitions/a1/log/*.log", min, "is missing from"),
     ("a1/partitions/a1/log/*.log", max, "missing"),
     ("a2/partitions/a2/history/*/*.segment", min, ".segment"),
-    ("a2/partitions/a2/checkpoint", min, None),
+    ("a2/partitions/a2/checkpoint", min, "cannot be recovered"),
     ("a1/agent", min, "a1/agent"),
     ("a1/partitions/a1", min, "a1/partitions/a1/log is missing")])
 def test_a_file_that_is_missing_is_noticed(data, pattern, choose, message):
     path = choose(data.glob(pattern))
-    shutil.rmtree(path) if path.is_dir() else path.unlink()
-    assert (message or "cannot be recovered") in faults(data)[0]
+    (shutil.rmtree if path.is_dir() else os.unlink)(path)
+    assert message in faults(data)[0]
 
 
 @pytest.mark.parametrize("part, message", [

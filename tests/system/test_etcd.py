@@ -56,7 +56,8 @@ def test_a_standby_takes_over_from_a_broker_that_is_killed_and_all_roles_follow(
     refusal = weir.ask(second, op="ddl", sql=table("t"))["error"]
     assert refusal["code"] == "57P03" and weir.broker_urls[0] in refusal["message"]
     weir.add_agent("a1")
-    weir.process("r1", "replicate", "--name", "r1", "--broker", weir.broker_url).start().wait_ready()
+    replicator = weir.process("r1", "replicate", "--name", "r1", "--broker", weir.broker_url)
+    replicator.start().wait_ready()
     weir.sql(f"{table('before')}; INSERT INTO before VALUES (1)")
 
     first.kill()
@@ -305,7 +306,8 @@ def certify(folder, name):
 
 
 def test_https_checks_both_sides(weir, deploy, tmp_path):
-    (server, server_key), (client, client_key) = certify(tmp_path, "etcd"), certify(tmp_path, "weir")
+    server, server_key = certify(tmp_path, "etcd")
+    client, client_key = certify(tmp_path, "weir")
     (tmp_path / "trusted.crt").write_text(server.read_text() + client.read_text())
     tls = ssl.create_default_context(cafile=server)
     tls.load_cert_chain(client, client_key)
