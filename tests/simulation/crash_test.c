@@ -27,19 +27,25 @@ static const char *const job[] = {
     "CREATE CTABLE money WITH (agent = 'a1') AS SELECT coalesce(sum(balance), 0) FROM accounts",
 };
 
-/* Two ways to the same result, of which the second has guests. */
-static const char *const totals[] = {
+/* Two ways to the same results, of which the second has guests and reshuffles. */
+static const char *const spread[] = {
     "CREATE VIEW spread AS SELECT * FROM tagged",
     "CREATE STREAM spread WITH (shards = 2, shard_by = 'n') AS SELECT * FROM tagged"};
-static const char totals_view[] = "CREATE CTABLE totals WITH (agent = 'a1') AS SELECT tag, "
-                                  "count(*), max(n) FROM spread GROUP BY 1";
+static const char *const of_spread[] = {
+    "CREATE CTABLE parts AS SELECT tag, n % 5 AS part, count(*), max(n) FROM spread GROUP BY 1, 2",
+    "CREATE CTABLE totals WITH (agent = 'a1') AS SELECT count, sum(count), max(max) FROM parts "
+    "GROUP BY 1",
+    "CREATE STREAM rates WITH (agent = 'a2') AS SELECT window_end, count(*), avg(n) "
+    "FROM TUMBLE(spread, at, INTERVAL '5 s') GROUP BY 1",
+    "FLUSH",
+};
 
 /* Made in the middle of the run, so it starts from what is retained. */
 static const char latecomer[] =
     "CREATE STREAM IF NOT EXISTS evens WITH (agent = 'a2') AS SELECT n FROM events WHERE n % 2 = 0";
 
 static const char *const results[] = {"events", "tagged", "windows",  "totals", "newest",
-                                      "faults", "money",  "accounts", "evens"};
+                                      "faults", "money",  "accounts", "rates",  "evens"};
 enum { RESULT_EVENTS = 0, RESULT_MONEY = 6, RESULT_COUNT = COUNT_OF(results) };
 
 typedef struct {
@@ -179,9 +185,9 @@ static outcome run(uint64_t seed, conditions given, arena *memory)
     world *home = world_of(seed, moves ? 3 : 2);
     for (size_t at = 0; at < COUNT_OF(job); at++)
         assert_ok(world_exec(home, job[at]), home->failure);
-    assert_ok(world_exec(home, totals[moves]) && world_exec(home, totals_view) &&
-                  world_exec(home, "FLUSH"),
-              home->failure);
+    assert_ok(world_exec(home, spread[moves || seed % 4 == 3]), home->failure);
+    for (size_t at = 0; at < COUNT_OF(of_spread); at++)
+        assert_ok(world_exec(home, of_spread[at]), home->failure);
     clients all = {
         .writers = {writer_make(home, "events", event_rows(memory), 0, memory),
                     writer_make(home, "accounts", account_rows(memory), ACCOUNTS, memory)}};

@@ -1,0 +1,88 @@
+"""Sharded relations and views in stages are one relation each to DDL and to the catalogs."""
+
+import pytest
+
+BASE = """
+CREATE STREAM @s (k int, other text, n int, ts timestamp, WATERMARK FOR ts AS ts)
+  WITH (shards = 2, shard_by = 'K, other');
+CREATE CTABLE @t (k int PRIMARY KEY, n int) WITH (shards = 2, history = true);
+"""
+
+
+@pytest.fixture
+def query(pair, scene):
+    scene.sql(BASE)
+    requests = pair.requests()
+    return lambda sql: requests.query(scene.name(sql))
+
+
+def test_show_create_makes_the_same_again_and_nothing_hidden_is_listed(scene, query):
+    scene.sql("CREATE CTABLE @v AS SELECT n, count(*) FROM @s GROUP BY n; CREATE INDEX ON @t (n)")
+    made = [query(f"SHOW CREATE @{name}")[0][0] for name in "stv"]
+    assert "shards = 2, shard_by = 'k, other'" in made[0] and "shard_by = 'n'" in made[2]
+    scene.sql("DROP STREAM @s CASCADE; DROP CTABLE @t;" + "".join(made))
+    assert [query(f"SHOW CREATE @{name}")[0][0] for name in "stv"] == made
+    assert [row[1] for row in query("SHOW CTABLES") if row[0] == scene.name("@v")] == ["a1, a2"]
+    assert query("SELECT count(*) FROM pg_class WHERE relname IN ('@s', '@t', '@v')") == [(3,)]
+
+
+def test_alter_reaches_every_shard_and_views_go_on(pair, scene, query):
+    scene.sql("""CREATE CTABLE @v AS SELECT n, count(*) FROM @s GROUP BY n;
+        INSERT INTO @s SELECT k, 'a', k % 2, '2025-01-01' FROM generate_series(1, 10) k;
+        ALTER STREAM @s ADD COLUMN extra int DEFAULT 7; ALTER STREAM @s RENAME COLUMN k TO key;
+        ALTER STREAM @s RENAME TO @events; ALTER CTABLE @v RENAME TO @counts;
+        INSERT INTO @events SELECT k, 'b', 1, '2025-01-01', 8 FROM generate_series(1, 10) k; FLUSH""")
+    assert query("SELECT extra, sum(key) FROM retained(@events) GROUP BY 1 ORDER BY 1") == \
+        [(7, 55), (8, 55)]
+    assert query("TABLE @counts ORDER BY n") == [(0, 5), (1, 15)]
+    assert "option shard_by" in pair.error(scene.name("ALTER STREAM @events DROP COLUMN other"))
+    assert "reads it" in pair.error(scene.name("ALTER STREAM @events DROP COLUMN n"))
+    assert "cannot be changed" in pair.error(scene.name("ALTER STREAM @events SET (shards = 3)"))
+
+
+def test_a_view_starts_from_what_the_shards_retain_unless_it_is_since_now(scene, query):
+    scene.sql("""INSERT INTO @s SELECT k, 'a', 1, '2025-01-01' FROM generate_series(1, 10) k;
+        CREATE CTABLE @all AS SELECT n, count(*) FROM @s GROUP BY n;
+        CREATE CTABLE @new AS SELECT n, count(*) FROM @s GROUP BY n SINCE NOW;
+        INSERT INTO @s SELECT k, 'a', 1, '2025-01-01' FROM generate_series(1, 5) k; FLUSH""")
+    assert (query("TABLE @all"), query("TABLE @new")) == ([(1, 15)], [(1, 5)])
+
+
+def test_a_row_that_changes_shards_on_its_way_is_never_lost(scene, query):
+    scene.sql("""CREATE CTABLE @u (id int PRIMARY KEY, k int) WITH (shards = 3);
+        CREATE CTABLE @w (k int PRIMARY KEY, n int) WITH (shards = 2);
+        INSERT INTO @w SELECT k, k FROM generate_series(0, 99) k;
+        INSERT INTO @u SELECT k, k FROM generate_series(0, 49) k;
+        CREATE CTABLE @v AS SELECT id, n FROM @u JOIN @w USING (k);
+        CREATE CTABLE @one WITH (shards = 1) AS SELECT id, n FROM @u JOIN @w USING (k);
+        """ + "UPDATE @u SET k = k + 1;" * 20 + "FLUSH")
+    for name in "@v", "@one":
+        assert query(f"TABLE {name} ORDER BY id") == [(key, key + 20) for key in range(50)]
+
+
+def test_a_view_can_shard_a_stream_and_keep_a_history(scene, query):
+    scene.sql("""CREATE STREAM @plain (k int, n int);
+        CREATE CTABLE @v WITH (shards = 3, history = true) AS
+          SELECT k, sum(n) FROM @plain GROUP BY k;
+        INSERT INTO @plain SELECT k, 1 FROM generate_series(1, 20) k; FLUSH;
+        INSERT INTO @plain SELECT k, 1 FROM generate_series(1, 20) k; FLUSH""")
+    assert query("SELECT sum, count(*) FROM @v FOR VALID_TIME ALL GROUP BY 1 ORDER BY 1") == \
+        [(1, 20), (2, 20)]
+    assert query("SELECT count(*) FROM weir.shards WHERE topic = '@v' AND rows > 0") == [(3,)]
+
+
+@pytest.mark.parametrize("statement, words", [
+    ("CREATE STREAM @v AS SELECT s.k FROM @s s LEFT JOIN @t t ON t.n = s.n", "all of its shard_by"),
+    ("CREATE STREAM @v AS SELECT count(*) FROM TUMBLE(@s, _arrived, INTERVAL '1 s') "
+     "GROUP BY window_end", "time of arrival"),
+    ("CREATE CTABLE @v WITH (shards = 2) AS SELECT count(*) FROM @s", "only one row"),
+    ("CREATE CTABLE @v WITH (shard_by = 'count') AS SELECT n, count(*) FROM @s GROUP BY 1",
+     "only columns of the primary key"),
+    ("CREATE CTABLE @v RHYTHM INTERVAL '1 day' AS SELECT sum(n) FROM @t "
+     "FOR VALID_TIME AS OF rhythm_start", "runs in one place"),
+    ("CREATE STREAM @v (at timestamptz DEFAULT now()) WITH (shards = 2, shard_by = 'at')",
+     "DEFAULT now()"),
+    ("CREATE STREAM @v (k int) WITH (shards = 2, shard_by = 'kk')", 'did you mean "k"'),
+])
+def test_what_shards_cannot_do_is_refused_with_the_reason(pair, scene, query, statement, words):
+    assert words in pair.error(scene.name(statement))
