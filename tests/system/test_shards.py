@@ -2,6 +2,7 @@
 
 import datetime
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -11,17 +12,18 @@ from harness import Cluster, RequestError, Up, wait_until
 START = datetime.datetime(2025, 1, 1, tzinfo=datetime.timezone.utc)
 SYMBOLS = [f"symbol number {number}" for number in range(11)]
 
-# Each {...} is a WITH clause, which the unsharded copy goes without.
 TABLES = """
 CREATE STREAM trades (symbol text, venue int, size int, price numeric(8,2), ts timestamptz,
-                      WATERMARK FOR ts AS ts - INTERVAL '2 s') {shards = 4, shard_by = 'symbol'};
+                      WATERMARK FOR ts AS ts - INTERVAL '2 s')
+  WITH (shards = 4, shard_by = 'symbol');
 CREATE STREAM quotes (symbol text, venue int, bid int, ts timestamptz,
-                      WATERMARK FOR ts AS ts - INTERVAL '2 s') {shards = 3, shard_by = 'venue'};
+                      WATERMARK FOR ts AS ts - INTERVAL '2 s')
+  WITH (shards = 3, shard_by = 'venue');
 CREATE STREAM notes (symbol text, note text, ts timestamptz, WATERMARK FOR ts AS ts);
-CREATE CTABLE symbols (symbol text PRIMARY KEY, sector int) {shards = 4};
-CREATE CTABLE venues (venue bigint PRIMARY KEY, city text) {shards = 3};
+CREATE CTABLE symbols (symbol text PRIMARY KEY, sector int) WITH (shards = 4);
+CREATE CTABLE venues (venue bigint PRIMARY KEY, city text) WITH (shards = 3);
 CREATE CTABLE sectors (sector int PRIMARY KEY, title text);
-CREATE CTABLE fees (venue int PRIMARY KEY, fee int) {shards = 3, history = true};
+CREATE CTABLE fees (venue int PRIMARY KEY, fee int) WITH (shards = 3, history = true);
 """
 
 TUMBLE = "TUMBLE(trades, ts, INTERVAL '10 s')"
@@ -35,7 +37,8 @@ VIEWS = [
     ("by_venue", "CTABLE", "SELECT venue, count(*), sum(price), avg(size), min(symbol), "
      "avg(size::float8) FILTER (WHERE size > 9) AS mean, first(price, ts), last(symbol, ts), "
      "bool_or(size = 7) FROM trades GROUP BY 1", 1),
-    ("spread", "CTABLE", "SELECT venue, count(DISTINCT size), median(size) FROM trades GROUP BY 1", 1),
+    ("spread", "CTABLE",
+     "SELECT venue, count(DISTINCT size), median(size) FROM trades GROUP BY 1", 1),
     ("by_remainder", "CTABLE", "SELECT size % 7 AS r, count(*) FROM trades GROUP BY 1", 1),
     ("total", "CTABLE", "SELECT count(*), max(size) FROM trades", 1),
     ("total_of_totals", "CTABLE", "SELECT sum(sum), min(count) FROM volume", 1),
@@ -102,7 +105,8 @@ QUERIES = [
     "SELECT count(*) FROM retained(trades) WHERE ts < watermark('trades')",
     "SELECT venue, fee, _valid_from, _valid_to FROM fees FOR VALID_TIME ALL",
     "SELECT fee FROM fees FOR VALID_TIME AS OF '2025-01-01 00:00:40+00' WHERE venue = 2",
-    "SELECT size, fee FROM retained(trades) t LEFT JOIN fees FOR VALID_TIME AS OF t.ts USING (venue)",
+    "SELECT size, fee FROM retained(trades) t "
+    "LEFT JOIN fees FOR VALID_TIME AS OF t.ts USING (venue)",
     "WITH RECURSIVE up(n) AS (SELECT min(venue) FROM venues UNION ALL "
     "SELECT venue FROM up JOIN venues ON venue = n + 1) SELECT * FROM up",
 ]
@@ -113,10 +117,7 @@ def at(seconds):
 
 
 def define(weir, has_shards):
-    script = TABLES.replace("{", "WITH (").replace("}", ")") if has_shards else \
-        "".join(part.split("}")[-1] if "history" not in part else
-                "WITH (history = true)" + part.split("}")[-1] for part in TABLES.split("{"))
-    weir.sql(script)
+    weir.sql(TABLES if has_shards else re.sub(r"shards = \d", "shards = 1", TABLES))
     publish = publisher(weir)
     publish("symbols", [[symbol, number % 4] for number, symbol in enumerate(SYMBOLS[1:])])
     publish("venues", [[venue, f"city {venue}"] for venue in range(5)])
@@ -194,8 +195,9 @@ def moves_in(lines):
             if line.strip().startswith(("Gather", "Reshuffle", "Broadcast"))]
 
 
-@pytest.mark.parametrize("name, kind, query, moves", VIEWS, ids=[view[0] for view in VIEWS])
-def test_a_view_of_shards_has_the_same_rows_through_crashes(plain, sharded, name, kind, query, moves):
+@pytest.mark.parametrize("view", VIEWS, ids=lambda view: view[0])
+def test_a_view_of_shards_has_the_same_rows_through_crashes(plain, sharded, view):
+    name, kind, _, moves = view
     expected = contents(plain, name, kind)
     assert expected and contents(sharded, name, kind) == expected
     assert len(moves_in(plan_of(sharded, name))) == moves, "\n".join(plan_of(sharded, name))
@@ -217,7 +219,7 @@ def test_filters_and_partial_aggregates_run_in_the_shards(sharded):
 
 
 def test_a_view_sums_up_in_each_shard_before_it_reshuffles(sharded):
-    counts = {line.split()[0] + " each" * ("within each batch" in line): int(line.split("=")[-1][:-1])
+    counts = {line.split()[0] + " each" * ("each batch" in line): int(line.split("=")[-1][:-1])
               for line in plan_of(sharded, "ANALYZE by_venue")}
     assert counts["Scan"] == 900
     assert counts["Reshuffle"] == counts["Aggregate each"] <= 6 * 4 * 7

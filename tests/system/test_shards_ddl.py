@@ -31,7 +31,8 @@ def test_alter_reaches_every_shard_and_views_go_on(pair, scene, query):
         INSERT INTO @s SELECT k, 'a', k % 2, '2025-01-01' FROM generate_series(1, 10) k;
         ALTER STREAM @s ADD COLUMN extra int DEFAULT 7; ALTER STREAM @s RENAME COLUMN k TO key;
         ALTER STREAM @s RENAME TO @events; ALTER CTABLE @v RENAME TO @counts;
-        INSERT INTO @events SELECT k, 'b', 1, '2025-01-01', 8 FROM generate_series(1, 10) k; FLUSH""")
+        INSERT INTO @events SELECT k, 'b', 1, '2025-01-01', 8 FROM generate_series(1, 10) k;
+        FLUSH""")
     assert query("SELECT extra, sum(key) FROM retained(@events) GROUP BY 1 ORDER BY 1") == \
         [(7, 55), (8, 55)]
     assert query("TABLE @counts ORDER BY n") == [(0, 5), (1, 15)]
