@@ -125,6 +125,11 @@ const char *partition_destination(const partition_entry *self)
     return self->moving_to[0] ? self->moving_to : self->agent;
 }
 
+bool partition_is_leaving(const partition_entry *self)
+{
+    return strcmp(partition_destination(self), self->agent) != 0;
+}
+
 size_t catalog_load_beside(const catalog *self, const member *agent, const char *partition)
 {
     size_t load = 0;

@@ -40,6 +40,8 @@ bool partition_name_pin(const char *name, char pin[MAX_PARTITION_NAME_BYTES + 1]
 
 /* The agent that will own it when its move, if any, is over. */
 const char *partition_destination(const partition_entry *self);
+/* Whether it is moving, and has not changed hands yet. */
+bool partition_is_leaving(const partition_entry *self);
 /* How busy the others will keep an agent. Those that are like this one count before all the rest,
  * since they work at the same time. */
 size_t catalog_load_beside(const catalog *self, const member *agent, const char *partition);

@@ -14,11 +14,6 @@ static bool is_named(const char *name, const char *other)
     return strcmp(name, other) == 0;
 }
 
-static bool is_on_its_way(const partition_entry *entry)
-{
-    return entry->moving_to[0] && !is_named(entry->moving_to, entry->agent);
-}
-
 void move_request(review *self, partition_entry *entry, const char *agent)
 {
     if (is_named(partition_destination(entry), agent))
@@ -85,7 +80,7 @@ size_t moves_rebalance(review *self)
     for (size_t at = 0; at < plan->partitions.count; at++) {
         partition_entry *entry = &self->draft->partitions.items[at];
         move_request(self, entry, partition_destination(&plan->partitions.items[at]));
-        count += is_on_its_way(entry);
+        count += partition_is_leaving(entry);
     }
     buffer_free(&trial.news);
     catalog_destroy(&plan);
@@ -138,7 +133,7 @@ static void advance(review *self, partition_entry *entry, uint64_t version)
 
 static void review_move(review *self, partition_entry *entry, uint64_t version)
 {
-    if (is_on_its_way(entry)) {
+    if (partition_is_leaving(entry)) {
         advance(self, entry, version);
         return;
     }

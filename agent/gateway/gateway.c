@@ -143,6 +143,17 @@ static bool check_not_astray(request *asked, const char *op)
                      home->agent, home->agent);
 }
 
+/* A statement that is cut off by a handover has an unknown outcome. One that is refused just before
+ * it is kept by the agent that passed it on, for the next owner. */
+static bool check_not_handing_over(request *asked)
+{
+    const partition *home = asked->door->home;
+    return !home->handover_until_us || !asked->ticket || map_has(&asked->fields, "branch") ||
+           clock_steady_us(home->host->clock) >= home->handover_until_us ||
+           error_set(&asked->err, SQLSTATE_CONNECTION, "agent %s is handing over partition %s",
+                     home->agent, home->name);
+}
+
 static bool dispatch(request *asked)
 {
     const limits *bounds = asked->door->limits;
@@ -166,8 +177,10 @@ static bool dispatch(request *asked)
 
     for (size_t at = 0; at < COUNT_OF(handlers); at++)
         if (strcmp(op, handlers[at].op) == 0)
-            return handlers[at].joins_transaction ? transaction_admit(asked, handlers[at].handle)
-                                                  : handlers[at].handle(asked);
+            return handlers[at].joins_transaction
+                       ? check_not_handing_over(asked) &&
+                             transaction_admit(asked, handlers[at].handle)
+                       : handlers[at].handle(asked);
     suggestion near = {.typed = op};
     for (size_t at = 0; at < COUNT_OF(handlers); at++)
         suggestion_offer(&near, handlers[at].op);

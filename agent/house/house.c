@@ -122,8 +122,9 @@ static void let_tenants_go(house *self)
     for (size_t at = self->tenants.count; at-- > 0;) {
         tenant *subject = self->tenants.items[at];
         if (!subject->is_leaving && !may_stay(self, subject)) {
-            platform_report(self->host, self->options.name, "stops running %s",
-                            subject->place.name);
+            if (!partition_is_lobby(subject->place.name))
+                platform_report(self->host, self->options.name, "stops running partition %s",
+                                subject->place.name);
             tenant_stop(subject, false);
         }
         if (!tenant_reap(subject, false) && !subject->is_leaving)

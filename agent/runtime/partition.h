@@ -18,6 +18,9 @@
 #include "topics/message.h"
 #include "topics/publisher.h"
 
+/* The broker hands a partition over well within this time of its heir being in sync. */
+#define HANDOVER_US SECOND_US
+
 typedef struct open_commit open_commit;
 typedef struct checkpointer checkpointer;
 typedef struct dataflows dataflows;
@@ -56,10 +59,6 @@ struct partition {
     shipper *copies; /* sees all that is written through `host` */
 
     catalog *catalog;
-    bool is_placed; /* that catalog has this agent run it */
-    /* While it has it move, every commit is synced, so that a move loses nothing even of the topics
-     * that are not durable. */
-    bool is_moving;
     VECTOR(topic *) topics;      /* by rising id */
     VECTOR(view *) views;        /* the same */
     VECTOR(analysis *) analyses; /* the RHYTHM views, which are not among those */
@@ -75,10 +74,10 @@ struct partition {
     arena *scratch; /* for one batch on its way through the views */
     /* Of that batch's first row, and of the next batch's; see agent/procedures/inbox.h. */
     uint64_t wave, next_wave;
-    bool replaying;
-    bool is_loading; /* a checkpoint */
 
     publisher *outlets; /* NULL until the agent has bound them */
+    bool replaying;
+    bool is_loading; /* a checkpoint */
     bool needs_sync;
     bool is_confirmed; /* the last flush, by the replicas, if there are any */
     uint64_t flushed_commit;
@@ -98,7 +97,13 @@ struct partition {
     size_t others_bytes;   /* the same of the agent's other partitions, as last heard */
     size_t buffered_bytes; /* by its open transactions */
 
+    /* Once its heir is in sync, it expects to hand over by this time; else 0. */
+    int64_t handover_until_us;
     broker_contact broker_contact;
+    bool is_placed; /* `catalog` has this agent run it */
+    /* While `catalog` has it move, every commit is synced, so that a move loses nothing even of the
+     * topics that are not durable. */
+    bool is_moving;
 
     bool has_stopped;         /* by damage or a failed write; it then does nothing more */
     bool is_withheld;         /* for want of replicas; see agent/replica_wait.h */

@@ -186,6 +186,11 @@ static void link_consumers(partition *self)
 static void note_placement(partition *self)
 {
     const partition_entry *entry = catalog_find_partition(self->catalog, self->name);
+    const replica *heir = entry ? partition_find_replica(entry, entry->moving_to) : NULL;
+    if (!heir || !heir->is_in_sync || self->replaying)
+        self->handover_until_us = 0;
+    else if (!self->handover_until_us)
+        self->handover_until_us = clock_steady_us(self->host->clock) + HANDOVER_US;
     self->is_moving = entry && entry->moving_to[0];
     self->is_placed = partition_is_lobby(self->name)
                           ? catalog_find_member(self->catalog, self->agent) != NULL
