@@ -176,6 +176,7 @@ STATEMENTS = [
     ("cluster", "ALTER USER CURRENT_USER SUPERUSER"),
     ("cluster", "DROP USER IF EXISTS absent"),
     ("cluster", "DROP SOURCE IF EXISTS absent"),
+    ("cluster", "ALTER AGENT a2 RESUME"),
     ("", "FLUSH"),
     ("", "SHOW CTABLES"),
     ("", "SELECT relname FROM pg_class"),

@@ -64,7 +64,7 @@ def test_a_host_with_a_port_is_refused_before_anything_is_made(tmp_path):
     assert not (tmp_path / "keys").exists()
 
 
-def test_roles_and_clients_with_the_keys_work_together(locked, keys):
+def test_roles_and_clients_with_the_keys_work_together(locked, keys, tmp_path):
     locked.sql("CREATE STREAM s (n int); CREATE CTABLE total WITH (agent = 'a2') AS "
                "SELECT sum(n) AS n FROM s", "--keys", keys)
     follower = locked.sub("s", "--keys", keys, "--format", "csv")
@@ -73,6 +73,8 @@ def test_roles_and_clients_with_the_keys_work_together(locked, keys):
     assert follower.wait_for_lines(3) == ["n", "3", "4"]
     answer = locked.sql("FLUSH; SELECT n FROM total", "--keys", keys, "--format", "csv")
     assert answer.stdout == "n\n7\n"
+    locked.sql(f"CREATE SINK k FROM s INTO FILES '{tmp_path}'; FLUSH", "--keys", keys)
+    assert any(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
 
 
 def test_keys_and_data_are_private_to_their_owner(locked, keys):

@@ -125,11 +125,14 @@ def test_another_users_revoke_costs_a_subscriber_no_event(weir, pair):
 
 
 def topic_ids(subscriber, enough):
-    """Of the live frames that come, heartbeats too, until each has come so often."""
+    """Of the live frames that come, heartbeats too, until their list is enough."""
     seen = []
-    while not enough(seen):
-        assert subscriber.poll(WAIT_MS)
-        seen.append(struct.unpack(">QI", subscriber.recv_multipart()[0])[0])
+
+    def has_enough():
+        while not enough(seen) and subscriber.poll(0):
+            seen.append(struct.unpack(">QI", subscriber.recv_multipart()[0])[0])
+        return enough(seen)
+    wait_until(has_enough, lambda: f"more frames than {seen}")
     return set(seen)
 
 
