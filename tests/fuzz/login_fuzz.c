@@ -68,8 +68,9 @@ static void try_scram(bool is_bound, slice input, arena *memory)
     const slice first = {arena_copy(memory, input.data, first_bytes), first_bytes};
     buffer answer = {0};
     error err;
-    if (scram_exchange_start(&exchange, slice_of(is_bound ? SCRAM_MECHANISM_BOUND : SCRAM_MECHANISM),
-                             first, &answer, &err) &&
+    if (scram_exchange_start(&exchange,
+                             slice_of(is_bound ? SCRAM_MECHANISM_BOUND : SCRAM_MECHANISM), first,
+                             &answer, &err) &&
         cut)
         ASSERT(!scram_exchange_finish(&exchange, (slice){cut + 1, input.size - first_bytes - 1},
                                       &answer, &err));

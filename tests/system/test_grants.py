@@ -203,7 +203,8 @@ def test_system_tables_are_closed_until_they_are_granted(weir, users):
 
 
 def test_pg_catalog_tells_the_truth_about_rights(users):
-    asked = "SELECT has_table_privilege({0}'far', 'select'), has_table_privilege({0}'far', 'insert')"
+    asked = ("SELECT has_table_privilege({0}'far', 'select'),"
+             "has_table_privilege({0}'far', 'insert')")
     assert by_postgres(users["reader"], asked.format("")) == [(True, False)]
     assert by_postgres(users["root"], asked.format("'writer', ")) == [(False, True)]
     roles = "SELECT rolname, rolsuper FROM pg_roles"
@@ -221,8 +222,9 @@ def test_no_op_serves_a_user_who_has_no_rights(weir, users):
     connection = users["nobody"].requests()
     fields = {"open": {"sql": "SELECT * FROM near"}, "exec": {"sql": "TRUNCATE near"},
               "fetch": {"cursor": 1, "rows": 1}, "close": {"cursor": 1}}
-    codes = {op: connection.ask({"op": op, **fields.get(op, {"topic_id": topic_id})})["error"]["code"]
-             for op in ops_of_the_gateway()}
+    replies = {op: connection.ask({"op": op, **fields.get(op, {"topic_id": topic_id})})
+               for op in ops_of_the_gateway()}
+    codes = {op: reply["error"]["code"] for op, reply in replies.items()}
     assert len(codes) > 20
     assert {op: code for op, code in codes.items() if code != DENIED} == \
         {"fetch": "34000", "close": "34000"}

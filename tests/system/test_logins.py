@@ -186,9 +186,9 @@ def test_an_encrypted_query_can_be_cancelled(ann):
 
 def test_curl_logs_in_and_is_challenged_without_a_password(ann):
     def curl(*args):
-        return subprocess.run(["curl", "-si", "--cacert", ann.ca, "-d", "SELECT current_user", *args,
-                               f"https://localhost:{ann.port + 2}/sql"], capture_output=True,
-                              text=True, check=True).stdout
+        return subprocess.run(["curl", "-si", "--cacert", ann.ca, "-d", "SELECT current_user",
+                               *args, f"https://localhost:{ann.port + 2}/sql"],
+                              capture_output=True, text=True, check=True).stdout
     assert '{"current_user":"ann"}' in curl("--user", f"ann:{ann.password}")
     assert " 401 " in curl() and "WWW-Authenticate: Basic" in curl()
 
@@ -279,7 +279,8 @@ def test_a_password_reaches_no_file_history_or_message(weir, ann, tmp_path):
     said = [weir.error(each) for each in mistakes]
     variables = {"HOME": str(tmp_path), **weir.operator.variables}
     with contextlib.closing(Terminal("sql", env=variables)) as shell:
-        for line in ("SELECT 'kept';", "create user hal\nwith password 'hunter2';", mistakes[0] + ";"):
+        for line in ("SELECT 'kept';", "create user hal\nwith password 'hunter2';",
+                     mistakes[0] + ";"):
             shell.expect("weir> ")
             shell.type(line + "\n")
         shell.expect("syntax error")

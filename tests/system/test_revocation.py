@@ -38,6 +38,10 @@ class Pair:
         for each in statements:
             self.operator.call("exec", sql=each)
 
+    def ids(self):
+        return [self.operator.call("describe", topic=name)["relation"]["id"]
+                for name in (self.open, self.shut)]
+
     def publish(self, *topics):
         number = next(numbers)
         for topic in topics:
@@ -139,8 +143,7 @@ def topic_ids(subscriber, enough):
 @pytest.mark.parametrize("options, offset", [("agent = 'a1'", LIVE), (SHARDED, GUESTS_LIVE)])
 def test_the_live_ports_give_only_the_topics_that_may_be_read(weir, options, offset):
     pair = Pair(weir, options)
-    first, last = (pair.operator.call("describe", topic=name)["relation"]["id"]
-                   for name in (pair.open, pair.shut))
+    first, last = pair.ids()
     everything = pair.subscriber("", user=weir.operator, port=weir.port + offset)
     topic_ids(everything, lambda seen: any(each >= last for each in seen))
     subscriber = pair.subscriber("", port=weir.port + offset)
@@ -150,18 +153,19 @@ def test_the_live_ports_give_only_the_topics_that_may_be_read(weir, options, off
 
 def test_a_message_that_is_no_subscription_brings_nobody_anothers_topics(weir, pair):
     """ZeroMQ pairs each subscription that waits behind it with the next one's connection."""
-    readable, secret = (struct.pack(">Q", pair.operator.call("describe", topic=name)["relation"]["id"])
-                        for name in (pair.open, pair.shut))
+    readable, secret = (struct.pack(">Q", each) for each in pair.ids())
     faulty, trusted, next_one = sockets = [
         who.socket(zmq.XSUB, weir.port + LIVE) for who in (pair.user, weir.operator, pair.user)]
     for each in sockets:
         each.send(b"\1" + readable)
         topic_ids(each, len)
     # The agent is kept busy, so that all three wait together.
-    pair.operator.send({"op": "exec", "sql": "DO $$ BEGIN FOR i IN 1..3000000 LOOP END LOOP; END $$"})
+    pair.operator.send({"op": "exec",
+                        "sql": "DO $$ BEGIN FOR i IN 1..3000000 LOOP END LOOP; END $$"})
     for each, sent in zip(sockets, (b"no subscription", b"\1" + secret, b"\1" + readable + b"\0")):
         # A handshake with ZeroMQ's own thread gives what went before the time to arrive.
-        assert weir.operator.socket(zmq.DEALER, weir.port, immediate=True).poll(WAIT_MS, zmq.POLLOUT)
+        probe = weir.operator.socket(zmq.DEALER, weir.port, immediate=True)
+        assert probe.poll(WAIT_MS, zmq.POLLOUT)
         each.send(sent)
     pair.operator.receive()
     assert len(topic_ids(trusted, lambda seen: len(set(seen)) == 2)) == 2
