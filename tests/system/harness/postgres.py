@@ -197,7 +197,7 @@ class Postgres:
         """Returns the last statement's rows as Python values, if it has any."""
         with self.connection.cursor() as cursor:
             cursor.execute(script, params)
-            return cursor.fetchall() if cursor.description else None
+            return None if cursor.description is None else cursor.fetchall()
 
     def csv(self, query):
         """What `weir sql --format csv` should print."""
