@@ -26,7 +26,8 @@ int64_t replica_wait_step(replica_wait *self, gateway *door)
     if (home->is_confirmed || home->has_stopped) {
         if (home->is_withheld && !home->has_stopped)
             platform_report(home->host, home->name, "serves requests again");
-        home->is_withheld = self->is_waiting = false;
+        home->is_withheld &= home->has_stopped;
+        self->is_waiting = false;
         return DEADLINE_NEVER;
     }
     const int64_t now_us = clock_steady_us(home->host->clock);

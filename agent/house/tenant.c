@@ -79,6 +79,10 @@ void tenant_wreck(tenant *self, const agent_options *options)
     error err;
     partition_explain_stop(options->name, self->place.name, &self->failure);
     platform_report(self->host, self->place.name, "%s", self->failure.message);
+    /* Clients are to look for the next owner, and not to give up. */
+    const partition_entry *entry = catalog_find_partition(self->place.catalog, self->place.name);
+    if (entry && partition_copies_in_sync(entry) > 1)
+        memcpy(self->failure.code, SQLSTATE_UNAVAILABLE, sizeof self->failure.code);
     self->wreck = network->open(network, NET_SERVER, 4 * options->limits.max_frame_bytes, &err);
     bool ok = self->wreck != NULL;
     for (size_t at = 0; ok && at < COUNT_OF(self->place.doors); at++) {

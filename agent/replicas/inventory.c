@@ -65,19 +65,25 @@ static void forget(inventory *self, const char *path)
     VECTOR_REMOVE(self->files, at);
 }
 
-static bool list_files(inventory *self, arena *memory, error *err)
+static bool measure(inventory *self, const char *path, error *err)
 {
     disk *storage = self->storage;
+    disk_file *file = storage->open(storage, full_path(self, path), DISK_READ, err);
+    if (file)
+        forget(self, path);
+    const bool ok = file && storage->size(storage, file, &find_or_add(self, path)->bytes, err);
+    storage->close(storage, &file);
+    return ok;
+}
+
+static bool list_files(inventory *self, arena *memory, error *err)
+{
     name_list paths;
-    if (!partition_files_list(storage, self->directory, memory, &paths, err))
+    if (!partition_files_list(self->storage, self->directory, memory, &paths, err))
         return false;
-    VECTOR_EACH (path, paths) {
-        disk_file *file = storage->open(storage, full_path(self, *path), DISK_READ, err);
-        const bool ok = file && storage->size(storage, file, &find_or_add(self, *path)->bytes, err);
-        storage->close(storage, &file);
-        if (!ok)
+    VECTOR_EACH (path, paths)
+        if (!measure(self, *path, err))
             return false;
-    }
     return true;
 }
 
@@ -233,6 +239,23 @@ void inventory_note(inventory *self, const file_change *made)
     }
 }
 
+static bool measure_again(inventory *self, const char *path, bool may_be_gone, error *err)
+{
+    if (!is_partition_file(path) || measure(self, path, err))
+        return true;
+    if (!error_is(err, SQLSTATE_NO_FILE) || (!may_be_gone && inventory_find(self, path)))
+        return false;
+    forget(self, path);
+    return true;
+}
+
+bool inventory_note_failure(inventory *self, const file_change *tried, error *err)
+{
+    const bool is_rename = tried->kind == CHANGE_RENAME;
+    return measure_again(self, tried->path, is_rename || tried->kind == CHANGE_REMOVE, err) &&
+           (!is_rename || measure_again(self, tried->new_path, false, err));
+}
+
 bool inventory_sync(inventory *self, error *err)
 {
     disk *storage = self->storage;
@@ -318,18 +341,28 @@ bool inventory_complete(inventory *self, bool *is_complete, error *err)
     return true;
 }
 
-int64_t inventory_step(inventory *self, int64_t now_us)
+/* Whether it found one. */
+static bool digest_quiet_block(inventory *self)
 {
-    if (now_us < self->next_look_us)
-        return self->next_look_us;
     error ignored; /* whoever needs the digest will meet it again */
     VECTOR_EACH (file, self->files)
         if (!file->is_busy && lacks_digests(self, file) &&
             add_digest(self, file, &(uint64_t){0}, &ignored))
-            return DEADLINE_NOW;
-    VECTOR_EACH (file, self->files)
-        file->is_busy = false;
-    return self->next_look_us = now_us + LOOK_EVERY_US;
+            return true;
+    return false;
+}
+
+bool inventory_step(inventory *self, int64_t now_us, int64_t *deadline_us, error *err)
+{
+    if (now_us >= self->next_look_us && !digest_quiet_block(self)) {
+        if (!has_replica_folder(self->storage, self->directory))
+            return error_set(err, SQLSTATE_NO_FILE, "%s has been removed", self->directory);
+        VECTOR_EACH (file, self->files)
+            file->is_busy = false;
+        self->next_look_us = now_us + LOOK_EVERY_US;
+    }
+    *deadline_us = MIN(*deadline_us, self->next_look_us);
+    return true;
 }
 
 void inventory_pack(const inventory *self, buffer *out)

@@ -38,6 +38,9 @@ void inventory_set_block_bytes(inventory *self, uint64_t block_bytes);
 listed_file *inventory_find(const inventory *self, const char *path);
 /* After the change was made. */
 void inventory_note(inventory *self, const file_change *made);
+/* After it failed, and may have been made in part. Fails if a file is missing that should not be.
+ */
+bool inventory_note_failure(inventory *self, const file_change *tried, error *err);
 /* Makes every file and name durable. */
 bool inventory_sync(inventory *self, error *err);
 
@@ -49,8 +52,9 @@ bool inventory_digest(inventory *self, listed_file *file, uint64_t block, size_t
                       uint64_t *digest, uint64_t *read_bytes, error *err);
 /* Works out a bounded number of the digests that are missing. */
 bool inventory_complete(inventory *self, bool *is_complete, error *err);
-/* The same for a block of a file that has been left alone lately. Returns a deadline. */
-int64_t inventory_step(inventory *self, int64_t now_us);
+/* The same for a block of a file that has been left alone lately. Lowers the deadline. Fails if
+ * the directory has been removed, which writes to open files do not show. */
+bool inventory_step(inventory *self, int64_t now_us, int64_t *deadline_us, error *err);
 
 /* A file as another inventory lists it. */
 typedef struct {

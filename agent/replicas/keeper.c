@@ -343,12 +343,11 @@ int64_t keeper_step(keeper *self)
     if (self->catalog_version != self->store->catalog->version)
         follow_catalog(self);
     int64_t deadline_us = self->socket ? take_messages(self) : listen_if_due(self);
-    VECTOR_EACH (each, self->copies) {
-        if (each->store) {
-            const int64_t next_us = inventory_step(replica_store_files(each->store), now_us(self));
-            deadline_us = MIN(deadline_us, next_us);
-        }
-    }
+    error err;
+    VECTOR_EACH (each, self->copies)
+        if (each->store &&
+            !inventory_step(replica_store_files(each->store), now_us(self), &deadline_us, &err))
+            fail_copy(self, each, &err);
     return deadline_us;
 }
 
@@ -378,13 +377,31 @@ static keeper_progress release(keeper *self, copy *it, uint64_t epoch, error *er
     return raise_fence(it, epoch, err) && hand_on(it, err) ? KEEPER_DONE : KEEPER_FAILED;
 }
 
+/* An owner that started empty would make its replicas empty too. */
+static bool check_has_files(keeper *self, const partition_entry *given, const char *directory,
+                            error *err)
+{
+    name_list paths;
+    if (partition_copies_in_sync(given) == 1 && !find_copy(self, given->name))
+        return true;
+    const bool ok = partition_files_list(self->host->disk, directory, self->scratch, &paths, err) &&
+                    (paths.count > 0 ||
+                     error_set(err, SQLSTATE_DAMAGED, "the files of %s are missing", directory));
+    arena_reset(self->scratch);
+    return ok;
+}
+
 keeper_progress keeper_release(keeper *self, const partition_entry *given, error *err)
 {
     char *directory = holdings_path(self->store, given->name);
+    const bool has_files = check_has_files(self, given, directory, err);
     const bool has_been_copied = has_replica_folder(self->host->disk, directory);
     free(directory);
-    if (!has_been_copied)
-        return KEEPER_DONE;
+    if (!has_files || !has_been_copied) {
+        if (find_copy(self, given->name))
+            close_copy(find_copy(self, given->name));
+        return has_files ? KEEPER_DONE : KEEPER_FAILED;
+    }
     copy *it = find_or_add_copy(self, given);
     const keeper_progress progress = release(self, it, given->epoch, err);
     it->is_awaited = progress == KEEPER_WAITS;

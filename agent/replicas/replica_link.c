@@ -294,7 +294,7 @@ static bool continue_catching_up(replica_link *self, bool is_needed)
         error err;
         const transfer_progress progress = transfer_next(self->catch_up, !is_needed, &change, &err);
         if (progress == TRANSFER_FAILED) {
-            self->is_final = error_is(&err, SQLSTATE_DAMAGED);
+            self->is_final = error_is(&err, SQLSTATE_DAMAGED) || error_is(&err, SQLSTATE_NO_FILE);
             fail(self, &err);
         }
         if (progress == TRANSFER_FAILED || progress == TRANSFER_COMPARING)

@@ -28,7 +28,7 @@ struct shipper {
     platform host;
     disk *storage; /* the one beneath */
     const char *directory;
-    link_source source; /* `files` is NULL until they are needed, and after a failed call */
+    link_source source; /* `files` is NULL until they are needed */
     fence guard;
 
     bool is_followed; /* the catalog has this owner */
@@ -65,12 +65,14 @@ static void on_change(void *context, const file_change *made)
         replica_link_note(each->link, made);
 }
 
-static void on_disk_failure(void *context)
+static void on_disk_failure(void *context, const file_change *tried)
 {
     shipper *self = context;
+    error err;
+    if (self->source.files && !inventory_note_failure(self->source.files, tried, &err))
+        fail(self, &err);
     VECTOR_EACH (each, self->targets)
         replica_link_restart(each->link);
-    inventory_destroy(&self->source.files);
 }
 
 static bool list_files(shipper *self, error *err)
@@ -269,6 +271,7 @@ const error *shipper_failure(const shipper *self)
 
 void shipper_leave(shipper *self, int64_t time_us, bool is_sound)
 {
+    self->should_save = is_sound;
     if (self->is_leaving)
         return;
     error cause;
@@ -276,7 +279,6 @@ void shipper_leave(shipper *self, int64_t time_us, bool is_sound)
                self->source.partition);
     fail(self, &cause);
     self->is_leaving = true;
-    self->should_save = is_sound;
     VECTOR_EACH (each, self->targets)
         replica_link_leave(each->link, time_us);
 }
@@ -421,6 +423,8 @@ int64_t shipper_step(shipper *self, channel *broker)
         return self->is_leaving ? deadline_us : DEADLINE_NOW;
     next_us = consult_broker(self, broker);
     deadline_us = MIN(deadline_us, next_us);
-    next_us = inventory_step(self->source.files, now_us(self));
-    return MIN(deadline_us, next_us);
+    if (inventory_step(self->source.files, now_us(self), &deadline_us, &err))
+        return deadline_us;
+    fail(self, &err);
+    return DEADLINE_NOW;
 }

@@ -56,7 +56,7 @@ static bool tell(watched_disk *self, bool ok, file_change change)
     if (change.path && ok)
         self->watcher.on_change(self->watcher.context, &change);
     else if (change.path)
-        self->watcher.on_failure(self->watcher.context);
+        self->watcher.on_failure(self->watcher.context, &change);
     return ok;
 }
 

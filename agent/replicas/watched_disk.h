@@ -10,7 +10,7 @@ typedef struct {
      * told once it has succeeded. */
     void (*on_change)(void *context, const file_change *made);
     /* After a call that failed, and may have done part of its work. */
-    void (*on_failure)(void *context);
+    void (*on_failure)(void *context, const file_change *tried);
 } disk_watcher;
 
 /* For one thread. Borrows `directory`. */

@@ -10,6 +10,7 @@
 #include "agent/runtime/recovery.h"
 #include "agent/runtime/retention.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "base/partitions.h"
 #include "base/sharding.h"
 #include "topics/directory.h"
 
@@ -213,4 +214,10 @@ void partition_stop(partition *self, const error *cause)
     self->failure = *cause;
     partition_explain_stop(self->agent, self->name, &self->failure);
     platform_report(self->host, self->name, "%s", self->failure.message);
+    if (self->copies)
+        shipper_leave(self->copies, self->commit_time_us, false);
+    /* Clients are to look for the next owner, and not to give up. */
+    const partition_entry *entry = catalog_find_partition(self->catalog, self->name);
+    self->is_withheld = entry && partition_copies_in_sync(entry) > 1;
+    error_fill(&self->hindrance, SQLSTATE_OUTCOME_UNKNOWN, "%s", self->failure.message);
 }

@@ -106,7 +106,7 @@ struct partition {
     bool is_moving;
 
     bool has_stopped;         /* by damage or a failed write; it then does nothing more */
-    bool is_withheld;         /* for want of replicas; see agent/replica_wait.h */
+    bool is_withheld;         /* for want of replicas, or since one is to take over */
     error failure, hindrance; /* why, for each of those */
 };
 
@@ -135,7 +135,7 @@ bool partition_flush(partition *self);
 /* Why it answers no request, or NULL. */
 static inline const error *partition_refusal(const partition *self)
 {
-    return self->has_stopped ? &self->failure : self->is_withheld ? &self->hindrance : NULL;
+    return self->is_withheld ? &self->hindrance : self->has_stopped ? &self->failure : NULL;
 }
 
 /* Whether all is flushed, and nothing is under way. */

@@ -33,7 +33,7 @@ static void on_change(void *context, const file_change *made)
         transfer_note(self->catch_up, made);
 }
 
-static void on_failure(void *context)
+static void on_failure(void *context, const file_change *tried)
 {
     fail_test("the owner's disk has no faults");
 }

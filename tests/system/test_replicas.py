@@ -1,11 +1,13 @@
 """The option `replicas`, and what becomes of partitions when an agent's disk is damaged or new."""
 
+import contextlib
 import shutil
 
 import pytest
 
 from harness import wait_until
 from harness.client import Requests
+from harness.fleet import Feed
 
 ROWS = "SELECT count(*), sum(n) FROM t"
 
@@ -79,6 +81,27 @@ def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster,
     wait_until(lambda: partition(weir.at("a2"))["in_sync_agents"] == "a2, a3, a1", "a takeover")
     wait_until(lambda: has_same_files(weir, "a2", "a3"), "the same files")
     assert answer(weir, "SELECT count(DISTINCT x), count(*) FROM retained(t)") == [("2000", "6000")]
+
+
+def test_directories_that_are_removed_under_running_agents_are_filled_again(cluster):
+    weir = cluster("a1", "a2", "a3", args=["--segment-bytes", "64kB"])
+    weir.sql("CREATE STREAM t (n int) WITH (replicas = 3)")
+    weir.url = ",".join(weir.at(name).url for name in weir.names)
+    with contextlib.closing(Feed(weir, "t", lambda n: f'{{"n": {n}}}')) as feed:
+        for name, complaint in (("a3", "cannot keep the replica"), ("a1", "has stopped")):
+            weir.files(name, "a1").rename(weir.directory / name)
+            weir.agents[name].wait_for_stderr(complaint)
+            wait_until(lambda: any(weir.files(name, "a1").glob("log/*.log")), "new files")
+    totals = "SELECT count(*), sum(n) FROM retained(t)"
+    assert answer(weir, totals) == [(str(feed.next), str(sum(range(feed.next))))]
+
+    # Nor does an owner start empty whose partition went while it was stopped.
+    wait_until(lambda: partition(weir)["in_sync"] == 3, "a1 to be in sync")
+    owner = partition(weir)["agent"]
+    weir.agents[owner].kill()
+    shutil.rmtree(weir.files(owner, "a1"))
+    weir.agents[owner].start()
+    assert answer(weir, totals) == [(str(feed.next), str(sum(range(feed.next))))]
 
 
 def test_what_only_a_lost_disk_held_is_reported_as_lost_until_it_is_back_or_dropped(cluster):
