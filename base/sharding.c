@@ -74,21 +74,40 @@ uint32_t *shards_of_rows(const relation *target, const batch *rows, arena *memor
     return shards_of_keys(keys, key.count, rows->rows, target->sharding.count, memory);
 }
 
+/* Neighbours often have the same shard, and each would wait for the other's counter. So the rows
+ * are cut into stretches, which have their own counters and advance side by side. */
+#define STRETCHES 4
+
 shard_rows *shards_list_rows(const uint32_t *shard_of, uint32_t rows, uint32_t shards,
                              arena *memory)
 {
-    shard_rows *lists = arena_zeroed(memory, shards * sizeof *lists);
-    for (uint32_t row = 0; row < rows; row++)
-        lists[shard_of[row]].count++;
-    uint32_t *room = ARENA_ARRAY(memory, uint32_t, rows);
+    uint32_t(*next)[STRETCHES] = arena_zeroed(memory, shards * sizeof *next);
+    const size_t length = rows / STRETCHES, last = STRETCHES - 1;
+    for (size_t at = 0; at < length; at++)
+#pragma GCC unroll 4
+        for (size_t stretch = 0; stretch < STRETCHES; stretch++)
+            next[shard_of[stretch * length + at]][stretch]++;
+    for (size_t row = STRETCHES * length; row < rows; row++)
+        next[shard_of[row]][last]++;
+
+    shard_rows *lists = ARENA_ARRAY(memory, shard_rows, shards);
+    uint32_t *room = ARENA_ARRAY(memory, uint32_t, rows), end = 0;
     for (uint32_t shard = 0; shard < shards; shard++) {
-        lists[shard].rows = room;
-        room += lists[shard].count;
-        lists[shard].count = 0;
+        const uint32_t first = end;
+        for (size_t stretch = 0; stretch < STRETCHES; stretch++) {
+            const uint32_t count = next[shard][stretch];
+            next[shard][stretch] = end;
+            end += count;
+        }
+        lists[shard] = (shard_rows){room + first, end - first};
     }
-    for (uint32_t row = 0; row < rows; row++) {
-        shard_rows *list = &lists[shard_of[row]];
-        list->rows[list->count++] = row;
-    }
+    for (size_t at = 0; at < length; at++)
+#pragma GCC unroll 4
+        for (size_t stretch = 0; stretch < STRETCHES; stretch++) {
+            const size_t row = stretch * length + at;
+            room[next[shard_of[row]][stretch]++] = (uint32_t)row;
+        }
+    for (size_t row = STRETCHES * length; row < rows; row++)
+        room[next[shard_of[row]][last]++] = (uint32_t)row;
     return lists;
 }

@@ -83,8 +83,12 @@ map_writer parcel_address(parcel *self, uint64_t topic_id)
 
 VECTORISED uint32_t own_count(const uint8_t *own, uint32_t bits)
 {
-    uint32_t count = 0;
-    for (uint32_t at = 0; at < bits / 8; at++)
+    uint32_t count = 0, at = 0;
+    for (uint64_t word; at + sizeof word <= bits / 8; at += sizeof word) {
+        memcpy(&word, own + at, sizeof word);
+        count += (uint32_t)__builtin_popcountll(word);
+    }
+    for (; at < bits / 8; at++)
         count += (uint32_t)__builtin_popcount(own[at]);
     if (bits % 8)
         count += (uint32_t)__builtin_popcount(own[bits / 8] & ((1U << bits % 8) - 1));

@@ -9,6 +9,8 @@
 #define FULL_ROWS (4 * BATCH_ROWS)
 #define FULL_BYTES BATCH_BYTES
 #define FULL_TOTAL_BYTES (16 << 20)
+/* At a time, so that they stay in the cache while each shard takes its own. */
+#define DEALT_ROWS 2048
 /* An event that has no key must go to the same shard each time that it is sent. */
 #define SHARD_OF_UNREADABLE 0
 #define NO_SHARD UINT32_MAX
@@ -64,11 +66,6 @@ void splitter_destroy(splitter **self_pointer)
     *self_pointer = NULL;
 }
 
-static void mark_own(pile *self, uint32_t place)
-{
-    ((uint8_t *)self->own.data)[place / 8] |= (uint8_t)(1U << place % 8);
-}
-
 static void widen(splitter *self, uint32_t events)
 {
     self->span += events;
@@ -80,42 +77,56 @@ static void widen(splitter *self, uint32_t events)
     }
 }
 
-static void mark_rows(pile *piles, const uint32_t *shard_of, uint32_t rows, uint32_t first_place)
+/* The places rise, so a byte is built up in a register and never read back. */
+static void mark_rows(pile *self, shard_rows listed, uint32_t first_place)
 {
-    for (uint32_t row = 0; row < rows; row++)
-        mark_own(&piles[shard_of[row]], first_place + row);
+    uint8_t *own = (uint8_t *)self->own.data;
+    uint32_t byte = first_place / 8, bits = own[byte];
+    for (uint32_t at = 0; at < listed.count; at++) {
+        const uint32_t place = first_place + listed.rows[at];
+        bits = (bits & -(uint32_t)(place / 8 == byte)) | 1U << place % 8;
+        byte = place / 8;
+        own[byte] = (uint8_t)bits;
+    }
 }
 
-static void keep_unreadable(splitter *self, const rejection *bad, uint32_t place)
+static void deal_unreadable(splitter *self, const rejection *bad)
 {
-    mark_own(&self->piles[SHARD_OF_UNREADABLE], place);
+    const uint32_t place = self->span;
+    widen(self, 1);
+    mark_rows(&self->piles[SHARD_OF_UNREADABLE], (shard_rows){&(uint32_t){0}, 1}, place);
     ARENA_PUSH(self->memory, self->unreadable,
                (rejection){place, arena_strdup(self->memory, bad->reason),
                            bad->raw ? arena_strdup(self->memory, bad->raw) : NULL});
 }
 
+static void deal_rows(splitter *self, const batch *all, uint32_t first, uint32_t end)
+{
+    for (; first < end; first += DEALT_ROWS) {
+        const uint32_t place = self->span, count = MIN(end - first, DEALT_ROWS);
+        arena_reset(self->scratch);
+        const batch *rows = batch_slice(all, first, count, self->scratch);
+        const shard_rows *lists =
+            shards_list_rows(shards_of_rows(self->options.whole, rows, self->scratch), count,
+                             self->count, self->scratch);
+        widen(self, count);
+        for (uint32_t shard = 0; shard < self->count; shard++) {
+            mark_rows(&self->piles[shard], lists[shard], place);
+            row_buffer_gather(&self->piles[shard].rows, rows, lists[shard].rows,
+                              lists[shard].count);
+        }
+    }
+}
+
 static void deal(splitter *self, const batch *rows, rejection_list unreadable)
 {
-    const uint32_t first = self->span;
-    arena_reset(self->scratch);
-    widen(self, rows->rows + (uint32_t)unreadable.count);
-    const uint32_t *shard_of =
-        rows->rows > 0 ? shards_of_rows(self->options.whole, rows, self->scratch) : NULL;
     uint32_t row = 0, passed = 0;
     VECTOR_EACH (bad, unreadable) {
-        const uint32_t before = bad->index - passed - row;
-        if (before > 0)
-            mark_rows(self->piles, shard_of + row, before, first + row + passed);
-        keep_unreadable(self, bad, first + bad->index);
-        row += before;
-        passed++;
+        deal_rows(self, rows, row, bad->index - passed);
+        deal_unreadable(self, bad);
+        row = bad->index - passed++;
     }
-    if (rows->rows == 0)
-        return;
-    mark_rows(self->piles, shard_of + row, rows->rows - row, first + row + passed);
-    const shard_rows *lists = shards_list_rows(shard_of, rows->rows, self->count, self->scratch);
-    for (uint32_t shard = 0; shard < self->count; shard++)
-        row_buffer_gather(&self->piles[shard].rows, rows, lists[shard].rows, lists[shard].count);
+    deal_rows(self, rows, row, rows->rows);
 }
 
 static bool is_full(const splitter *self)
@@ -133,6 +144,7 @@ static bool is_full(const splitter *self)
 static parcel pack_pile(splitter *self, uint32_t shard, parcel_options options, uint32_t span)
 {
     const pile *from = &self->piles[shard];
+    arena_reset(self->scratch);
     batch *rows = batch_slice(&from->rows.all, 0, from->rows.all.rows, self->scratch);
     rows->header = (batch_header){.topic_id = relation_shard_id(self->options.whole, shard),
                                   .shard = shard,
