@@ -78,6 +78,15 @@ void key_table_release(key_table *self)
     row_store_release(&self->keys);
 }
 
+void key_table_expect(key_table *self, uint32_t groups)
+{
+    uint32_t slot_count = self->slot_count;
+    while (groups > max_groups(slot_count))
+        slot_count *= 2;
+    if (slot_count != self->slot_count)
+        rebuild_slots(self, slot_count);
+}
+
 uint32_t key_table_attach(key_table *self, size_t state_bytes)
 {
     size_t bytes = self->array_count * sizeof(state_array);

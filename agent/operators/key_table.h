@@ -38,6 +38,9 @@ static inline uint32_t key_table_count(const key_table *self)
     return self->keys.count;
 }
 
+/* Spares an empty table growing, step by step, to hold so many. */
+void key_table_expect(key_table *self, uint32_t groups);
+
 /* Adds an array of states, which are zero for a new group. Returns its number. */
 uint32_t key_table_attach(key_table *self, size_t state_bytes);
 

@@ -3,12 +3,18 @@
  * Where windows follow, a row that they may reject stays a group of its own, with its `behind`. So
  * what is late or has no time is still counted and reported row by row. */
 #include "agent/operators/aggregation.h"
+#include "agent/operators/cells.h"
+
+/* A batch whose rows fall into more runs of one pane is grouped by pane like any other key. */
+#define MAX_PANE_RUNS 4
 
 typedef struct {
     stage base;
     aggregation work;
-    int time_key;     /* or -1 */
-    group_spec alone; /* the same calls, by the row's number */
+    int time_key;       /* or -1 */
+    group_spec alone;   /* the same calls, by the row's number */
+    group_spec in_pane; /* and by the keys other than the time, which is quicker to look up */
+    uint32_t last_groups;
 } partial_aggregate;
 
 static void partial_init(stage *base)
@@ -20,17 +26,70 @@ static void partial_init(stage *base)
     self->alone.keys = (schema){&number, 1};
     const int last = (int)self->work.spec.keys.count - 1;
     self->time_key = last >= 0 && base->node->schema.fields[last].is_event_time ? last : -1;
+    self->in_pane = self->work.spec;
+    self->in_pane.keys.count -= self->time_key >= 0;
+}
+
+static group_set *group(partial_aggregate *self, const group_spec *spec, const batch *evaluated)
+{
+    group_set *groups = group_set_new(spec);
+    key_table_expect(&groups->table, MIN(self->last_groups, evaluated->rows));
+    group_set_add(groups, evaluated, stage_memory(&self->base));
+    self->last_groups = group_set_count(groups);
+    return groups;
 }
 
 static bool emit_together(partial_aggregate *self, const batch *evaluated,
                           const batch_header *header)
 {
-    group_set *groups = group_set_new(&self->work.spec);
-    group_set_add(groups, evaluated, stage_memory(&self->base));
+    group_set *groups = group(self, &self->work.spec, evaluated);
     const bool ok =
         aggregation_emit_groups(&self->work, groups, 0, group_set_count(groups), NULL, header);
     group_set_destroy(&groups);
     return ok;
+}
+
+static bool emit_pane(partial_aggregate *self, const batch *evaluated, const batch_header *header)
+{
+    stage *base = &self->base;
+    group_set *groups = group(self, &self->in_pane, evaluated);
+    const uint32_t count = group_set_count(groups), time_key = (uint32_t)self->time_key;
+    evaluation outcome = stage_evaluation(base);
+    batch *result = stage_output(base, header, count);
+    const uint32_t *all = row_numbers(0, count, outcome.memory);
+    row_store_take(&groups->table.keys, all, count, result->columns, outcome.memory);
+    const column *times = &evaluated->columns[time_key];
+    const value pane = column_get(times, 0);
+    result->columns[time_key] = column_repeat(times->type, &pane, count, outcome.memory);
+    group_set_results(groups, all, count, result->columns + time_key + 1, &outcome);
+    const bool ok = stage_emit_checked(base, result, &outcome);
+    group_set_destroy(&groups);
+    return ok;
+}
+
+/* All the rows have a time. */
+static bool emit_by_panes(partial_aggregate *self, const batch *evaluated,
+                          const batch_header *header)
+{
+    const int64_t *panes = evaluated->columns[self->time_key].ints;
+    uint32_t starts[MAX_PANE_RUNS + 1] = {0}, runs = 1;
+    for (uint32_t row = 1; row < evaluated->rows; row++) {
+        if (panes[row] == panes[row - 1])
+            continue;
+        if (runs == MAX_PANE_RUNS)
+            return emit_together(self, evaluated, header);
+        starts[runs++] = row;
+    }
+    starts[runs] = evaluated->rows;
+    batch_header before = *header;
+    before.watermark_us = self->base.watermark_us;
+    for (uint32_t run = 0; run < runs; run++)
+        if (!emit_pane(self,
+                       batch_slice(evaluated, starts[run], starts[run + 1] - starts[run],
+                                   stage_memory(&self->base)),
+                       run + 1 < runs ? &before : header))
+            return false;
+    return true;
 }
 
 static bool emit_each_alone(partial_aggregate *self, const batch *evaluated)
@@ -77,7 +136,7 @@ static bool partial_push(stage *base, input_side side, const batch *rows)
     for (uint32_t row = 0; row < rows->rows; row++)
         doubtful += is_doubtful(rows, times, row);
     if (doubtful == 0)
-        return emit_together(self, &evaluated, &rows->header);
+        return emit_by_panes(self, &evaluated, &rows->header);
 
     const uint32_t sound = rows->rows - doubtful;
     uint32_t *order = ARENA_ARRAY(memory, uint32_t, rows->rows), next[] = {0, sound};
@@ -86,7 +145,7 @@ static bool partial_push(stage *base, input_side side, const batch *rows)
     batch_header before = rows->header;
     before.watermark_us = base->watermark_us;
     return (sound == 0 ||
-            emit_together(self, batch_take(&evaluated, order, sound, memory), &before)) &&
+            emit_by_panes(self, batch_take(&evaluated, order, sound, memory), &before)) &&
            emit_each_alone(self, batch_take(&evaluated, order + sound, doubtful, memory));
 }
 

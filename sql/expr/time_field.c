@@ -212,7 +212,7 @@ ROW_KERNEL(truncate_interval)
     return put_interval(self, row, span);
 }
 
-ROW_KERNEL(bin_timestamp)
+static inline bool bin_one(call *self, uint32_t row)
 {
     interval stride = arg_interval(self, 0, row);
     int64_t time = arg_int(self, 1, row), origin = arg_int(self, 2, row), distance;
@@ -230,6 +230,30 @@ ROW_KERNEL(bin_timestamp)
         return fail_out_of_range(INTERVAL, self->err);
     return put_checked_int(self, row,
                            origin + floor_divide(distance, (int64_t)stride_us) * stride_us);
+}
+
+/* Times mostly come in order, so with one stride and origin a row's bin is often the last row's. */
+static void bin_timestamp(call *self)
+{
+    if (self->args[0].mask || !self->args[1].mask || self->args[2].mask || self->out.nulls) {
+        each_row(self, bin_one);
+        return;
+    }
+    const int128 stride_us = interval_length_us(arg_interval(self, 0, 0));
+    const int64_t *times = self->args[1].data.ints, origin = arg_int(self, 2, 0);
+    int64_t *bins = self->out.ints, start = 0, end = 0, distance;
+    for (uint32_t row = 0; row < self->rows; row++) {
+        if (times[row] >= start && times[row] < end) {
+            bins[row] = start;
+        } else if (!bin_one(self, row)) {
+            call_fail(self, row);
+        } else if (!time_is_infinite(times[row])) {
+            start = bins[row];
+            if (__builtin_add_overflow(start, stride_us, &end) ||
+                __builtin_sub_overflow(end, origin, &distance))
+                end = start;
+        }
+    }
 }
 
 static bool prepare_zone(expr *node, arena *memory, error *err)
