@@ -1,8 +1,8 @@
 /* The driver that gives each partition a thread. */
-#include <czmq.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "agent/house/actor.h"
 #include "agent/house/driver.h"
 
 typedef enum { GO_ON, STOP_AT_ONCE, STOP_CLEANLY } order;
@@ -49,7 +49,7 @@ static driven *start(driver *face, const agent_options *options, const berth *pl
     *self = (driven){.bell = -1, .host = *host, .options = options, .place = place};
     if (net_zmq_check_descriptors(&self->failure)) {
         self->bell = eventfd(0, EFD_CLOEXEC);
-        self->thread = zactor_new(run, self);
+        self->thread = actor_start(run, self);
         net_zmq_watch(host->net, self->thread);
     }
     return self;
@@ -77,7 +77,7 @@ static bool reap(driver *face, driven **running, bool waits, error *err)
         if (!has_ended(self, waits))
             return true;
         net_zmq_unwatch(((thread_driver *)face)->host->net, self->thread);
-        zactor_destroy(&self->thread);
+        actor_end(&self->thread);
         close(self->bell);
     }
     const bool is_well = self->is_well;

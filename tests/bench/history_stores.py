@@ -79,7 +79,7 @@ def weir(bench: Bench, server: engines.Server) -> Store:
         WITH (history = true, retention_bytes = '1MB')""")
     load_weir(bench, server, range(ROUNDS))
     await_idle(server)
-    data = bench.work / "weir/a1"
+    data = bench.work / "weir/a1/partitions/a1"
     as_of = "FOR SYSTEM_TIME AS OF $1"
     return Store("postgres", server.dsn, TOTALS.format(as_of),
                  ONE_KEY.format(f"{as_of} WHERE id = $2"),

@@ -129,6 +129,14 @@ def test_guests_come_back_from_their_own_disk_and_damage_stops_only_one(cluster)
     assert b"a-mark-to-lose" in path.read_bytes()
 
 
+def test_agent_that_has_lost_its_own_file_keeps_its_partitions_and_does_not_start(cluster):
+    weir = cluster("a1")
+    weir.agents["a1"].stop()
+    (weir.data / "a1/agent").unlink()
+    assert "agent is missing" in weir.run(*weir.agents["a1"].args[1:], status=1).stderr
+    assert (weir.files("a1") / "checkpoint").exists()
+
+
 def test_memory_limit_counts_all_the_agents_partitions(up):
     weir = up("--max-memory-bytes", "8MB")
     weir.sql("""CREATE CTABLE spread (k int PRIMARY KEY, note text) WITH (shards = 4);
