@@ -1,7 +1,6 @@
 #include "agent/house/switchboard.h"
 
-#include <czmq.h>
-
+#include "agent/house/actor.h"
 #include "agent/house/addresses.h"
 #include "base/partitions.h"
 #include "base/relay_tag.h"
@@ -266,7 +265,7 @@ switchboard *switchboard_start(const agent_options *options, error *err)
     if (bind_outer(self, self->requests, options, PORT_GUESTS, ipc.requests, err) &&
         open_outlet(self, &self->live, options, PORT_GUESTS_LIVE, ipc.live, "live", err) &&
         open_outlet(self, &self->plain, options, PORT_PLAIN, "", "plain", err))
-        self->thread = zactor_new(run, self);
+        self->thread = actor_start(run, self);
     else
         switchboard_stop(&self);
     return self;
@@ -277,7 +276,7 @@ void switchboard_stop(switchboard **self)
     switchboard *it = *self;
     if (!it)
         return;
-    zactor_destroy(&it->thread);
+    actor_end(&it->thread);
     while (it->lines.count > 0)
         close_line(it, it->lines.count - 1);
     it->network->destroy(it->network);
