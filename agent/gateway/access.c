@@ -22,7 +22,7 @@ static const struct {
 } ops[] = {
     {"publish", FOR_WRITERS,
      TOPIC_FIELDS "events batch producer seq rejected digest more atomic span own insert "
-                  "system_time transaction"},
+                  "together system_time transaction"},
     {"fetch", FOR_ANY_USER, "cursor rows timeout_ms eager frames transaction"},
     {"open", FOR_ANY_USER, STATEMENT_FIELDS},
     {"close", FOR_ANY_USER, "cursor transaction"},
