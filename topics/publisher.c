@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "base/sharding.h"
 #include "topics/admittance.h"
 #include "topics/events.h"
 
@@ -100,10 +101,12 @@ void publisher_announce_multicast(publisher *self, uint64_t topic_id)
     send_live(self, topic_id, slice_of(MULTICAST_NOTICE));
 }
 
-/* A table with history and its timeline are one relation to users, who get one of the two. */
+/* A table with history and its timeline are one relation to users, who get one of the two. An
+ * exchange has the name of its view, but rows that are not the view's. */
 static bool is_wanted_plain(publisher *self, const relation *topic)
 {
     return relation_has_rhythm(topic) == (topic->timeline_of != 0) &&
+           !relation_is_exchange(topic) &&
            self->network->is_wanted(self->network, self->plain, plain_label(topic));
 }
 

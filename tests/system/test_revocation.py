@@ -87,6 +87,24 @@ def test_a_prefix_gives_only_the_topics_that_may_be_read(weir, pair):
     assert pair.heard(everything) == {pair.open, pair.shut}
 
 
+def test_a_plain_subscription_to_a_view_gets_no_rows_on_their_way_between_its_shards(weir, pair):
+    pins, view = pair.prefix + "pins", pair.prefix + "view"
+    pair.sql(f"CREATE STREAM {pins} (n int, pin int) WITH ({SHARDED})",
+             f"CREATE CTABLE {view} AS SELECT n % 2 AS odd, count(DISTINCT pin) AS pins"
+             f" FROM {pins} GROUP BY 1", f"GRANT READ ON {view} TO {pair.name}")
+    subscriber = pair.subscriber(view)
+    subscriber.connect(f"tcp://127.0.0.1:{weir.at('a2').port + PLAIN}")
+    heard = []
+
+    def has_heard_enough():
+        pair.sql(f"INSERT INTO {pins} VALUES (1, {next(numbers)}), (2, {next(numbers)})")
+        while subscriber.poll(5):
+            heard.extend(msgpack.unpackb(subscriber.recv_multipart()[1])["events"])
+        return sum("pins" in each for each in heard) >= 10
+    wait_until(has_heard_enough)
+    assert {tuple(sorted(each)) for each in heard} == {("_op", "odd", "pins")}
+
+
 def test_a_grant_and_a_revoke_reach_a_plain_subscription(pair):
     subscriber = pair.subscriber(pair.prefix)
     assert pair.heard(subscriber) == {pair.open}
