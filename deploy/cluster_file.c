@@ -273,6 +273,7 @@ static bool check_whole(const reading *self)
         if (host->has[HOST_BROKER] && !find(&host->settings, "etcd"))
             without_etcd = host;
     }
+    self->made->has_etcd = !without_etcd;
     if (brokers > 1 && without_etcd)
         return refuse(self, without_etcd->line,
                       "several brokers need `etcd = URL`, or each would keep a catalog of its own");

@@ -30,6 +30,7 @@ typedef struct {
     VECTOR(cluster_host) hosts;
     const char *script_path; /* NULL if there is none */
     const char *keys_path;   /* NULL if the cluster is insecure */
+    bool has_etcd;           /* which then keeps the catalog */
 } cluster;
 
 /* An error names the line. Paths on this machine start from the file's directory. */

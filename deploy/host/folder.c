@@ -78,19 +78,19 @@ role_state host_role_state(host_role role)
     return state;
 }
 
-static bool has_data(host_role role)
+bool host_role_has_data(host_role role)
 {
     return access(host_role_word(role), F_OK) == 0;
 }
 
 bool host_role_has_served(host_role role)
 {
-    return has_data(role) && access(path_of(role, "served").text, F_OK) == 0;
+    return host_role_has_data(role) && access(path_of(role, "served").text, F_OK) == 0;
 }
 
 bool host_has_data(void)
 {
-    return has_data(HOST_BROKER) || has_data(HOST_AGENT);
+    return host_role_has_data(HOST_BROKER) || host_role_has_data(HOST_AGENT);
 }
 
 static int open_lock(const char *path, error *err)
@@ -117,7 +117,7 @@ bool host_claim_role(host_role role, error *err)
     }
     /* After a reboot this process may have the id of the last keeper. */
     unlink(path_of(role, "state").text);
-    if (!has_data(role))
+    if (!host_role_has_data(role))
         unlink(path_of(role, "served").text);
     if (!host_has_data())
         unlink(HOST_APPLIED);
@@ -126,7 +126,7 @@ bool host_claim_role(host_role role, error *err)
 
 bool host_publish_state(host_role role, const role_state *state, error *err)
 {
-    if (state->phase == ROLE_SERVING && has_data(role) && !host_role_has_served(role) &&
+    if (state->phase == ROLE_SERVING && host_role_has_data(role) && !host_role_has_served(role) &&
         !file_replace(path_of(role, "served").text, slice_of(""), err))
         return false;
     char line[128];

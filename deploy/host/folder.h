@@ -42,6 +42,7 @@ role_state host_role_state(host_role role);
 /* Whether the role has been ready with the data that it has now. */
 bool host_role_has_served(host_role role);
 /* Whether any role has data, without which HOST_APPLIED speaks of an earlier cluster. */
+bool host_role_has_data(host_role role);
 bool host_has_data(void);
 
 /* Makes this process the role's keeper until it ends. SQLSTATE_WRONG_STATE if another is. */

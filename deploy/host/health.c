@@ -59,13 +59,33 @@ static bool ask(weir_client *client, const struct question *what, arena *memory,
     return status == WEIR_DONE;
 }
 
+/* An agent that the cluster does not know has no row to complain of. */
+static bool ask_who_is_absent(weir_client *client, const health_goal *goal, arena *memory,
+                              trouble_list *out)
+{
+    static const struct question everyone = {TROUBLE_AGENT, "SELECT name, '' FROM weir.agents"};
+    trouble_list present = {0};
+    if (!ask(client, &everyone, memory, &present))
+        return false;
+    for (char **name = goal->agents; name < goal->agents + goal->agent_count; name++) {
+        bool is_present = strcmp(*name, NO_ONE_AGENT) == 0;
+        VECTOR_EACH (each, present)
+            is_present |= strcmp(each->agent, *name) == 0;
+        if (!is_present)
+            ARENA_PUSH(memory, *out,
+                       (trouble){TROUBLE_AGENT, *name,
+                                 arena_printf(memory, "no agent has joined as %s", *name)});
+    }
+    return true;
+}
+
 bool health_await(weir_client *client, const health_goal *goal, int64_t timeout_us, arena *memory,
                   trouble_list *out, error *err)
 {
     const int64_t deadline_us = clock_steady_us(clock_system()) + timeout_us;
     for (;; usleep(ASK_AGAIN_US)) {
         *out = (trouble_list){0};
-        bool has_answer = true;
+        bool has_answer = ask_who_is_absent(client, goal, memory, out);
         for (size_t i = 0; has_answer && i < COUNT_OF(questions); i++)
             has_answer = ask(client, &questions[i], memory, out);
         if (!has_answer)

@@ -14,9 +14,9 @@ void report_describe_host(buffer *out)
         buffer_printf(out, "@applied %s\n", applied.data);
     for (host_role role = 0; role < HOST_ROLES; role++) {
         const role_state state = host_role_state(role);
-        buffer_printf(out, "@%s %s %d %d %d %s\n", host_role_word(role),
+        buffer_printf(out, "@%s %s %d %d %d %d %s\n", host_role_word(role),
                       role_phase_word(state.phase), state.pid, state.restarts,
-                      host_role_has_served(role), state.config_digest);
+                      host_role_has_data(role), host_role_has_served(role), state.config_digest);
         if (state.keeper && file_load(host_config_path(role, memory), memory, &config, &ignored))
             buffer_append_string(out, strstr(config.data, "\n" HOST_KEYS_SETTING) ? "@keyed\n"
                                                                                   : "@open\n");
@@ -50,6 +50,7 @@ static void parse_role(char *rest, role_report *out)
             out->phase = phase;
     out->pid = next_number(&rest);
     out->restarts = next_number(&rest);
+    out->has_data = next_number(&rest);
     out->has_served = next_number(&rest);
     out->config_digest = next_word(&rest);
 }

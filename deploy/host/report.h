@@ -9,7 +9,7 @@
 typedef struct {
     role_phase phase;
     int pid, restarts;
-    bool has_served;
+    bool has_data, has_served;
     const char *config_digest; /* of the file that it started with */
 } role_report;
 

@@ -186,6 +186,22 @@ static void copy_binaries(launcher *self)
     }
 }
 
+/* A broker without its catalog would found a new cluster, which the agents cannot join. */
+static void check_catalog(launcher *self)
+{
+    const site *member = NULL;
+    VECTOR_EACH (each, self->sites)
+        member = !member && each->report.roles[HOST_AGENT].has_served ? each : member;
+    VECTOR_EACH (each, self->sites)
+        if (member && !self->plan->has_etcd && each->host->has[HOST_BROKER] && each->is_chosen &&
+            !each->failure && !each->report.roles[HOST_BROKER].has_data)
+            each->failure = arena_printf(
+                self->memory,
+                "the cluster's catalog is not in %s/broker, and the data on %s needs it; put that "
+                "directory there, restore a backup, or for a new cluster clear every host's dir",
+                each->host->directory, member->host->name);
+}
+
 static slice parcel_for(const launcher *self, const site *at)
 {
     buffer parcel = {0};
@@ -221,6 +237,7 @@ bool provision(launcher *self)
         return false;
     }
     copy_binaries(self);
+    check_catalog(self);
     install_files(self);
     launcher_tell_failures(self);
     return true;

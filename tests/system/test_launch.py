@@ -150,6 +150,17 @@ def test_a_host_that_cannot_be_reached_is_named_and_the_others_are_served(local)
     wait_until(lambda: not local.processes())
 
 
+def test_up_founds_no_second_cluster_and_is_not_ready_without_an_agent_of_the_file(local):
+    local.write(a1=FIRST, a2="").run("up")
+    local.file.write_text(local.file.read_text().replace("[a2]", "[renamed]\nhost = a2"))
+    assert "no agent has joined as renamed" in local.run("up", "--timeout", 1, status=1).stderr
+
+    local.write(a1=FIRST, a2="").run("down", "a1")
+    shutil.rmtree(local.home("a1"))
+    assert "a1: the cluster's catalog is not in" in local.run("up", status=1).stderr
+    assert not (local.home("a1") / "broker").exists()
+
+
 def test_a_remote_command_that_hangs_is_given_up(local):
     local.write(a1=FIRST)
     said = local.run("status", "--ssh", "sh -c 'exec sleep 1000'", "--timeout", 1, status=1)
