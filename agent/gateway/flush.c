@@ -13,6 +13,7 @@
 #include "agent/runtime/mirrors.h"
 #include "agent/runtime/rhythm/analysis.h"
 #include "base/partitions.h"
+#include "base/rights.h"
 #include "base/sharding.h"
 
 /* An agent answers after this long even if it is not there yet, so that an agent that went down
@@ -161,8 +162,14 @@ static void on_answer(void *context, const reply *answer)
     if (answer->failure) {
         const bool is_down = error_is(answer->failure, SQLSTATE_CONNECTION) ||
                              error_is(answer->failure, SQLSTATE_OUTCOME_UNKNOWN);
+        /* The error of a view or a sink may quote any row. */
+        const bool may_know =
+            is_down || rights_allow(asked->door->home->catalog, asked->user_id, NULL, RIGHT_READ);
         error_fill(&asked->err, is_down ? SQLSTATE_UNAVAILABLE : answer->failure->code,
-                   "FLUSH cannot finish: %s", answer->failure->message);
+                   "FLUSH cannot finish: %s",
+                   may_know ? answer->failure->message
+                            : "a view, trigger, source or sink is held up; the cause is shown to "
+                              "those with READ ON CLUSTER");
         self->has_failed = true;
     }
 }

@@ -174,7 +174,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     if (scatter_is_stage(asked))
         call.given.now_us = scatter_stage_time(asked);
     const plan *source = plan_select(asked, &call, tree, &supposed);
-    const plan *whole = source;
+    const plan *whole = supposed ? &supposed->reads : source;
     if (source && !supposed && scatter_is_stage(asked)) {
         source = scatter_stage_of(asked, source, call.memory, &shard);
         step = call.wants_cursor ? step_open : step_count;

@@ -67,7 +67,10 @@ plan *planner_finish(planner *self, plan_node *root)
         return NULL;
     for (uint32_t i = 0; i < names.count; i++)
         root->schema.fields[i].name = names.fields[i].name;
-    return planner_collect(self, root);
+    plan *result = planner_collect(self, root);
+    VECTOR_EACH (each, self->named)
+        ARENA_PUSH(self->memory, result->named_ids, (*each)->id);
+    return result;
 }
 
 static bool bind_since_time(planner *self, const ast_expr *syntax)
@@ -144,8 +147,6 @@ static plan *plan_query_in_zone(const statement *query, const catalog *relations
         return NULL;
     result->emits_changes = select->emit_changes;
     result->change_limit = change_limit;
-    VECTOR_EACH (each, self.named)
-        ARENA_PUSH(memory, result->named_ids, (*each)->id);
     return result;
 }
 

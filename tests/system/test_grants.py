@@ -335,3 +335,36 @@ def test_dropping_needs_admin_on_all_that_would_go(weir):
     weir.sql("CREATE STREAM renamed (n int)")
     assert keeper.rows("SHOW GRANTS") == []
     assert DENIED in keeper.error("INSERT INTO renamed VALUES (1)")
+
+
+def test_suppose_needs_read_on_what_it_changes_and_on_what_it_works_out_again(weir):
+    weir.sql("""
+        CREATE CTABLE codes (id int PRIMARY KEY, code text); INSERT INTO codes VALUES (1, 'x17');
+        CREATE CTABLE picks (id int PRIMARY KEY);
+        CREATE CTABLE picked AS SELECT id FROM picks JOIN codes USING (id) WHERE code::int > 0""")
+    guest = weir.add_user("guest", "READ ON picked", "ALL ON picks", "WRITE ON codes").requests()
+    quotes_the_code = "SUPPOSE (INSERT INTO picks VALUES (1)) SELECT * FROM picked"
+    for sql in (quotes_the_code, "SUPPOSE (INSERT INTO codes VALUES (1)) SELECT 1"):
+        assert outcome(guest.query, sql) == DENIED
+
+    weir.sql("GRANT READ ON codes TO guest")
+    cursor = guest.call("open", sql="SUPPOSE (INSERT INTO picks SELECT id FROM codes)"
+                                    " SELECT * FROM picks")["cursor"]
+    with pytest.raises(RequestError, match="x17"):
+        guest.query(quotes_the_code)
+    weir.sql("REVOKE READ ON codes FROM guest")
+    assert guest.ask({"op": "fetch", "cursor": cursor, "rows": 1})["error"]["code"] == DENIED
+
+
+def test_flush_tells_why_a_sink_fails_only_to_those_who_may_read_everything(weir, users, tmp_path):
+    weir.sql(f"CREATE STREAM sunk (n int); CREATE SINK out FROM sunk INTO FILES '{tmp_path}/out'")
+    weir.sql("FLUSH")
+    (tmp_path / "out").rename(tmp_path / "away")
+    (tmp_path / "out").touch()
+    weir.sql("INSERT INTO sunk VALUES (1)")
+    connections = [users[name].requests() for name in ("auditor", "nobody")]
+    for each in connections:
+        each.send({"op": "exec", "sql": "FLUSH"})
+    told, untold = (each.receive()["error"]["message"] for each in connections)
+    weir.sql("DROP SINK out FORCE")
+    assert str(tmp_path) in told and str(tmp_path) not in untold and "READ ON CLUSTER" in untold

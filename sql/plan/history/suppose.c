@@ -1,5 +1,6 @@
 #include "sql/plan/history/suppose.h"
 
+#include "base/rights.h"
 #include "base/sharding.h"
 #include "sql/plan/planning.h"
 
@@ -76,6 +77,21 @@ static void note_reads(supposing *self, const plan *rows)
         ARENA_PUSH(self->base.memory, self->result->reads.inputs, *input);
 }
 
+static void note_named(supposing *self, const plan *rows)
+{
+    VECTOR_EACH (id, rows->named_ids)
+        ARENA_PUSH(self->base.memory, self->result->reads.named_ids, *id);
+}
+
+/* What is worked out from a table tells of its rows, by the result and by errors. A grant on a view
+ * covers only what the view really holds. */
+static bool require_read(supposing *self, const relation *read)
+{
+    planner *base = &self->base;
+    ARENA_PUSH(base->memory, self->result->reads.named_ids, read->id);
+    return rights_check(base->relations, base->given.user_id, read, RIGHT_READ, base->err);
+}
+
 static bool names_system_time(const plan_input *input)
 {
     return input->relation->timeline_of && !input->versions.is_latest;
@@ -97,7 +113,7 @@ static bool follow_writes(supposing *self, situation_plan *within, const relatio
     if (!rows)
         return refuse_view(self, view, arena_strdup(base->memory, base->err->message));
     VECTOR_EACH (input, rows->inputs)
-        if (!follow_writes(self, within, input->relation))
+        if (!require_read(self, input->relation) || !follow_writes(self, within, input->relation))
             return false;
     note_reads(self, rows);
     const supposed_step step = relation_has_rhythm(view)
@@ -113,7 +129,7 @@ static bool add_write(supposing *self, situation_plan *within, const statement *
     parameters given = base->given;
     given.now_us = within->time_us;
     const write_plan *how = plan_write(write, base->relations, given, base->memory, base->err);
-    if (!how)
+    if (!how || !require_read(self, how->target))
         return false;
     if (how->target->kind != RELATION_CTABLE)
         return refuse(base, write->write->target.position, SQLSTATE_WRONG_KIND,
@@ -129,6 +145,7 @@ static bool add_write(supposing *self, situation_plan *within, const statement *
         if (!names_system_time(input) && !follow_writes(self, within, input->relation))
             return false;
     note_reads(self, how->rows);
+    note_named(self, how->rows);
     ARENA_PUSH(base->memory, self->result->reads.inputs,
                (plan_input){.relation = how->target, .mode = INPUT_ROWS});
     const bool is_insert = write->kind == STATEMENT_INSERT || write->kind == STATEMENT_UPSERT;
@@ -216,5 +233,6 @@ supposed_plan *plan_supposition(const statement *query, const catalog *relations
         return NULL;
     ASSERT(!result->query->continuous);
     note_reads(&self, result->query);
+    note_named(&self, result->query);
     return result;
 }

@@ -31,7 +31,8 @@ typedef struct {
     int64_t now_us;
     VECTOR(situation_plan) situations;
     uint32_t *situation_of; /* for each input of the query; NO_SITUATION if no write reaches it */
-    plan reads;             /* has only `inputs`: those of the steps, and then the query's */
+    /* Has only `inputs`, those of the steps and then the query's, and `named_ids`. */
+    plan reads;
 } supposed_plan;
 
 supposed_plan *plan_supposition(const statement *query, const catalog *relations, parameters given,
