@@ -108,6 +108,9 @@ void net_zmq_watch(net *self, void *czmq_socket);
 void net_zmq_unwatch(net *self, void *czmq_socket);
 /* The same for a file descriptor, until it is called with -1. */
 void net_zmq_watch_descriptor(net *self, int descriptor);
+/* For the clients opened from now on: how long a server's process may be silent before the
+ * connection ends. Otherwise 5 s. */
+void net_zmq_set_patience(net *self, int silence_ms);
 
 /* Why a wait ended; all zeros at its deadline. */
 typedef struct {

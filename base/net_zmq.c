@@ -28,7 +28,7 @@
 #define CONNECT_TIMEOUT_MS 2000
 #define PROBE_AFTER_SECONDS 2
 #define HEARTBEAT_MS 500
-#define HEARTBEAT_TIMEOUT_MS 3000
+#define PATIENCE_MS 5000
 #define SUBSCRIPTION_CHECK_US 1000
 
 typedef struct {
@@ -74,6 +74,7 @@ typedef struct {
     VECTOR(net_socket *) sockets;
     VECTOR(void *) watched;
     int watched_descriptor;
+    int patience_ms;
     inproc_watch names;
     bool link_changed; /* since wait() last returned */
     VECTOR(struct pollfd) polled;
@@ -167,7 +168,7 @@ static void start_monitor(net_socket *client)
     ASSERT(zmq_connect(client->monitor.handle, name) == 0);
 }
 
-static void configure(net_socket *self, int64_t max_frame_bytes)
+static void configure(net_socket *self, int64_t max_frame_bytes, int patience_ms)
 {
     zsock_t *socket = self->main.socket;
     bool is_live = self->role == NET_PUBLISHER || self->role == NET_SUBSCRIBER;
@@ -199,7 +200,7 @@ static void configure(net_socket *self, int64_t max_frame_bytes)
         /* Its requests bound its replies, and a full queue would hold up the heartbeats. */
         zsock_set_rcvhwm(socket, 0);
         zsock_set_heartbeat_ivl(socket, HEARTBEAT_MS);
-        zsock_set_heartbeat_timeout(socket, HEARTBEAT_TIMEOUT_MS);
+        zsock_set_heartbeat_timeout(socket, patience_ms);
     }
 }
 
@@ -216,7 +217,7 @@ static net_socket *open_socket(net *face, net_role role, int64_t max_frame_bytes
     socket->main = inbox_open(types[role]);
     socket->is_awaited = role != NET_PUBLISHER;
     zmq_msg_init(&socket->body);
-    configure(socket, max_frame_bytes);
+    configure(socket, max_frame_bytes, ((zmq_net *)face)->patience_ms);
     VECTOR_PUSH(((zmq_net *)face)->sockets, socket);
     return socket;
 }
@@ -711,6 +712,7 @@ net *net_zmq_new(void)
         open_socket, close_socket, attach,         send_message, receive_message,         read_link,
         subscribe,   is_wanted,    wait_for_input, destroy,      .open_group = open_group};
     net_zmq_set_keys(&self->face, &process_keys);
+    self->patience_ms = PATIENCE_MS;
     self->watched_descriptor = self->names.descriptor = -1;
     return &self->face;
 }
@@ -764,6 +766,11 @@ void net_zmq_unwatch(net *face, void *czmq_socket)
     for (size_t at = self->watched.count; at-- > 0;)
         if (self->watched.items[at] == czmq_socket)
             VECTOR_REMOVE(self->watched, at);
+}
+
+void net_zmq_set_patience(net *self, int silence_ms)
+{
+    ((zmq_net *)self)->patience_ms = silence_ms;
 }
 
 void net_zmq_watch_descriptor(net *self, int descriptor)

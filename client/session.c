@@ -5,6 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* By then a replica has taken over from an agent whose host is gone. */
+#define PATIENCE_MS 3000
 #define FIRST_CONNECTION_US (2 * SECOND_US)
 #define DEFAULT_GIVE_UP_US (10 * SECOND_US)
 /* What a look-up may take, however short the give-up time is. */
@@ -66,6 +68,7 @@ platform platform_waking_on(const weir_client *client, int descriptor)
 {
     platform host = platform_system();
     net_zmq_set_keys(host.net, &client->keys);
+    net_zmq_set_patience(host.net, PATIENCE_MS);
     net_zmq_watch_descriptor(host.net, descriptor);
     return host;
 }
