@@ -260,20 +260,26 @@ def test_all_the_shards_there_can_be_fit_one_process_and_their_clients_hear_of_a
         assert "dropped" in client.stderr
 
 
-def test_a_load_a_subscriber_and_a_sink_follow_a_shard_that_fails_over(it, tmp_path):
+@pytest.mark.parametrize("how", ["moves", "fails_over"])
+def test_a_load_a_subscriber_and_a_sink_follow_a_shard_to_another_agent(it, tmp_path, how):
     weir, step = it.weir, 20000
     it.sql(f"""CREATE STREAM @r (k int, n int) WITH (shards = 3, shard_by = 'k', replicas = 3);
                CREATE SINK @out FROM @r INTO FILES '{tmp_path}'
                  WITH (roll_interval = '20 milliseconds')""")
     wait_until(lambda: it.rows("SELECT min(in_sync) FROM weir.partitions "
                                "WHERE name LIKE '%-of-3'") == [(3,)], "the replicas")
-    victim = it.rows("SELECT max(agent) FROM weir.shards WHERE topic = '@r'")[0][0]
+    place = "SELECT agent, shard FROM weir.shards WHERE topic = '@r' ORDER BY agent DESC"
+    victim, shard = it.rows(place)[0]
     follower = weir.sub(it.name("@r"), "--name", "me", "--count", 2 * step)
     load = weir.spawn("pub", it.name("@r"), "--producer", "p", stdin=subprocess.PIPE)
     with load.popen.stdin as pipe:
         pipe.write(lines("k,n", (f"{n % 37},{n}" for n in range(step))).encode())
         pipe.flush()
-        weir.agents[victim].kill()
+        if how == "moves":
+            it.sql(f'ALTER PARTITION "shard-{shard}-of-3" MOVE TO a1')
+            wait_until(lambda: ("a1", shard) in weir.requests().query(it.name(place)), "the move")
+        else:
+            weir.agents[victim].kill()
         pipe.write("".join(f"{n % 37},{n}\n" for n in range(step, 2 * step)).encode())
     load.wait()
     follower.wait()
