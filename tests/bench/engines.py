@@ -153,10 +153,11 @@ def weir_operators(bench: Bench, query: Query) -> Outcome:
 
 
 def free_ports() -> int:
+    """Enough for four agents."""
     while True:
         first = random.randrange(20_000, 30_000, 10)
         with socket.socket() as probe:
-            if all(probe.connect_ex(("127.0.0.1", first + step)) != 0 for step in range(10)):
+            if all(probe.connect_ex(("127.0.0.1", first + step)) != 0 for step in range(40)):
                 return first
 
 
