@@ -523,15 +523,26 @@ static void an_owner_that_reaches_the_broker_but_no_replica_hands_over(void **st
     scene_destroy(&self);
 }
 
-/* The owner is then still answering, until its last lease from the heir ends. */
+/* An idle owner that has lost the broker first is still answering when the heir is named. */
 static void an_heir_waits_for_the_lease_of_an_owner_that_it_has_just_heard(void **state)
 {
-    scene *self = scene_new(1, 200 * MILLISECOND_US);
-    world_cut(self->home, MACHINE_A1, MACHINE_BROKER, true);
-    world_run_for(self->home, 2 * SECOND_US);
+    scene *self = scene_new(1, 0);
+    world *home = self->home;
+    for (size_t at = 0; at < COUNT_OF(self->writers); at++)
+        self->writers[at].next_at_us = DEADLINE_NEVER;
+    world_cut(home, MACHINE_A1, MACHINE_BROKER, true);
+    world_run_for(home, 2 * SECOND_US);
     strike(self, CUT_OFF, MACHINE_A1, 10 * SECOND_US);
-    assert_ok(ends_well(self), self->home->failure);
-    assert_true(has_second_owner(self));
+    run_until(self, has_second_owner, "a replica took over");
+    error err;
+    assert_ok(producer_redirect(self->writers[0].sender, entry_of(self, "a1")->tcp.requests, &err),
+              err);
+    /* In turn, since a write that reached the old owner would keep it from answering. */
+    for (size_t at = 0; at < COUNT_OF(self->writers); at++) {
+        self->writers[at].next_at_us = DEADLINE_NOW;
+        world_run_for(home, 2 * SECOND_US);
+    }
+    assert_ok(ends_well(self), home->failure);
     scene_destroy(&self);
 }
 
