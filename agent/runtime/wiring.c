@@ -3,6 +3,7 @@
 #include "agent/runtime/feedback.h"
 #include "agent/runtime/history_files.h"
 #include "agent/runtime/rhythm/analysis.h"
+#include "agent/runtime/routes.h"
 #include "base/sharding.h"
 #include "topics/admittance.h"
 
@@ -165,8 +166,12 @@ static void link_bounded(partition *self)
         (*each)->bounded.count = 0;
     VECTOR_EACH (each, self->topics) {
         ancestors.count = 0;
-        if (is_bounded(*each))
-            feedback_add_ancestors(self, *each, &ancestors);
+        if (!is_bounded(*each))
+            continue;
+        feedback_add_ancestors(self, *each, &ancestors);
+        /* A stage asks its first exchange whether all of them have room. */
+        if (relation_is_exchange((*each)->definition))
+            feedback_add_ancestors(self, routes_writer(self, *each)->output, &ancestors);
         VECTOR_EACH (ancestor, ancestors)
             VECTOR_PUSH((*ancestor)->bounded, *each);
     }

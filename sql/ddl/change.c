@@ -33,9 +33,10 @@ void change_put(change *self, relation *definition)
         self->next->next_id = MAX(self->next->next_id, timeline->id + 1);
         catalog_put(self->next, timeline);
     }
-    if (!relation_is_hidden(definition) &&
-        (definition->sharding.count || definition->source_ids.count))
+    if (!relation_is_hidden(definition)) {
         shards_put(self, definition);
+        stages_refresh(self, definition);
+    }
     self->changed = true;
 }
 

@@ -81,6 +81,8 @@ void shards_format(const relation *whole, buffer *out);
 bool stages_place(change *self, relation *view, staged_plan *stages);
 /* Once the view has the id after those: adds the exchanges and its shards. */
 void stages_put(change *self, relation *view, const staged_plan *stages);
+/* For change_put(): brings in step the exchanges of that view, or of those that read it. */
+void stages_refresh(change *self, const relation *changed);
 
 /* Takes the RHYTHM clause, if there is one, before the options. */
 bool rhythm_define(change *self, relation *view);

@@ -180,14 +180,6 @@ void shards_put(change *self, const relation *whole)
             ARENA_PUSH(shard->memory, shard->source_ids, before->source_ids.items[at]);
         change_put(self, shard);
     }
-    for (size_t at = 0; at < self->next->relations.count; at++) {
-        const relation *each = self->next->relations.items[at];
-        if (!relation_is_exchange(each) || each->sharding.whole_id != whole->id)
-            continue;
-        relation *renamed = relation_copy(each);
-        renamed->name = arena_strdup(renamed->memory, whole->name);
-        change_put(self, renamed);
-    }
 }
 
 void shards_remove(change *self, uint64_t whole_id)

@@ -53,7 +53,22 @@ static const char *place_of(change *self, const relation *view, const exchange *
     return check_histories(self, of->origin, place) ? place : NULL;
 }
 
-static relation *new_exchange(const relation *view, const exchange *of, uint32_t writer)
+/* The least retention_bytes of the view's streams, or 0. Its exchanges have that too, or they would
+ * take without end what the view does not, and those streams' writers would never be held back. */
+static int64_t exchange_bytes(const change *self, const relation *view)
+{
+    int64_t least = 0;
+    VECTOR_EACH (input, view->inputs) {
+        const relation *read = catalog_find_id(self->next, (*input)->id);
+        const int64_t own =
+            read && read->kind == RELATION_STREAM ? read->options.retention_bytes : 0;
+        least = least && own ? MIN(least, own) : MAX(least, own);
+    }
+    return least;
+}
+
+static relation *new_exchange(const change *self, const relation *view, const exchange *of,
+                              uint32_t writer)
 {
     relation *made = relation_new();
     made->name = arena_strdup(made->memory, view->name);
@@ -62,6 +77,7 @@ static relation *new_exchange(const relation *view, const exchange *of, uint32_t
     made->schema_version = 1;
     made->next_column_id = made->schema.count + 1;
     made->options.retention_us = EXCHANGE_RETENTION_US;
+    made->options.retention_bytes = exchange_bytes(self, view);
     /* A delete whose insert was lost would do harm. */
     made->options.durable = view->options.durable || of->origin->root->retracts;
     made->sharding = (sharding){.number = writer, .whole_id = view->id, .stage = of->stage};
@@ -91,7 +107,7 @@ static void put_writer(change *self, const relation *view, const staged_plan *st
                        const exchange *of, uint32_t writer)
 {
     for (uint32_t route = 0; route < exchange_routes(of); route++) {
-        relation *made = new_exchange(view, of, writer);
+        relation *made = new_exchange(self, view, of, writer);
         made->id = staged_topic_id(stages, view, of, writer, route);
         made->partition = arena_strdup(made->memory, place_of(self, view, of, writer));
         if (route == 0) {
@@ -100,6 +116,23 @@ static void put_writer(change *self, const relation *view, const staged_plan *st
             list_sources(made, staged_part(stages, view, of->stage, writer, self->scratch));
         }
         change_put(self, made);
+    }
+}
+
+void stages_refresh(change *self, const relation *changed)
+{
+    for (size_t at = 0; at < self->next->relations.count; at++) {
+        const relation *each = self->next->relations.items[at];
+        const relation *view = relation_is_exchange(each) ? catalog_whole(self->next, each) : NULL;
+        if (!view || (view->id != changed->id && !relation_reads(view, changed->id)))
+            continue;
+        const int64_t bytes = exchange_bytes(self, view);
+        if (bytes == each->options.retention_bytes && strcmp(each->name, view->name) == 0)
+            continue;
+        relation *fresh = relation_copy(each);
+        fresh->name = arena_strdup(fresh->memory, view->name);
+        fresh->options.retention_bytes = bytes;
+        change_put(self, fresh);
     }
 }
 
