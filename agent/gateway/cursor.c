@@ -132,6 +132,8 @@ void cursors_expire(gateway *door)
         if (!each->is_fetching &&
             (now_us - each->used_at_us) / SECOND_US >= door->limits->cursor_idle_seconds)
             cursor_close(each);
+        else if (each->query)
+            query_keep_alive(each->query);
     }
 }
 

@@ -1,4 +1,4 @@
-/* fetch and close. */
+/* fetch, keep and close. */
 #include "agent/gateway/cursor.h"
 #include "agent/gateway/handlers.h"
 #include "agent/gateway/transactions.h"
@@ -180,6 +180,15 @@ bool handle_fetch(request *asked)
         source->is_endless ? source->used_at_us + MIN(timeout_ms, MAX_TIMEOUT_MS) * MILLISECOND_US
                            : DEADLINE_NEVER;
     return request_defer(asked, step_fetch, release_fetch, self);
+}
+
+bool handle_keep(request *asked)
+{
+    const uint64_t id = map_uint(&asked->fields, "cursor");
+    if (asked->fields.failed || !find_cursor(asked, id))
+        return false;
+    request_reply(asked);
+    return true;
 }
 
 bool handle_close(request *asked)

@@ -46,6 +46,7 @@ static const struct {
     {"mirror", handle_mirror, false},
     {"mirror_open", handle_mirror_open, false},
     {"renew", handle_renew, false},
+    {"keep", handle_keep, false},
     {"withdraw", handle_withdraw, false},
     {"backup_catalog", handle_backup_catalog, false},
     {"backup_pause", handle_backup_pause, false},

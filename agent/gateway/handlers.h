@@ -10,7 +10,7 @@ request_handler handle_withdraw;
 request_handler handle_open, handle_exec;
 
 /* cursor_requests.c */
-request_handler handle_fetch, handle_close;
+request_handler handle_fetch, handle_keep, handle_close;
 
 /* snapshots.c */
 request_handler handle_snapshot;

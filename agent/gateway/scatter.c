@@ -9,6 +9,7 @@
 
 #define CONNECT_US (2 * SECOND_US)
 #define ROWS_PER_FETCH (8 * BATCH_ROWS)
+#define KEEPS_PER_IDLE_TIME 8
 
 typedef struct gathering gathering;
 
@@ -25,7 +26,8 @@ typedef struct {
 
 struct gathering {
     query_supplier base;
-    peers *cluster;
+    const gateway *door;
+    int64_t kept_at_us; /* when the shards last heard that their cursors are wanted */
     const plan *last;
     remote_stage *stages; /* by input, and then by shard */
     size_t count;
@@ -102,9 +104,14 @@ static void fail(remote_stage *self, const error *cause)
         return;
     owner->has_failed = true;
     owner->failure = *cause;
-    if (failure_is_transient(cause))
+    const relation *shard = self->shard;
+    const bool is_lost = error_is(cause, SQLSTATE_NO_CURSOR);
+    if (!catalog_find_id(owner->door->home->catalog, shard->id))
+        error_fill(&owner->failure, SQLSTATE_NO_RELATION, "%s was dropped", shard->name);
+    else if (is_lost || failure_is_transient(cause))
         error_fill(&owner->failure, SQLSTATE_UNAVAILABLE, "shard %u of %s cannot be read: %s",
-                   self->shard->sharding.number, self->shard->name, cause->message);
+                   shard->sharding.number, shard->name,
+                   is_lost ? "it has moved or restarted since the query began" : cause->message);
 }
 
 static reply_handler on_rows;
@@ -114,7 +121,7 @@ static void ask(remote_stage *self, buffer *question)
 {
     error err;
     self->is_asking =
-        peers_call(self->owner->cluster, self->shard->partition, buffer_slice(question),
+        peers_call(self->owner->door->cluster, self->shard->partition, buffer_slice(question),
                    (call_timeouts){CONNECT_US, 0}, on_rows, self, &err);
     if (!self->is_asking)
         fail(self, &err);
@@ -174,6 +181,7 @@ static void open_stage(remote_stage *self, request *asked, const exchange *gathe
             pack_object(map_key(&fields, copied[at]), given);
     }
     pack_bool(map_key(&fields, "forwarded"), true);
+    pack_uint(map_key(&fields, "user"), asked->user_id);
     if (transaction_has_branches(asked))
         transaction_pack_branch(asked, self->shard->partition, map_key(&fields, "branch"));
     pack_uint(map_key(&fields, "stage"), gather->stage);
@@ -251,18 +259,38 @@ static query_status next(query_supplier *base, uint32_t input, const batch **row
     return status;
 }
 
+/* Nothing waits for the answer: a cursor that is not closed expires, and one that is not kept
+ * fails its next fetch. */
+static void tell_cursor(const remote_stage *self, const char *op)
+{
+    error ignored;
+    buffer question = {0};
+    map_writer fields = request_begin(&question, op);
+    pack_uint(map_key(&fields, "cursor"), self->cursor_id);
+    peers_call(self->owner->door->cluster, self->shard->partition, buffer_slice(&question),
+               (call_timeouts){CONNECT_US, CONNECT_US}, NULL, NULL, &ignored);
+    buffer_free(&question);
+}
+
+/* The last shard's cursor is idle for as long as the client takes to read the others. */
+static void keep_alive(query_supplier *base)
+{
+    gathering *self = (gathering *)base;
+    const int64_t now_us = clock_steady_us(self->door->host->clock);
+    if ((now_us - self->kept_at_us) * KEEPS_PER_IDLE_TIME / SECOND_US <
+        self->door->limits->cursor_idle_seconds)
+        return;
+    self->kept_at_us = now_us;
+    for (const remote_stage *each = self->stages; each < self->stages + self->count; each++)
+        if (each->cursor_id && !each->is_done)
+            tell_cursor(each, "keep");
+}
+
 static void close_stage(remote_stage *self)
 {
-    peers_cancel(self->owner->cluster, self);
-    if (self->cursor_id) {
-        error ignored; /* a cursor that is not closed expires */
-        buffer question = {0};
-        map_writer fields = request_begin(&question, "close");
-        pack_uint(map_key(&fields, "cursor"), self->cursor_id);
-        peers_call(self->owner->cluster, self->shard->partition, buffer_slice(&question),
-                   (call_timeouts){CONNECT_US, CONNECT_US}, NULL, NULL, &ignored);
-        buffer_free(&question);
-    }
+    peers_cancel(self->owner->door->cluster, self);
+    if (self->cursor_id)
+        tell_cursor(self, "close");
     buffer_free(&self->reading);
     buffer_free(&self->waiting);
 }
@@ -285,8 +313,10 @@ query *scatter_query_new(request *asked, const plan *last, int64_t now_us)
                                  .supplies = supplies,
                                  .settle = settle,
                                  .next = next,
+                                 .keep_alive = keep_alive,
                                  .destroy = destroy},
-                        .cluster = door->cluster,
+                        .door = door,
+                        .kept_at_us = clock_steady_us(door->host->clock),
                         .last = last,
                         .memory = memory,
                         .scratch = arena_new()};

@@ -38,6 +38,8 @@ struct query_supplier {
     /* Each input is read to its end before the next. Rows are valid until the next call. */
     query_status (*next)(query_supplier *self, uint32_t input, const batch **rows,
                          int64_t *deadline_us, error *err);
+    /* For query_keep_alive(). May be NULL. */
+    void (*keep_alive)(query_supplier *self);
     void (*destroy)(query_supplier *self);
 };
 
@@ -46,6 +48,8 @@ query *query_new_supplied(partition *home, const peers *cluster, const plan *sou
                           query_supplier *supplier, error *err);
 /* Sets what now() is, before any rows are taken. */
 void query_set_time(query *self, int64_t now_us);
+/* To be called now and then, so that what it has yet to read elsewhere does not expire. */
+void query_keep_alive(query *self);
 void query_destroy(query **self);
 
 /* QUERY_READY once the other agents' inputs have their snapshots and starting points too. */

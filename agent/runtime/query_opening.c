@@ -199,6 +199,12 @@ void query_set_time(query *self, int64_t now_us)
     self->opened_at_us = now_us;
 }
 
+void query_keep_alive(query *self)
+{
+    if (self->supplier && self->supplier->keep_alive)
+        self->supplier->keep_alive(self->supplier);
+}
+
 void query_destroy(query **self)
 {
     query *it = *self;

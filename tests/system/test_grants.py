@@ -326,6 +326,12 @@ def test_views_procedures_and_triggers_have_the_rights_of_the_admin_who_made_the
         assert run(sql) == DENIED, sql
 
 
+def test_shards_run_a_query_as_the_user_who_asked(users):
+    assert users["reader"].requests().query(
+        "SELECT DISTINCT has_table_privilege('near', 'INSERT'), rolname "
+        "FROM (SELECT note FROM sharded) s, pg_roles") == [(False, "reader")]
+
+
 def test_dropping_needs_admin_on_all_that_would_go(weir):
     weir.sql("CREATE STREAM base (n int); CREATE STREAM derived AS SELECT * FROM base")
     keeper = weir.add_user("keeper", "ADMIN ON base")
