@@ -236,6 +236,14 @@ const char *relation_kind_name(relation_kind kind)
     return names[kind];
 }
 
+int column_list_find(column_list list, uint32_t id)
+{
+    for (uint32_t at = 0; at < list.count; at++)
+        if (list.ids[at] == id)
+            return (int)at;
+    return -1;
+}
+
 bool column_list_equal(column_list a, column_list b)
 {
     return a.count == b.count &&

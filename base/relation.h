@@ -193,3 +193,5 @@ const char *relation_kind_name(relation_kind kind);
 
 outside_link outside_link_copy(const outside_link *link, arena *memory);
 bool column_list_equal(column_list a, column_list b);
+/* The place of that column in the list, or -1. */
+int column_list_find(column_list list, uint32_t id);

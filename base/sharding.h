@@ -26,6 +26,12 @@ static inline bool relation_is_exchange(const relation *self)
     return self->sharding.stage > 0;
 }
 
+/* Whether it is a part of a view that runs one of its stages. Such a stage may read no topic. */
+static inline bool relation_runs_stage(const relation *self)
+{
+    return self->query && (self->source_ids.count > 0 || relation_is_exchange(self));
+}
+
 /* Whether shard k of one lives with shard k of the other, for two that are sharded. */
 bool relations_are_sharded_alike(const relation *a, const relation *b);
 

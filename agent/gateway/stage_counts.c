@@ -108,7 +108,8 @@ static bool ask_parts(request *asked, counting *self, uint64_t view_id)
     bool ok = true;
     VECTOR_EACH (each, asked->door->home->catalog->relations) {
         const relation *part = *each;
-        if (!part->source_ids.count || (part->id != view_id && part->sharding.whole_id != view_id))
+        if (!relation_runs_stage(part) ||
+            (part->id != view_id && part->sharding.whole_id != view_id))
             continue;
         buffer question = {0};
         map_writer fields = request_begin(&question, "count_rows");

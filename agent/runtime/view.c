@@ -60,7 +60,7 @@ static void fail(view *self)
 view *view_new(partition *home, topic *output)
 {
     view *self = view_allocate(home, output->definition->id, output->definition, output);
-    self->plan = self->definition->source_ids.count
+    self->plan = relation_runs_stage(self->definition)
                      ? plan_view_part(self->definition, home->catalog, self->memory, &self->failure)
                      : plan_view(self->definition, self->memory, &self->failure);
     if (!self->plan) {

@@ -97,10 +97,7 @@ bool columns_add(change *self, relation *owner, const ast_column *added)
 
 bool columns_include(column_list list, uint32_t id)
 {
-    for (uint32_t i = 0; i < list.count; i++)
-        if (list.ids[i] == id)
-            return true;
-    return false;
+    return column_list_find(list, id) >= 0;
 }
 
 bool columns_resolve(change *self, relation *owner, identifier_list names, column_list *out)

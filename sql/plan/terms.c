@@ -147,6 +147,20 @@ bool term_is_key_equality(const expr *term)
            widest_alike(term->args[0]->type.id) == widest_alike(term->args[1]->type.id);
 }
 
+const expr *term_equated(const expr *condition, int column_at, uint32_t end)
+{
+    const expr *found = NULL;
+    if (!condition)
+        return NULL;
+    for (uint32_t at = 0; condition->kind == EXPR_AND && !found && at < condition->arg_count; at++)
+        found = term_equated(condition->args[at], column_at, end);
+    for (int side = 0; term_is_key_equality(condition) && !found && side < 2; side++)
+        if (term_column(condition->args[side]) == column_at &&
+            !term_reads(condition->args[!side], end, UINT32_MAX))
+            found = condition->args[!side];
+    return found;
+}
+
 bool term_is_in_constants(const expr *term)
 {
     if (!is_call(term, "in"))

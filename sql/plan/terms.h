@@ -31,5 +31,8 @@ int term_column(const expr *term);
 /* Whether it is `a = b`, where the two are equal just when they are equal as keys of a hash table,
  * and gives the same answer every time. */
 bool term_is_key_equality(const expr *term);
+/* What one such term of a condition, which may be NULL, equates that column with, reading only the
+ * columns before `end`; or NULL. */
+const expr *term_equated(const expr *condition, int column_at, uint32_t end);
 /* Whether it is `x IN (...)` with only constants in the list. */
 bool term_is_in_constants(const expr *term);

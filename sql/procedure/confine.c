@@ -30,19 +30,13 @@ const relation *confine_relation(const catalog *relations, const relation *subje
                : subject;
 }
 
-/* Whether it reads no column from `end` on, and gives the same each time. */
-static bool is_known_from(const expr *item, uint32_t end)
-{
-    return !term_reads(item, end, UINT32_MAX) && !expr_is_volatile(item);
-}
-
 /* An expression over the node's rows in terms of the variables alone; or NULL. */
 static const expr *without_columns(const expr *item, const plan_node *node, arena *memory)
 {
-    if (is_known_from(item, 0))
-        return item;
     if (expr_is_volatile(item))
         return NULL;
+    if (!term_reads(item, 0, UINT32_MAX))
+        return item;
     if (node->kind == PLAN_PROJECT)
         return without_columns(expr_substitute(item, node->project.columns.items, memory),
                                node->input, memory);
@@ -50,21 +44,6 @@ static const expr *without_columns(const expr *item, const plan_node *node, aren
                ? without_columns(expr_substitute(item, node->values.cells.items, memory), node,
                                  memory)
                : NULL;
-}
-
-/* What a condition equates that column with, reading only the columns before `end`; or NULL. */
-static const expr *equated(const expr *condition, int column_at, uint32_t end)
-{
-    const expr *found = NULL;
-    if (!condition)
-        return NULL;
-    for (uint32_t at = 0; condition->kind == EXPR_AND && !found && at < condition->arg_count; at++)
-        found = equated(condition->args[at], column_at, end);
-    for (int side = 0; term_is_key_equality(condition) && !found && side < 2; side++)
-        if (term_column(condition->args[side]) == column_at &&
-            is_known_from(condition->args[!side], end))
-            found = condition->args[!side];
-    return found;
 }
 
 /* As where a variable that was NULL has been built in. */
@@ -157,7 +136,7 @@ static reach reach_filtered(confining *self, reach rows, uint32_t width, const e
     for (uint32_t part = 0; part < key_parts(rows); part++) {
         const expr *given = NULL;
         for (uint32_t at = 0; !given && at < width; at++)
-            given = rows.parts[at] == part ? equated(condition, (int)at, 0) : NULL;
+            given = rows.parts[at] == part ? term_equated(condition, (int)at, 0) : NULL;
         ARENA_PUSH(self->memory, key, given);
     }
     if (is_never_true(condition) || add_guard(self, rows.shard, key))
@@ -239,12 +218,12 @@ static bool is_aligned(const plan_node *join, reach left, reach right)
 /* What a look-up asks of one of the table's columns, over the left row; or NULL. */
 static const expr *probed_with(const plan_node *node, const plan_input *input, uint32_t id)
 {
-    for (uint32_t i = 0; i < node->lookup.index.count; i++)
-        if (node->lookup.index.ids[i] == id)
-            return node->lookup.keys.items[i];
+    const int in_index = column_list_find(node->lookup.index, id);
+    if (in_index >= 0)
+        return node->lookup.keys.items[in_index];
     const uint32_t width = node->input->schema.count;
     const int at = schema_find_id(&input->schema, id);
-    return at < 0 ? NULL : equated(node->lookup.condition, (int)width + at, width);
+    return at < 0 ? NULL : term_equated(node->lookup.condition, (int)width + at, width);
 }
 
 /* Has the look-up find all that it would in any shard, if it gives the shard key. */

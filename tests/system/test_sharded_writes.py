@@ -185,6 +185,19 @@ def test_a_transaction_in_one_shard_is_isolated_and_reads_all_shards_with_its_wr
     assert other.rows("SELECT * FROM retained(@s)") == [(first, 5)]
 
 
+def test_a_look_up_from_outside_the_shards_never_misses_a_transactions_writes(scene, keys):
+    scene.sql(ACCOUNTS + """;
+        CREATE CTABLE @past (id int PRIMARY KEY, n int) WITH (shards = 4, history = true)""")
+    mine, key, far = Connection(scene), keys[2][0], keys[0][0]
+    joined = f"SELECT n FROM (VALUES ({key}), ({far}), (99)) v (id) LEFT JOIN @t USING (id)"
+    mine.run("BEGIN", f"UPDATE @t SET n = 5 WHERE id = {key}", "SELECT count(*) FROM @t")
+    scene.sql(f"UPDATE @t SET n = 100 WHERE id = {far}")
+    assert mine.rows(f"{joined} ORDER BY n") == [(0,), (5,), (None,)]
+    mine.run(f"INSERT INTO @past VALUES ({key}, 1)")
+    assert mine.refusal("""SELECT p.n FROM @t t LEFT JOIN @past FOR VALID_TIME
+        AS OF now() + t.n * INTERVAL '1 day' p ON p.id = t.id + 0""").code == "25001"
+
+
 @pytest.mark.parametrize("begin, read", [
     ("BEGIN", "SELECT n FROM @t WHERE id = {0}"),
     ("BEGIN", "SELECT sum(n) FROM @t"),

@@ -72,10 +72,33 @@ def test_a_view_can_shard_a_stream_and_keep_a_history(scene, query):
     assert query("SELECT count(*) FROM weir.shards WHERE topic = '@v' AND rows > 0") == [(3,)]
 
 
+def test_constant_rows_can_be_a_stage_of_their_own(scene, query):
+    scene.sql("""INSERT INTO @t VALUES (1, 10), (2, 20), (3, 30);
+        CREATE CTABLE @listed AS SELECT k, n FROM generate_series(3, 4) k LEFT JOIN @t USING (k);
+        CREATE CTABLE @others AS SELECT k FROM @t EXCEPT VALUES (1), (2);
+        FLUSH""")
+    assert query("TABLE @listed ORDER BY k") == [(3, 30), (4, None)]
+    assert query("TABLE @others") == [(3,)]
+    assert "Values (2 rows): column1 (rows=2)" in str(query("EXPLAIN ANALYZE @others"))
+
+
+def test_the_order_of_arrival_can_be_followed_where_shards_have_not_met(scene, query):
+    scene.sql("""CREATE STREAM @one (k int, n int); INSERT INTO @t VALUES (1, 0), (2, 0);
+        INSERT INTO @one SELECT n % 2 + 1, n FROM generate_series(1, 6) n;
+        CREATE STREAM @v AS SELECT o.n - lag(o.n) OVER (PARTITION BY k ORDER BY _arrived) AS rise
+          FROM @one o JOIN @t USING (k);
+        FLUSH""")
+    assert query("SELECT count(*) FROM retained(@v) WHERE rise = 2") == [(4,)]
+
+
 @pytest.mark.parametrize("statement, words", [
     ("CREATE STREAM @v AS SELECT s.k FROM @s s LEFT JOIN @t t ON t.n = s.n", "all of its shard_by"),
     ("CREATE STREAM @v AS SELECT count(*) FROM TUMBLE(@s, _arrived, INTERVAL '1 s') "
-     "GROUP BY window_end", "time of arrival"),
+     "GROUP BY window_end", "windows close by arrival"),
+    ("CREATE STREAM @v AS SELECT lag(k) OVER (PARTITION BY n ORDER BY _arrived) FROM @s",
+     "OVER goes by arrival"),
+    ("CREATE STREAM @v AS SELECT * FROM @s MATCH_RECOGNIZE (PARTITION BY k ORDER BY _arrived "
+     "MEASURES b.n AS top PATTERN (a b) DEFINE b AS b.n > a.n)", "RECOGNIZE goes by arrival"),
     ("CREATE CTABLE @v WITH (shards = 2) AS SELECT count(*) FROM @s", "only one row"),
     ("CREATE CTABLE @v WITH (shard_by = 'count') AS SELECT n, count(*) FROM @s GROUP BY 1",
      "only columns of the primary key"),

@@ -5,6 +5,7 @@
 #include "agent/gateway/transactions/requests.h"
 #include "base/sharding.h"
 #include "sql/parse/ast_ddl.h"
+#include "sql/plan/shards/stages.h"
 
 #define SQLSTATE_IN_USE "55006"
 
@@ -278,9 +279,10 @@ statement_entry transaction_enter_plan(request *asked, const invocation *call, c
         return ENTRY_GRANTED;
     const bool is_query =
         call->tree->kind == STATEMENT_SELECT || call->tree->kind == STATEMENT_EXPLAIN;
+    /* The stages run in the shards' branches. What the last one probes itself is left to check. */
     if (is_query && transaction_scatters(asked, source) &&
         strcmp(partition_name, asked->door->home->name) == 0)
-        return ENTRY_GRANTED;
+        source = plan_scatter(source, call->memory).last;
     if (!check_for_update(asked, call, source))
         return ENTRY_REFUSED;
     const relation *unseen = find_unseen(&self->state, source, partition_name);

@@ -18,40 +18,21 @@ static bool is_fixed(const expr *item)
     return item->kind != EXPR_COLUMN && item->kind != EXPR_SLOT && !expr_is_volatile(item);
 }
 
-/* What a condition equates the column with, if that is fixed; or NULL. */
-static const expr *equated(const expr *condition, int column_at)
-{
-    const expr *found = NULL;
-    for (uint32_t at = 0; condition->kind == EXPR_AND && !found && at < condition->arg_count; at++)
-        found = equated(condition->args[at], column_at);
-    for (int side = 0; term_is_key_equality(condition) && !found && side < 2; side++)
-        if (term_column(condition->args[side]) == column_at && is_fixed(condition->args[!side]))
-            found = condition->args[!side];
-    return found;
-}
-
-static int place_in(column_list list, uint32_t id)
-{
-    for (uint32_t at = 0; at < list.count; at++)
-        if (list.ids[at] == id)
-            return (int)at;
-    return -1;
-}
-
 /* The fixed value that a look-up, or a filter on a scan, asks of a column of the input; or NULL. */
 static const expr *asked_of(const plan *source, const plan_node *node, uint32_t input, uint32_t id)
 {
     if (!node)
         return NULL;
     if (node->kind == PLAN_LOOKUP && node->lookup.input == input) {
-        const int at = place_in(node->lookup.index, id);
+        const int at = column_list_find(node->lookup.index, id);
         return at >= 0 && is_fixed(node->lookup.keys.items[at]) ? node->lookup.keys.items[at]
                                                                 : NULL;
     }
     if (node->kind == PLAN_FILTER && node->input->kind == PLAN_SCAN &&
         node->input->scan.input == input) {
         const int at = schema_find_id(&source->inputs.items[input].schema, id);
-        return at >= 0 ? equated(node->filter.condition, at) : NULL;
+        const expr *equal = at >= 0 ? term_equated(node->filter.condition, at, 0) : NULL;
+        return equal && is_fixed(equal) ? equal : NULL;
     }
     const expr *found = asked_of(source, node->input, input, id);
     return found ? found : asked_of(source, node->right, input, id);
@@ -70,7 +51,7 @@ bool plan_pins_input(const plan *source, uint32_t input, arena *memory, uint32_t
         if (asked)
             key[at] = expr_evaluate(asked, &batch_of_nothing, &context);
         else if (read->relation->timeline_of && read->versions.key)
-            key[at] = read->versions.key[place_in(read->relation->key, split->key.ids[at])];
+            key[at] = read->versions.key[column_list_find(read->relation->key, split->key.ids[at])];
         else
             return false;
     }

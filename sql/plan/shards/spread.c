@@ -143,6 +143,7 @@ spread spread_move(distribution *self, spread rows, shard_group to, expr_list ke
                      .key_parts = (uint32_t)made->keys.count,
                      .parts = spread_no_parts(self, rows.node),
                      .has_moved = true,
+                     .is_mixed = rows.is_mixed || rows.group.count,
                      .may_overtake =
                          rows.may_overtake || (rows.group.count && rows.node->retracts)};
     for (uint32_t part = 0; part < result.key_parts; part++) {
@@ -172,12 +173,12 @@ void spread_refuse_arrival(distribution *self, const plan_node *node, const char
 {
     self->has_failed = true;
     refuse(&self->base, node->position, SQLSTATE_UNSUPPORTED,
-           "%s by the time of arrival, so its rows cannot be brought from other shards first; "
-           "group or partition by the shard key, or go by event time",
+           "%s by arrival, so rows cannot be brought from other shards first; group or partition "
+           "by the shard key, go by event time, or read a view that has brought them together",
            what);
 }
 
-static spread spread_scan(distribution *self, plan_node *node)
+spread spread_scan(distribution *self, plan_node *node)
 {
     const plan_input *input = &self->base.sources.items[node->scan.input].input;
     spread result = {.node = node, .parts = spread_no_parts(self, node)};

@@ -27,9 +27,9 @@ typedef struct {
      * `parts` has the one that it equals, or NO_PART. */
     uint32_t key_parts;
     uint32_t *parts;
-    bool has_moved; /* in this stage, or in any before it */
-    /* Changes have come from several shards, so a row's new version may pass its old one. */
-    bool may_overtake;
+    bool has_moved;    /* in this stage, or in any before it */
+    bool is_mixed;     /* rows of several shards have met, in no order */
+    bool may_overtake; /* those were changes, so a row's new version may pass its old one */
 } spread;
 
 distribution distribution_start(const plan *source, arena *memory, error *err);
@@ -47,6 +47,7 @@ bool spread_is_by(spread rows, expr_list keys);
 bool spread_is_at(spread rows, shard_group group, expr_list keys);
 /* The same rows under a node that has those as its input, and keeps none of their shard key. */
 spread spread_under(distribution *self, spread rows, plan_node *node);
+spread spread_scan(distribution *self, plan_node *node);
 uint32_t *spread_no_parts(distribution *self, const plan_node *node);
 bool shard_groups_equal(shard_group a, shard_group b);
 
@@ -71,5 +72,5 @@ spread spread_by(distribution *self, spread rows, expr_list keys);
 shard_group spread_destination(const distribution *self, spread rows, expr_list keys);
 /* The part of the shard key that an expression over the rows is, or NO_PART. */
 uint32_t spread_part_of(spread rows, const expr *item);
-/* For an operator that goes by the time of arrival, which moving the rows would change. */
+/* For an operator that goes by the time or the order of arrival, which a move would change. */
 void spread_refuse_arrival(distribution *self, const plan_node *node, const char *what);

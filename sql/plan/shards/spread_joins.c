@@ -111,6 +111,16 @@ static bool bring_to(distribution *self, join_kind kind, const expr_list keys[2]
     return true;
 }
 
+static spread spread_under_both(distribution *self, const spread sides[2], plan_node *node)
+{
+    spread result = spread_under(self, sides[0], node);
+    node->right = sides[1].node;
+    result.has_moved |= sides[1].has_moved;
+    result.is_mixed |= sides[1].is_mixed;
+    result.may_overtake |= sides[1].may_overtake;
+    return result;
+}
+
 static void share_part(uint32_t *a, uint32_t *b)
 {
     *a = *b = MIN(*a, *b);
@@ -135,12 +145,7 @@ spread spread_pair(distribution *self, plan_node *node, join_kind kind, const ex
     for (uint32_t side = 0; side < 2; side++)
         if (join_keeps_side(kind, !side))
             forget_key(&sides[side]);
-
-    spread result = spread_under(self, sides[0], node);
-    node->right = sides[1].node;
-    result.has_moved |= sides[1].has_moved;
-    result.may_overtake |= sides[1].may_overtake;
-    return result;
+    return spread_under_both(self, sides, node);
 }
 
 static void pick_parts(spread *result, const uint32_t *output, spread left, const uint32_t *right)
@@ -166,11 +171,13 @@ static expr_list probed_shard_key(distribution *self, const plan_node *node, con
 {
     const column_list key = table->sharding.key, index = node->lookup.index;
     expr_list keys = {0};
-    for (uint32_t part = 0; part < key.count; part++)
-        for (uint32_t at = 0; at < index.count; at++)
-            if (index.ids[at] == key.ids[part])
-                ARENA_PUSH(self->base.memory, keys, node->lookup.keys.items[at]);
-    return keys.count == key.count ? keys : (expr_list){0};
+    for (uint32_t part = 0; part < key.count; part++) {
+        const int at = column_list_find(index, key.ids[part]);
+        if (at < 0)
+            return (expr_list){0};
+        ARENA_PUSH(self->base.memory, keys, node->lookup.keys.items[at]);
+    }
+    return keys;
 }
 
 static bool is_plain_inner(const plan_node *lookup)
@@ -222,6 +229,47 @@ static uint32_t *parts_of_table(distribution *self, spread rows, const plan_node
     return parts;
 }
 
+/* Scans what a look-up reads of its table, and after that the columns that it probes. */
+static plan_node *scan_probed(distribution *self, const plan_node *lookup)
+{
+    arena *memory = self->base.memory;
+    plan_input table = *input_of(self, lookup->lookup.input);
+    const schema *all = &table.relation->schema;
+    const column_list index = lookup->lookup.index;
+    for (uint32_t at = 0; at < index.count; at++) {
+        const schema probed = {&all->fields[schema_find_id(all, index.ids[at])], 1};
+        if (schema_find_id(&table.schema, index.ids[at]) < 0)
+            table.schema = schema_joined(&table.schema, &probed, memory);
+    }
+    table.mode = INPUT_ROWS;
+    ARENA_PUSH(memory, self->base.sources, (source){.input = table});
+    return node_make(&self->base,
+                     (plan_node){.kind = PLAN_SCAN, .scan.input = self->base.sources.count - 1});
+}
+
+/* A look-up whose rows are not in the table's shards becomes a join to what is gathered of those.
+ * Only a stage sees a transaction's snapshot and writes there. */
+static spread join_gathered(distribution *self, spread rows, const plan_node *lookup)
+{
+    arena *memory = self->base.memory;
+    plan_node *scan = scan_probed(self, lookup), *node = ARENA_NEW(memory, plan_node);
+    const schema read = input_of(self, scan->scan.input)->schema;
+    const expr_list columns = node_columns(&self->base, scan);
+    *node = (plan_node){.kind = PLAN_JOIN,
+                        .schema = lookup->schema,
+                        .join = {.kind = lookup->lookup.kind,
+                                 .left_keys = lookup->lookup.keys,
+                                 .condition = lookup->lookup.condition,
+                                 .output = ARENA_ARRAY(memory, uint32_t, lookup->schema.count)}};
+    for (uint32_t at = 0; at < lookup->schema.count; at++)
+        node->join.output[at] = lookup->lookup.output ? lookup->lookup.output[at] : at;
+    for (uint32_t at = 0; at < lookup->lookup.index.count; at++)
+        ARENA_PUSH(memory, node->join.right_keys,
+                   columns.items[schema_find_id(&read, lookup->lookup.index.ids[at])]);
+    const spread sides[] = {rows, spread_by(self, spread_scan(self, scan), (expr_list){0})};
+    return spread_under_both(self, sides, node);
+}
+
 spread spread_lookup(distribution *self, plan_node *node)
 {
     const relation *table = input_of(self, node->lookup.input)->relation;
@@ -230,6 +278,9 @@ spread spread_lookup(distribution *self, plan_node *node)
         rows = meet_shards(self, rows, node, table);
     else if (table->timeline_of && self->source->continuous)
         rows = spread_by(self, rows, (expr_list){0});
+    if (relation_is_sharded(table) && !rows.group.count && !self->source->continuous &&
+        !table->timeline_of && !node->lookup.summary)
+        return join_gathered(self, rows, node);
     spread result = spread_under(self, rows, node);
     pick_parts(&result, node->lookup.output, rows,
                is_plain_inner(node) ? parts_of_table(self, rows, node) : NULL);
@@ -247,10 +298,7 @@ spread spread_union(distribution *self, plan_node *node)
             if (!shard_groups_equal(sides[side].group, to))
                 sides[side] = spread_move(self, sides[side], to, all);
     }
-    spread result = spread_under(self, sides[0], node);
-    node->right = sides[1].node;
-    result.has_moved |= sides[1].has_moved;
-    result.may_overtake |= sides[1].may_overtake;
+    spread result = spread_under_both(self, sides, node);
     if (sides[0].key_parts != sides[1].key_parts)
         result.key_parts = 0;
     for (uint32_t at = 0; result.key_parts && at < node->schema.count; at++)

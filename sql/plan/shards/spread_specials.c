@@ -16,8 +16,9 @@
 typedef struct {
     bool is_stateless;
     uint32_t first, count;
-    join_kind kind;         /* JOIN_LEFT if what a left row gives depends on all the right rows */
-    const char *by_arrival; /* says what it is, if it goes by the clock */
+    join_kind kind;       /* JOIN_LEFT if what a left row gives depends on all the right rows */
+    const char *by_clock; /* says what it is, if it goes by the clock */
+    const char *in_order; /* the same, if it takes its rows to come in the order of _arrived */
 } needs;
 
 static needs needs_of_stream_join(const stream_join *join)
@@ -25,6 +26,19 @@ static needs needs_of_stream_join(const stream_join *join)
     const bool takes_nearest = join->method == STREAM_JOIN_AS_OF;
     return (needs){
         .first = 1, .count = join->key_count, .kind = takes_nearest ? JOIN_LEFT : join->kind};
+}
+
+static needs needs_of_over(const over_settings *over)
+{
+    const bool is_ordered = over->mode == OVER_BY_ARRIVAL && over->order.count > 0;
+    return (needs){.count = over->partition_keys, .in_order = is_ordered ? "this OVER goes" : NULL};
+}
+
+static needs needs_of_pattern(const recognition *pattern)
+{
+    const bool is_ordered = pattern->ordering == ORDERED_BY_ARRIVAL;
+    return (needs){.count = pattern->key_count,
+                   .in_order = is_ordered ? "this MATCH_RECOGNIZE goes" : NULL};
 }
 
 /* One that is not listed runs in one place. */
@@ -35,13 +49,13 @@ static needs needs_of(const plan_node *node)
     if (kind == &repeat_kind || kind == &expand_kind || kind == &period_windows_kind)
         return (needs){.is_stateless = true};
     if (kind == &over_special)
-        return (needs){.count = over_settings_of(node)->partition_keys};
+        return needs_of_over(settings);
     if (kind == &window_numbers_special)
         return (needs){.count = node->special.sides[0].operands};
     if (kind == &steps_kind)
         return (needs){.count = ((const step_settings *)settings)->keys};
     if (kind == &recognize_kind)
-        return (needs){.count = ((const recognition *)settings)->key_count};
+        return needs_of_pattern(settings);
     if (kind == &bsort_special)
         return (needs){.count = ((const bsort_settings *)settings)->key_count};
     if (kind == &on_change_special)
@@ -49,7 +63,7 @@ static needs needs_of(const plan_node *node)
     if (kind == &on_silence_special) {
         const on_silence_settings *silence = settings;
         return (needs){.count = silence->key_count,
-                       .by_arrival = silence->by_clock ? "this ON_SILENCE goes" : NULL};
+                       .by_clock = silence->by_clock ? "this ON_SILENCE goes" : NULL};
     }
     if (kind == &resample_special)
         return (needs){.count = ((const resample_settings *)settings)->key_count,
@@ -97,8 +111,10 @@ spread spread_special(distribution *self, plan_node *node)
             sides[0] = spread_by(self, sides[0], keys_of(self, node->input, need));
         result = spread_under(self, sides[0], node);
     }
-    if (need.by_arrival && result.has_moved && self->source->continuous)
-        spread_refuse_arrival(self, node, need.by_arrival);
+    if (need.by_clock && result.has_moved && self->source->continuous)
+        spread_refuse_arrival(self, node, need.by_clock);
+    if (need.in_order && result.is_mixed)
+        spread_refuse_arrival(self, node, need.in_order);
     carry_parts(&result, sides, node->right ? 2 : 1);
     return result;
 }

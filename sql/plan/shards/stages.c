@@ -39,10 +39,7 @@ static bool has_key(const relation *view)
 
 static bool is_in_key(const relation *view, uint32_t at)
 {
-    for (uint32_t i = 0; i < view->key.count; i++)
-        if (view->key.ids[i] == view->schema.fields[at].id)
-            return true;
-    return false;
+    return column_list_find(view->key, view->schema.fields[at].id) >= 0;
 }
 
 /* The view's columns that choose the rows' shards, from its key if it has one; or none. */

@@ -42,10 +42,7 @@ plan_node *bind_proposed(planner *self, const ast_write *write, const relation *
 
 static bool is_shard_key(const relation *target, uint32_t at)
 {
-    for (uint32_t i = 0; i < target->sharding.key.count; i++)
-        if (target->sharding.key.ids[i] == target->schema.fields[at].id)
-            return true;
-    return false;
+    return column_list_find(target->sharding.key, target->schema.fields[at].id) >= 0;
 }
 
 /* In ON CONFLICT the proposed row comes first, and has the same key as the one that it meets. */
