@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import hmac
 import shutil
+import socket
 import ssl
 import subprocess
 import threading
@@ -15,7 +16,7 @@ import psycopg
 import pyodbc
 import pytest
 
-from harness import Up, run
+from harness import TIMEOUT_S, Cluster, Up, run, wait_until
 from harness.drivers import HOST, PROGRAMS, environment, java, odbc
 from harness.secured import Secured
 from harness.terminal import Terminal
@@ -310,6 +311,17 @@ def test_users_hold_without_keys_and_outlast_a_restart(deploy):
     weir.sql("DROP USER ann")
     with pytest.raises(psycopg.OperationalError, match="password"):
         psycopg.connect(weir.dsn, user="ann", password="x")
+
+
+def test_an_agent_that_cannot_know_of_users_yet_admits_no_request_whose_body_may_come_later(deploy):
+    cluster = deploy(Cluster)
+    cluster.add_agent("a1", start=False).start()
+    with socket.socket() as early:
+        wait_until(lambda: early.connect_ex((HOST, cluster.port + 2)) == 0)
+        early.settimeout(TIMEOUT_S)
+        early.sendall(f"POST /sql HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: 8\r\n"
+                      "Expect: 100-continue\r\n\r\n".encode())
+        assert early.recv(12) == b"HTTP/1.1 503"
 
 
 def test_beyond_loopback_nobody_is_let_in_before_there_are_users(network, tmp_path):

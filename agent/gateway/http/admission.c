@@ -34,17 +34,19 @@ static bool admit_content(http_exchange *asked)
 
 static bool admit_user(login_cache *logins, http_exchange *asked, const http_route *route)
 {
-    if (!access_needs_login(asked->door))
-        return true;
+    const bool needs_login = access_needs_login(asked->door);
     const char *header = exchange_header(asked, "Authorization");
     error cause;
-    if (!header && route->is_for_probes) {
+    if (needs_login && !header && route->is_for_probes) {
         if (!gateway_check_serving(asked->door, &cause))
             asked->status = MHD_HTTP_SERVICE_UNAVAILABLE;
         asked->is_complete = true;
         return false;
     }
-    if (login_check(logins, asked->door, header, &asked->user_id, &cause))
+    /* Only a catalog says whether there are users, and the body may come after it. */
+    if (asked->door->home->catalog->version == 0)
+        error_fill(&cause, SQLSTATE_UNAVAILABLE, "this agent has not reached its broker yet");
+    else if (!needs_login || login_check(logins, asked->door, header, &asked->user_id, &cause))
         return true;
     exchange_fail(asked, &cause, "");
     return false;
