@@ -52,7 +52,7 @@ static msgpack_object merge_field(msgpack_object_array parts, const char *key, m
         const msgpack_object *given = map_find(&parts.ptr[at], key);
         int64_t given_us, merged_us;
         if (is_count && (!given || given->type != first.type))
-            return (msgpack_object){MSGPACK_OBJECT_NIL};
+            return (msgpack_object){.type = MSGPACK_OBJECT_NIL};
         if (is_count)
             merged.via.u64 += given->via.u64;
         else if (given && (strcmp(key, "state") == 0
