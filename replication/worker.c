@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/actor.h"
 #include "replication/connector_state.h"
 #include "topics/directory.h"
 
@@ -110,14 +111,7 @@ static void work(zsock_t *pipe, void *context)
 worker *worker_start(const platform *host, const replicator_options *options, worker_task task,
                      const catalog *relations, const relation *subject, error *err)
 {
-    /* The thread inherits the mask, so that no signal interrupts its calls. */
-    sigset_t blocked, usual;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGINT);
-    sigaddset(&blocked, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &blocked, &usual);
-    zactor_t *thread = zactor_new(work, &(assignment){host, options, task, relations, subject});
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    zactor_t *thread = actor_start(work, &(assignment){host, options, task, relations, subject});
     if (!thread) {
         error_fill(err, SQLSTATE_LIMIT, "the replication agent cannot start another thread");
         return NULL;
@@ -134,7 +128,7 @@ void worker_destroy(worker **self)
     if (!it)
         return;
     net_zmq_unwatch(it->network, it->thread);
-    zactor_destroy(&it->thread);
+    actor_end(&it->thread);
     free(it);
     *self = NULL;
 }

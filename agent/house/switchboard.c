@@ -1,7 +1,7 @@
 #include "agent/house/switchboard.h"
 
-#include "agent/house/actor.h"
 #include "agent/house/addresses.h"
+#include "base/actor.h"
 #include "base/partitions.h"
 #include "base/relay_tag.h"
 #include "topics/admittance.h"

@@ -2,8 +2,8 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-#include "agent/house/actor.h"
 #include "agent/house/driver.h"
+#include "base/actor.h"
 
 typedef enum { GO_ON, STOP_AT_ONCE, STOP_CLEANLY } order;
 

@@ -3,6 +3,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/actor.h"
+
 /* A child that dies is started again at once. If it keeps dying before it has been ready for
  * STEADY_US, the waits double between these bounds. */
 #define STEADY_US SECOND_US
@@ -72,15 +74,8 @@ static void act(zsock_t *pipe, void *context)
 
 static bool start_actor(worker *member)
 {
-    /* The thread inherits the mask, so signals go to the main thread and interrupt no role. */
-    sigset_t all, usual;
-    sigemptyset(&all);
-    sigaddset(&all, SIGINT);
-    sigaddset(&all, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &all, &usual);
     net_zmq_start();
-    member->actor = zactor_new(act, member);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    member->actor = actor_start(act, member);
     return member->actor != NULL;
 }
 
@@ -172,7 +167,7 @@ static void hear_actor(supervisor *self, worker *member)
         if (*cause)
             command_note("%s: %s", member->title, cause);
         self->has_failed |= *cause != 0;
-        zactor_destroy(&member->actor);
+        actor_end(&member->actor);
     }
     zstr_free(&word);
     zstr_free(&cause);
