@@ -152,10 +152,11 @@ def test_a_host_that_cannot_be_reached_is_named_and_the_others_are_served(local)
 
 def test_up_founds_no_second_cluster_and_is_not_ready_without_an_agent_of_the_file(local):
     local.write(a1=FIRST, a2="").run("up")
-    local.file.write_text(local.file.read_text().replace("[a2]", "[renamed]\nhost = a2"))
-    assert "no agent has joined as renamed" in local.run("up", "--timeout", 1, status=1).stderr
+    awaited = run("host", "await", "a2", "absent", "--timeout", 1, "--keys", local.keys,
+                  "--url", local.deployment.at("a1").url, cwd=local.home("a1"))
+    assert "no agent has joined as absent" in awaited.stdout
 
-    local.write(a1=FIRST, a2="").run("down", "a1")
+    local.run("down", "a1")
     shutil.rmtree(local.home("a1"))
     assert "a1: the cluster's catalog is not in" in local.run("up", status=1).stderr
     assert not (local.home("a1") / "broker").exists()

@@ -86,5 +86,8 @@ class LocalCluster:
 
     def close(self):
         self._janitor.communicate(timeout=TIMEOUT_S)
-        for log in self.directory.glob("*/*/*.log"):
-            print(f"--- {log}\n{log.read_text()[-2000:]}")
+        logs = {log: log.read_text() for log in self.directory.glob("*/*/*.log")}
+        for log, text in logs.items():
+            print(f"--- {log}\n{text[-2000:]}")
+        # A keeper starts a role again, so nothing else would tell.
+        assert [log for log, text in logs.items() if "Sanitizer" in text] == []
