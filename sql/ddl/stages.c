@@ -23,8 +23,10 @@ static const char *natural_place(const plan *stage, bool only_histories)
 {
     const char *found = NULL;
     VECTOR_EACH (input, stage->inputs) {
-        if (input->relation->timeline_of)
+        if (input->relation->timeline_of) {
+            ASSERT(input->relation->partition);
             return input->relation->partition;
+        }
         if (!only_histories && !input->exchange && input->mode != INPUT_LOOKUP)
             found = input->relation->partition;
     }
