@@ -168,22 +168,17 @@ def test_a_remote_command_that_hangs_is_given_up(local):
     assert "no answer in 1 s" in said.stderr and "unreachable" in said.stdout
 
 
-def test_a_role_that_has_left_the_file_runs_until_down(local):
-    local.write(a1="roles = broker, agent, replicate").run("up")
-    assert "is not in the file" in local.write(a1=FIRST).run("up").stderr
-    assert local.status()["a1", "replicate"]["remark"] == "not in the file"
-    local.run("down")
-    wait_until(lambda: not local.processes())
-
-
-def test_a_host_is_added_with_up_and_removed_after_a_drain(local):
+def test_a_host_is_added_with_up_and_its_roles_run_until_down_even_out_of_the_file(local):
     local.write(a1=FIRST).run("up")
-    assert "a1:" not in local.write(a1=FIRST, a2="").run("up").stderr
+    assert "a1:" not in local.write(a1=FIRST, a2="roles = agent, replicate").run("up").stderr
+    assert "is not in the file" in local.write(a1=FIRST, a2="").run("up").stderr
+    assert local.status()["a2", "replicate"]["remark"] == "not in the file"
+
     local.sql("CREATE STREAM s (n int) WITH (agent = 'a2'); INSERT INTO s VALUES (1);"
               "ALTER AGENT a2 DRAIN")
     wait_until(lambda: local.sql("SELECT name FROM weir.partitions"
                                  " WHERE agent = 'a2' OR moving_to IS NOT NULL") == [])
-    local.run("down", "a2")
+    assert "a2: the replication agent is stopped" in local.run("down", "a2").stderr
     local.sql("DROP AGENT a2")
     assert states(local.write(a1=FIRST), 0) == {"a1 broker": "up", "a1 agent": "up"}
     assert local.sql("SELECT n FROM retained(s)") == ["1"]
