@@ -105,7 +105,7 @@ def test_a_generated_query_gives_the_same_rows_in_a_procedure(weir, seed):
     tables = [Table(dice, "a", 20), Table(dice, "b", 12), Table(dice, "c", 6),
               Table(dice, "big", 5000)]
     for table in tables:
-        requests.call("exec", sql=table.definition("a1"))
+        requests.call("exec", sql=table.definition(" WITH (agent = 'a1')"))
         requests.call("exec", sql=table.write(table.size * 7 // 8).weir_sql)
         requests.call("exec", sql=f"CREATE INDEX ON {table.name} ({table.columns[1].sql})")
     for _ in range(40):
