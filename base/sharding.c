@@ -1,5 +1,7 @@
 #include "base/sharding.h"
 
+#include <endian.h>
+
 /* Hash tables go by the plain hash. If shards did too, each would fill only a part of its tables.
  */
 #define REMIX UINT64_C(0xd6e8feb86659fd93)
@@ -74,40 +76,73 @@ uint32_t *shards_of_rows(const relation *target, const batch *rows, arena *memor
     return shards_of_keys(keys, key.count, rows->rows, target->sharding.count, memory);
 }
 
-/* Neighbours often have the same shard, and each would wait for the other's counter. So the rows
- * are cut into stretches, which have their own counters and advance side by side. */
-#define STRETCHES 4
+/* The lowest bit of each byte of a word; and the factor that brings those to its top byte. */
+#define LOW_BITS UINT64_C(0x0101010101010101)
+#define LOW_BITS_TO_TOP UINT64_C(0x0102040810204080)
+
+VECTORISED static void narrow(const uint32_t *restrict shard_of, uint32_t rows,
+                              uint8_t *restrict out)
+{
+    for (size_t row = 0; row < rows; row++)
+        out[row] = (uint8_t)shard_of[row];
+}
+
+/* That bit of each of 64 bytes. */
+static inline uint64_t bit_plane(const uint8_t *bytes, uint32_t bit)
+{
+    uint64_t plane = 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < 64; at += 8) {
+        uint64_t eight;
+        memcpy(&eight, bytes + at, sizeof eight);
+        plane |= ((le64toh(eight) >> bit & LOW_BITS) * LOW_BITS_TO_TOP >> 56) << at;
+    }
+    return plane;
+}
+
+/* 64 rows at a time, and without the counters in memory that would make each row wait for the last.
+ */
+VECTORISED static void mark_shards(const uint8_t *shard_of, uint32_t rows, shard_rows *lists,
+                                   uint32_t shards)
+{
+    for (size_t word = 0; word < bitmap_words(rows); word++) {
+        uint64_t masks[MAX_SHARDS];
+        masks[0] = rows - word * 64 < 64 ? (UINT64_C(1) << rows % 64) - 1 : UINT64_MAX;
+        for (uint32_t bit = 0, known = 1; known < shards; bit++, known *= 2) {
+            const uint64_t plane = bit_plane(shard_of + word * 64, bit);
+            for (uint32_t shard = 0; shard < known; shard++) {
+                masks[known + shard] = masks[shard] & plane;
+                masks[shard] &= ~plane;
+            }
+        }
+        for (uint32_t shard = 0; shard < shards; shard++)
+            lists[shard].bits[word] = masks[shard];
+    }
+}
+
+VECTORISED static uint32_t list_marked(const uint64_t *bits, uint32_t rows, uint32_t *restrict out)
+{
+    uint32_t count = 0;
+    for (uint32_t first = 0; first < rows; first += 64)
+        for (uint64_t word = bits[first / 64]; word; word &= word - 1)
+            out[count++] = first + (uint32_t)__builtin_ctzll(word);
+    return count;
+}
 
 shard_rows *shards_list_rows(const uint32_t *shard_of, uint32_t rows, uint32_t shards,
                              arena *memory)
 {
-    uint32_t(*next)[STRETCHES] = arena_zeroed(memory, shards * sizeof *next);
-    const size_t length = rows / STRETCHES, last = STRETCHES - 1;
-    for (size_t at = 0; at < length; at++)
-#pragma GCC unroll 4
-        for (size_t stretch = 0; stretch < STRETCHES; stretch++)
-            next[shard_of[stretch * length + at]][stretch]++;
-    for (size_t row = STRETCHES * length; row < rows; row++)
-        next[shard_of[row]][last]++;
-
+    const size_t words = bitmap_words(rows);
+    uint8_t *bytes = arena_zeroed(memory, words * 64);
     shard_rows *lists = ARENA_ARRAY(memory, shard_rows, shards);
-    uint32_t *room = ARENA_ARRAY(memory, uint32_t, rows), end = 0;
-    for (uint32_t shard = 0; shard < shards; shard++) {
-        const uint32_t first = end;
-        for (size_t stretch = 0; stretch < STRETCHES; stretch++) {
-            const uint32_t count = next[shard][stretch];
-            next[shard][stretch] = end;
-            end += count;
-        }
-        lists[shard] = (shard_rows){room + first, end - first};
+    for (uint32_t shard = 0; shard < shards; shard++)
+        lists[shard].bits = ARENA_ARRAY(memory, uint64_t, words);
+    narrow(shard_of, rows, bytes);
+    mark_shards(bytes, rows, lists, shards);
+    uint32_t *room = ARENA_ARRAY(memory, uint32_t, rows);
+    for (shard_rows *each = lists; each < lists + shards; room += each++->count) {
+        each->rows = room;
+        each->count = list_marked(each->bits, rows, room);
     }
-    for (size_t at = 0; at < length; at++)
-#pragma GCC unroll 4
-        for (size_t stretch = 0; stretch < STRETCHES; stretch++) {
-            const size_t row = stretch * length + at;
-            room[next[shard_of[row]][stretch]++] = (uint32_t)row;
-        }
-    for (size_t row = STRETCHES * length; row < rows; row++)
-        room[next[shard_of[row]][last]++] = (uint32_t)row;
     return lists;
 }

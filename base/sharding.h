@@ -56,6 +56,7 @@ uint32_t *shards_of_rows(const relation *target, const batch *rows, arena *memor
 typedef struct {
     uint32_t *rows;
     uint32_t count;
+    uint64_t *bits; /* the same as a bitmap */
 } shard_rows;
 
 /* Turns what those two give into a list for each shard. */

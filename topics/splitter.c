@@ -77,16 +77,16 @@ static void widen(splitter *self, uint32_t events)
     }
 }
 
-/* The places rise, so a byte is built up in a register and never read back. */
-static void mark_rows(pile *self, shard_rows listed, uint32_t first_place)
+/* Copies a bitmap of so many rows to their places in the span. */
+static void mark_rows(pile *self, const uint64_t *bits, uint32_t rows, uint32_t first_place)
 {
-    uint8_t *own = (uint8_t *)self->own.data;
-    uint32_t byte = first_place / 8, bits = own[byte];
-    for (uint32_t at = 0; at < listed.count; at++) {
-        const uint32_t place = first_place + listed.rows[at];
-        bits = (bits & -(uint32_t)(place / 8 == byte)) | 1U << place % 8;
-        byte = place / 8;
-        own[byte] = (uint8_t)bits;
+    uint8_t *own = (uint8_t *)self->own.data + first_place / 8;
+    const uint32_t shift = first_place % 8;
+    uint32_t carried = own[0];
+    for (uint32_t at = 0; at * 8 < shift + rows; at++, carried >>= 8) {
+        if (at * 8 < rows)
+            carried |= (uint32_t)(uint8_t)(bits[at / 8] >> at % 8 * 8) << shift;
+        own[at] = (uint8_t)carried;
     }
 }
 
@@ -94,7 +94,7 @@ static void deal_unreadable(splitter *self, const rejection *bad)
 {
     const uint32_t place = self->span;
     widen(self, 1);
-    mark_rows(&self->piles[SHARD_OF_UNREADABLE], (shard_rows){&(uint32_t){0}, 1}, place);
+    mark_rows(&self->piles[SHARD_OF_UNREADABLE], &(uint64_t){1}, 1, place);
     ARENA_PUSH(self->memory, self->unreadable,
                (rejection){place, arena_strdup(self->memory, bad->reason),
                            bad->raw ? arena_strdup(self->memory, bad->raw) : NULL});
@@ -111,7 +111,7 @@ static void deal_rows(splitter *self, const batch *all, uint32_t first, uint32_t
                              self->count, self->scratch);
         widen(self, count);
         for (uint32_t shard = 0; shard < self->count; shard++) {
-            mark_rows(&self->piles[shard], lists[shard], place);
+            mark_rows(&self->piles[shard], lists[shard].bits, count, place);
             row_buffer_gather(&self->piles[shard].rows, rows, lists[shard].rows,
                               lists[shard].count);
         }

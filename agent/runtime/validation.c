@@ -121,10 +121,20 @@ static void check_sizes(validation *self, int64_t max_bytes)
     }
 }
 
+VECTORISED static bool are_all(const uint32_t *numbers, uint32_t count, uint32_t wanted)
+{
+    uint32_t differences = 0;
+    for (size_t at = 0; at < count; at++)
+        differences |= numbers[at] ^ wanted;
+    return differences == 0;
+}
+
 static void check_shard(validation *self)
 {
     const sharding *split = &self->target->sharding;
     const uint32_t *shard_of = shards_of_rows(self->target, self->rows, self->memory);
+    if (are_all(shard_of, self->rows->rows, split->number))
+        return;
     error *faults[MAX_SHARDS] = {0};
     for (uint32_t row = 0; row < self->rows->rows; row++) {
         const uint32_t right = shard_of[row];
