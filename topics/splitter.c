@@ -5,9 +5,10 @@
 #include "base/row_buffer.h"
 #include "base/sharding.h"
 
-/* For one shard, as for a part of a CSV file; and for all together. */
-#define FULL_ROWS (4 * BATCH_ROWS)
-#define FULL_BYTES BATCH_BYTES
+/* For one shard, and for all together. A shard wakes and syncs for each batch, where one busy
+ * partition would do so for several, so these are twice what a part of a CSV file has. */
+#define FULL_ROWS (8 * BATCH_ROWS)
+#define FULL_BYTES (2 * BATCH_BYTES)
 #define FULL_TOTAL_BYTES (16 << 20)
 /* At a time, so that they stay in the cache while each shard takes its own. */
 #define DEALT_ROWS 2048
