@@ -144,7 +144,8 @@ static const plan *plan_select(request *asked, const invocation *call, const sta
 
 /* `*source` becomes the plan that runs here. */
 static query *new_query(request *asked, const invocation *call, const statement *tree,
-                        const plan **source, const supposed_plan *supposed)
+                        const plan **source, const supposed_plan *supposed,
+                        const query_company *company)
 {
     const gateway *door = asked->door;
     transaction *within = transaction_of(asked);
@@ -159,7 +160,8 @@ static query *new_query(request *asked, const invocation *call, const statement 
             query_set_time(gathering, transaction_now(within));
         return gathering;
     }
-    query *running = query_new(door->home, door->cluster, *source, &asked->err);
+    query *running =
+        query_new_among(door->home, door->cluster, *source, NULL, company, &asked->err);
     if (running && scatter_is_stage(asked))
         query_set_time(running, call->given.now_us);
     return running;
@@ -171,12 +173,13 @@ static bool start_query(request *asked, invocation call, const statement *tree,
 {
     const supposed_plan *supposed;
     const relation *shard = NULL;
+    const query_company *company = NULL;
     if (scatter_is_stage(asked))
         call.given.now_us = scatter_stage_time(asked);
     const plan *source = plan_select(asked, &call, tree, &supposed);
     const plan *whole = supposed ? &supposed->reads : source;
     if (source && !supposed && scatter_is_stage(asked)) {
-        source = scatter_stage_of(asked, source, call.memory, &shard);
+        source = scatter_stage_of(asked, source, call.memory, &shard, &company);
         step = call.wants_cursor ? step_open : step_count;
     }
     placement where = PLACED_FAILED;
@@ -199,7 +202,7 @@ static bool start_query(request *asked, invocation call, const statement *tree,
     self->source->follows_census = source->continuous && plan_reads_census(source);
     if (!request_defer(asked, step, release_opening, self))
         return false;
-    query *running = new_query(asked, &call, tree, &source, supposed);
+    query *running = new_query(asked, &call, tree, &source, supposed, company);
     self->plan = source;
     VECTOR_EACH (id, whole->named_ids)
         cursor_note_read(self->source, *id);

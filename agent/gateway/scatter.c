@@ -29,6 +29,7 @@ struct gathering {
     const gateway *door;
     int64_t kept_at_us; /* when the shards last heard that their cursors are wanted */
     const plan *last;
+    uint64_t company_id;  /* 0 in a transaction, whose stages read through its branches */
     remote_stage *stages; /* by input, and then by shard */
     size_t count;
     arena *memory, *scratch;
@@ -65,6 +66,22 @@ static const relation *shard_of(const exchange *gather, const catalog *relations
     UNREACHABLE();
 }
 
+/* The last stage, and then each shard's copy of each of the others. */
+static const query_company *company_of(const plan *last, uint64_t id, const exchange *gather,
+                                       uint32_t shard, arena *memory)
+{
+    query_company *company = ARENA_NEW(memory, query_company);
+    company->id = id;
+    ARENA_PUSH(memory, company->plans, last);
+    VECTOR_EACH (input, last->inputs) {
+        if (input->exchange && input->exchange == gather)
+            company->own = company->plans.count + shard;
+        for (uint32_t copy = 0; input->exchange && copy < input->exchange->from.count; copy++)
+            ARENA_PUSH(memory, company->plans, input->exchange->origin);
+    }
+    return company;
+}
+
 bool scatter_is_stage(const request *asked)
 {
     return map_find(asked->fields.map, "stage") != NULL;
@@ -76,7 +93,7 @@ int64_t scatter_stage_time(request *asked)
 }
 
 const plan *scatter_stage_of(request *asked, const plan *source, arena *memory,
-                             const relation **shard)
+                             const relation **shard, const query_company **company)
 {
     const uint64_t stage = map_uint(&asked->fields, "stage"),
                    number = map_uint(&asked->fields, "shard");
@@ -94,6 +111,8 @@ const plan *scatter_stage_of(request *asked, const plan *source, arena *memory,
     }
     const catalog *relations = asked->door->home->catalog;
     *shard = shard_of(gather, relations, (uint32_t)number);
+    const uint64_t id = (uint64_t)map_int_or(&asked->fields, "company", 0);
+    *company = id ? company_of(staged.last, id, gather, (uint32_t)number, memory) : NULL;
     return plan_scattered_to(gather, (uint32_t)number, relations, memory);
 }
 
@@ -187,6 +206,7 @@ static void open_stage(remote_stage *self, request *asked, const exchange *gathe
     pack_uint(map_key(&fields, "stage"), gather->stage);
     pack_uint(map_key(&fields, "shard"), self->shard->sharding.number);
     pack_uint(map_key(&fields, "digest"), digest);
+    pack_uint(map_key(&fields, "company"), self->owner->company_id);
     pack_int(map_key(&fields, "now"), self->owner->base.now_us);
     pack_int(map_key(&fields, "rows"), ROWS_PER_FETCH);
     pack_bool(map_key(&fields, "frames"), true);
@@ -318,6 +338,8 @@ query *scatter_query_new(request *asked, const plan *last, int64_t now_us)
                         .door = door,
                         .kept_at_us = clock_steady_us(door->host->clock),
                         .last = last,
+                        .company_id =
+                            transaction_of(asked) ? 0 : clock_random(door->host->clock) >> 1 | 1,
                         .memory = memory,
                         .scratch = arena_new()};
     size_t total = 0;
@@ -336,5 +358,7 @@ query *scatter_query_new(request *asked, const plan *last, int64_t now_us)
             open_stage(added, asked, gather, digest);
         }
     }
-    return query_new_supplied(door->home, door->cluster, last, &self->base, &asked->err);
+    const query_company *company =
+        self->company_id ? company_of(last, self->company_id, NULL, 0, memory) : NULL;
+    return query_new_among(door->home, door->cluster, last, &self->base, company, &asked->err);
 }

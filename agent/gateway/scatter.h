@@ -18,6 +18,6 @@ query *scatter_query_new(request *asked, const plan *last, int64_t now_us);
 bool scatter_is_stage(const request *asked);
 /* The time at which that query was asked. */
 int64_t scatter_stage_time(request *asked);
-/* That stage of the plan, and the shard that it is to run with. */
+/* That stage of the plan, the shard that it is to run with, and its company or NULL. */
 const plan *scatter_stage_of(request *asked, const plan *source, arena *memory,
-                             const relation **shard);
+                             const relation **shard, const query_company **company);

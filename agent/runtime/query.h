@@ -46,6 +46,18 @@ struct query_supplier {
 /* Takes the supplier, even if it fails. */
 query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
                           query_supplier *supplier, error *err);
+
+/* The finite plans that make one statement's answer, wherever they run. All read the unsharded
+ * tables of a partition as of one commit. */
+typedef struct {
+    uint64_t id; /* random */
+    VECTOR(const plan *) plans;
+    size_t own; /* the one whose inputs stand for those of the query at hand */
+} query_company;
+
+/* The same as one of a company, which it borrows. The supplier may be NULL. */
+query *query_new_among(partition *home, const peers *cluster, const plan *source,
+                       query_supplier *supplier, const query_company *company, error *err);
 /* Sets what now() is, before any rows are taken. */
 void query_set_time(query *self, int64_t now_us);
 /* To be called now and then, so that what it has yet to read elsewhere does not expire. */

@@ -26,26 +26,33 @@ static bool is_snapshot_at(const plan_input *input, const char *agent)
            strcmp(table->partition, agent) == 0;
 }
 
-/* A query that ends reads the tables of another agent as of one commit too (promise 6). */
-static snapshot_set set_of(const query *self, uint32_t number)
+/* A query that ends reads the tables of another agent as of one commit too (promise 6).
+ * `*is_shared` says whether others of its company read some of them. */
+static snapshot_set set_of(const query *self, uint32_t number, bool *is_shared)
 {
-    const plan_input *inputs = self->plan->inputs.items;
-    const char *agent = inputs[number].relation->partition;
-    if (self->plan->continuous || !is_snapshot_at(&inputs[number], agent))
+    const query_company *company = &self->company;
+    const plan_input *wanted = &company->plans.items[company->own]->inputs.items[number];
+    const char *agent = wanted->relation->partition;
+    *is_shared = false;
+    if (self->plan->continuous || !is_snapshot_at(wanted, agent))
         return (snapshot_set){0};
-    uint64_t *ids = ARENA_ARRAY(self->memory, uint64_t, self->plan->inputs.count);
-    snapshot_set set = {.topic_ids = ids};
-    for (uint32_t at = 0; at < self->plan->inputs.count; at++) {
-        if (!is_snapshot_at(&inputs[at], agent) || query_is_supplied(self, at))
-            continue;
-        if (at < number)
-            set.id = self->inputs[at].set.id;
-        set.place += at < number;
-        ids[set.count++] = inputs[at].relation->id;
+    VECTOR(uint64_t) ids = {0};
+    uint32_t place = 0;
+    for (size_t member = 0; member < company->plans.count; member++) {
+        const plan *reader = company->plans.items[member];
+        const bool is_own = member == company->own;
+        for (uint32_t at = 0; at < reader->inputs.count; at++) {
+            if (!is_snapshot_at(&reader->inputs.items[at], agent) ||
+                (is_own && query_is_supplied(self, at)))
+                continue;
+            place = is_own && at == number ? (uint32_t)ids.count : place;
+            *is_shared |= !is_own;
+            ARENA_PUSH(self->memory, ids, reader->inputs.items[at].relation->id);
+        }
     }
-    if (set.count > 1 && set.place == 0)
-        set.id = clock_random(self->home->host->clock) >> 1 | 1;
-    return set;
+    /* Each partition's set has its own id. */
+    const uint64_t id = ids.count > 1 ? (company->id + ids.items[0]) << 2 >> 1 | 1 : 0;
+    return (snapshot_set){id, ids.items, (uint32_t)ids.count, place};
 }
 
 int64_t query_earliest_time(const plan *source)
@@ -57,12 +64,13 @@ int64_t query_earliest_time(const plan *source)
     return earliest_us;
 }
 
-static topic_start remote_start_of(query *self, uint32_t number)
+static topic_start remote_start_of(query *self, uint32_t number, snapshot_set set)
 {
     const plan_input *wanted = &self->plan->inputs.items[number];
     topic_start start = start_of(self->plan, wanted);
-    start.set = self->inputs[number].set = set_of(self, number);
-    start.past_us = MAX(query_earliest_time(self->plan), 0);
+    start.set = self->inputs[number].set = set;
+    VECTOR_EACH (each, self->company.plans)
+        start.past_us = MAX(start.past_us, query_earliest_time(*each));
     if (wanted->relation->timeline_of) {
         buffer packed = {0};
         const version_bounds probed = {.valid = PERIOD_ALL,
@@ -114,7 +122,6 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     query_input *input = &self->inputs[number];
     input_binding *binding = &self->bindings[number];
     const plan_input *wanted = input->wanted = &self->plan->inputs.items[number];
-    const bool is_local = partition_owns(self->home, wanted->relation);
     input->source = relation_retain(wanted->relation);
     binding->watermark_us = WATERMARK_NONE;
     input->gate = mirror_gate_new(self->home, self->plan, number, self->memory);
@@ -126,6 +133,9 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
             *binding = self->supplier->bind(self->supplier, number);
         return true;
     }
+    bool is_shared;
+    const snapshot_set set = set_of(self, number, &is_shared);
+    const bool is_local = partition_owns(self->home, wanted->relation) && !is_shared;
     if (wanted->mode == INPUT_LOOKUP && is_local)
         return bind_own(self, input, binding, err);
     if (wanted->mode == INPUT_LOOKUP && !bind_copy(self, input, binding, err))
@@ -133,8 +143,9 @@ static bool open_input(query *self, const peers *cluster, uint32_t number, error
     const bool finite = !self->plan->continuous || wanted->mode == INPUT_RETAINED ||
                         wanted->mode == INPUT_WATERMARK || wanted->mode == INPUT_VERSIONS;
     const topic_start start =
-        is_local ? start_of(self->plan, wanted) : remote_start_of(self, number);
-    input->batches = feed_new(self->home, cluster, input->source, start, finite, err);
+        is_local ? start_of(self->plan, wanted) : remote_start_of(self, number, set);
+    input->batches = (is_shared ? feed_new_remote : feed_new)(self->home, cluster, input->source,
+                                                              start, finite, err);
     if (input->batches && is_local &&
         (wanted->mode == INPUT_EVENTS || wanted->mode == INPUT_RETAINED)) {
         input->wish = event_wish_of(self->plan, number, self->opened_at_us, self->memory);
@@ -173,6 +184,12 @@ query *query_new(partition *home, const peers *cluster, const plan *source, erro
 query *query_new_supplied(partition *home, const peers *cluster, const plan *source,
                           query_supplier *supplier, error *err)
 {
+    return query_new_among(home, cluster, source, supplier, NULL, err);
+}
+
+query *query_new_among(partition *home, const peers *cluster, const plan *source,
+                       query_supplier *supplier, const query_company *company, error *err)
+{
     query *self = NEW(query);
     self->supplier = supplier;
     self->home = home;
@@ -181,6 +198,12 @@ query *query_new_supplied(partition *home, const peers *cluster, const plan *sou
     self->catalog_version = home->catalog->version;
     self->memory = arena_new();
     self->scratch = arena_new();
+    if (company) {
+        self->company = *company;
+    } else {
+        self->company.id = source->inputs.count > 1 ? clock_random(home->host->clock) : 0;
+        ARENA_PUSH(self->memory, self->company.plans, source);
+    }
     self->inputs = memory_zeroed(sizeof *self->inputs * (source->inputs.count + 1));
     self->bindings = memory_zeroed(sizeof *self->bindings * (source->inputs.count + 1));
     for (uint32_t at = 0; at < source->inputs.count; at++) {

@@ -30,6 +30,7 @@ struct query {
     partition *home;
     const plan *plan;
     query_supplier *supplier; /* or NULL */
+    query_company company;    /* of just itself, unless it was given one */
     int64_t opened_at_us;
     uint64_t catalog_version; /* that the plan is known to fit */
     query_input *inputs;

@@ -6,6 +6,8 @@
 
 /* Retention waits for the next stage in any case. */
 #define EXCHANGE_RETENTION_US MINUTE_US
+/* Each pair of shards has its connections and heartbeats, which past this crowd the work out. */
+#define MAX_WAYS 1024
 
 static void list_sources(relation *part, const plan *own)
 {
@@ -90,6 +92,13 @@ bool stages_place(change *self, relation *view, staged_plan *stages)
 {
     if (!plan_view_stages(view, self->scratch, stages, self->err))
         return false;
+    VECTOR_EACH (each, stages->exchanges)
+        if (exchange_writers(*each) * MAX((*each)->to.count, 1) > MAX_WAYS)
+            return change_fail(
+                self, self->ddl->name, SQLSTATE_LIMIT,
+                "this view would move rows from each of %u shards to each of %u, and "
+                "there can be at most %d such pairs; give it fewer shards",
+                exchange_writers(*each), (*each)->to.count, MAX_WAYS);
     if (!view->partition) {
         const char *natural = natural_place(stages->last, true);
         view->partition =

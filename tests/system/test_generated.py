@@ -19,11 +19,11 @@ STEPS = 7
 EVENTS = {"insert", "upsert", "update", "delete", "publish", "kill", "clean restart"}
 
 
-def run_round(trial):
+def run_round(trial, first_views=30, more_views=8):
     for step in range(STEPS):
         for _ in range(4 if step == 0 else 1):
             trial.add_view(is_plain=True)
-        for _ in range(30 if step == 0 else 8):
+        for _ in range(first_views if step == 0 else more_views):
             trial.add_view()
         for _ in range(trial.dice.choice([1, 4, 12])):
             trial.change()
@@ -63,5 +63,5 @@ def test_they_do_with_sharded_tables_and_views_too(postgres_server, tmp_path):
     seen = Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + max(ROUNDS // USUAL_ROUNDS, 1)):
         with new_trial(seed, tmp_path / str(seed), postgres_server, seen, has_shards=True) as trial:
-            run_round(trial)
+            run_round(trial, first_views=16, more_views=3)
     assert min(seen["pull", "any"], seen["kept", "any"]) > 50

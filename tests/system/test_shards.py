@@ -238,3 +238,25 @@ def test_a_look_up_by_key_needs_only_its_shard(cluster):
         assert requests.query("SELECT n FROM t WHERE id = $1", key) == [(key * 2,)]
     with pytest.raises(RequestError, match="57P03: shard 1 of t cannot be read"):
         requests.query("SELECT count(*) FROM t")
+
+
+def test_all_shards_see_an_unsharded_table_as_of_one_commit(pair, scene):
+    scene.sql("""CREATE CTABLE @accounts (id int PRIMARY KEY, balance int);
+        CREATE CTABLE @owners (id int PRIMARY KEY) WITH (shards = 4);
+        INSERT INTO @accounts SELECT id, 0 FROM generate_series(1, 40) id;
+        INSERT INTO @owners SELECT id FROM generate_series(1, 40) id""")
+    (pair.directory / "updates.sql").write_text(
+        scene.name("UPDATE @accounts SET balance = balance + 1;\n") * 200000)
+    writer = pair.spawn("sql", "-q", "-f", pair.directory / "updates.sql")
+    query = scene.name("""SELECT min(balance), max(balance), (SELECT max(balance) FROM @accounts)
+                          FROM @owners LEFT JOIN @accounts USING (id)""")
+    readers, seen = [pair.at(name).requests() for name in pair.names], set()
+
+    def has_seen_many():
+        for requests in readers:
+            (row,) = requests.query(query)
+            assert len(set(row)) == 1, row
+            seen.add(row)
+        return len(seen) > 40
+    wait_until(has_seen_many, lambda: f"more than {len(seen)} states")
+    writer.kill()

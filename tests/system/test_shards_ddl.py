@@ -106,6 +106,8 @@ def test_the_order_of_arrival_can_be_followed_where_shards_have_not_met(scene, q
      "FOR VALID_TIME AS OF rhythm_start", "runs in one place"),
     ("CREATE STREAM @v (at timestamptz DEFAULT now()) WITH (shards = 2, shard_by = 'at')",
      "DEFAULT now()"),
+    ("CREATE STREAM @wide (k int, n int) WITH (shards = 33, shard_by = 'k', agent = 'a2');"
+     "CREATE CTABLE @v AS SELECT n, count(*) FROM @wide GROUP BY n", "at most 1024 such pairs"),
     ("CREATE STREAM @v (k int) WITH (shards = 2, shard_by = 'kk')", 'did you mean "k"'),
 ])
 def test_what_shards_cannot_do_is_refused_with_the_reason(pair, scene, query, statement, words):
