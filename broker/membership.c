@@ -23,7 +23,7 @@ bool membership_admits(const catalog *cluster, const application *applicant, err
                          name, applicant->version, cluster->version);
     if (!known && applicant->cluster_id)
         return error_set(
-            err, SQLSTATE_WRONG_STATE,
+            err, SQLSTATE_NO_OBJECT,
             "agent \"%s\" was dropped from the cluster; to add it again, start it on an "
             "empty directory",
             name);

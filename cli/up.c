@@ -21,7 +21,7 @@ static const char *local_url(const role_settings *settings, int64_t port, arena 
 }
 
 /* Running a script again would insert its events again, so one that has not changed is left out. */
-static int apply_script(const role_settings *settings, slice text, arena *memory)
+static int apply_script(const role_settings *settings, int64_t port, slice text, arena *memory)
 {
     const slice digest = slice_of(digest_of(text, memory));
     const char *digest_path = arena_printf(memory, "%s/" APPLIED_SCRIPT, settings->directory);
@@ -33,7 +33,7 @@ static int apply_script(const role_settings *settings, slice text, arena *memory
         return EXIT_DONE;
     }
 
-    script session = {.client = connection_open(local_url(settings, settings->port, memory)),
+    script session = {.client = connection_open(local_url(settings, port, memory)),
                       .file_name = settings->script_path,
                       .is_quiet = true,
                       .may_repeat = true};
@@ -97,11 +97,12 @@ static bool start_roles(supervisor *roles, const role_settings *settings, arena 
 static int serve(const role_settings *settings, slice script_text, arena *memory)
 {
     supervisor *roles = supervisor_new(settings->agents > 0);
-    bool has_started = start_roles(roles, settings, memory) && supervisor_sound_agent(roles);
-    int status = has_started && settings->script_path ? apply_script(settings, script_text, memory)
-                                                      : EXIT_DONE;
-    if (has_started && status == EXIT_DONE && !stop_requested()) {
-        const role_settings *agent = supervisor_sound_agent(roles);
+    const role_settings *agent =
+        start_roles(roles, settings, memory) ? supervisor_sound_agent(roles) : NULL;
+    int status = agent && settings->script_path
+                     ? apply_script(settings, agent->port, script_text, memory)
+                     : EXIT_DONE;
+    if (agent && status == EXIT_DONE && !stop_requested()) {
         printf("ready: %s, PostgreSQL on port %" PRId64 ", HTTP on port %" PRId64
                ", with data in %s\n",
                role_url(agent, memory), agent->port + PORT_POSTGRES, agent->port + PORT_HTTP,

@@ -41,7 +41,7 @@ static void on_failure(membership *self, const error *cause)
 {
     const platform *host = self->store->host;
     self->contact = BROKER_LOST;
-    if (error_is(cause, SQLSTATE_WRONG_STATE)) {
+    if (error_is(cause, SQLSTATE_WRONG_STATE) || error_is(cause, SQLSTATE_NO_OBJECT)) {
         self->is_refused = true;
         self->refusal = *cause;
         return;

@@ -175,6 +175,8 @@ static bool serve_agent(const role_settings *settings, const platform *host, zso
     const bool has_failed = !self || house_status(self, &cause) == HOUSE_FAILED;
     if (has_failed && !pipe && error_is(err, SQLSTATE_DAMAGED))
         printf(ROLE_DAMAGED ": agent %s does not start\n", settings->name);
+    if (has_failed && !pipe && error_is(err, SQLSTATE_NO_OBJECT))
+        printf(ROLE_DROPPED ": agent %s is no part of the cluster\n", settings->name);
     house_destroy(&self);
     threads->destroy(threads);
     credentials_free(&tls);

@@ -12,6 +12,8 @@
 #define ROLE_ENDED "ended"
 /* Starts the line that a process prints in place of "ready" when it cannot read its own data. */
 #define ROLE_DAMAGED "damaged"
+/* Starts its last line if it is an agent that has been dropped from the cluster. */
+#define ROLE_DROPPED "dropped"
 
 typedef struct {
     const command *command;

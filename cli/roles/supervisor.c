@@ -20,12 +20,12 @@ typedef struct {
     const char *title;
     int64_t ready_us; /* 0 while it is not ready */
     bool has_served;
-    bool is_damaged; /* it stays down, since another start would find the same */
+    bool is_damaged, is_dropped; /* it stays down, since another start would find the same */
 
     zactor_t *actor;
 
     pid_t pid;  /* 0 if there is no process */
-    int output; /* the process's; a line says ready or damaged, and the end that it has died */
+    int output; /* the process's; a line says how it is, and the end that it has died */
     int64_t restart_us, backoff_us;
 } worker;
 
@@ -183,13 +183,26 @@ static void plan_restart(worker *member)
     member->ready_us = 0;
 }
 
+static bool stays_down(const worker *member)
+{
+    return member->is_damaged || member->is_dropped;
+}
+
+static bool has_line(const char *lines, const char *start)
+{
+    for (const char *found = lines; (found = strstr(found, start)); found++)
+        if (found == lines || found[-1] == '\n')
+            return true;
+    return false;
+}
+
 static void hear_process(supervisor *self, worker *member)
 {
-    char line[256];
-    ssize_t size = read(member->output, line, sizeof line);
-    if (size >= (ssize_t)strlen(ROLE_DAMAGED) && !memcmp(line, ROLE_DAMAGED, strlen(ROLE_DAMAGED)))
-        member->is_damaged = true;
-    else if (size > 0)
+    char line[1024] = "";
+    ssize_t size = read(member->output, line, sizeof line - 1);
+    member->is_damaged |= has_line(line, ROLE_DAMAGED);
+    member->is_dropped |= has_line(line, ROLE_DROPPED);
+    if (size > 0 && !stays_down(member))
         note_ready(self, member);
     if (size != 0)
         return;
@@ -209,6 +222,8 @@ static void hear_process(supervisor *self, worker *member)
     bool is_expected = self->is_stopping || stop_requested();
     if (member->is_damaged) {
         command_note("%s stays down, because its data is damaged", member->title);
+    } else if (member->is_dropped) {
+        command_note("%s stays down, because it was dropped", member->title);
     } else if (member->has_served && !is_expected) {
         command_note("%s %s; starting it again", member->title, line);
         plan_restart(member);
@@ -255,7 +270,7 @@ static void attend(supervisor *self)
 
 static bool is_starting(const worker *member)
 {
-    return member->is_damaged ? member->pid != 0 : member->ready_us == 0;
+    return stays_down(member) ? member->pid != 0 : member->ready_us == 0;
 }
 
 bool supervisor_await_ready(supervisor *self)
@@ -269,22 +284,22 @@ bool supervisor_await_ready(supervisor *self)
 const role_settings *supervisor_sound_agent(const supervisor *self)
 {
     VECTOR_EACH (member, self->workers)
-        if ((*member)->kind == &role_agent && !(*member)->is_damaged)
+        if ((*member)->kind == &role_agent && !stays_down(*member))
             return &(*member)->settings;
     return NULL;
 }
 
-static bool has_only_damaged_agents(const supervisor *self)
+static bool has_lost_all_agents(const supervisor *self)
 {
     VECTOR_EACH (member, self->workers)
-        if ((*member)->is_damaged)
+        if (stays_down(*member))
             return !supervisor_sound_agent(self);
     return false;
 }
 
 void supervisor_watch(supervisor *self)
 {
-    while (!self->has_failed && !stop_requested() && !has_only_damaged_agents(self))
+    while (!self->has_failed && !stop_requested() && !has_lost_all_agents(self))
         attend(self);
 }
 
@@ -305,7 +320,7 @@ bool supervisor_destroy(supervisor **handle)
         while (member->actor || member->pid)
             attend(self);
     }
-    bool is_clean = !self->has_failed;
+    bool is_clean = !self->has_failed && !has_lost_all_agents(self);
     VECTOR_EACH (member, self->workers)
         is_clean &= !(*member)->is_damaged;
     VECTOR_FREE(self->workers);

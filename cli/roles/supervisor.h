@@ -18,10 +18,10 @@ bool supervisor_start_from(supervisor *self, const role *kind, const char *confi
 /* Hears when a process starts, when it is ready, and with a `pid` of 0 when it has ended. */
 typedef void supervisor_observer(void *context, pid_t pid, bool is_ready);
 void supervisor_observe(supervisor *self, supervisor_observer *observer, void *context);
-/* Waits until all that were started are ready, but for agent processes whose data is damaged. False
- * if another ends first, or a stop is requested. */
+/* Waits until all that were started are ready, but for agent processes that are damaged or dropped.
+ * False if another ends first, or a stop is requested. */
 bool supervisor_await_ready(supervisor *self);
-/* The first agent that is not down for damage, or NULL. */
+/* The first agent that is neither of those, or NULL. */
 const role_settings *supervisor_sound_agent(const supervisor *self);
-/* Until a stop is requested, a role fails for good, or damage has left no agent. */
+/* Until a stop is requested, a role fails for good, or no agent is left. */
 void supervisor_watch(supervisor *self);

@@ -212,6 +212,22 @@ def test_dead_agent_is_dropped_once_its_relations_are_and_its_name_is_free_again
     assert weir.rows("SELECT * FROM retained(s)") == [("1",)]
 
 
+def test_up_leaves_a_dropped_agent_down_and_starts_without_it(up, tmp_path):
+    weir = up(agents=2)
+    door = weir.at("a2")
+    door.sql("DROP AGENT a1")
+    weir.server.wait_for_stderr("agent a1 stays down, because it was dropped")
+    assert "starting it again" not in weir.server.stderr
+    weir.server.stop()
+
+    script = tmp_path / "job.sql"
+    script.write_text("CREATE CTABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    weir.start("-f", script, agents=2)
+    assert door.url in weir.server.stdout
+    assert door.rows("SELECT n, name FROM t, weir.agents") == [("1", "a2")]
+    weir.server.stop()
+
+
 @pytest.fixture(scope="module")
 def idle(module_deploy):
     weir = module_deploy(Cluster)
