@@ -70,8 +70,8 @@ typedef struct {
     uint64_t rejected_id;
     replica replicas[MAX_REPLICAS];
     uint32_t replica_count;
-    uint64_t
-        revision; /* rises when a replica is added, and when the owner says which are in sync */
+    /* Rises when a replica is added or removed, and when the owner says which are in sync. */
+    uint64_t revision;
     bool needs_replica;                 /* nothing may be acknowledged unless one is in sync */
     char moving_to[MAX_NAME_BYTES + 1]; /* the agent that is to own it; or empty */
 } partition_entry;

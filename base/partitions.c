@@ -337,6 +337,7 @@ void partition_remove_replica(partition_entry *self, const char *agent)
         return;
     const size_t at = (size_t)(found - self->replicas);
     memmove(&self->replicas[at], found + 1, (--self->replica_count - at) * sizeof *found);
+    self->revision++;
 }
 
 uint32_t partition_wanted_copies(const catalog *cluster, const partition_entry *self)
