@@ -1,10 +1,13 @@
 """`weir backup` of a cluster that is being written, and what `weir restore` makes of it."""
 
+import contextlib
 import shutil
 import stat
 import threading
 
+import msgpack
 import pytest
+import zmq
 
 from harness import Cluster, RequestError, Up, run, wait_until
 from harness.etcd import Etcd
@@ -213,6 +216,56 @@ def test_a_paused_partition_takes_writes_but_no_input_and_resumes_if_the_client_
     assert seen == [] or "error" in second.ask({"op": "backup_pin", "backup": 7})
     pair.sql("FLUSH")
     assert "waited too long" in second.ask({"op": "backup_resume", "backup": 7})["error"]["message"]
+
+
+class Impostors:
+    """Stand for a cluster's two agents, and note which steps of a backup each is asked for. One of
+    them refuses a step, once both have been asked for it."""
+
+    def __init__(self, weir, refuser, refused):
+        self.refuser, self.refused = refuser, refused
+        self.sockets = {name: zmq.Context.instance().socket(zmq.ROUTER) for name in weir.names}
+        self.steps = {name: [] for name in weir.names}
+        self.urls = {name: f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}"
+                     for name, socket in self.sockets.items()}
+        self.catalog = weir.requests().call("backup_catalog")["catalog"]
+        for member in self.catalog["members"]:
+            member["requests"] = self.urls[member["name"]]
+        self.held = None
+
+    def close(self):
+        for socket in self.sockets.values():
+            socket.close(linger=0)
+
+    def reply(self, name, label, answer):
+        self.sockets[name].send_multipart([*label, msgpack.packb(answer, datetime=True)])
+
+    def serve(self):
+        for name, socket in self.sockets.items():
+            while socket.poll(0):
+                *label, body = socket.recv_multipart()
+                step = msgpack.unpackb(body)["op"].removeprefix("backup_")
+                if step != "catalog":
+                    self.steps[name].append(step)
+                if (name, step) == (self.refuser, self.refused):
+                    self.held = label
+                else:
+                    self.reply(name, label, {"catalog": self.catalog, "files": []})
+        if self.held and all(self.refused in each for each in self.steps.values()):
+            self.reply(self.refuser, self.held, {"error": {"code": "54000", "message": "not now"}})
+            self.held = None
+
+
+@pytest.mark.parametrize("refuser", ["a1", "a2"])
+@pytest.mark.parametrize("steps", [["pause"], ["pause", "pin"]], ids="-".join)
+def test_no_partition_is_pinned_until_all_are_paused_nor_resumed_until_all_are_pinned(
+        busy, tmp_path, refuser, steps):
+    with contextlib.closing(Impostors(busy, refuser, steps[-1])) as agents:
+        backup = busy.spawn("backup", tmp_path / "backup", "--url", agents.urls["a1"])
+        wait_until(lambda: agents.serve() or not backup.is_running, lambda: agents.steps)
+    backup.wait(status=1)
+    assert f"partition {refuser}: not now" in backup.stderr
+    assert agents.steps == {name: ["end", *steps, "end"] for name in busy.names}
 
 
 def test_pinned_files_outlast_checkpoints_and_nothing_else_can_be_read(up):

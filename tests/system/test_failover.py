@@ -168,6 +168,10 @@ def test_an_owner_that_was_replaced_gives_no_stale_answer(network, fault):
         fleet.mend(fault, "one")
     fleet.wait_until_whole()
     assert fleet.at("one").rows("SELECT v FROM t") == [("new",)]
+    # What waited out the pause may have been dropped with its connection.
+    if requests.socket.poll(0):
+        reply = requests.receive()
+        assert "error" in reply or reply["rows"] == [["new"]]
 
 
 def test_a_host_can_be_lost_that_has_both_the_owner_and_the_leading_broker(network):
