@@ -328,6 +328,15 @@ static bool handle_in_sync(broker *self, map_reader *request, slice label)
     return true;
 }
 
+static bool handle_stalled(broker *self, map_reader *request, slice label)
+{
+    if (!failover_take_complaint(catalog_store_current(self->store), self->leases, request))
+        return false;
+    map_begin(&self->reply);
+    send_reply(self, label);
+    return true;
+}
+
 static bool refuse_request(broker *self, const char *op, error *err)
 {
     const catalog *current = catalog_store_current(self->store);
@@ -387,6 +396,8 @@ static bool handle_request(broker *self, const net_message *message, error *err)
         return handle_join(self, &request, message->label);
     if (strcmp(op, "in_sync") == 0)
         return handle_in_sync(self, &request, message->label);
+    if (strcmp(op, "stalled") == 0)
+        return handle_stalled(self, &request, message->label);
     if (strcmp(op, "ddl") == 0)
         return handle_ddl(self, &request, message->label);
     if (strcmp(op, "replicate") == 0)

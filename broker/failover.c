@@ -92,12 +92,22 @@ static void review_owner(review *self, partition_entry *entry)
                 has_failed ? "cannot run it" : "has let its lease end");
 }
 
+/* A replica that its owner complains of is as good as down, whatever its agent says. */
+static lease lease_of(const review *self, const partition_entry *entry, const replica *copy)
+{
+    lease held = leases_find(self->agents, copy->agent);
+    const int64_t stalled_us = leases_stalled_us(self->agents, copy->agent, entry);
+    held.is_up &= stalled_us == 0;
+    held.absent_us = MAX(held.absent_us, stalled_us);
+    return held;
+}
+
 static uint32_t count_up_in_sync(const review *self, const partition_entry *entry)
 {
     uint32_t count = 0;
     for (uint32_t at = 0; at < entry->replica_count; at++)
-        count += entry->replicas[at].is_in_sync &&
-                 leases_find(self->agents, entry->replicas[at].agent).is_up;
+        count +=
+            entry->replicas[at].is_in_sync && lease_of(self, entry, &entry->replicas[at]).is_up;
     return count;
 }
 
@@ -105,7 +115,7 @@ static bool is_to_stay(const review *self, const partition_entry *entry, const r
 {
     const int64_t patience_us = count_up_in_sync(self, entry) > 0 ? REPLACE_AFTER_US : LEASE_US;
     return !member_named(self, copy->agent)->is_draining &&
-           leases_find(self->agents, copy->agent).absent_us < patience_us;
+           lease_of(self, entry, copy).absent_us < patience_us;
 }
 
 static uint32_t count_staying(const review *self, const partition_entry *entry)
@@ -152,7 +162,7 @@ static const replica *choose_surplus(const review *self, const partition_entry *
     for (uint32_t at = 0; at < entry->replica_count; at++) {
         const replica *copy = &entry->replicas[at];
         const bool stays = is_to_stay(self, entry, copy);
-        const bool is_up = leases_find(self->agents, copy->agent).is_up;
+        const bool is_up = lease_of(self, entry, copy).is_up;
         const bool may_go = copy->is_in_sync ? 1 + count_up_in_sync(self, entry) - is_up >= wanted
                                              : !stays || count_staying(self, entry) > wanted;
         const int rank = may_go * (1 + !is_up + 2 * !stays + 4 * !copy->is_in_sync);
@@ -256,6 +266,14 @@ static void set_in_sync(review *self, partition_entry *entry, msgpack_object_arr
     failover_review(self);
 }
 
+static uint32_t count_heirs(const review *self, const partition_entry *entry)
+{
+    uint32_t count = 0;
+    for (uint32_t at = 0; at < entry->replica_count; at++)
+        count += may_inherit(self, entry, &entry->replicas[at], HEIR_UP);
+    return count;
+}
+
 bool failover_take_request(review *self, map_reader *request)
 {
     const char *name = map_string(request, "partition");
@@ -270,8 +288,21 @@ bool failover_take_request(review *self, map_reader *request)
         return true;
     if (!is_cut_off)
         set_in_sync(self, entry, names);
-    else if (count_up_in_sync(self, entry) >= 2)
+    else if (count_heirs(self, entry) >= 2)
         promote(self, entry, choose_heir(self, entry, HEIR_UP), true, "cannot reach its replicas");
+    return true;
+}
+
+bool failover_take_complaint(const catalog *current, leases *agents, map_reader *request)
+{
+    const char *name = map_string(request, "partition"), *agent = map_string(request, "replica");
+    const uint64_t epoch = map_uint(request, "epoch");
+    const int64_t span_us = map_int(request, "for_us");
+    if (request->failed)
+        return false;
+    const partition_entry *entry = catalog_find_partition(current, name);
+    if (entry && entry->epoch == epoch && partition_find_replica(entry, agent))
+        leases_note_stall(agents, agent, entry, span_us);
     return true;
 }
 

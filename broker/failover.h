@@ -29,6 +29,8 @@ void failover_review(review *self);
 void failover_review_ddl(review *self, uint64_t first_new_id);
 /* An owner's request `in_sync`. One that is out of date changes nothing, and is no error. */
 bool failover_take_request(review *self, map_reader *request);
+/* An owner's request `stalled`, which later reviews act on. */
+bool failover_take_complaint(const catalog *current, leases *agents, map_reader *request);
 /* Adds or updates a member. If it has a new disk, what the old one held is given to others, or
  * lost. */
 void failover_put_member(review *self, const member *joined);

@@ -14,10 +14,16 @@ typedef struct {
 } report;
 
 typedef struct {
+    uint64_t partition_id, epoch;
+    int64_t heard_us, span_us;
+} stall;
+
+typedef struct {
     char name[MAX_NAME_BYTES + 1];
     int64_t heard_us, up_since_us;
     uint64_t taken;
     VECTOR(report) reports;
+    VECTOR(stall) stalls;
     uint64_t rival_disk_id; /* of another that wants the name */
     int64_t rival_since_us;
 } holder;
@@ -39,8 +45,10 @@ void leases_destroy(leases **self)
 {
     if (!*self)
         return;
-    VECTOR_EACH (each, (*self)->holders)
+    VECTOR_EACH (each, (*self)->holders) {
         VECTOR_FREE(each->reports);
+        VECTOR_FREE(each->stalls);
+    }
     VECTOR_FREE((*self)->holders);
     free(*self);
     *self = NULL;
@@ -106,6 +114,8 @@ static void read_reports(holder *it, const msgpack_object *list, agent_word word
 
 void leases_renew(leases *self, const char *agent, const msgpack_object *join)
 {
+    if (map_find(join, "cannot_store"))
+        return;
     holder *it = find_or_add(self, agent);
     const int64_t now_us = clock_steady_us(self->clock);
     if (!leases_find(self, agent).is_up)
@@ -143,4 +153,32 @@ bool leases_heard(const leases *self, const char *agent, agent_word word,
                 strcmp(each->partition, subject->name) == 0)
                 return true;
     return false;
+}
+
+static bool has_lapsed(const leases *self, const stall *it)
+{
+    return clock_steady_us(self->clock) >= it->heard_us + LEASE_US;
+}
+
+void leases_note_stall(leases *self, const char *agent, const partition_entry *subject,
+                       int64_t span_us)
+{
+    holder *it = find_or_add(self, agent);
+    for (size_t at = it->stalls.count; at-- > 0;)
+        if (it->stalls.items[at].partition_id == subject->rejected_id ||
+            has_lapsed(self, &it->stalls.items[at]))
+            VECTOR_REMOVE(it->stalls, at);
+    VECTOR_PUSH(it->stalls, (stall){subject->rejected_id, subject->epoch,
+                                    clock_steady_us(self->clock), span_us});
+}
+
+int64_t leases_stalled_us(const leases *self, const char *agent, const partition_entry *subject)
+{
+    const holder *it = find(self, agent);
+    if (it)
+        VECTOR_EACH (each, it->stalls)
+            if (each->partition_id == subject->rejected_id && each->epoch == subject->epoch &&
+                !has_lapsed(self, each))
+                return each->span_us;
+    return 0;
 }

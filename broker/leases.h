@@ -18,7 +18,8 @@ void leases_destroy(leases **self);
 /* Fails for a known name on another disk, until the lease of the one that has the name has ended.
  */
 bool leases_admit(leases *self, const member *known, const member *applicant, error *err);
-/* After a join that was admitted. */
+/* After a join that was admitted. One that says `cannot_store` renews nothing: that agent would
+ * never hear of what it is given. */
 void leases_renew(leases *self, const char *agent, const msgpack_object *join);
 
 typedef struct {
@@ -39,3 +40,9 @@ typedef enum {
 /* Whether the agent's last join said that of the partition, in its present epoch. */
 bool leases_heard(const leases *self, const char *agent, agent_word word,
                   const partition_entry *subject);
+
+/* The owner says that the agent's replica has taken nothing for so long. That holds for a lease. */
+void leases_note_stall(leases *self, const char *agent, const partition_entry *subject,
+                       int64_t span_us);
+/* That span, or 0. */
+int64_t leases_stalled_us(const leases *self, const char *agent, const partition_entry *subject);

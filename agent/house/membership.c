@@ -14,6 +14,7 @@ struct membership {
     broker_contact contact;
     bool is_asking, has_joined, is_refused;
     bool has_lost_broker; /* and has said so */
+    bool cannot_store;    /* the last catalog that came */
     uint64_t told_taken;
     int64_t ask_at_us;
     error refusal;
@@ -63,11 +64,12 @@ static void on_join_reply(void *context, const reply *answer)
     if (answer->failure) {
         on_failure(self, answer->failure);
     } else if (changes && !holdings_adopt(self->store, changes, &err)) {
+        self->cannot_store = true;
         on_failure(self, &err);
     } else {
         if (self->has_lost_broker)
             platform_report(self->store->host, self->me.name, "the broker is back");
-        self->has_lost_broker = false;
+        self->has_lost_broker = self->cannot_store = false;
         self->has_joined = true;
         self->contact = BROKER_HEARD;
     }
@@ -96,6 +98,8 @@ int64_t membership_ask(membership *self, uint64_t taken,
     pack_uint(map_key(&fields, "version"), known->version);
     pack_uint(map_key(&fields, "taken"), self->told_taken = taken);
     pack_bool(map_key(&fields, "wait"), self->has_joined);
+    if (self->cannot_store)
+        pack_bool(map_key(&fields, "cannot_store"), true);
     add_fields(context, &fields);
     channel_cancel(self->broker, self);
     channel_call(self->broker, buffer_slice(&question), (call_timeouts){CONNECT_US, REPLY_US},

@@ -49,7 +49,7 @@ struct replica_link {
     /* Serial numbers of messages. */
     uint64_t sent, answered, last_sync, last_install;
 
-    int64_t leased_until_us, idle_since_us, silent_since_us;
+    int64_t leased_until_us, idle_since_us, silent_since_us, failing_since_us;
     uint64_t their_version; /* of the catalog */
     bool has_trouble, is_final;
     error trouble;
@@ -80,6 +80,7 @@ replica_link *replica_link_new(const link_source *source, const member *keeper, 
                            .phase = LINK_CLOSED,
                            .idle_since_us = DEADLINE_NEVER,
                            .silent_since_us = DEADLINE_NEVER,
+                           .failing_since_us = DEADLINE_NEVER,
                            .scratch = arena_new()};
     memcpy(self->agent, keeper->name, sizeof self->agent);
     return self;
@@ -119,6 +120,7 @@ static void fail(replica_link *self, const error *cause)
     replica_link_restart(self);
     self->trouble = *cause;
     self->has_trouble = true;
+    self->failing_since_us = MIN(self->failing_since_us, now_us(self));
     self->is_final |= error_is(cause, SQLSTATE_WRONG_AGENT);
     /* A replica whose disk has failed reads all its files again for each attempt. */
     self->backoff_us = failure_is_transient(cause)
@@ -156,8 +158,10 @@ static void on_opened(void *context, const reply *answer)
     error err;
     map_reader map = map_read(answer->map, self->scratch, &err);
     self->phase = LINK_CLOSED;
-    if (!map_has(&map, "files"))
+    if (!map_has(&map, "files")) {
+        self->failing_since_us = DEADLINE_NEVER; /* it is busy reading them */
         return;
+    }
     const msgpack_object_array files = map_array(&map, "files");
     if (!map.failed)
         self->catch_up =
@@ -200,7 +204,7 @@ static void on_taken(void *context, const reply *answer)
     if (self->their_version < self->source->catalog_version && self->answered == self->last_install)
         self->renew_at_us = MIN(self->renew_at_us, now_us(self) + RENEW_LEASE_US / 10);
     self->leased_until_us = first.sent_us + READ_LEASE_US - LEASE_MARGIN_US;
-    self->idle_since_us = self->silent_since_us = DEADLINE_NEVER;
+    self->idle_since_us = self->silent_since_us = self->failing_since_us = DEADLINE_NEVER;
     if (self->answered == self->last_install) {
         self->has_trouble = false;
         self->backoff_us = 0;
@@ -348,6 +352,7 @@ link_standing replica_link_standing(const replica_link *self)
                            .leased_until_us = self->leased_until_us,
                            .idle_since_us = self->idle_since_us,
                            .silent_since_us = self->silent_since_us,
+                           .failing_since_us = self->failing_since_us,
                            .trouble = self->has_trouble ? &self->trouble : NULL,
                            .is_final = self->is_final};
 }

@@ -47,7 +47,8 @@ typedef struct {
     int64_t leased_until_us;
     /* Since when it has owed progress, and since when any answer; or DEADLINE_NEVER. */
     int64_t idle_since_us, silent_since_us;
-    const error *trouble; /* the last, until it has caught up again; or NULL */
+    int64_t failing_since_us; /* since when it has only refused or been out of reach; likewise */
+    const error *trouble;     /* the last, until it has caught up again; or NULL */
     bool is_final; /* that trouble: there is a later owner, or this one's files are damaged */
 } link_standing;
 

@@ -14,6 +14,8 @@
 #define DROP_AFTER_US (3 * SECOND_US / 2)
 /* Longer than the broker takes to see that the replicas are down, if that is the cause. */
 #define CUT_OFF_AFTER_US (3 * SECOND_US)
+/* So that an owner which is cut off has been replaced by then, if it can be. */
+#define COMPLAIN_AFTER_US CUT_OFF_AFTER_US
 #define ASK_AGAIN_US (250 * MILLISECOND_US)
 #define TIMEOUTS ((call_timeouts){.connect_us = SECOND_US, .reply_us = 2 * SECOND_US})
 
@@ -22,6 +24,7 @@ typedef struct {
     replica_link *link;
     bool is_joining; /* it has caught up, and is waited for so that it can be vouched for */
     bool is_vouched; /* the broker may be about to count it as in sync */
+    int64_t complain_at_us;
 } target;
 
 struct shipper {
@@ -405,6 +408,27 @@ static int64_t consult_broker(shipper *self, channel *broker)
     return DEADLINE_NOW;
 }
 
+/* The broker cannot see for itself that an agent which is up is of no use as a replica. */
+static int64_t complain_if_due(shipper *self, channel *broker, target *it)
+{
+    const int64_t since_us = replica_link_standing(it->link).failing_since_us;
+    const int64_t due_us = MAX(after(since_us, COMPLAIN_AFTER_US), it->complain_at_us);
+    if (now_us(self) < due_us)
+        return due_us;
+    it->complain_at_us = now_us(self) + ASK_AGAIN_US;
+    if (!channel_is_connected(broker))
+        return it->complain_at_us;
+    buffer request = {0};
+    map_writer fields = request_begin(&request, "stalled");
+    pack_string(map_key(&fields, "partition"), self->source.partition);
+    pack_uint(map_key(&fields, "epoch"), self->source.epoch);
+    pack_string(map_key(&fields, "replica"), it->listed.agent);
+    pack_int(map_key(&fields, "for_us"), now_us(self) - since_us);
+    channel_call(broker, buffer_slice(&request), TIMEOUTS, NULL, NULL);
+    buffer_free(&request);
+    return DEADLINE_NOW;
+}
+
 int64_t shipper_step(shipper *self, channel *broker)
 {
     error err;
@@ -423,6 +447,10 @@ int64_t shipper_step(shipper *self, channel *broker)
         return self->is_leaving ? deadline_us : DEADLINE_NOW;
     next_us = consult_broker(self, broker);
     deadline_us = MIN(deadline_us, next_us);
+    VECTOR_EACH (each, self->targets) {
+        next_us = complain_if_due(self, broker, each);
+        deadline_us = MIN(deadline_us, next_us);
+    }
     if (inventory_step(self->source.files, now_us(self), &deadline_us, &err))
         return deadline_us;
     fail(self, &err);

@@ -523,6 +523,55 @@ static void an_owner_that_reaches_the_broker_but_no_replica_hands_over(void **st
     scene_destroy(&self);
 }
 
+/* Both reach the broker, so neither lease ends. */
+static void a_replica_that_only_the_owner_cannot_reach_is_replaced(void **state)
+{
+    static const char *const partitions[] = {"a1", "a2"};
+    scene *self = scene_new(1, 0);
+    world *home = self->home;
+    int unreached[COUNT_OF(partitions)];
+    for (size_t at = 0; at < COUNT_OF(partitions); at++) {
+        const partition_entry *entry = entry_of(self, partitions[at]);
+        ASSERT(entry);
+        unreached[at] = machine_of(entry->replicas[0].agent);
+        world_cut(home, machine_of(entry->agent), unreached[at], true);
+    }
+    /* With two copies, the partition cannot go on until then. */
+    world_run_for(home, 15 * SECOND_US);
+    assert_int_not_equal(machine_of(entry_of(self, "a2")->replicas[0].agent), unreached[1]);
+    assert_true(has_copies(self, "a2", 2));
+    assert_int_equal(machine_of(entry_of(self, "a1")->replicas[0].agent), unreached[0]);
+    world_run_for(home, MINUTE_US);
+    assert_true(has_copies(self, "a1", 3));
+    assert_ok(!home->has_failed, home->failure);
+    scene_destroy(&self);
+}
+
+static disk_file *(*open_freely)(disk *self, const char *path, disk_mode mode, error *err);
+
+static disk_file *open_on_full_disk(disk *self, const char *path, disk_mode mode, error *err)
+{
+    if (mode != DISK_CREATE)
+        return open_freely(self, path, mode, err);
+    error_fill(err, SQLSTATE_DISK_FULL, "no room for %s", path);
+    return NULL;
+}
+
+/* Its agent goes on joining, and never hears that it is the owner. */
+static void an_heir_that_cannot_store_the_catalog_is_passed_over(void **state)
+{
+    scene *self = scene_new(1, 200 * MILLISECOND_US);
+    world *home = self->home;
+    disk *storage = home->machines[MACHINE_A2].host.disk;
+    open_freely = storage->open;
+    storage->open = open_on_full_disk;
+    world_crash(home, MACHINE_A1, DAY_US, false);
+    assert_in_range(time_to_write(self), SECOND_US, 3 * RESUME_WITHIN_US);
+    assert_int_equal(entry_of(self, "a1")->epoch, 3);
+    assert_ok(!home->has_failed, home->failure);
+    scene_destroy(&self);
+}
+
 /* An idle owner that has lost the broker first is still answering when the heir is named. */
 static void an_heir_waits_for_the_lease_of_an_owner_that_it_has_just_heard(void **state)
 {
@@ -626,6 +675,8 @@ int main(void)
         cmocka_unit_test(without_the_broker_events_flow_and_agents_restart),
         cmocka_unit_test(nothing_is_acknowledged_on_one_disk),
         cmocka_unit_test(an_owner_that_reaches_the_broker_but_no_replica_hands_over),
+        cmocka_unit_test(a_replica_that_only_the_owner_cannot_reach_is_replaced),
+        cmocka_unit_test(an_heir_that_cannot_store_the_catalog_is_passed_over),
         cmocka_unit_test(an_heir_waits_for_the_lease_of_an_owner_that_it_has_just_heard),
         cmocka_unit_test(a_takeover_is_reported_as_a_gap_in_a_stream_that_is_not_durable),
         cmocka_unit_test(an_heir_with_a_slower_clock_commits_nothing_before_the_last_heartbeat),

@@ -104,6 +104,18 @@ def test_directories_that_are_removed_under_running_agents_are_filled_again(clus
     assert answer(weir, totals) == [(str(feed.next), str(sum(range(feed.next))))]
 
 
+def test_a_replica_whose_agent_is_up_but_cannot_write_is_replaced(cluster):
+    weir = cluster("a1", "a2", "a3")
+    weir.sql("CREATE CTABLE t (n int PRIMARY KEY) WITH (replicas = 2); INSERT INTO t VALUES (1)")
+    assert partition(weir)["in_sync_agents"] == "a1, a2"
+    weir.agents["a2"].kill()
+    shutil.rmtree(weir.files("a2", "a1"))
+    weir.files("a2", "a1").touch()
+    weir.agents["a2"].start()
+    weir.broker.wait_for_stderr("partition a1: the replica on agent a3 is in sync")
+    assert answer(weir, ROWS) == [("1", "1")]
+
+
 def test_what_only_a_lost_disk_held_is_reported_as_lost_until_it_is_back_or_dropped(cluster):
     weir = cluster("a1", "a2")
     weir.sql("""CREATE CTABLE t (n int PRIMARY KEY) WITH (agent = 'a2');
