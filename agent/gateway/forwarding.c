@@ -48,10 +48,12 @@ static bool await_owner(request *self, void *state)
     forwarding *sent = state;
     if (sent->resend_at_us == DEADLINE_NEVER)
         return true;
+    const int64_t now_us = clock_steady_us(self->door->host->clock);
+    /* Not at once: the heir may have yet to hear, and to close a lobby that has the same port. */
+    if (epoch_of(self, sent->agent) != sent->sent_epoch)
+        sent->resend_at_us = MIN(sent->resend_at_us, now_us + RESEND_PAUSE_US);
     self->deadline_us = sent->resend_at_us;
-    const bool is_due = clock_steady_us(self->door->host->clock) >= sent->resend_at_us ||
-                        epoch_of(self, sent->agent) != sent->sent_epoch;
-    if (is_due && !send_to_owner(self, sent))
+    if (now_us >= sent->resend_at_us && !send_to_owner(self, sent))
         on_owner_reply(self, &(reply){.failure = &self->err});
     return true;
 }

@@ -46,9 +46,9 @@ static void run(world *home, const char *sql)
     assert_ok(world_exec(home, sql), home->failure);
 }
 
-static world *world_with_table(int agents)
+static world *world_with_table(uint64_t seed, int agents)
 {
-    world *home = world_of(1, agents);
+    world *home = world_of(seed, agents);
     virtual_network_set_faults(home->network, (network_faults){.max_delay_us = 2000});
     run(home, "CREATE CTABLE t (k int PRIMARY KEY) WITH (agent = 'a2')");
     return home;
@@ -93,9 +93,9 @@ static void finish(inserter *client)
     world_destroy(&client->home);
 }
 
-static void statements_get_no_error_while_their_partition_moves_to_and_fro(void **state)
+static void move_to_and_fro(uint64_t seed)
 {
-    inserter client = {.home = world_with_table(3)};
+    inserter client = {.home = world_with_table(seed, 3)};
     world *home = client.home;
     home->step_clients = step_inserter;
     home->context = &client;
@@ -108,9 +108,15 @@ static void statements_get_no_error_while_their_partition_moves_to_and_fro(void 
     finish(&client);
 }
 
+static void statements_get_no_error_while_their_partition_moves_to_and_fro(void **state)
+{
+    for (uint64_t seed = 1; seed <= world_setting("WEIR_SEEDS", 8); seed++)
+        move_to_and_fro(seed);
+}
+
 static void owner_serves_on_if_the_broker_dies_just_before_the_handover(void **state)
 {
-    inserter client = {.home = world_with_table(3)};
+    inserter client = {.home = world_with_table(1, 3)};
     world *home = client.home;
     home->step_clients = step_inserter;
     home->context = &client;
@@ -125,7 +131,7 @@ static void owner_serves_on_if_the_broker_dies_just_before_the_handover(void **s
 
 static void old_owner_takes_over_again_if_the_heir_loses_its_disk_at_the_handover(void **state)
 {
-    world *home = world_with_table(3);
+    world *home = world_with_table(1, 3);
     run(home, "INSERT INTO t VALUES (1), (2), (3)");
     run(home, "ALTER PARTITION a2 MOVE TO a3");
     RUN_UNTIL(home, entry_of(home, "a2")->epoch == 2);
