@@ -523,26 +523,25 @@ static void an_owner_that_reaches_the_broker_but_no_replica_hands_over(void **st
     scene_destroy(&self);
 }
 
+static bool has_replica(const scene *self, const char *partition, const char *agent)
+{
+    const partition_entry *entry = entry_of(self, partition);
+    return entry && partition_find_replica(entry, agent);
+}
+
 /* Both reach the broker, so neither lease ends. */
 static void a_replica_that_only_the_owner_cannot_reach_is_replaced(void **state)
 {
-    static const char *const partitions[] = {"a1", "a2"};
     scene *self = scene_new(1, 0);
     world *home = self->home;
-    int unreached[COUNT_OF(partitions)];
-    for (size_t at = 0; at < COUNT_OF(partitions); at++) {
-        const partition_entry *entry = entry_of(self, partitions[at]);
-        ASSERT(entry);
-        unreached[at] = machine_of(entry->replicas[0].agent);
-        world_cut(home, machine_of(entry->agent), unreached[at], true);
-    }
-    /* With two copies, the partition cannot go on until then. */
+    assert_true(has_replica(self, "a1", "a2") && has_replica(self, "a2", "a1"));
+    world_cut(home, MACHINE_A1, MACHINE_A2, true);
+    /* Of the two partitions, only that with two copies cannot go on meanwhile. */
     world_run_for(home, 15 * SECOND_US);
-    assert_int_not_equal(machine_of(entry_of(self, "a2")->replicas[0].agent), unreached[1]);
-    assert_true(has_copies(self, "a2", 2));
-    assert_int_equal(machine_of(entry_of(self, "a1")->replicas[0].agent), unreached[0]);
+    assert_true(has_copies(self, "a2", 2) && !has_replica(self, "a2", "a1"));
+    assert_true(has_replica(self, "a1", "a2"));
     world_run_for(home, MINUTE_US);
-    assert_true(has_copies(self, "a1", 3));
+    assert_true(has_copies(self, "a1", 3) && !has_replica(self, "a1", "a2"));
     assert_ok(!home->has_failed, home->failure);
     scene_destroy(&self);
 }
