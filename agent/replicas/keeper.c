@@ -16,6 +16,7 @@ typedef struct {
     replica_store *store; /* NULL after a failure, and while the partition runs here */
     uint64_t session;     /* of the owner that it follows, or 0 */
     uint64_t serial;      /* of that one's last message */
+    uint64_t confirmed;   /* as that message said */
     int64_t heard_us;     /* when that came, or 0 */
     int64_t leased_until_us, promised_us;
     bool is_awaited;     /* by this agent, which is to own it */
@@ -206,6 +207,7 @@ static bool handle_open(keeper *self, map_reader *request)
     map_writer reply = map_begin(&self->reply);
     if (is_listed) {
         it->session = session;
+        pack_uint(map_key(&reply, "confirmed"), it->confirmed);
         inventory_pack(files, map_key(&reply, "files"));
     }
     return true;
@@ -227,7 +229,7 @@ static copy *find_session(keeper *self, map_reader *request)
 static bool handle_changes(keeper *self, map_reader *request)
 {
     error *err = request->err;
-    const uint64_t serial = map_uint(request, "serial");
+    const uint64_t serial = map_uint(request, "serial"), confirmed = map_uint(request, "confirmed");
     const int64_t time_us = map_time(request, "time");
     slice changes = map_bytes(request, "changes");
     copy *it = find_session(self, request);
@@ -239,6 +241,7 @@ static bool handle_changes(keeper *self, map_reader *request)
         return error_set(err, SQLSTATE_UNAVAILABLE, "agent %s has missed a change",
                          self->store->name);
     }
+    it->confirmed = confirmed;
     it->heard_us = now_us(self);
     it->leased_until_us = it->heard_us + READ_LEASE_US;
     it->promised_us = MIN(time_us, INT64_MAX - READ_LEASE_US) + READ_LEASE_US;

@@ -1,5 +1,7 @@
 #include "agent/replicas/replica_link.h"
 
+#include <inttypes.h>
+
 #include "agent/replicas/soundness.h"
 #include "agent/replicas/transfer.h"
 #include "topics/channel.h"
@@ -51,7 +53,7 @@ struct replica_link {
 
     int64_t leased_until_us, idle_since_us, silent_since_us, failing_since_us;
     uint64_t their_version; /* of the catalog */
-    bool has_trouble, is_final;
+    bool is_needed, has_trouble, is_final;
     error trouble;
     arena *scratch;
 };
@@ -146,6 +148,18 @@ static void send_request(replica_link *self, reply_handler *handle)
         buffer_free(&self->message);
 }
 
+/* An owner whose disk has been put back to a snapshot must not make its replicas like itself. */
+static bool check_not_set_back(replica_link *self, uint64_t confirmed, error *err)
+{
+    if (!self->is_needed || confirmed <= self->source->confirmed)
+        return true;
+    self->is_final = true;
+    return error_set(err, SQLSTATE_DAMAGED,
+                     "its files have gone back in time: the log ends at %" PRIu64
+                     ", and agent %s knows that it was acknowledged up to %" PRIu64,
+                     self->source->confirmed, self->agent, confirmed);
+}
+
 static void on_opened(void *context, const reply *answer)
 {
     replica_link *self = context;
@@ -163,7 +177,8 @@ static void on_opened(void *context, const reply *answer)
         return;
     }
     const msgpack_object_array files = map_array(&map, "files");
-    if (!map.failed)
+    const uint64_t confirmed = map_uint(&map, "confirmed");
+    if (!map.failed && check_not_set_back(self, confirmed, &err))
         self->catch_up =
             transfer_new(self->source->files, files, soundness_check, self->scratch, &err);
     if (self->catch_up)
@@ -225,6 +240,7 @@ static void send_changes(replica_link *self)
     const size_t bytes = self->message.size - self->changes_start;
     pack_bytes_end(&self->message, self->changes_start);
     pack_uint(map_key(&self->fields, "serial"), ++self->sent);
+    pack_uint(map_key(&self->fields, "confirmed"), self->source->confirmed);
     const int64_t sent_us = now_us(self);
     pack_time(map_key(&self->fields, "time"), clock_wall_us(self->source->host->clock));
     VECTOR_PUSH(self->in_flight, (sent_message){sent_us, bytes});
@@ -291,12 +307,13 @@ bool replica_link_has_left(const replica_link *self)
 }
 
 /* Whether it could do more at once. */
-static bool continue_catching_up(replica_link *self, bool is_needed)
+static bool continue_catching_up(replica_link *self)
 {
     while (self->in_flight_bytes < blocks(self, WINDOW_BLOCKS) && has_room_for(self, 0)) {
         file_change change;
         error err;
-        const transfer_progress progress = transfer_next(self->catch_up, !is_needed, &change, &err);
+        const transfer_progress progress =
+            transfer_next(self->catch_up, !self->is_needed, &change, &err);
         if (progress == TRANSFER_FAILED) {
             self->is_final = error_is(&err, SQLSTATE_DAMAGED) || error_is(&err, SQLSTATE_NO_FILE);
             fail(self, &err);
@@ -316,6 +333,7 @@ static bool continue_catching_up(replica_link *self, bool is_needed)
 
 int64_t replica_link_step(replica_link *self, bool is_needed)
 {
+    self->is_needed = is_needed;
     int64_t deadline_us = channel_step(self->line);
     const int64_t start_us = now_us(self);
     const uint64_t sent = self->sent;
@@ -323,7 +341,7 @@ int64_t replica_link_step(replica_link *self, bool is_needed)
         open_session(self);
         deadline_us = DEADLINE_NOW;
     }
-    if (self->phase == LINK_CATCHING_UP && continue_catching_up(self, is_needed))
+    if (self->phase == LINK_CATCHING_UP && continue_catching_up(self))
         deadline_us = DEADLINE_NOW;
     const bool may_renew = self->phase >= LINK_CATCHING_UP && self->in_flight.count == 0;
     if (may_renew && start_us >= self->renew_at_us)

@@ -15,6 +15,9 @@ typedef struct {
     uint64_t partition_id, epoch; /* the first is that of its stream of rejected rows */
     uint64_t catalog_version;
     uint64_t block_bytes;
+    /* How far the log is known to be on all the disks that count; at first, how far it was found.
+     */
+    uint64_t confirmed;
     inventory *files;
 } link_source;
 

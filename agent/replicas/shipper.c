@@ -246,6 +246,11 @@ bool shipper_confirms(const shipper *self)
            (!self->needs_replica || count_in_sync(self) > 0);
 }
 
+void shipper_note_confirmed(shipper *self, uint64_t position)
+{
+    self->source.confirmed = MAX(self->source.confirmed, position);
+}
+
 uint64_t shipper_shipped_bytes(const shipper *self)
 {
     uint64_t bytes = 0;

@@ -33,6 +33,8 @@ void shipper_follow(shipper *self, const catalog *stored);
 int64_t shipper_step(shipper *self, channel *broker);
 
 bool shipper_confirms(const shipper *self);
+/* The log is synced up to this position, here and on the replicas; or it has just been opened. */
+void shipper_note_confirmed(shipper *self, uint64_t position);
 /* Whether no other agent can have taken over, so that what was confirmed earlier is still current.
  */
 bool shipper_has_lease(const shipper *self);

@@ -176,11 +176,14 @@ bool partition_flush(partition *self)
         partition_stop(self, &err);
         return false;
     }
+    if (self->needs_sync)
+        self->synced_position = commit_log_end(self->log);
     self->needs_sync = false;
     shipper_follow(self->copies, self->catalog);
     self->is_confirmed = shipper_confirms(self->copies);
     if (!self->is_confirmed)
         return check_copies(self);
+    shipper_note_confirmed(self->copies, self->synced_position);
     self->flushed_commit = self->commit;
     commit_publish(self);
     sources_publish_heads(self);

@@ -81,6 +81,7 @@ struct partition {
     bool needs_sync;
     bool is_confirmed; /* the last flush, by the replicas, if there are any */
     uint64_t flushed_commit;
+    log_position synced_position;
     /* The last that changed the catalog, or whether some table can be read. */
     uint64_t reshaped_in_commit;
     interlude on_pause;

@@ -94,6 +94,7 @@ bool partition_recover(partition *self, error *err)
 
     /* This record is what tells the next start that the checkpoint is no longer the end. */
     const bool was_clean = loaded.is_final && loaded.position == commit_log_end(self->log);
+    shipper_note_confirmed(self->copies, commit_log_end(self->log));
     self->commit_time_us = MAX(self->commit_time_us, shipper_promised_us(self->copies));
     commit_begin(self, 0);
     note_open(self, self->disk_id ? self->disk_id : clock_random(self->host->clock) >> 1 | 1,

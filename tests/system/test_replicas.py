@@ -83,6 +83,24 @@ def test_a_damaged_owner_is_replaced_and_then_mended_from_its_successor(cluster,
     assert answer(weir, "SELECT count(DISTINCT x), count(*) FROM retained(t)") == [("2000", "6000")]
 
 
+def test_an_owner_whose_files_went_back_in_time_does_not_take_its_replicas_with_it(cluster):
+    weir = cluster("a1", "a2", "a3")
+    weir.sql("CREATE STREAM t (n int) WITH (replicas = 3); INSERT INTO t VALUES (1)")
+    weir.broker.kill()
+    owner, snapshot = weir.agents["a1"], weir.directory / "snapshot"
+    owner.stop()
+    shutil.copytree(weir.files("a1"), snapshot)
+    owner.start().wait_ready()
+    weir.sql("INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)")
+    owner.kill()
+    shutil.rmtree(weir.files("a1"))
+    snapshot.rename(weir.files("a1"))
+    owner.start().wait_for_stderr("gone back in time")
+    weir.broker.start()
+    wait_until(lambda: partition(weir.at("a2"))["in_sync_agents"] == "a2, a3, a1", "a takeover")
+    assert answer(weir, "SELECT n FROM retained(t)") == [("1",), ("2",), ("3",)]
+
+
 def test_directories_that_are_removed_under_running_agents_are_filled_again(cluster):
     weir = cluster("a1", "a2", "a3", args=["--segment-bytes", "64kB"])
     weir.sql("CREATE STREAM t (n int) WITH (replicas = 3)")
