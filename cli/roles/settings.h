@@ -109,7 +109,7 @@ typedef struct {
                     "the least growth of the log between checkpoints (default 64M)", .min = 1,     \
                     .max = 1024 * GIBIBYTE),                                                       \
         ROLE_OPTION("recent-bytes", "SIZE", OPTION_BYTES, recent_bytes,                            \
-                    "the versions that a history keeps in memory (default 8M)", .min = 1,         \
+                    "the versions that a history keeps in memory (default 8M)", .min = 1,          \
                     .max = GIBIBYTE),                                                              \
         ROLE_OPTION("http-hosts", "NAMES", OPTION_TEXT, http_hosts,                                \
                     "further host names by which HTTP requests may come, with commas"),            \

@@ -129,7 +129,7 @@ static bool define_view(change *self, relation *view)
     if (key && !count && !view->sharding.count)
         return refuse_lone_key(self, key);
     if (view->sharding.count && view->kind == RELATION_CTABLE && !view->is_bag && !view->key.count)
-        return change_fail(self, count->name, SQLSTATE_BAD_DEFINITION,
+        return change_fail(self, self->ddl->name, SQLSTATE_BAD_DEFINITION,
                            "this view has only one row; leave shards out");
     staged_plan stages;
     if (!place_shards(self, view) || !stages_place(self, view, &stages))

@@ -204,7 +204,7 @@ static void write_rows(const batch *rows, FILE *csv)
 
 static bool commit_files(sink *self, error *err)
 {
-    return file_writer_commit(self->files, (topic_position){1, ++self->commit}, err);
+    return file_writer_commit(self->files, &(position_set){1, {{1, ++self->commit}}}, err);
 }
 
 static bool take_rows(void *context, const batch *rows, error *err)

@@ -146,7 +146,7 @@ spread spread_move(distribution *self, spread rows, shard_group to, expr_list ke
                      .is_mixed = rows.is_mixed || rows.group.count,
                      .may_overtake =
                          rows.may_overtake || (rows.group.count && rows.node->retracts)};
-    for (uint32_t part = 0; part < result.key_parts; part++) {
+    for (uint32_t part = 0; part < keys.count && to.count; part++) {
         const int key = term_column(keys.items[part]);
         for (uint32_t at = 0; key >= 0 && at < rows.node->schema.count; at++)
             if (are_same_column(rows.node, (uint32_t)key, at))
